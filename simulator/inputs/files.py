@@ -1,0 +1,97 @@
+"""Reading text as people save it, and writing without ever leaving half a file."""
+
+import codecs
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from simulator.errors import InputError
+from simulator.units import MIB
+
+PathLike: TypeAlias = str | os.PathLike[str]
+MAX_TEXT_BYTES = 64 * MIB
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+STRAIGHT_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')
+
+
+def data_folder(name: str) -> Path:
+    """A shipped data folder: inside the package in a wheel, beside it in a checkout."""
+    inside = _PACKAGE / name
+    return inside if inside.is_dir() else _PACKAGE.parent / name
+
+
+def read_text(path: PathLike) -> str:
+    """The file's text, whatever its encoding and line endings."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            raw = file.read(MAX_TEXT_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {reason(error)}") from None
+    return decode(raw, str(path))
+
+
+def decode(raw: bytes, origin: str) -> str:
+    if len(raw) > MAX_TEXT_BYTES:
+        raise InputError(f"{origin} is over the limit of {MAX_TEXT_BYTES // MIB} MiB for text")
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and raw[:8].count(0) == 4:  # UTF-16 without its mark
+        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")  # what Excel and old Notepad write
+    if "\0" in text or raw.startswith(b"PK\x03\x04"):
+        raise InputError(f"{origin} is not a text file; save a spreadsheet as CSV first")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\u00a0", " ").replace("\u202f", " ")
+    return text.replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a")
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        try:
+            return tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            return tomllib.loads(text.translate(STRAIGHT_QUOTES))
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs quotes, and numbers a decimal point"
+        ) from None
+
+
+def write_atomically(path: PathLike, text: str | Iterable[str]) -> None:
+    """Replace the file in one step, so that a failure leaves the old one whole."""
+    target = Path(path).expanduser()
+    pieces = [text] if isinstance(text, str) else text
+    try:
+        if target.exists() and not target.is_file():  # a pipe or device cannot be replaced
+            _write(target, pieces)
+            return
+        target = target.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+        try:
+            _write(draft, pieces)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {reason(error)}") from None
+
+
+def _write(path: Path, pieces: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(pieces)
+
+
+def reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,23 @@
+"""Units, and the numeric types that the stages pass to each other."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+MIB = 2**20
+GIB = 2**30
+GB = 1e9
+TERA = 1e12
+MICROSECOND = 1e-6
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+# A number, or an array of them that broadcasts against its neighbours.
+Quantity: TypeAlias = Any
+
+
+def pad(cells: float) -> int:
+    """Round up to a multiple of 256, as llama.cpp does with cache cells."""
+    return int(-(-cells // 256) * 256)
