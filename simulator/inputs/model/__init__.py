@@ -1,0 +1,1 @@
+"""Models: GGUF headers and the catalogue, reduced to tensors and cache layouts."""

@@ -1,0 +1,69 @@
+"""The shipped models, by name or alias."""
+
+import re
+from functools import cache, lru_cache
+from pathlib import Path
+
+from simulator.inputs.files import data_folder
+from simulator.inputs.model.from_spec import build_model
+from simulator.inputs.model.labels import label_in
+from simulator.inputs.model.model import Model
+from simulator.inputs.model.spec import ModelSpec, read_spec
+from simulator.inputs.names import Index, words
+
+# Endings that name a release or a fine-tune with the same shapes.
+_SAME_SHAPE = re.compile(
+    r"([-_. ](instruct|it|thinking|chat|gguf|mtp|2[4-9]\d\d))+$", re.IGNORECASE
+)
+
+
+@cache
+def _aliases() -> dict[str, str]:
+    """Every spelling with its model. Only one line of each file is parsed, to start quickly."""
+    spellings = {}
+    for path in sorted(data_folder("model_specs").glob("*.toml")):
+        listed = re.search(
+            r"^aliases = \[(.*?)\]", path.read_text("utf-8"), re.MULTILINE | re.DOTALL
+        )
+        for spelling in (path.stem, *re.findall(r'"(.*?)"', listed[1] if listed else "")):
+            spellings[spelling] = path.stem
+    return spellings
+
+
+@cache
+def _index() -> Index[str]:
+    return Index("model", {name: name for name in _aliases().values()}, _aliases())
+
+
+def model_names() -> list[str]:
+    return list(_index().entries)
+
+
+def known_name(name: str) -> str | None:
+    return _index().get(name) or _index().get(_SAME_SHAPE.sub("", name))
+
+
+def catalogue_spec(name: str) -> ModelSpec:
+    advice = "`moesim list models` shows them all; a GGUF path or hf://owner/repo:QUANT works too"
+    return _spec(known_name(name) or _index().find(name, advice))
+
+
+@cache
+def _spec(name: str) -> ModelSpec:
+    return read_spec(data_folder("model_specs") / f"{name}.toml")
+
+
+@lru_cache(maxsize=256)
+def catalogue_model(name: str, quant: str | None = None, file_gib: float | None = None) -> Model:
+    return build_model(catalogue_spec(name), quant, file_gib)
+
+
+def catalogue_entry_for(file_or_repository: str) -> str | None:
+    """'name:quant' for a file or repository whose name holds a catalogue model's name."""
+    last = Path(file_or_repository.replace("\\", "/")).name
+    letters = f" {' '.join(words(last))} "
+    held = [spelling for spelling in _aliases() if f" {' '.join(words(spelling))} " in letters]
+    if not held or re.search("distill|reap", last, re.IGNORECASE):  # these change the shapes
+        return None
+    name, label = _aliases()[max(held, key=len)], label_in(last)
+    return f"{name}:{label}" if label else name
