@@ -1,0 +1,1 @@
+"""Machines: catalogue parts, users' descriptions and detection."""
