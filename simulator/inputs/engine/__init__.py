@@ -1,0 +1,1 @@
+"""Engines: their flags, defaults and the rules that changed between builds."""

@@ -1,0 +1,175 @@
+"""One question: a model on a machine, under an engine's settings and a workload."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, TypeAlias, TypedDict, Unpack
+
+from pydantic import Field
+
+from simulator.errors import InputError
+from simulator.inputs.calibration import Calibration, Corrections, load_corrections
+from simulator.inputs.engine.builds import FIRST_BUILD
+from simulator.inputs.engine.engines import Engine, find_engine
+from simulator.inputs.engine.flags import ParsedFlags, parse_flags
+from simulator.inputs.engine.patterns import check_pattern
+from simulator.inputs.engine.settings import Settings
+from simulator.inputs.files import PathLike
+from simulator.inputs.machine.parts import Machine
+from simulator.inputs.model.derived import mtp_head, with_experts_used, with_latent_cache
+from simulator.inputs.model.load import load_model
+from simulator.inputs.model.model import Model
+from simulator.inputs.names import suggestion
+from simulator.inputs.pasted.words import split_flags
+from simulator.inputs.validation import Count, Mebibytes, Positive, PositiveCount, Share, Validated
+from simulator.units import MIB
+
+ModelLike: TypeAlias = Model | PathLike
+Flags: TypeAlias = str | Sequence[str]
+_TYPICAL_PROJECTOR_MIB = 1024
+
+
+class Options(TypedDict, total=False):
+    """Keyword arguments that every study takes. docs/reference.md describes them."""
+
+    engine: str | None
+    build: str | int | None
+    depth: int | str
+    prompt: int | str
+    parallel: int
+    calibration: Calibration | PathLike | None
+    rig: str | None
+    draft: ModelLike | None
+    draft_tokens: int
+    acceptance: float
+    cache_bits: float | None
+    projector_mib: float | str
+    reserve_mib: float | str
+
+
+class Workload(Validated):
+    depth: Count = 0
+    prompt: PositiveCount = 512
+    parallel: Annotated[PositiveCount, Field(le=4096)] = 1  # sequences decoded at once
+    prefill_from_empty: bool = False  # depth then applies to decode alone
+    acceptance: Share = 0.7
+    cache_bits: Annotated[Positive, Field(le=32)] | None = None
+    projector_mib: Mebibytes = 0
+    reserve_mib: Mebibytes = 0
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    machine: Machine
+    engine: Engine
+    settings: Settings
+    workload: Workload
+    draft: Model | None = None
+    corrections: Corrections | None = None
+    assumptions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # Topics that were guessed beyond the machine's, which widen the range.
+    guessed: frozenset[str] = field(default_factory=frozenset)
+
+    def stating(self, **settings: object) -> "Job":
+        return replace(self, settings=self.settings.stating(**settings))
+
+
+def make_job(
+    model: ModelLike, machine: Machine, flags: Flags | ParsedFlags = "", **options: Unpack[Options]
+) -> Job:
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() - Options.__annotations__.keys():
+        raise InputError(f"unknown option {name!r}.{suggestion(name, Options.__annotations__, 1)}")
+    if not isinstance(machine, Machine):
+        raise InputError("the machine must come from `machine(...)` or `load_machine(path)`")
+    engine = find_engine(options.get("engine"), options.get("build"))
+    parsed = flags if isinstance(flags, ParsedFlags) else read_flags(flags, engine)
+    workload = {name: value for name, value in given.items() if name in Workload.model_fields}
+    if "draft_tokens" in given:
+        tokens = Settings.parse({"draft_tokens": given["draft_tokens"]}).draft_tokens
+        parsed = replace(parsed, settings=parsed.settings.stating(draft_tokens=tokens))
+    corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
+    return job_from_parts(
+        load_model(model), machine, engine, parsed, workload, corrections, options.get("draft")
+    )
+
+
+def read_flags(flags: Flags, engine: Engine) -> ParsedFlags:
+    words = split_flags(flags) if isinstance(flags, str) else [str(word) for word in flags]
+    return parse_flags(words, engine)
+
+
+def job_from_parts(
+    model: Model,
+    machine: Machine,
+    engine: Engine,
+    parsed: ParsedFlags,
+    workload: Mapping[str, object],
+    corrections: Corrections | None = None,
+    draft: ModelLike | None = None,
+) -> Job:
+    settings, assumptions, warnings = parsed.settings, list[str](), list(parsed.warnings)
+    from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
+    stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(workload)
+    if settings.mmproj and settings.mmproj_offload and "projector_mib" not in stated:
+        stated["projector_mib"] = _projector_mib(settings.mmproj, assumptions)
+    if settings.experts_used:
+        model = with_experts_used(model, settings.experts_used)
+    if engine.name in ("ik_llama.cpp", "ktransformers") and settings.mla:
+        model = with_latent_cache(model)
+    for rule in settings.overrides:
+        check_pattern(rule.pattern, model.table.names)
+    if parsed.lists:
+        warnings.append(
+            f"Only the first value of {', '.join(parsed.lists)} is used; `sweep` takes all."
+        )
+    warnings += [
+        f"{flag} needs a build from about b{FIRST_BUILD[rule]}; it is modelled all the same."
+        for flag, rule, used in (
+            ("--moe-cache-mib", "expert_cache", settings.moe_cache_mib),
+            ("-ncffn", "n_cpu_ffn", any(r.flag == "-ncffn" for r in settings.overrides)),
+        )
+        if used and not engine.has(rule)
+    ]
+    return Job(
+        model,
+        machine,
+        engine,
+        engine.apply_defaults(settings),
+        Workload.parse(stated),
+        _draft(model, settings, draft, warnings),
+        corrections,
+        tuple(assumptions),
+        tuple(warnings),
+    )
+
+
+def _projector_mib(path: str, assumptions: list[str]) -> float:
+    try:
+        return Path(path).stat().st_size / MIB
+    except (OSError, ValueError):
+        assumptions.append(
+            f"The vision projector is not on disk: it takes {_TYPICAL_PROJECTOR_MIB} MiB (--projector-mib)."
+        )
+        return _TYPICAL_PROJECTOR_MIB
+
+
+def _draft(
+    model: Model, settings: Settings, draft: ModelLike | None, warnings: list[str]
+) -> Model | None:
+    if (isinstance(draft, str) and draft.lower() == "mtp") or (
+        draft is None and "mtp" in settings.spec_type
+    ):
+        return mtp_head(model)
+    if draft is not None:
+        return load_model(draft)
+    if settings.draft_model:
+        try:
+            return load_model(settings.draft_model)
+        except InputError as error:
+            warnings.append(f"The draft model is left out ({error}); name one with --draft.")
+    elif settings.spec_type not in ("", "none"):
+        warnings.append(f"--spec-type {settings.spec_type} is not modelled.")
+    return None

@@ -1,0 +1,1 @@
+"""Commands and configuration snippets as people paste them. Nothing is executed."""

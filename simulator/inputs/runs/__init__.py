@@ -1,0 +1,1 @@
+"""Measured runs, in every form that people have them."""
