@@ -1,0 +1,1 @@
+"""Stage 3: bytes held per device, and what overflows."""

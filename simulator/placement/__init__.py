@@ -1,0 +1,1 @@
+"""Stage 2: give every tensor and every block's cache a device."""

@@ -1,0 +1,1 @@
+"""Stage 4: bytes, operations and hand-overs of one step. Nothing here knows a speed."""
