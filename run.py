@@ -5,6 +5,7 @@ python run.py test           the test suite
 python run.py lint           ruff and mypy
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -32,6 +33,7 @@ def install(extra: str) -> None:
     pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if subprocess.call([*pip, "-e", f".[{extra}]" if extra else "."], cwd=ROOT, stdout=sys.stderr):
         sys.exit("The installation failed; pip's message is above.")
+    compileall.compile_dir(ROOT / "simulator", quiet=1)  # pip does not, for an editable install
     stamp.write_bytes(wanted)
 
 

@@ -1,7 +1,7 @@
 """The calibration file: for each rig, how much slower than predicted each component is."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Protocol, TypeAlias, runtime_checkable
 
 from pydantic import Field
 
@@ -15,8 +15,9 @@ Factor = Annotated[Positive, Field(ge=0.01, le=100)]
 
 class GpuCorrection(Validated):
     decode: Factor | None = None
-    prefill: Factor | None = None
     attention: Factor | None = None
+    prefill: Factor | None = None
+    prefill_attention: Factor | None = None
 
 
 class Corrections(Validated):
@@ -31,12 +32,15 @@ class Corrections(Validated):
     overhead: Factor | None = None
     overflow: Factor | None = None
 
-    def fits_host(self, machine: Machine) -> bool:
-        return not self.cpu or "cpu" in machine.assumed or self.cpu == machine.cpu.name
+    def on(self, machine: Machine) -> "Corrections":
+        """What carries over: a card's factors follow the card, the others stay with the CPU."""
+        if not self.cpu or "cpu" in machine.assumed or self.cpu == machine.cpu.name:
+            return self
+        return Corrections(runs=self.runs, gpus=self.gpus)
 
 
 class Calibration(Validated):
-    """Corrections by rig, as `calibrate` returns them."""
+    """Corrections by rig."""
 
     version: int = 1
     rigs: dict[str, Corrections]
@@ -45,7 +49,18 @@ class Calibration(Validated):
         write_atomically(path, self.model_dump_json(indent=2, exclude_none=True) + "\n")
 
 
-def load_calibration(source: Calibration | PathLike) -> Calibration:
+@runtime_checkable
+class HasCalibration(Protocol):
+    @property
+    def calibration(self) -> Calibration: ...
+
+
+CalibrationLike: TypeAlias = Calibration | HasCalibration | PathLike
+
+
+def load_calibration(source: CalibrationLike) -> Calibration:
+    if isinstance(source, HasCalibration):
+        return source.calibration
     if isinstance(source, Calibration):
         return source
     try:
@@ -59,7 +74,7 @@ def load_calibration(source: Calibration | PathLike) -> Calibration:
 
 
 def load_corrections(
-    source: Calibration | PathLike | None, rig: str | None, machine: Machine
+    source: CalibrationLike | None, rig: str | None, machine: Machine
 ) -> Corrections | None:
     """The entry that is named, or named like the machine, or the only one that suits it."""
     if source is None:

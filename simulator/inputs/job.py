@@ -1,14 +1,14 @@
 """One question: a model on a machine, under an engine's settings and a workload."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, TypeAlias, TypedDict, Unpack
 
 from pydantic import Field
 
 from simulator.errors import InputError
-from simulator.inputs.calibration import Calibration, Corrections, load_corrections
+from simulator.inputs.calibration import CalibrationLike, Corrections, load_corrections
 from simulator.inputs.engine.builds import FIRST_BUILD
 from simulator.inputs.engine.engines import Engine, find_engine
 from simulator.inputs.engine.flags import ParsedFlags, parse_flags
@@ -37,7 +37,7 @@ class Options(TypedDict, total=False):
     depth: int | str
     prompt: int | str
     parallel: int
-    calibration: Calibration | PathLike | None
+    calibration: CalibrationLike | None
     rig: str | None
     draft: ModelLike | None
     draft_tokens: int
@@ -69,30 +69,32 @@ class Job:
     corrections: Corrections | None = None
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    # Topics that were guessed beyond the machine's, which widen the range.
-    guessed: frozenset[str] = field(default_factory=frozenset)
 
     def stating(self, **settings: object) -> "Job":
         return replace(self, settings=self.settings.stating(**settings))
 
 
 def make_job(
-    model: ModelLike, machine: Machine, flags: Flags | ParsedFlags = "", **options: Unpack[Options]
+    model: ModelLike, machine: Machine, flags: Flags = "", **options: Unpack[Options]
 ) -> Job:
-    given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() - Options.__annotations__.keys():
+    for name in options.keys() - Options.__annotations__.keys():
         raise InputError(f"unknown option {name!r}.{suggestion(name, Options.__annotations__, 1)}")
     if not isinstance(machine, Machine):
         raise InputError("the machine must come from `machine(...)` or `load_machine(path)`")
     engine = find_engine(options.get("engine"), options.get("build"))
-    parsed = flags if isinstance(flags, ParsedFlags) else read_flags(flags, engine)
-    workload = {name: value for name, value in given.items() if name in Workload.model_fields}
-    if "draft_tokens" in given:
-        tokens = Settings.parse({"draft_tokens": given["draft_tokens"]}).draft_tokens
+    return job_with_options(load_model(model), machine, engine, read_flags(flags, engine), options)
+
+
+def job_with_options(
+    model: Model, machine: Machine, engine: Engine, parsed: ParsedFlags, options: Options
+) -> Job:
+    workload = {k: v for k, v in options.items() if k in Workload.model_fields and v is not None}
+    if "draft_tokens" in options:
+        tokens = Settings.parse({"draft_tokens": options["draft_tokens"]}).draft_tokens
         parsed = replace(parsed, settings=parsed.settings.stating(draft_tokens=tokens))
     corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
     return job_from_parts(
-        load_model(model), machine, engine, parsed, workload, corrections, options.get("draft")
+        model, machine, engine, parsed, workload, corrections, options.get("draft")
     )
 
 
@@ -122,9 +124,7 @@ def job_from_parts(
     for rule in settings.overrides:
         check_pattern(rule.pattern, model.table.names)
     if parsed.lists:
-        warnings.append(
-            f"Only the first value of {', '.join(parsed.lists)} is used; `sweep` takes all."
-        )
+        warnings.append(f"Only the first value of {', '.join(parsed.lists)} is used.")
     warnings += [
         f"{flag} needs a build from about b{FIRST_BUILD[rule]}; it is modelled all the same."
         for flag, rule, used in (

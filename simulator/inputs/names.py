@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from simulator.errors import InputError
@@ -15,6 +16,7 @@ _BRAND_WORDS = frozenset(
 _DECORATION = re.compile(r"\((?:r|tm)\)|[\u00ae\u2122]|@.*|\b\d+-cores? processor|\d+th gen\b")
 
 
+@lru_cache(maxsize=8192)
 def words(name: str) -> tuple[str, ...]:
     """Runs of letters and of digits, without brands: 'GeForce RTX-3090Ti' gives rtx, 3090, ti."""
     found = re.findall(r"[a-z]+|\d+|\+", _DECORATION.sub(" ", name.lower()))
@@ -37,18 +39,19 @@ class Index(Generic[Entry]):
         self.kind = kind
         self.entries = dict(entries)
         self._spellings = {**aliases, **{name: name for name in entries}}
-        self._by_words = {words(spelling): name for spelling, name in self._spellings.items()}
-        self._by_letters = {"".join(key): name for key, name in self._by_words.items()}
 
     def candidates(self, typed: str) -> list[str]:
         wanted = words(typed)
         if not wanted:
             return []
-        if exact := self._by_letters.get("".join(wanted)):
-            return [exact]
+        # Any match holds the typed digits, which rules out nearly every name at little cost.
+        digits = max(filter(str.isdecimal, wanted), key=len, default="")
+        near = {words(text): name for text, name in self._spellings.items() if digits in text}
+        if exact := [name for key, name in near.items() if "".join(key) == "".join(wanted)]:
+            return exact[-1:]
         size = len(wanted)
-        ending = [name for key, name in self._by_words.items() if key[-size:] == wanted]
-        holding = [name for key, name in self._by_words.items() if set(wanted) <= set(key)]
+        ending = [name for key, name in near.items() if key[-size:] == wanted]
+        holding = [name for key, name in near.items() if set(wanted) <= set(key)]
         return list(dict.fromkeys(ending or holding))
 
     def get(self, typed: str) -> Entry | None:

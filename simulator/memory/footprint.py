@@ -44,15 +44,12 @@ def can_spill(job: Job, placement: Placement) -> bool:
 def footprint_of(job: Job, placement: Placement, buffers: Buffers, capacity: Capacity) -> Footprint:
     table, host, settings = job.model.table, placement.host, placement.settings
     size = capacity.size.copy()
-    overhead = np.where(
-        (buffers.total > 0) | np.isin(np.arange(host + 1), placement.gpus), capacity.overhead, 0
-    )
+    overhead = np.where((buffers.total > 0) | placement.in_use, capacity.overhead, 0)
     overhead += scratch_bytes(job, placement)
     limit = size.copy()
     if job.engine.placement == "vllm":  # its cache takes whatever its share leaves
         limit[:host] *= settings.gpu_memory_utilization
-        in_use = np.isin(np.arange(host + 1), placement.gpus)
-        spare = np.where(in_use, np.maximum(limit - buffers.total - overhead - 1, 0), 0)
+        spare = np.where(placement.in_use, np.maximum(limit - buffers.total - overhead - 1, 0), 0)
         buffers = buffers._replace(context=buffers.context + spare)
     lazy = float(table.n_bytes[placement.lazy].sum())
     total = buffers.total + overhead

@@ -1,6 +1,7 @@
 """llama.cpp's placement for settled flags: -ngl and -ts give slots, overrides move tensors."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,6 +40,11 @@ class Placement:
     # vLLM: kept in RAM, but multiplied on the slot's GPU. `prefetched` ones cross whole.
     streamed: Mask | None = None
     prefetched: bool = False
+
+    @cached_property
+    def in_use(self) -> Mask:
+        """By device, whether it is a GPU that the engine uses."""
+        return np.array([device in self.gpus for device in range(self.host + 1)])
 
     @property
     def cache_device(self) -> Ints:

@@ -40,7 +40,8 @@ class _Fitter:
         self.target = free_bytes[self.devices] - margins
 
     def room(self, settings: Settings) -> Floats:
-        return self.target - self.measure(settings)[self.devices]
+        left: Floats = self.target - self.measure(settings)[self.devices]
+        return left
 
     def run(self) -> Settings:
         streams = 1 if self.settings.kv_unified else self.settings.parallel

@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from simulator.inputs.job import Job
-from simulator.placement.execution import attention_device
 from simulator.memory.context import cell_bytes
 from simulator.placement.assign import Placement
+from simulator.placement.execution import attention_device
 from simulator.units import Quantity
 
 

@@ -13,7 +13,6 @@ class Work(NamedTuple):
     unpacked: tuple[Quantity, ...] = _NO_FAMILIES  # weights read, by quantisation family
     products: tuple[Quantity, ...] = _NO_FAMILIES  # weights times the tokens that use them
     expert_weights: Quantity = 0.0  # the routed experts' part of `unpacked`
-    expert_products: Quantity = 0.0
     activation_bytes: Quantity = 0.0
     # Counts of kernels, which each cost something whatever their size.
     matrices: Quantity = 0.0
@@ -40,11 +39,9 @@ class Traffic(NamedTuple):
     host: Work
     tokens: Quantity
     outputs: Quantity  # tokens that are sampled
-    vocabulary: Quantity
     host_visits: Quantity  # round trips between a GPU and the CPU
     gpu_hops: Quantity
     pipeline_depth: Quantity  # micro-batches in flight over several GPUs
     disk_bytes: Quantity
-    disk_rows: Quantity  # single rows of lazily read tables
     link_overlaps_gpu: Quantity  # vLLM's prefetch
     link_overlaps_cpu: Quantity  # the expert cache's CPU share

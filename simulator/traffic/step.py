@@ -2,15 +2,16 @@
 
 import math
 
-import numpy as np
-
 from simulator.inputs.job import Job
 from simulator.memory.footprint import Footprint
 from simulator.placement.assign import Placement
 from simulator.traffic.attention import attention_work
 from simulator.traffic.records import Traffic, Work
+from simulator.traffic.routing import touched_share
 from simulator.traffic.weights import weight_traffic
 from simulator.units import Quantity
+
+_PAGE_BYTES = 4096  # what one row of a lazily read table costs
 
 
 def decode_traffic(
@@ -53,8 +54,10 @@ def _traffic(
     for device, (own, more) in enumerate(zip(weights.work, attention, strict=True)):
         fields = own | {name: own.get(name, 0.0) + value for name, value in more.items()}
         if spilled := float(footprint.spilled[device]):
-            # The driver evicts without regard to use, so spilled bytes are read like the rest.
-            read_share = _read_share(job, placement, device, own["weight_bytes"])
+            # Most of a full card is experts, so that is what spills.
+            read_share = touched_share(
+                job.model.n_experts, job.model.experts_used, tokens, sequences
+            )
             fields |= {"spilled_bytes": spilled, "spilled_read_bytes": spilled * read_share}
         work.append(Work(**fields))
     stages = len(set(placement.slot_device.tolist())) if placement.pipelined else 1
@@ -66,17 +69,10 @@ def _traffic(
         host=work[-1],
         tokens=tokens,
         outputs=outputs,
-        vocabulary=job.model.vocab_size,
         host_visits=weights.host_visits,
         gpu_hops=weights.gpu_hops,
         pipeline_depth=stages * batches / (stages + batches - 1),
-        disk_bytes=weights.disk_bytes,
-        disk_rows=tokens * rows * int(np.count_nonzero(placement.lazy)),
+        disk_bytes=weights.disk_bytes + tokens * rows * _PAGE_BYTES * bool(placement.lazy.any()),
         link_overlaps_gpu=float(placement.prefetched),
         link_overlaps_cpu=float(weights.shares_misses),
     )
-
-
-def _read_share(job: Job, placement: Placement, device: int, read_bytes: float) -> float:
-    stored = float(job.model.table.n_bytes[placement.tensor_device == device].sum())
-    return min(read_bytes / max(stored, 1), 1)

@@ -8,9 +8,9 @@ from simulator.inputs.job import Job
 from simulator.inputs.model.ggml_types import Family
 from simulator.inputs.model.model import Model
 from simulator.inputs.model.tensors import Role
-from simulator.placement.execution import UPLOAD_MIN_BATCH, attention_device, running_device
 from simulator.memory.footprint import Footprint
 from simulator.placement.assign import Placement
+from simulator.placement.execution import UPLOAD_MIN_BATCH, attention_device, running_device
 from simulator.traffic.routing import hit_rate, touched_share
 from simulator.units import Floats, Ints, Quantity
 
@@ -72,7 +72,6 @@ def weight_traffic(
             by_family * uses,
             table.n_bytes * read,
             matrix_params * read * table.is_expert,
-            matrix_params * uses * table.is_expert,
             4
             * (table.row + table.width)
             * table.is_matrix
@@ -89,7 +88,7 @@ def weight_traffic(
         ]
     )
     names = (
-        "weight_bytes", "expert_weights", "expert_products", "activation_bytes", "link_bytes",
+        "weight_bytes", "expert_weights", "activation_bytes", "link_bytes",
         "link_copies", "matrices", "expert_matrices", "vectors", "routers", "mixing_layers",
     )  # fmt: skip
     n = len(Family)

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ FIRST_BUILD = {
     "server_has_four_slots": 6930,
     "fit": 7410,
     "output_layer_first": 7470,
+    "fused_recurrent": 8300,
     "ollama_uses_fit": 9200,
     "lean_buffers": 9500,  # F16 masks, one row of logits a sequence, -fa auto in llama-bench
     "load_mode": 10500,
@@ -36,8 +37,7 @@ FIRST_BUILD = {
 _FIRST_FITTING_OLLAMA = (0, 30)
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(NamedTuple):
     number: int = CURRENT
     stated: bool = False
 

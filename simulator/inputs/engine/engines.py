@@ -12,7 +12,7 @@ from simulator.inputs.engine.settings import ALL_LAYERS, Settings
 from simulator.inputs.names import suggestion, words
 
 TOOLS = ("server", "cli", "llama-bench", "sweep-bench", "batched-bench", "other")
-_PROGRAM_TOOLS = {
+PROGRAM_TOOLS = {
     "llama-server": "server",
     "llama-cli": "cli",
     "llama-bench": "llama-bench",
@@ -46,7 +46,7 @@ class Engine:
 
     @property
     def label(self) -> str:
-        program = next((p for p, tool in _PROGRAM_TOOLS.items() if tool == self.tool), self.program)
+        program = next((p for p, tool in PROGRAM_TOOLS.items() if tool == self.tool), self.program)
         return program if self.name == "llama.cpp" else self.name
 
     def apply_defaults(self, settings: Settings) -> Settings:
@@ -80,13 +80,13 @@ def engines() -> dict[str, Engine]:
 
 def find_engine(name: str | None = None, build: str | int | None = None) -> Engine:
     """`name` is an engine, or one of llama.cpp's programs."""
-    known = {p: replace(engines()["llama.cpp"], tool=tool) for p, tool in _PROGRAM_TOOLS.items()}
+    known = {p: replace(engines()["llama.cpp"], tool=tool) for p, tool in PROGRAM_TOOLS.items()}
     for engine in engines().values():
         known |= dict.fromkeys((engine.name, *engine.aliases), engine)
     by_letters = {"".join(words(spelling)): engine for spelling, engine in known.items()}
     found = by_letters.get("".join(words(name or "llama-server")))
     if found is None:
-        choices = ", ".join([*_PROGRAM_TOOLS, *list(engines())[1:]])
+        choices = ", ".join([*PROGRAM_TOOLS, *list(engines())[1:]])
         raise InputError(
             f"unknown engine {name!r}.{suggestion(str(name), known, 1)} Use one of {choices}"
         )

@@ -82,7 +82,7 @@ def _grouped(words: Sequence[str], known: Mapping[str, Flag]) -> Iterator[tuple[
         )
         if (
             is_option
-            or (equals and name.isupper() and _is_engine_variable(name))
+            or (equals and name.isupper() and is_engine_variable(name))
             or re.match(r"--?[A-Za-z]\S*$", name)
         ):
             if spelling or values:
@@ -94,7 +94,7 @@ def _grouped(words: Sequence[str], known: Mapping[str, Flag]) -> Iterator[tuple[
         yield spelling, values
 
 
-def _is_engine_variable(name: str) -> bool:
+def is_engine_variable(name: str) -> bool:
     return name.startswith(("LLAMA_ARG_", "OLLAMA_")) or name in flag_table.OTHER_VARIABLES
 
 
@@ -115,22 +115,20 @@ class _Parser:
             for flag in self.flags.values()
             if flag.variable
         }
+        is_harmless = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}" in flag_table.HARMLESS
         if name.startswith("LLAMA_ARG_") and self.is_bench:
             self.warnings.append(f"llama-bench does not read {name}.")
         elif name in known and (value or known[name].setting == "visible_devices"):
             self._apply(name, known[name], [value])
-        elif name.startswith("LLAMA_ARG_") and name not in known:
-            if "--" + _plain(name.removeprefix("LLAMA_ARG_").lower()) not in flag_table.HARMLESS:
-                hint = suggestion(name, known, 1)
-                self.warnings.append(
-                    f"{name} is not a variable that moesim knows llama.cpp to read.{hint}"
-                )
+        elif name.startswith("LLAMA_ARG_") and name not in known and not is_harmless:
+            hint = suggestion(name, known, 1)
+            self.warnings.append(f"{name} was skipped: llama.cpp is not known to read it.{hint}")
 
     def flag(self, spelling: str, values: list[str]) -> None:
         plain = _plain(spelling)
         if not spelling:
             raise InputError(f"expected an engine flag such as -ngl, not {values[0][:40]!r}")
-        if _is_engine_variable(spelling):
+        if is_engine_variable(spelling):
             self.variable(spelling, values[0])
         elif plain in flag_table.REFUSED:
             raise InputError(f"{spelling}: {flag_table.REFUSED[plain]}")

@@ -1,5 +1,6 @@
 """Write Settings back as arguments that the engine and its build accept."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from simulator.inputs.engine.engines import Engine
 from simulator.inputs.engine.flag_table import ENGINE_FLAGS, IK_FLAGS, LLAMA_FLAGS, Flag
 from simulator.inputs.engine.patterns import block_pattern
 from simulator.inputs.engine.settings import AUTO, Override, Settings
+from simulator.inputs.model.model import Model
 
 SHELLS = ("posix", "powershell", "cmd")
 _BENCH_LACKS = (
@@ -137,6 +139,49 @@ def _ollama_options(settings: Settings, engine: Engine) -> Iterator[str]:
         yield f"num_thread={settings.threads}"
 
 
+def usual_shell(system: str) -> str:
+    return "powershell" if system == "windows" or os.name == "nt" else "posix"
+
+
+def command_line(
+    model: Model, words: Sequence[str], settings: Settings, engine: Engine, shell: str
+) -> str:
+    """The whole invocation. A catalogue model's file name is a guess that the user replaces."""
+    variables = {}
+    if settings.visible_devices is not None:
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, settings.visible_devices))
+    if settings.managed_memory:
+        variables["GGML_CUDA_ENABLE_UNIFIED_MEMORY"] = "1"
+    program = (engine.label if engine.name == "llama.cpp" else engine.program).split()
+    location = model.location or f"{model.name}-{model.quant}.gguf"
+    if engine.name == "ollama":  # its other options are set with `/set parameter`
+        variables |= dict(word.split("=", 1) for word in words if word[0].isupper())
+        words = []
+    elif engine.name in ("vllm", "lmstudio"):
+        words = [model.name, *words]
+    elif location.startswith("hf://"):
+        words = ["-hf", location.removeprefix("hf://"), *words]
+    else:
+        flag = (
+            "-mu" if "://" in location else "-m" if engine.program == "llama-server" else "--model"
+        )
+        words = [flag, location, *words]
+    setting = {"posix": "{}={} ", "powershell": "$env:{}={}; ", "cmd": "set {}& "}[shell]
+    prefix = "".join(
+        setting.format(quote([f"{name}={value}"], shell))
+        if shell == "cmd"
+        else setting.format(
+            name, quote([value], shell) if shell == "posix" else _in_single_quotes(value)
+        )
+        for name, value in variables.items()
+    )
+    return prefix + quote([*program, *words], shell)
+
+
+def _in_single_quotes(word: str) -> str:
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+
+
 def quote(words: Sequence[str], shell: str = "posix") -> str:
     """Join words so that the shell passes each one on unchanged."""
     if shell == "posix":
@@ -148,7 +193,7 @@ def _quote_for_windows(word: str, shell: str) -> str:
     if re.fullmatch(r"[\w./:\\=-]+", word, re.ASCII):
         return word
     if shell == "powershell":
-        return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+        return _in_single_quotes(word)
     # cmd expands % even inside quotes, and a backslash before a quote would escape it.
     pieces = [
         re.sub(r'(\\*)("|$)', r"\1\1\2\2", piece) for piece in word.replace("\n", " ").split("%")

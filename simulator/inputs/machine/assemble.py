@@ -143,7 +143,7 @@ def _unified(
     if not stated.ram.size_gib:
         assumed["ram_size"] = f"Memory size was not given: {size:g} GiB is the most that is sold."
     listed_peak = ram.peak_gbs
-    ram = replace(ram, **stated.ram.model_dump(exclude_none=True) | {"size_gib": size})
+    ram = replace(replace(ram, size_gib=size), **stated.ram.model_dump(exclude_none=True))
     default = shares[min(shares, key=lambda option: abs(option - size))]
     raised = _RAISED_SHARE.get(stated.os or "linux", 0) if gpu.vendor in ("AMD", "Intel") else 0
     share = stated.gpu_share or max(default, raised)

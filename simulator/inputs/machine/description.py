@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from simulator.errors import InputError
 from simulator.inputs import quantities
@@ -49,7 +49,7 @@ def parse_link(text: str) -> Link:
 
 def parse_ram(text: str) -> dict[str, Any]:
     """Read '2x32GB DDR5-6000', '64gb ddr4 3200mhz' or '512GB DDR5-4800 8ch'."""
-    plain, found = text.strip().lower(), {}
+    plain, found = text.strip().lower(), dict[str, Any]()
     if plain.isdecimal() and int(plain) < 1600:
         return {"size_gib": int(plain)}
     if _RAM_PARTS.sub("", plain) or not plain:
@@ -92,7 +92,7 @@ class GpuDescription(_Named):
     bandwidth_gbs: Positive | None = None
     fp32_tflops: Positive | None = None
     matrix_tflops: Positive | None = None
-    pcie: Annotated[Link, from_text(parse_link)] | None = None
+    pcie: Annotated[InstanceOf[Link], from_text(parse_link)] | None = None
     pcie_gbs: Positive | None = None
     shared_gbs: Positive | None = None
     free_mib: Mebibytes | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,7 @@ BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl", "cpu")
 PCIE_LANE_GBS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     generation: int
     lanes: int
 
@@ -92,8 +92,7 @@ class Ram:
         return self.mts * self.channels * 8 / 1000
 
 
-@dataclass(frozen=True)
-class Drive:
+class Drive(NamedTuple):
     name: str
     read_gbs: Quantity
 

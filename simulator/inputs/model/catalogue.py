@@ -4,11 +4,11 @@ import re
 from functools import cache, lru_cache
 from pathlib import Path
 
-from simulator.inputs.files import data_folder
+from simulator.inputs.files import data_folder, read_toml
 from simulator.inputs.model.from_spec import build_model
 from simulator.inputs.model.labels import label_in
 from simulator.inputs.model.model import Model
-from simulator.inputs.model.spec import ModelSpec, read_spec
+from simulator.inputs.model.spec import ModelSpec, PublishedFile, Variant
 from simulator.inputs.names import Index, words
 
 # Endings that name a release or a fine-tune with the same shapes.
@@ -50,7 +50,11 @@ def catalogue_spec(name: str) -> ModelSpec:
 
 @cache
 def _spec(name: str) -> ModelSpec:
-    return read_spec(data_folder("model_specs") / f"{name}.toml")
+    """The tests validate the shipped specs, which spares every start the cost."""
+    data = read_toml(data_folder("model_specs") / f"{name}.toml")
+    data["variants"] = {k: Variant.model_construct(**v) for k, v in data.get("variants", {}).items()}
+    data["files"] = [PublishedFile.model_construct(**file) for file in data.get("files", [])]
+    return ModelSpec.model_construct(**data)
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """One way in for every kind of model reference."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from simulator.errors import InputError
@@ -47,6 +48,20 @@ def load_model(
             f"no such file: {text}" + (f". The catalogue has {entry}" if entry else "")
         )
     return catalogue_model(name, quant or label or None, file_gib)
+
+
+def load_named_file(path: str, file_gib: float | None = None, other_name: str = "") -> Model:
+    """The file that a command or a log names, or the catalogue's entry if it is not here."""
+    if path.startswith(("http://", "https://")) or os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
+        return load_model(path)
+    entry = catalogue_entry_for(path) or catalogue_entry_for(other_name)
+    if entry is None:
+        raise InputError(
+            f"the model {path or other_name!r} is neither on this disk nor in the catalogue; name the model"
+        )
+    model = load_model(entry, file_gib=file_gib)
+    note = f"{path or other_name} is not on this disk: the catalogue's {model.label} stands in."
+    return replace(model, assumptions=(note, *model.assumptions), location=path)
 
 
 def _has_folder(text: str) -> bool:

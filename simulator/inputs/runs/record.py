@@ -1,8 +1,10 @@
 """The run record: one measured point, or one question for `batch`."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator
@@ -17,6 +19,7 @@ from simulator.inputs.machine.description import MachineDescription
 from simulator.inputs.machine.parts import Machine
 from simulator.inputs.model.load import load_model
 from simulator.inputs.model.model import Model
+from simulator.inputs.runs.shipped import shipped_lines
 from simulator.inputs.validation import (
     LOWER_CASE,
     Count,
@@ -111,6 +114,13 @@ class Run(Setup):
     outcome: Annotated[Literal["ok", "oom"], LOWER_CASE] = "ok"
     grade: str = ""
     note: str = ""
+    # What only a log can tell.
+    reprocesses_prompt: bool = False
+    gpu_weights_mib: Mebibytes | None = None
+
+    @property
+    def flags_text(self) -> str:
+        return (self.flags if isinstance(self.flags, str) else " ".join(self.flags)) or self.command
 
     @field_validator("vram_mib", mode="before")
     @classmethod
@@ -125,6 +135,11 @@ class Run(Setup):
     @property
     def is_scored(self) -> bool:
         return self.is_healthy and self.engine.name == "llama.cpp"
+
+
+@cache
+def shipped_runs() -> tuple[Run, ...]:
+    return tuple(Run.parse(json.loads(line), "measurements") for line in shipped_lines())
 
 
 def parse_setup(data: Any, origin: str = "") -> Setup:
@@ -146,7 +161,12 @@ def job_of(
         from simulator.inputs.pasted.command import read_command
 
         pasted = read_command(setup.command, engine if setup.engine.name else None)
-        parsed, engine = pasted.flags, pasted.engine_like(engine, bool(setup.tool))
+        parsed = pasted.flags
+        engine = replace(
+            pasted.engine,
+            build=engine.build,
+            tool=engine.tool if setup.tool else pasted.engine.tool,
+        )
         if model is None and not (setup.model.name or setup.model.path):
             model = pasted.load_model()
     else:

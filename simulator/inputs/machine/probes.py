@@ -1,0 +1,183 @@
+"""Ask this computer about its parts. Each probe returns what it can, and needs no root."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Barrier
+from typing import Any
+
+import numpy as np
+import psutil
+
+from simulator.units import GB, GIB, MIB
+
+_PCIE_GENERATION = {2: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}  # by GT/s
+_SMBIOS_MEMORY = {24: "DDR3", 26: "DDR4", 30: "LPDDR4X", 34: "DDR5", 35: "LPDDR5"}
+_TRIALS, _TRIAL_SECONDS = 3, 0.5
+
+
+def _output(*command: str) -> str:
+    try:
+        return subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=20
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except (OSError, UnicodeDecodeError):
+        return ""
+
+
+def _windows_objects(kind: str, fields: str) -> list[dict[str, Any]]:
+    text = _output(
+        "powershell",
+        "-NoProfile",
+        "-Command",
+        f"ConvertTo-Json @(Get-CimInstance {kind} | Select-Object {fields})",
+    )
+    return json.loads(text) if text.lstrip().startswith("[") else []
+
+
+def system() -> str:
+    if sys.platform == "linux":
+        return "wsl" if "microsoft" in _text(Path("/proc/version")).lower() else "linux"
+    return "macos" if sys.platform == "darwin" else "windows"
+
+
+def cpu() -> dict[str, Any]:
+    import cpuinfo
+
+    info = cpuinfo.get_cpu_info()
+    flags, is_arm = info.get("flags", []), "ARM" in info.get("arch", "")
+    sockets = len(set(re.findall(r"physical id\s*: (\d+)", _text(Path("/proc/cpuinfo"))))) or 1
+    limit = _text(Path("/sys/fs/cgroup/cpu.max")).split()
+    return {
+        "name": info.get("brand_raw", ""),
+        "sockets": sockets,
+        "cores": max((psutil.cpu_count(logical=False) or os.cpu_count() or 1) // sockets, 1),
+        "isa": "neon"
+        if is_arm
+        else "avx512"
+        if "avx512f" in flags
+        else "avx2"
+        if "avx2" in flags
+        else "sse4",
+        "quota": int(limit[0]) / int(limit[1])
+        if len(limit) == 2 and limit[0].isdecimal()
+        else None,
+    }
+
+
+def ram_gib() -> float:
+    return float(psutil.virtual_memory().total / GIB)
+
+
+def memory_modules() -> list[tuple[str, int]]:
+    """Each module's type and the speed that it runs at."""
+    if system() == "windows":
+        modules = _windows_objects("Win32_PhysicalMemory", "SMBIOSMemoryType,ConfiguredClockSpeed")
+        return [
+            (_SMBIOS_MEMORY.get(m["SMBIOSMemoryType"], ""), m["ConfiguredClockSpeed"] or 0)
+            for m in modules
+        ]
+    listed = _text(Path("/run/udev/data/+dmi:id"))  # udev's copy of the firmware's tables
+    types = dict(re.findall(r"MEMORY_DEVICE_(\d+)_TYPE=(\w+)", listed))
+    speeds = re.findall(r"MEMORY_DEVICE_(\d+)_CONFIGURED_SPEED_MTS=(\d+)", listed)
+    return [(types.get(slot, ""), int(mts)) for slot, mts in speeds]
+
+
+def nvidia_gpus() -> list[dict[str, Any]]:
+    import pynvml
+
+    found = []
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+            gpu = {"name": pynvml.nvmlDeviceGetName(handle)}
+            with contextlib.suppress(pynvml.NVMLError):
+                memory = pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2)
+                gpu |= {
+                    "vram_gib": round(memory.total / GIB),
+                    "desktop_mib": round(memory.used / MIB),
+                }
+            with contextlib.suppress(pynvml.NVMLError):
+                # An idle card lowers its generation, but keeps its width.
+                gpu["pcie"] = (
+                    f"{pynvml.nvmlDeviceGetMaxPcieLinkGeneration(handle)}.0x{pynvml.nvmlDeviceGetCurrPcieLinkWidth(handle)}"
+                )
+            found.append(gpu)
+    return found
+
+
+def other_gpus(drm: Path = Path("/sys/class/drm")) -> list[dict[str, Any]]:
+    """AMD's and Intel's."""
+    if system() == "windows":
+        names = [card["Name"] or "" for card in _windows_objects("Win32_VideoController", "Name")]
+        return [{"name": name} for name in names if re.search(r"Radeon|Arc", name)]
+    found = []
+    for device in sorted(drm.glob("card[0-9]/device")):
+        if _text(device / "vendor") not in ("0x1002", "0x8086"):
+            continue
+        listed = re.search(
+            r"\[([^\[\]]*(?:Radeon|Arc|Instinct)[^\[\]]*)\]",
+            _output("lspci", "-s", device.resolve().name),
+        )
+        gpu: dict[str, Any] = {
+            "name": _text(device / "product_name") or (listed[1] if listed else "")
+        }
+        total, used = _text(device / "mem_info_vram_total"), _text(device / "mem_info_vram_used")
+        if total.isdecimal() and used.isdecimal():
+            gpu |= {
+                "vram_gib": round(int(total) / GIB) or None,
+                "desktop_mib": round(int(used) / MIB),
+            }
+        speed, width = (
+            re.match(r"\d+", _text(device / "max_link_speed")),
+            _text(device / "current_link_width"),
+        )
+        if speed and int(speed[0]) in _PCIE_GENERATION and width in ("1", "2", "4", "8", "16"):
+            gpu["pcie"] = f"{_PCIE_GENERATION[int(speed[0])]}.0x{width}"
+        if gpu["name"] or "vram_gib" in gpu:
+            found.append(gpu)
+    return found
+
+
+def apple_gpu_cores() -> int | None:
+    match = re.search(
+        r"Total Number of Cores: (\d+)", _output("system_profiler", "SPDisplaysDataType")
+    )
+    return int(match[1]) if match else None
+
+
+def read_bandwidth_gbs(threads: int) -> float:
+    """Every core scans a buffer of its own, together far larger than any cache."""
+    size = (
+        int(min(max(2 * GIB, 64 * MIB * threads), psutil.virtual_memory().available / 4)) // threads
+    )
+    together = Barrier(threads)
+
+    def scan(_: int) -> list[float]:
+        buffer = np.ones(size, dtype=np.uint8)  # touched here, so that it is local to this thread
+        rates = []
+        for _ in range(_TRIALS):
+            together.wait(timeout=60)
+            start, passes = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - start) < _TRIAL_SECONDS:
+                buffer.max()  # NumPy releases the GIL
+                passes += 1
+            rates.append(passes * size / elapsed)
+        return rates
+
+    with ThreadPoolExecutor(threads) as pool:
+        return float(np.sum(list(pool.map(scan, range(threads))), axis=0).max() / GB)

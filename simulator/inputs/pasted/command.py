@@ -1,0 +1,183 @@
+"""Find the engine's invocation in pasted text, and read it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from simulator.errors import InputError
+from simulator.inputs.engine.engines import PROGRAM_TOOLS, Engine, find_engine
+from simulator.inputs.engine.flag_table import IK_FLAGS
+from simulator.inputs.engine.flags import (
+    UNRESOLVED,
+    ParsedFlags,
+    flags_of,
+    is_engine_variable,
+    parse_flags,
+)
+from simulator.inputs.files import STRAIGHT_QUOTES, decode
+from simulator.inputs.model.catalogue import catalogue_entry_for
+from simulator.inputs.model.load import load_model, load_named_file
+from simulator.inputs.model.model import Model
+from simulator.inputs.pasted.configs import read_config
+from simulator.inputs.pasted.script import read_script
+from simulator.inputs.pasted.words import split_flags
+
+MAX_COMMAND_LENGTH = 100_000
+_PROGRAM = re.compile(
+    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms)(?:\.exe|\.py)?", re.IGNORECASE
+)
+_DOCKER_SWITCHES = re.compile(
+    r"-[dit]+|--(rm|detach|privileged|init|interactive|tty|read-only)|--[\w-]+=.*"
+)
+_START_PROCESS_WORDS = ("-argumentlist", "-nonewwindow", "-wait", "-passthru")
+_IK_SPELLINGS = {spelling for flag in IK_FLAGS for spelling in flag.spellings.split()}
+
+
+@dataclass(frozen=True)
+class Pasted:
+    flags: ParsedFlags
+    engine: Engine
+
+    def load_model(self) -> Model | None:
+        """From -m or -hf. The catalogue stands in for a file or a repository that is out of reach."""
+        extras = self.flags.extras
+        if "hf" not in extras:
+            return load_named_file(extras["model"]) if "model" in extras else None
+        file = extras.get("hf_file")
+        reference = f"{extras['hf'].partition(':')[0]}/{file}" if file else extras["hf"]
+        try:
+            return load_model(f"hf://{reference}")
+        except InputError as error:
+            entry = catalogue_entry_for(reference)
+            if entry is None:
+                raise
+            model = load_model(entry)
+            note = f"The catalogue's {model.label} stands in for {reference}: {str(error).partition('. ')[0]}."
+            return replace(
+                model, assumptions=(note, *model.assumptions), location=f"hf://{reference}"
+            )
+
+
+def read_command(text: str, engine: Engine | None = None, more_words: Sequence[str] = ()) -> Pasted:
+    """`engine` is what the user stated; otherwise the program and its flags tell."""
+    if len(text) > MAX_COMMAND_LENGTH:
+        raise InputError(f"the command is over the limit of {MAX_COMMAND_LENGTH} characters")
+    text = decode(text.encode(errors="replace"), "the command").translate(STRAIGHT_QUOTES)
+    text = re.sub(r"(?m)^[ \t]*```.*$", "", text).strip("\n")
+    if (bare := text.strip()).startswith("`") and bare.endswith("`"):
+        text = bare.strip("`")
+    script = read_config(text) or read_script(text)
+    variables = dict(script.variables)
+    found = [_call(statement, variables) for statement in script.statements]
+    calls = [call for call in found if call and (call[0] or _known_flags(call[1]))]
+    calls.sort(key=lambda call: not _known_flags(call[1]))
+    environment = {name: value for name, value in variables.items() if is_engine_variable(name)}
+    if not calls and not environment:
+        raise InputError(
+            f"no engine command, flag or LLAMA_ARG_* variable was found in {text.strip()[:60]!r}"
+        )
+    program, words = calls[0] if calls else ("", [])
+    seen = _engine(program, words, text, environment)
+    if engine is not None:
+        seen = replace(engine, tool=seen.tool if program else engine.tool)
+    if seen.name in ("vllm", "ollama", "lmstudio"):  # these name the model after a verb
+        lead = next(
+            (i for i, word in enumerate(words) if word.startswith("-") or "=" in word), len(words)
+        )
+        words = (["-m", words[lead - 1]] if lead > 1 else []) + words[lead:]
+    flags = parse_flags([*words, *more_words], seen, environment)
+    if (count := sum(bool(_known_flags(call[1])) for call in calls)) > 1:
+        flags.warnings.append(f"The text holds {count} commands; only the first is used.")
+    return Pasted(flags, seen)
+
+
+def _known_flags(words: list[str]) -> int:
+    known = flags_of("llama.cpp", False)
+    plain = [
+        re.sub(r"^[-\u2010-\u2015]+", "", word.partition("=")[0])
+        for word in words
+        if re.match(r"[-\u2010-\u2015]", word)
+    ]
+    return sum(f"-{word}" in known or f"--{word}" in known for word in plain)
+
+
+def _call(words: list[str], variables: dict[str, str]) -> tuple[str, list[str]] | None:
+    """The program and its arguments, past any wrapper. Variables set on the way are kept."""
+    if not words or words[0].lower() in (
+        "cd",
+        "echo",
+        "cmake",
+        "make",
+        "git",
+        "curl",
+        "wget",
+        "pkill",
+        "mkdir",
+        "pip",
+        "hf",
+        "huggingface-cli",
+    ):
+        return None
+    if any(word in ("docker", "podman") for word in words[:3]) and "run" in words:
+        words = _after_docker_options(words[words.index("run") + 1 :], variables)
+    for index, word in enumerate(words):
+        name, equals, value = word.partition("=")
+        if equals and is_engine_variable(name):
+            variables[name] = value
+        elif match := _PROGRAM.fullmatch(word):
+            rest = [word for word in words[index + 1 :] if word.lower() not in _START_PROCESS_WORDS]
+            is_one_string = len(rest) == 1 and " -" in rest[0]
+            return match[1].lower(), split_flags(rest[0]) if is_one_string else rest
+    start = next(
+        (i for i, word in enumerate(words) if re.match(r"[-\u2010-\u2015]", word)), len(words)
+    )
+    is_wrapper = words and words[0] in (
+        "taskset",
+        "numactl",
+        "nice",
+        "python",
+        "python3",
+        "bash",
+        "sh",
+        "tar",
+        "ping",
+    )
+    if is_wrapper:  # its own flags end where the program, a path or a variable, begins
+        start = next(
+            (i + 1 for i, word in enumerate(words) if i and ("/" in word or UNRESOLVED in word)),
+            len(words),
+        )
+    return "", words[start:]
+
+
+def _after_docker_options(words: list[str], variables: dict[str, str]) -> list[str]:
+    index = 0
+    while index < len(words) and words[index].startswith("-"):
+        takes_value = not _DOCKER_SWITCHES.fullmatch(words[index])
+        setting = (
+            words[index + 1]
+            if takes_value and index + 1 < len(words)
+            else words[index].removeprefix("--env=")
+        )
+        name, _, value = setting.partition("=")
+        if is_engine_variable(name):
+            variables[name] = value
+        index += 1 + takes_value
+    image = words[index] if index < len(words) else ""
+    return [
+        *(["vllm"] if "vllm" in image else []),
+        *(word for word in words[index + 1 :] if word not in ("--server", "--run")),
+    ]
+
+
+def _engine(program: str, words: list[str], text: str, environment: dict[str, str]) -> Engine:
+    if program.startswith("koboldcpp"):
+        return find_engine("koboldcpp")
+    if program in ("vllm", "ollama", "lms"):
+        return find_engine(program)
+    if not program and any(name.startswith("OLLAMA_") for name in environment):
+        return find_engine("ollama")
+    engine = find_engine(program if program in PROGRAM_TOOLS or not program else "llama-cli")
+    if "ik_llama" in text or _IK_SPELLINGS.intersection(words):
+        return replace(find_engine("ik_llama.cpp"), tool=engine.tool)
+    return engine
