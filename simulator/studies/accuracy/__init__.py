@@ -1,0 +1,1 @@
+"""Fitting the shipped constants, and measuring how wrong they are."""

@@ -1,0 +1,22 @@
+"""Answer many run records, one result each."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from simulator.errors import InputError
+from simulator.inputs.calibration import Calibration
+from simulator.inputs.runs.json_records import json_records
+from simulator.inputs.runs.record import job_of, parse_setup
+from simulator.studies.predict import predict_job
+
+
+def batch(text: str, calibration: Calibration | None = None) -> Iterator[dict[str, Any]]:
+    """A record that cannot be answered gives an error, and the others still run."""
+    for record in json_records(text):
+        if isinstance(record, InputError):
+            yield {"error": str(record)}
+            continue
+        try:
+            yield predict_job(job_of(parse_setup(record), calibration=calibration)).to_dict()
+        except InputError as error:
+            yield {"error": str(error)}

@@ -1,0 +1,1 @@
+"""What to buy: the possible purchases, and their ranking."""

@@ -1,0 +1,132 @@
+"""Make it exact for my machine."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from simulator.errors import InputError
+from simulator.inputs.calibration import Calibration, Corrections
+from simulator.inputs.engine.spelling import command_line
+from simulator.inputs.files import PathLike
+from simulator.inputs.job import Flags, Job, ModelLike
+from simulator.inputs.machine.parts import Machine
+from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
+from simulator.studies.accuracy.points import points_of
+from simulator.studies.components import component_seconds
+from simulator.studies.corrections import Observation, as_corrections, fit_factors
+from simulator.studies.pipeline import load
+from simulator.studies.planning.search import Goal, Search
+from simulator.studies.progress import Progress, silently
+from simulator.studies.result import Result
+
+_CONTRADICTED = 1.25
+_TEACHING_DEPTH = 8192
+
+
+@dataclass(frozen=True)
+class FittedRun:
+    rig: str
+    flags: str
+    depth: int
+    phase: str
+    measured_tok_s: float
+    before_tok_s: float
+    after_tok_s: float
+    contradicted: bool  # the other runs disagree with it, so it was given little weight
+
+
+@dataclass(frozen=True, repr=False)
+class Calibrated(Result):
+    calibration: Calibration
+    runs: list[FittedRun]
+    warnings: list[str]
+
+    def save(self, path: PathLike) -> None:
+        self.calibration.save(path)
+
+
+def calibrate(
+    runs: RunsLike,
+    model: ModelLike | None = None,
+    machine: Machine | None = None,
+    flags: Flags = "",
+    *,
+    engine: str | None = None,
+    build: str | None = None,
+    rig: str | None = None,
+    progress: Progress = silently,
+) -> Calibrated:
+    """Fit corrections to measured runs: files, or records such as {"flags": "-cmoe", "tg": 21}.
+
+    The other arguments supply what the runs do not say. Pass the result as `calibration=`.
+    """
+    measured, warnings = read_measured(runs, model, machine, flags, engine, build, rig)
+    rigs, fitted = {}, []
+    for name, own in progress(list(by_rig(measured).items()), "Calibrating"):
+        rigs[name], rows = fit_rig(name, own)
+        fitted += rows
+    if any(row.contradicted for row in fitted):
+        warnings.append(
+            "Some runs disagree with the others and count for little; `diagnose` looks for the cause."
+        )
+    return Calibrated(Calibration(rigs=rigs), fitted, warnings)
+
+
+def by_rig(measured: Sequence[Measured]) -> dict[str, list[Measured]]:
+    groups = defaultdict(list)
+    for one in measured:
+        if one.run.outcome == "ok" and (one.run.tg or one.run.pp):
+            groups[one.run.rig].append(one)
+    if not groups:
+        raise InputError("no run has a measured speed (tg or pp)")
+    return groups
+
+
+def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[FittedRun]]:
+    points = [point for run, job in measured for point in points_of(run, load(job))]
+    splits = [component_seconds(point.loaded, point.phase) for point in points]
+    factors = fit_factors(
+        [
+            Observation(split, step.tokens / p.tok_s)
+            for (split, step), p in zip(splits, points, strict=True)
+        ]
+    )
+    hosts = {job.machine.cpu.name for _, job in measured if "cpu" not in job.machine.assumed}
+    corrections = as_corrections(factors, len(measured), hosts.pop() if len(hosts) == 1 else "")
+    rows = []
+    for point, (_, step) in zip(points, splits, strict=True):
+        job = replace(point.loaded.job, corrections=corrections)
+        after = float(replace(point.loaded, job=job).step(point.phase).tok_s)
+        is_off = max(after / point.tok_s, point.tok_s / after) > _CONTRADICTED
+        rows.append(
+            FittedRun(
+                name,
+                point.run.flags_text,
+                job.workload.depth,
+                point.phase,
+                point.tok_s,
+                float(step.tok_s),
+                after,
+                is_off,
+            )
+        )
+    return corrections, rows
+
+
+def teaching_command(job: Job, shell: str) -> str:
+    """A short llama-bench run whose points differ as much as they can in who does the work."""
+    workload = job.workload.model_copy(update={"depth": _TEACHING_DEPTH})
+    bench = replace(job, engine=replace(job.engine, tool="llama-bench"), workload=workload)
+    layouts = Search(bench, Goal()).layouts()
+    words = ["-fa", "1", "-d", f"0,{_TEACHING_DEPTH}", "-n", "64", "-r", "2", "-o", "jsonl"]
+    most = job.model.n_running_blocks
+    if layouts.gpus and job.model.n_experts and layouts.fits(layouts.lean(most)):
+        least = layouts.fewest_lean(layouts.base)
+        ends = {least, most if least < most - 1 else least}
+        words = ["-ngl", "999", "-ncmoe", ",".join(map(str, sorted(ends))), *words]
+    elif layouts.gpus:
+        layers = min(layouts.whole_layers().n_gpu_layers, most + 1)
+        words = ["-ngl", f"{layers // 2},{layers}", *words]
+    return command_line(
+        job.model, words, job.settings, replace(bench.engine, name="llama.cpp"), shell
+    )

@@ -1,0 +1,125 @@
+"""Machines, models, quantisations or engines side by side, each at its own best placement."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from simulator.errors import InputError
+from simulator.inputs.job import Flags, Job, ModelLike, Options, make_job
+from simulator.inputs.machine.parts import Machine
+from simulator.inputs.model.catalogue import model_names
+from simulator.inputs.model.load import load_model
+from simulator.inputs.model.model import Model
+from simulator.studies.planning.search import Goal, Search, quick_best
+from simulator.studies.predict import Prediction, prediction_of
+from simulator.studies.progress import Progress, silently
+from simulator.studies.result import Result
+from simulator.units import GIB
+
+MAX_ENTRIES = 5000
+_THOROUGH_UP_TO = 8
+_QUALITY = "Quality is not modelled: fewer bits per weight are faster and also worse."
+
+
+@dataclass(frozen=True)
+class Entry:
+    engine: str
+    bits_per_weight: float
+    file_gib: float
+    fits: bool
+    prediction: Prediction
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
+    """Entries that fit come first, the fastest decode at the top."""
+
+    entries: list[Entry]
+    depth: int
+    below_target: int  # entries left out for not reaching `min_tok_s`
+    assumptions: list[str]
+    warnings: list[str]
+
+
+def compare(
+    models: ModelLike | Sequence[ModelLike] | None,
+    machines: Machine | Sequence[Machine],
+    flags: Flags = "",
+    *,
+    quants: Sequence[str] = (),
+    engines: Sequence[str] = (),
+    min_tok_s: float | None = None,
+    margin_mib: float | None = None,
+    progress: Progress = silently,
+    **options: Unpack[Options],
+) -> Comparison:
+    """Every combination of the models, machines, quants and engines. `None` is every model."""
+    if min_tok_s is not None and not min_tok_s > 0:
+        raise InputError(f"the least speed must be above 0, not {min_tok_s}")
+    goal = Goal.parse({"margin_mib": margin_mib})
+    choices = (
+        as_list(model_names() if models is None else models),
+        as_list(quants) or [None],
+        as_list(machines),
+        as_list(engines) or [options.get("engine")],
+    )
+    combinations = list(itertools.islice(itertools.product(*choices), MAX_ENTRIES + 1))
+    if not 0 < len(combinations) <= MAX_ENTRIES:
+        raise InputError(
+            f"a comparison takes 1 to {MAX_ENTRIES} combinations of models and machines"
+        )
+    entries = []
+    for model, quant, machine, engine in progress(combinations, "Planning each"):
+        own: Options = {**options, "engine": engine}
+        job = make_job(load_model(model, quant), machine, flags, **own)
+        entries.append(_entry(job, goal, len(combinations) <= _THOROUGH_UP_TO))
+    entries.sort(
+        key=lambda entry: (
+            not entry.fits,
+            entry.prediction.outcome == "oom",
+            -entry.prediction.decode.tok_s,
+        )
+    )
+    kept = [
+        e
+        for e in entries
+        if min_tok_s is None
+        or (e.prediction.outcome != "oom" and e.prediction.decode.tok_s >= min_tok_s)
+    ]
+    predictions = [entry.prediction for entry in entries]
+    shared = [
+        note
+        for note in predictions[0].assumptions
+        if all(note in p.assumptions for p in predictions)
+    ]
+    notable = (
+        w for e in kept for w in e.prediction.warnings if "short" not in w and "not fit" not in w
+    )
+    return Comparison(
+        kept,
+        predictions[0].decode.depth,
+        len(entries) - len(kept),
+        [_QUALITY, *shared],
+        list(dict.fromkeys(notable)),
+    )
+
+
+def as_list(value: Any) -> list[Any]:
+    return (
+        [value]
+        if isinstance(value, str | Model | Machine) or not hasattr(value, "__iter__")
+        else list(value)
+    )
+
+
+def _entry(job: Job, goal: Goal, thorough: bool) -> Entry:
+    best = Search(job, goal).thorough() if thorough else quick_best(job, goal)
+    model = job.model
+    return Entry(
+        job.engine.label,
+        model.bits_per_weight,
+        model.file_bytes / GIB,
+        best.fits,
+        prediction_of(best.loaded),
+    )

@@ -1,0 +1,1 @@
+"""Whether a measured speed is normal, and why not."""

@@ -1,0 +1,214 @@
+"""Is my measured speed normal?"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from simulator.errors import InputError
+from simulator.inputs.calibration import CalibrationLike, load_corrections
+from simulator.inputs.job import Flags, ModelLike
+from simulator.inputs.machine.parts import Machine
+from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
+from simulator.studies.accuracy.points import Point, points_of
+from simulator.studies.calibrate import by_rig
+from simulator.studies.components import component_seconds
+from simulator.studies.corrections import Observation, fit_factors
+from simulator.studies.diagnosis.causes import Cause, Clues, ranked_causes
+from simulator.studies.notes import assumptions_of
+from simulator.studies.pipeline import load
+from simulator.studies.progress import Progress, silently
+from simulator.studies.ranges import speed_range
+from simulator.studies.result import Result
+
+# One healthy run in sixteen lies below its range, so a run is slow only some way below it.
+_BELOW_RANGE = {"decode": 0.92, "prefill": 0.75}
+_ALWAYS_SLOW = {"decode": 0.55, "prefill": 0.2}  # of the prediction, however wide the range
+_SHORTEST_TELLING_PROMPT = 128  # a shorter one times the server's latency, not prefill
+_NOTABLE = 1.15
+_TIERS = {
+    "host_memory": "host",
+    "host_prefill": "host",
+    "link": "link",
+    "overhead": "overhead",
+    "overflow": "overflow",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    flags: str
+    phase: str
+    measured_tok_s: float
+    predicted_tok_s: float
+    low: float
+    high: float
+    verdict: str  # normal, fast, slow, or overflowing: as slow as its spill or paging predicts
+
+    @property
+    def is_normal(self) -> bool:
+        return self.verdict in ("normal", "fast")
+
+
+@dataclass(frozen=True)
+class RigDiagnosis:
+    rig: str
+    model: str
+    machine: str
+    normal: bool
+    runs: list[Verdict]
+    slowdowns: dict[str, float]  # by tier: its measured time over its predicted time
+    causes: list[Cause]  # the likeliest first
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Result):
+    normal: bool
+    rigs: list[RigDiagnosis]
+    assumptions: list[str]
+    warnings: list[str]
+
+
+def diagnose(
+    model: ModelLike | None = None,
+    machine: Machine | None = None,
+    flags: Flags = "",
+    *,
+    tg: float | None = None,
+    pp: float | None = None,
+    runs: RunsLike | None = None,
+    depth: int | str | None = None,
+    prompt: int | str | None = None,
+    engine: str | None = None,
+    build: str | None = None,
+    calibration: CalibrationLike | None = None,
+    rig: str | None = None,
+    progress: Progress = silently,
+) -> Diagnosis:
+    """Judge a measured decode (`tg`) or prefill (`pp`) speed, or `runs` as `calibrate` reads them.
+
+    A server log among the runs supplies the cards, the model and the settings.
+    """
+    if (runs is None) == (tg is None and pp is None):
+        raise InputError("give either a measured speed (--tg, --pp) or a file of runs or a log")
+    typed: dict[str, Any] = {"tg": tg, "pp": pp, "depth": depth, "prompt_tokens": prompt}
+    measured, warnings = read_measured(
+        [typed] if runs is None else runs, model, machine, flags, engine, build, rig
+    )
+    rigs = []
+    for name, own in progress(list(by_rig(measured).items()), "Diagnosing"):
+        corrections = load_corrections(
+            calibration, rig if calibration else None, own[0].job.machine
+        )
+        rigs.append(
+            _diagnose_rig(
+                name, [Measured(run, replace(job, corrections=corrections)) for run, job in own]
+            )
+        )
+    warnings += [warning for _, job in measured for warning in job.warnings]
+    assumptions = assumptions_of(load(measured[0].job)) if len(rigs) == 1 else []
+    return Diagnosis(
+        all(one.normal for one in rigs), rigs, assumptions, list(dict.fromkeys(warnings))
+    )
+
+
+def _verdict(point: Point) -> Verdict:
+    step = point.loaded.step(point.phase)
+    low, high = map(float, speed_range(point.loaded, point.phase, step))
+    bar = max(low * _BELOW_RANGE[point.phase], step.tok_s * _ALWAYS_SLOW[point.phase])
+    verdict = "slow" if point.tok_s < bar else "fast" if point.tok_s > high else "normal"
+    if verdict == "normal" and point.loaded.kind == "overflowing":
+        verdict = "overflowing"
+    return Verdict(
+        point.run.flags_text, point.phase, point.tok_s, float(step.tok_s), low, high, verdict
+    )
+
+
+def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
+    points = [point for run, job in measured for point in points_of(run, load(job))]
+    telling = [
+        p
+        for p in points
+        if p.phase == "decode" or p.loaded.job.workload.prompt >= _SHORTEST_TELLING_PROMPT
+    ]
+    points = telling or points
+    verdicts = [_verdict(point) for point in points]
+    abnormal = [
+        (v.measured_tok_s / v.predicted_tok_s, p)
+        for v, p in zip(verdicts, points, strict=True)
+        if not v.is_normal
+    ]
+    reprocesses = any(run.reprocesses_prompt for run, _ in measured)
+    job, slowdowns, causes = measured[0].job, dict[str, float](), list[Cause]()
+    if abnormal or reprocesses:
+        slow = [point for _, point in abnormal]
+        slowdowns, blame = _shortfall(points)
+        if slow and not slowdowns:  # the others contradict the slow runs, so look at those alone
+            slowdowns, blame = _shortfall(slow)
+        worst = min(abnormal, key=lambda pair: pair[0])[1] if abnormal else points[0]
+        after_cliff = _after_cliff(points)
+        prefill_only = all(point.phase == "prefill" for point in slow)
+        clues = Clues(
+            (after_cliff or worst).loaded,
+            slowdowns,
+            blame,
+            bool(after_cliff),
+            reprocesses,
+            prefill_only,
+        )
+        causes = ranked_causes(clues)[: None if abnormal else 1]
+    models = ", ".join(dict.fromkeys(job.model.label for _, job in measured))
+    return RigDiagnosis(name, models, job.machine.label, not abnormal, verdicts, slowdowns, causes)
+
+
+def _shortfall(points: Sequence[Point]) -> tuple[dict[str, float], dict[str, float]]:
+    """By tier: how many times slower it is, and its share of the time that is lost."""
+    splits = [component_seconds(point.loaded, point.phase) for point in points]
+    seen = [
+        Observation(split, step.tokens / p.tok_s)
+        for (split, step), p in zip(splits, points, strict=True)
+    ]
+    slowdowns: dict[str, float] = {}
+    lost: dict[str, float] = defaultdict(float)
+    for component, factor in fit_factors(seen).items():
+        tier = _TIERS.get(component.factor, "gpu")
+        if factor >= _NOTABLE:
+            slowdowns[tier] = max(slowdowns.get(tier, 1), factor)
+            lost[tier] += sum(
+                one.predicted.get(component, 0) * (factor - 1) / one.seconds for one in seen
+            )
+    ordered = sorted(slowdowns, key=lambda tier: -lost[tier])
+    blame = {tier: lost[tier] / sum(lost.values()) for tier in ordered}
+    blame["host"] = blame.get("host", 0) + blame.get("overhead", 0)  # a busy CPU slows both
+    return {tier: slowdowns[tier] for tier in ordered}, blame
+
+
+def _after_cliff(points: Sequence[Point]) -> Point | None:
+    """A run that put more on the GPU than a like one, and was clearly slower for it."""
+
+    def conditions(point: Point) -> tuple[object, ...]:
+        job = point.loaded.job
+        return (
+            point.phase,
+            job.model.label,
+            job.workload.depth,
+            job.engine.name,
+            job.settings.threads,
+            job.settings.ubatch,
+        )
+
+    def on_gpu(point: Point) -> float:
+        return float(point.loaded.footprint.buffers.weights[:-1].sum())
+
+    decoding = [point for point in points if point.phase == "decode"]
+    return next(
+        (
+            fuller
+            for fuller in sorted(decoding, key=on_gpu)
+            for other in decoding
+            if conditions(fuller) == conditions(other)
+            and on_gpu(fuller) > on_gpu(other) > 0
+            and fuller.tok_s < 0.8 * other.tok_s
+        ),
+        None,
+    )

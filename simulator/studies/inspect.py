@@ -1,0 +1,171 @@
+"""What is in a model, and in the catalogues."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from simulator.inputs.engine.engines import engines
+from simulator.inputs.machine import catalogue
+from simulator.inputs.model.catalogue import catalogue_model, catalogue_spec, model_names
+from simulator.inputs.model.model import Model
+from simulator.inputs.model.recipes import RECIPES
+from simulator.inputs.model.spec import block_ranges
+from simulator.inputs.model.tensors import Role
+from simulator.inputs.names import words
+from simulator.studies.result import Result
+from simulator.units import GIB, MIB
+
+_HARDWARE_COLUMNS = {
+    "gpus": (
+        "name",
+        "architecture",
+        "vram_gib",
+        "bandwidth_gbs",
+        "fp32_tflops",
+        "pcie_gen",
+        "pcie_lanes",
+    ),
+    "cpus": (
+        "name",
+        "architecture",
+        "cores",
+        "isa",
+        "memory_channels",
+        "memory_type",
+        "max_mts",
+        "ccds",
+    ),
+    "unified": ("name", "memory_options_gib", "bandwidth_gbs", "gpu_fp32_tflops"),
+    "memory": ("name", "typical_mts", "sold_mts"),
+    "drives": ("name", "read_gbs", "measured_on"),
+    "hosts": ("name", "cpu", "ram"),
+}
+CATALOGUES = ("models", *_HARDWARE_COLUMNS, "quants", "engines")
+
+
+@dataclass(frozen=True)
+class TensorGroup:
+    role: str
+    tensors: int
+    mib: float
+    read_mib_per_token: float
+    types: list[str]
+
+
+@dataclass(frozen=True)
+class CacheGroup:
+    kind: str
+    blocks: str
+    f16_bytes_per_token: float
+    window: int
+    state_mib: float  # for each sequence
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Result):
+    name: str
+    quant: str
+    architecture: str
+    blocks: int
+    experts: int
+    experts_used: int
+    training_context: int
+    params: int
+    active_params: float
+    file_gib: float
+    bits_per_weight: float
+    tensors: list[TensorGroup]
+    caches: list[CacheGroup]
+    assumptions: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Listing(Result):
+    catalogue: str
+    entries: list[dict[str, Any]]
+
+
+def inspect(model: Model) -> Inspection:
+    table = model.table
+    type_of = {tensor.name: tensor.type for tensor in model.tensors}
+    groups = []
+    for role in (role for role in Role if role in table.role):
+        own = table.role == role
+        types: Counter[str] = Counter()
+        for name, params in zip(table.names, table.params * own, strict=True):
+            types[type_of[name]] += int(params)
+        read = float(table.n_bytes[own] @ model.activation_ratio[own])
+        used = [name for name, params in types.most_common(3) if params > types.total() / 100]
+        groups.append(
+            TensorGroup(
+                role.name.lower().replace("_", " "),
+                int(own.sum()),
+                float(table.n_bytes[own].sum() / MIB),
+                read / MIB,
+                used,
+            )
+        )
+    if unloaded := [t for t in model.tensors if (t.block or 0) >= model.n_running_blocks]:
+        groups.append(
+            TensorGroup(
+                "MTP, not loaded", len(unloaded), sum(t.n_bytes for t in unloaded) / MIB, 0, []
+            )
+        )
+    caches = [
+        CacheGroup(
+            c.kind,
+            block_ranges(blocks),
+            2 * len(blocks) * (c.key_values + c.value_values) / c.ratio,
+            c.window,
+            4 * len(blocks) * c.state_values / MIB,
+        )
+        for c, blocks in model.caches.items()
+    ]
+    return Inspection(
+        model.name, model.quant, model.architecture, model.n_blocks, model.n_experts, model.experts_used,
+        model.training_context, model.params, model.active_params, model.file_bytes / GIB, model.bits_per_weight,
+        groups, caches, list(model.assumptions), list(model.warnings),
+    )  # fmt: skip
+
+
+def listing(name: str, search: str = "") -> Listing:
+    entries: list[dict[str, Any]]
+    if name == "models":
+        entries = [_model_entry(model) for model in model_names()]
+    elif name == "quants":
+        entries = [{"name": label, "base_type": recipe.base} for label, recipe in RECIPES.items()]
+    elif name == "engines":
+        entries = [
+            {"name": engine.name, "basis": engine.basis or "its source"}
+            for engine in engines().values()
+        ]
+    else:
+        entries = [
+            {key: _typed(row[key]) for key in _HARDWARE_COLUMNS[name]}
+            for row in catalogue.rows(name)
+        ]
+    wanted = "".join(words(search))
+    return Listing(
+        name,
+        [e for e in entries if wanted in "".join(words(f"{e['name']} {e.get('aliases', '')}"))],
+    )
+
+
+def _typed(cell: str) -> float | str | list[str] | None:
+    if "|" in cell:
+        return cell.split("|")
+    return float(cell) if cell.replace(".", "", 1).isdecimal() else cell or None
+
+
+def _model_entry(name: str) -> dict[str, Any]:
+    spec, model = catalogue_spec(name), catalogue_model(name)
+    return {
+        "name": name,
+        "params_b": round(model.params / 1e9, 1),
+        "active_b": round(model.active_params / 1e9, 1),
+        "quant": model.quant,
+        "file_gib": round(model.file_bytes / GIB, 1),
+        "aliases": spec.aliases,
+        "published": list(dict.fromkeys(file.label for file in spec.files)),
+    }

@@ -1,0 +1,156 @@
+"""The assumptions and warnings of a prediction, in plain words."""
+
+import numpy as np
+
+from simulator.inputs.engine.settings import AUTO
+from simulator.memory.capacity import desktop_mib
+from simulator.memory.footprint import can_spill
+from simulator.placement.assign import override_warnings
+from simulator.studies.pipeline import Loaded
+from simulator.studies.ranges import unvalidated
+from simulator.timing.rates import default_threads
+from simulator.units import GIB, MIB
+
+_TIGHT_VRAM = 256 * MIB
+
+
+def assumptions_of(loaded: Loaded) -> list[str]:
+    job, placement = loaded.job, loaded.placement
+    machine, workload, context = job.machine, job.workload, placement.context
+    uses_host = loaded.kind not in ("gpu", "unified")
+    build = (
+        f"as of build b{job.engine.build.number}" if job.engine.build.stated else "a current build"
+    )
+    cache = f"{workload.depth} tokens" if workload.depth else "no tokens"
+    notes = [
+        f"The engine is {job.engine.label}, {build}.",
+        f"The cache holds {cache} (--depth) and the prompt has {workload.prompt} (--prompt).",
+        *job.model.assumptions,
+        *job.assumptions,
+        *(
+            text
+            for topic, text in machine.assumed.items()
+            if topic != "drive" or loaded.kind == "overflowing"
+        ),
+        f"The system keeps {loaded.capacity.overhead[-1] / GIB:g} GiB of RAM.",
+    ]
+    if not job.settings.states("ctx"):
+        notes.append(f"No context was given: the engine takes {context.n_ctx} tokens.")
+    if context.slots > workload.parallel:
+        notes.append(
+            f"Memory is sized for {context.slots} sequences, and {workload.parallel} is decoded (--parallel)."
+        )
+    if uses_host and not placement.settings.threads:
+        notes.append(f"The CPU runs {default_threads(machine)} threads.")
+    if placement.gpus and not (first := machine.gpus[placement.gpus[0]]).integrated:
+        if first.free_mib is None and first.desktop_mib is None:
+            desktop = desktop_mib(machine, machine.gpus[0], True)
+            notes.append(f"The desktop takes {desktop:g} MiB of the first GPU (desktop_mib).")
+        if uses_host and first.slot is None and first.pcie_gbs is None:
+            notes.append(f"The first GPU's link is {machine.link(first)}.")
+    if loaded.footprint.lazy_bytes:
+        notes.append(
+            f"A look-up table of {loaded.footprint.lazy_bytes / GIB:.1f} GiB stays on disk and is read by the row."
+        )
+    if job.draft:
+        length = placement.settings.draft_tokens
+        notes += [
+            f"{length} tokens are drafted, and each is accepted {workload.acceptance:.0%} of the time (--acceptance)."
+        ]
+        notes += job.draft.assumptions
+    if job.corrections:
+        notes.append(f"Calibrated on {job.corrections.runs} run(s) of this machine.")
+    return notes
+
+
+def warnings_of(loaded: Loaded) -> list[str]:
+    return _memory_warnings(loaded) + general_warnings(loaded)
+
+
+def general_warnings(loaded: Loaded) -> list[str]:
+    """Those that are not about how much memory is left."""
+    job = loaded.job
+    found = [*job.warnings, *job.model.warnings, *job.machine.warnings]
+    found += override_warnings(job.model, job.settings) + _setting_warnings(loaded)
+    if job.engine.basis:
+        found.append(
+            f"{job.engine.name} rests on measured runs, not on its source: {job.engine.basis}."
+        )
+    if features := unvalidated(loaded):
+        found.append(
+            f"Unvalidated, with few or no measurements and so a wider range: {', '.join(features)}."
+        )
+    if job.corrections and job.corrections.on(job.machine) is not job.corrections:
+        found.append(
+            f"The calibration's host is {job.corrections.cpu}, so only its GPU corrections apply."
+        )
+    return found
+
+
+def _memory_warnings(loaded: Loaded) -> list[str]:
+    job, footprint, found = loaded.job, loaded.footprint, []
+    for index, gpu in enumerate(job.machine.gpus):
+        name, short = f"GPU {index} ({gpu.name})", footprint.short[index] / MIB
+        left = footprint.capacity[index] - footprint.total[index]
+        if footprint.spilled[index]:
+            found.append(
+                f"{name} spills {short:,.0f} MiB into shared memory, which is slow; move more to the CPU."
+            )
+        elif short:
+            advice = " Its share of the memory can be raised (gpu_share)." * gpu.integrated
+            found.append(f"{name} is {short:,.0f} MiB short.{advice}")
+        elif gpu.default_limit_gib and footprint.total[index] > gpu.default_limit_gib * GIB:
+            found.append(
+                f"{name} needs more than its default {gpu.default_limit_gib:g} GiB: raise the driver's limit."
+            )
+        elif left < _TIGHT_VRAM and job.engine.placement != "vllm":
+            risk = "spill" if can_spill(job, loaded.placement) else "fail to load"
+            found.append(f"{name} has only {left / MIB:,.0f} MiB to spare, so it may {risk}.")
+    if short := footprint.short[-1] / GIB:
+        pages = loaded.placement.settings.mmap and not loaded.placement.settings.mlock
+        effect = "weights page in from the drive" if pages else "without mmap it cannot load"
+        found.append(f"RAM is {short:,.1f} GiB short: {effect}.")
+    if footprint.outcome == "oom":
+        found.append("It does not fit. The speeds are those that enough memory would give.")
+    return found
+
+
+def _setting_warnings(loaded: Loaded) -> list[str]:
+    job, placement, found = loaded.job, loaded.placement, []
+    settings, context, cpu = placement.settings, placement.context, job.machine.cpu
+    if job.workload.depth > context.cells:
+        found.append(
+            f"The depth of {job.workload.depth} is beyond the context of {context.cells}; raise -c."
+        )
+    if context.cells > job.model.training_context + 255:
+        found.append(
+            f"The context is beyond the {job.model.training_context} tokens that the model states."
+        )
+    available = min(cpu.threads * cpu.sockets, cpu.quota or np.inf)
+    if settings.threads > available and "cpu" not in job.machine.assumed and loaded.kind != "gpu":
+        found.append(f"{settings.threads} threads on {available:g} CPUs wait for each other.")
+    if settings.split_mode == "row" and len(placement.gpus) > 1:
+        found.append(
+            "-sm row is not modelled, and current CUDA builds refuse it; this is -sm layer."
+        )
+    if settings.moe_cache_mib and loaded.footprint.buffers.cache is None:
+        found.append(
+            "The expert cache is unused: it is too small, or no block has all its experts on the host."
+        )
+    if (
+        job.engine.has("lean_buffers")
+        and settings.cache_type_k != settings.cache_type_v
+        and any(c.kind == "MLA" for c in job.model.caches)
+    ):
+        found.append("Current builds refuse an MLA model whose -ctk and -ctv differ.")
+    if (
+        job.engine.name == "ollama"
+        and settings.has_overrides
+        and not job.engine.has("ollama_uses_fit")
+    ):
+        found.append(
+            "Ollama passes LLAMA_ARG_* on only since May 2026; it is modelled all the same."
+        )
+    if not job.machine.gpus and job.settings.n_gpu_layers not in (0, AUTO):
+        found.append("The machine has no GPU, so -ngl does nothing.")
+    return found

@@ -1,0 +1,136 @@
+"""What a plan does not choose by itself: other trade-offs, and ways to make a model fit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from simulator.inputs.engine.builds import FIRST_BUILD
+from simulator.inputs.job import Job
+from simulator.inputs.model.from_spec import requantised
+from simulator.studies.planning.search import Candidate, Search, best_of, quick_best
+from simulator.units import GIB, MIB
+
+_WORTH_SAYING = 1.02
+_LONG_PROMPT, _LONG_UBATCH = 4096, 2048
+_SMALLER_QUANTS = (
+    "Q8_0",
+    "Q6_K",
+    "Q5_K_M",
+    "Q4_K_M",
+    "IQ4_XS",
+    "Q3_K_M",
+    "IQ3_XXS",
+    "Q2_K",
+    "IQ2_XXS",
+    "IQ1_S",
+)
+
+
+def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candidate]]:
+    """Each with what it gains and what it asks of the user."""
+    job, goal = search.job, search.goal
+
+    def gain(other: Candidate) -> str:
+        return f"{other.speed / best.speed - 1:+.0%}"
+
+    cached = None if job.engine.build.stated else search.with_expert_cache(best)
+    if cached and cached.fits and cached.beats(best, _WORTH_SAYING):
+        yield (
+            f"{gain(cached)} with the expert cache, which needs a build from about b{FIRST_BUILD['expert_cache']}",
+            cached,
+        )
+    if (pinned := search.without_mmap(best)) and (
+        faster := _prefill(pinned) / _prefill(best)
+    ) > _WORTH_SAYING:
+        yield f"{faster - 1:+.0%} prefill without mmap (--no-mmap on older builds)", pinned
+    context = best.loaded.placement.context
+    if (
+        not job.settings.states("ubatch")
+        and best.settings.ubatch < _LONG_UBATCH
+        and best.loaded.kind == "offloaded"
+    ):
+        wide = Search(job, goal).quick(search.with_ubatch(_LONG_UBATCH))
+        prompt = min(_LONG_PROMPT, context.cells)
+        if (
+            wide.fits
+            and (faster := _prefill(wide, prompt) / _prefill(best, prompt)) > _WORTH_SAYING
+        ):
+            yield (
+                f"{faster - 1:+.0%} prefill on a {prompt}-token prompt with a larger micro-batch",
+                wide,
+            )
+    if deep := better_when_full(search, best):
+        faster = _decode_at(deep, context.cells) / _decode_at(best, context.cells)
+        yield f"{faster - 1:+.0%} decode with the context full", deep
+
+    lower = {}
+    if (
+        not job.settings.states("cache_type_k", "cache_type_v")
+        and job.settings.flash_attn != "off"
+        and job.engine.name != "vllm"
+    ):
+        lower["a q8_0 cache"] = job.stating(cache_type_k="q8_0", cache_type_v="q8_0")
+    if context.cells // 2 >= max(job.workload.depth, _LONG_PROMPT):
+        lower["half the context"] = job.stating(ctx=context.n_ctx // 2)
+    for cost, cheaper in lower.items():
+        other = quick_best(cheaper, goal)
+        if other.fits and other.speed > best.speed * _WORTH_SAYING:
+            yield f"{gain(other)} with {cost}, which lowers quality", other
+
+
+def better_when_full(search: Search, best: Candidate) -> Candidate | None:
+    """Caches on the host cost nothing while they are empty, and a great deal when they are not."""
+    placement = best.loaded.placement
+    if (
+        not placement.gpus
+        or not (placement.cache_device[: search.job.model.n_running_blocks] == placement.host).any()
+    ):
+        return None
+    cells = placement.context.cells
+    resident = [
+        c for c in search.seen if c.fits and c.settings.n_gpu_layers > best.settings.n_gpu_layers
+    ]
+    most = max((c.settings.n_gpu_layers for c in resident), default=0)
+    deep = best_of([c for c in resident if c.settings.n_gpu_layers == most] or [best])
+    return deep if _decode_at(deep, cells) > 1.1 * _decode_at(best, cells) else None
+
+
+def _decode_at(candidate: Candidate, depth: int) -> float:
+    return float(candidate.loaded.step("decode", depth).tok_s)
+
+
+def _prefill(candidate: Candidate, prompt: int | None = None) -> float:
+    job = candidate.loaded.job
+    workload = job.workload.model_copy(update={"prompt": prompt or job.workload.prompt})
+    return float(
+        replace(candidate.loaded, job=replace(job, workload=workload)).step("prefill").tok_s
+    )
+
+
+def ways_to_fit(search: Search, best: Candidate) -> list[str]:
+    """What is short, and the largest quantisation and context that would fit."""
+    job, goal = search.job, search.goal
+    short = {
+        "VRAM": (best.vram_short / MIB, "MiB"),
+        "RAM": (best.loaded.footprint.short[-1] / GIB, "GiB"),
+    }
+    missing = [
+        f"{name} is {size:,.1f} {unit} short" for name, (size, unit) in short.items() if size > 0
+    ]
+    found = [f"Nothing fits with the margin: at best, {' and '.join(missing)}."]
+
+    def fits(other: Job) -> bool:
+        return Search(other, goal).quick().fits
+
+    smaller = (
+        m
+        for m in (requantised(job.model, q) for q in _SMALLER_QUANTS)
+        if m.file_bytes < 0.98 * job.model.file_bytes
+    )
+    if model := next((m for m in smaller if fits(replace(job, model=m))), None):
+        found.append(f"{model.quant} ({model.file_bytes / GIB:.1f} GiB) would fit.")
+    halves = (best.loaded.placement.context.n_ctx >> n for n in range(1, 16))
+    if ctx := next((n for n in halves if n >= 1024 and fits(job.stating(ctx=n))), None):
+        found.append(f"A context of {ctx} tokens would fit.")
+    return (
+        found if model or ctx else [*found, "No smaller quantisation or context would fit either."]
+    )

@@ -1,0 +1,133 @@
+"""Which flags should I use?"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from simulator.errors import InputError
+from simulator.inputs.engine.spelling import SHELLS, command_line, quote, usual_shell
+from simulator.inputs.job import Flags, Job, ModelLike, Options, make_job
+from simulator.inputs.machine.parts import Machine
+from simulator.studies.planning.advice import alternatives, better_when_full, ways_to_fit
+from simulator.studies.planning.search import COMFORTABLE_RAM, Candidate, Goal, Search
+from simulator.studies.predict import Prediction, flags_of, prediction_of
+from simulator.studies.result import Result
+from simulator.units import GIB, MIB
+
+_RUNNERS_UP = 3
+
+
+@dataclass(frozen=True)
+class Choice:
+    note: str
+    flags: str
+    decode_tok_s: float
+    prefill_tok_s: float
+    vram_mib: float
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(Result):
+    """When nothing fits, `best` is the attempt that comes closest and `advice` says what would."""
+
+    best: Prediction
+    fits: bool
+    command: str | None
+    objective: str
+    request_s: float | None
+    gain_over_fit: float | None
+    gain_over_layer_split: float | None
+    runners_up: list[Choice]
+    alternatives: list[Choice]
+    advice: list[str]
+
+    @property
+    def flags(self) -> str:
+        return self.best.flags
+
+    def to_dict(self) -> dict[str, Any]:
+        own = super().to_dict()
+        return {**own.pop("best"), **own}
+
+
+def plan(
+    model: ModelLike,
+    machine: Machine,
+    flags: Flags = "",
+    *,
+    objective: str = "decode",
+    margin_mib: float | None = None,
+    reply: int = 256,
+    shell: str | None = None,
+    **options: Unpack[Options],
+) -> Plan:
+    """The fastest flags that fit with a margin. Whatever `flags` states is kept.
+
+    The margin is 1024 MiB unless `margin_mib` or --fit-target gives another.
+    `objective` is "decode", "prefill", or "request" for a prompt and a `reply` of so many tokens.
+    """
+    goal = Goal.parse({"objective": objective, "margin_mib": margin_mib, "reply": reply})
+    return plan_job(make_job(model, machine, flags, **options), goal, shell)
+
+
+def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
+    shell = shell or usual_shell(job.machine.os)
+    if shell not in SHELLS:
+        raise InputError(f"unknown shell {shell!r}; use one of {', '.join(SHELLS)}")
+    if job.settings.states("fit_target") and not goal.model_fields_set & {"margin_mib"}:
+        goal = goal.model_copy(update={"margin_mib": job.settings.fit_target[0]})
+    search = Search(job, goal)
+    best = search.thorough()
+    prediction, layouts = prediction_of(best.loaded), search.layouts()
+    warnings = list(prediction.warnings)
+    left = best.loaded.footprint.ram_left
+    if 0 <= left < COMFORTABLE_RAM and job.machine.ram.size_gib:
+        warnings.append(f"Only {left / GIB:.1f} GiB of RAM is left for other programs.")
+    if best.fits and better_when_full(search, best):
+        warnings.append(
+            "This is fastest at the stated depth, but keeps caches on the host; pass --depth to plan for long contexts."
+        )
+    margin = f"{goal.margin_mib:g} MiB of each card's free memory is left as a margin (--margin)."
+
+    def gain_over(other: Candidate | None) -> float | None:
+        return (
+            best.speed / other.speed - 1 if other and other.tier >= 2 and best.tier >= 2 else None
+        )
+
+    def choice(note: str, candidate: Candidate) -> Choice:
+        loaded = candidate.loaded
+        decode, prefill = (float(loaded.step(phase).tok_s) for phase in ("decode", "prefill"))
+        return Choice(
+            note,
+            quote(flags_of(loaded), shell),
+            decode,
+            prefill,
+            float(loaded.footprint.total[:-1].sum() / MIB),
+        )
+
+    has_layers = bool(layouts.gpus) and layouts.may_set_layers and job.engine.placement != "vllm"
+    return Plan(
+        best=replace(prediction, warnings=warnings, assumptions=[*prediction.assumptions, margin]),
+        fits=best.fits,
+        command=command_line(job.model, flags_of(best.loaded), best.settings, job.engine, shell)
+        if best.tier
+        else None,
+        objective=goal.objective,
+        request_s=1 / best.speed if goal.objective == "request" else None,
+        gain_over_fit=gain_over(search.engines_choice()),
+        gain_over_layer_split=gain_over(
+            search.timed(layouts.whole_layers()) if has_layers else None
+        ),
+        runners_up=[
+            choice(f"{c.speed / best.speed - 1:+.1%}", c) for c in _runners_up(search, best)
+        ],
+        alternatives=[choice(*found) for found in alternatives(search, best)] if best.fits else [],
+        advice=[] if best.fits else ways_to_fit(search, best),
+    )
+
+
+def _runners_up(search: Search, best: Candidate) -> list[Candidate]:
+    """The next best that place something differently."""
+    by_placement = {best.loaded.placement.tensor_device.tobytes(): best}
+    for candidate in sorted((c for c in search.seen if c.fits), key=lambda c: -c.speed):
+        by_placement.setdefault(candidate.loaded.placement.tensor_device.tobytes(), candidate)
+    return list(by_placement.values())[1 : 1 + _RUNNERS_UP]

@@ -1,0 +1,272 @@
+"""Time the candidates and keep the best: first the placement, then the options around it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+
+from simulator.inputs.engine.settings import ALL_LAYERS, AUTO, Override, Settings
+from simulator.inputs.job import Job
+from simulator.inputs.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
+from simulator.memory.capacity import capacity_of
+from simulator.placement.resolve import least_context, resolve
+from simulator.studies.pipeline import Loaded, load, load_settled, measure
+from simulator.studies.planning.layouts import Layouts, Sizes
+from simulator.timing.rates import default_threads
+from simulator.units import GIB, MIB
+
+COMFORTABLE_RAM = 8 * GIB
+_LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
+_WORTH_SLOWER_PREFILL = 1.05  # the gain in decode for which a smaller micro-batch is taken
+_FEW_CORES = 16
+_TIE = 1e-6
+
+
+class Goal(Validated):
+    objective: Annotated[Literal["decode", "prefill", "request"], LOWER_CASE] = "decode"
+    margin_mib: Mebibytes = 1024
+    reply: PositiveCount = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    loaded: Loaded
+    goal: Goal
+
+    @property
+    def settings(self) -> Settings:
+        return self.loaded.placement.settings
+
+    @cached_property
+    def vram_short(self) -> float:
+        """Bytes by which the cards miss the margin."""
+        held, gpus = self.loaded.footprint, list(self.loaded.placement.gpus)
+        if self.loaded.job.engine.placement == "vllm":  # its own share is its margin
+            return float(held.short[:-1].sum())
+        over = held.buffers.total - self.loaded.capacity.free + self.goal.margin_mib * MIB
+        return float(np.maximum(over, held.short)[gpus].sum())
+
+    @property
+    def tier(self) -> int:
+        """3 fits with the margin, 2 pages to disk, 1 only misses the margin, 0 is no use."""
+        outcome = self.loaded.footprint.outcome
+        if outcome in ("oom", "spill"):
+            return 0
+        return 1 if self.vram_short > 0 else 2 if outcome == "paging" else 3
+
+    @property
+    def fits(self) -> bool:
+        return self.tier == 3
+
+    @cached_property
+    def speed(self) -> float:
+        """Tokens a second, or requests a second."""
+        loaded, workload = self.loaded, self.loaded.job.workload
+        if self.goal.objective != "request":
+            return float(loaded.step(self.goal.objective).tok_s)
+        middle = workload.depth + workload.prompt + self.goal.reply // 2
+        decoding = self.goal.reply * workload.parallel / loaded.step("decode", middle).tok_s
+        return float(
+            1 / (workload.prompt * workload.parallel / loaded.step("prefill").tok_s + decoding)
+        )
+
+    def beats(self, other: "Candidate", by: float = 1 + _TIE) -> bool:
+        if self.tier != other.tier:
+            return self.tier > other.tier
+        if self.tier < 2:
+            return self._missing < other._missing
+        return self.speed > other.speed * by
+
+    @property
+    def _missing(self) -> float:
+        return self.vram_short + float(self.loaded.footprint.short[-1]) * (self.tier == 0) / 1000
+
+
+def best_of(candidates: Iterable[Candidate]) -> Candidate:
+    """Of equals the first, so simpler flags should come first."""
+    best, *others = candidates
+    for candidate in others:
+        best = candidate if candidate.beats(best) else best
+    return best
+
+
+class Search:
+    def __init__(self, job: Job, goal: Goal, sizes: Sizes | None = None):
+        if job.settings.ctx is None or not job.settings.states("ctx"):
+            longest = job.workload.prompt + goal.reply * (goal.objective == "request")
+            needy = replace(
+                job,
+                workload=job.workload.model_copy(
+                    update={"prompt": longest + job.workload.depth * (goal.objective != "decode")}
+                ),
+            )
+            ctx = least_context(needy)
+            job = replace(
+                job.stating(ctx=ctx),
+                assumptions=(
+                    *job.assumptions,
+                    f"No context was given: it is planned for {ctx} tokens (-c).",
+                ),
+            )
+        self.job, self.goal, self.capacity = job, goal, capacity_of(job)
+        pinned = (
+            job.stating(n_gpu_layers=ALL_LAYERS)
+            if job.settings.n_gpu_layers == AUTO and job.machine.gpus
+            else job
+        )
+        self.base = resolve(
+            pinned, self.capacity.free, lambda trial: measure(job, self.capacity, trial)
+        )
+        self.seen: list[Candidate] = []
+        self.sizes = {} if sizes is None else sizes
+
+    def timed(self, settings: Settings) -> Candidate:
+        return Candidate(load_settled(self.job, settings, self.capacity), self.goal)
+
+    def layouts(self, base: Settings | None = None) -> Layouts:
+        return Layouts(
+            self.job, base or self.base, self.capacity, self.goal.margin_mib * MIB, self.sizes
+        )
+
+    def quick(self, base: Settings | None = None) -> Candidate:
+        layouts = self.layouts(base)
+        likely = list(layouts.likely())
+        fitting = [settings for settings in likely if layouts.fits(settings)]
+        if not fitting or not self.job.model.n_experts:
+            fitting += [*layouts.layer_splits(), likely[-1]]
+        found = [self.timed(settings) for settings in fitting]
+        self.seen += found
+        return best_of(found)
+
+    def thorough(self) -> Candidate:
+        best = self.quick()
+        layouts = self.layouts()
+        plain = (*layouts.layer_splits(), *layouts.all_plain())
+        others = [self.timed(settings) for settings in plain if layouts.fits(settings)]
+        others += filter(None, [self.engines_choice()])
+        self.seen += others
+        best = best_of([best, *others])
+        if not self.job.settings.states("ubatch"):
+            best = self._best_ubatch(best)
+        if self.job.engine.build.stated and (cached := self.with_expert_cache(best)):
+            best = best_of([best, cached])
+        if (pinned := self.without_mmap(best)) and (
+            pinned.beats(best) or self.job.engine.build.stated
+        ):
+            best = pinned
+        return self.with_best_threads(best)
+
+    def engines_choice(self) -> Candidate | None:
+        """What --fit does at the same margin, where the engine has it and the user left it free."""
+        engine, stated = self.job.engine, self.job.settings
+        if (
+            engine.name != "llama.cpp"
+            or not engine.has("fit")
+            or stated.n_gpu_layers != AUTO
+            or stated.has_overrides
+        ):
+            return None
+        settings = stated.model_copy(update={"fit": True, "fit_target": (self.goal.margin_mib,)})
+        chosen = load(replace(self.job, settings=settings)).placement.settings
+        placing = {
+            name: getattr(chosen, name)
+            for name in ("n_gpu_layers", "overrides", "tensor_split")
+            if chosen.states(name)
+        }
+        return self.timed(self.base.stating(**placing))
+
+    def with_ubatch(self, ubatch: int) -> Settings:
+        is_capped = ubatch > self.base.batch and not self.job.settings.states("batch")
+        return self.base.stating(ubatch=ubatch, **({"batch": ubatch} if is_capped else {}))
+
+    def _best_ubatch(self, best: Candidate) -> Candidate:
+        if self.goal.objective != "decode":
+            useful = [size for size in _LARGER_UBATCHES if size < 2 * self.job.workload.prompt]
+            best = best_of([best, *(self.quick(self.with_ubatch(size)) for size in useful)])
+        needed = _WORTH_SLOWER_PREFILL if self.goal.objective == "decode" else 1 + _TIE
+        for size in (
+            _SMALLER_UBATCHES if best.loaded.kind not in ("gpu", "unified") or not best.fits else ()
+        ):
+            count = len(self.seen)
+            smaller = self.quick(self.with_ubatch(size))
+            if smaller.beats(best, needed) and smaller.tier > 0:
+                best = smaller
+            else:
+                del self.seen[count:]
+        return best
+
+    def with_expert_cache(self, best: Candidate) -> Candidate | None:
+        """All experts on the host, and all the VRAM that this frees as their cache."""
+        job, layouts = (
+            self.job,
+            self.layouts(
+                self.base.stating(ubatch=best.settings.ubatch, batch=best.settings.batch)
+                if best.settings.states("ubatch")
+                else None
+            ),
+        )
+        is_open = (
+            job.engine.name == "llama.cpp"
+            and not job.settings.states("moe_cache_mib")
+            and not job.settings.has_overrides
+        )
+        if not (
+            is_open
+            and job.engine.has("expert_cache")
+            and job.model.n_experts
+            and best.loaded.kind == "offloaded"
+        ):
+            return None
+        lean = layouts.base.stating(overrides=(Override.cpu_moe(),))
+        free = self.capacity.free[layouts.gpus]
+        budget = int((layouts.room(lean)[layouts.gpus] * free.sum() / free).min() / MIB)
+        return self.timed(lean.stating(moe_cache_mib=budget)) if budget > 0 else None
+
+    def without_mmap(self, best: Candidate) -> Candidate | None:
+        """Pinned weights upload faster, but cannot page, so they need RAM to spare."""
+        if (
+            self.job.settings.states("load_mode")
+            or not best.settings.mmap
+            or self.job.engine.name not in ("llama.cpp", "ik_llama.cpp")
+        ):
+            return None
+        if (
+            best.loaded.kind != "offloaded"
+            or not best.fits
+            or best.loaded.footprint.ram_left < COMFORTABLE_RAM
+        ):
+            return None
+        return self.timed(best.settings.stating(load_mode="none"))
+
+    def with_best_threads(self, best: Candidate) -> Candidate:
+        if (
+            self.job.settings.threads
+            or best.loaded.kind in ("gpu", "unified")
+            or "cpu" in self.job.machine.assumed
+        ):
+            return best
+        placement = best.loaded.placement  # threads move nothing, so it need not be placed again
+        others = (
+            replace(placement, settings=best.settings.stating(threads=n))
+            for n in self._thread_counts()
+        )
+        return best_of(
+            [best, *(Candidate(replace(best.loaded, placement=p), self.goal) for p in others)]
+        )
+
+    def _thread_counts(self) -> list[int]:
+        """Fewer threads than cores can win only where there are many, or slow ones among them."""
+        cpu = self.job.machine.cpu
+        cores = int(min(cpu.cores * cpu.sockets, cpu.quota or np.inf))
+        counts = {cores, min(cpu.performance_cores * cpu.sockets, cores)}
+        if cores > _FEW_CORES:
+            counts |= {cores * 3 // 4, cores // 2, cores // 4}
+        return sorted(counts - {0, default_threads(self.job.machine)})
+
+
+def quick_best(job: Job, goal: Goal, sizes: Sizes | None = None) -> Candidate:
+    """For studies over many machines: the likely placements and threads, at the given options."""
+    search = Search(job, goal, sizes)
+    return search.with_best_threads(search.quick())

@@ -1,0 +1,145 @@
+"""What a sweep can vary, and how each value changes the job."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from simulator.errors import InputError
+from simulator.inputs import quantities
+from simulator.inputs.engine.settings import ALL_LAYERS, Settings
+from simulator.inputs.job import Job, Workload
+from simulator.inputs.machine.figures import (
+    RATE_FIGURES,
+    checked_figures,
+    with_card_named,
+    with_figures,
+)
+from simulator.inputs.model.from_spec import requantised
+from simulator.inputs.names import suggestion
+
+MAX_POINTS = 5_000_000
+MAX_PLACEMENTS = 50_000
+# Within one placement these are timed as arrays. Every other axis needs a placement per value.
+ARRAY_AXES = ("depth", *RATE_FIGURES)
+TEXT_AXES = ("quant", "gpu", "flash_attn", "cache_type_k", "cache_type_v", "load_mode")
+_SETTING_AXES = (
+    "n_gpu_layers",
+    "ctx",
+    "ubatch",
+    "batch",
+    "threads",
+    "moe_cache_mib",
+    *TEXT_AXES[2:],
+)
+_WORKLOAD_AXES = ("parallel", "prompt")
+_SIZE_AXES = ("vram_gib", "ram_gib")
+# In the order in which they apply: a card is chosen before its memory is overridden.
+AXES = ("quant", "gpu", *_SIZE_AXES, "n_cpu_moe", *_SETTING_AXES, *_WORKLOAD_AXES, *ARRAY_AXES)
+_WHOLE_AXES = ("n_cpu_moe", *_SETTING_AXES[:5], *_WORKLOAD_AXES, "depth")
+_ALIASES = {"ncmoe": "n_cpu_moe", "ngl": "n_gpu_layers", "ub": "ubatch", "c": "ctx", "t": "threads"}
+
+
+def axis_name(typed: str) -> str:
+    name = typed.strip().lstrip("-").lower().replace("-", "_")
+    name = _ALIASES.get(name, name)
+    if name not in AXES:
+        raise InputError(
+            f"cannot vary {typed!r}.{suggestion(name, AXES, 1)} The names are {', '.join(AXES)}"
+        )
+    return name
+
+
+def values_from_text(name: str, text: str) -> list[Any]:
+    """'first:last[:step]', with both ends, or 'a,b,c'."""
+    if name in TEXT_AXES:
+        return [piece.strip() for piece in text.split(",")]
+    unit = "g" if name in _SIZE_AXES else "m" if name.endswith("_mib") else ""
+    if ":" not in text:
+        return [quantities.size(piece, unit) for piece in text.split(",")]
+    first, last, step, *rest = [*(quantities.size(piece, unit) for piece in text.split(":")), 1.0]
+    if len(rest) > 1 or step <= 0 or last < first:
+        raise InputError(
+            f"{name}={text} is not first:last[:step] with first <= last and a step above 0"
+        )
+    steps = (last - first) / step + 1e-9
+    check_size(steps + 1)
+    return (first + step * np.arange(math.floor(steps) + 1)).round(9).tolist()  # type: ignore[no-any-return]
+
+
+def check_size(points: float, placements: float = 1) -> None:
+    if points > MAX_POINTS or placements > MAX_PLACEMENTS:
+        raise InputError(
+            f"the grid is too large: the limits are {MAX_POINTS:,} points, and {MAX_PLACEMENTS:,} "
+            "combinations of the axes other than depth and bandwidths"
+        )
+
+
+def checked_values(name: str, values: Any) -> np.ndarray[Any, Any]:
+    if isinstance(values, str):
+        values = values_from_text(name, values)
+    if isinstance(values, range):
+        check_size((values.stop - values.start) / values.step)
+    listed = (
+        values
+        if isinstance(values, np.ndarray)
+        else list(values)
+        if isinstance(values, Iterable)
+        else [values]
+    )
+    if not len(listed):
+        raise InputError(f"{name} has no values")
+    if name in TEXT_AXES:
+        return np.array([str(value) for value in listed], dtype=object)
+    try:
+        numbers = np.asarray(listed, dtype=float).ravel()
+    except (TypeError, ValueError):
+        raise InputError(f"{name} takes numbers") from None
+    least = 0 if name in ("n_cpu_moe", "n_gpu_layers", "ctx", "depth", "moe_cache_mib") else 1e-3
+    is_good = (numbers >= least) & (numbers <= 2**27)
+    if name in _WHOLE_AXES:
+        is_good &= numbers == numbers.round()
+    if not is_good.all():
+        kind = f"{'whole' if name in _WHOLE_AXES else 'finite'} numbers {'above 0' if least else 'from 0'}"
+        raise InputError(f"{name} takes {kind}, not {numbers[~is_good][0]:g}")
+    return numbers.astype(np.int64) if name in _WHOLE_AXES else numbers
+
+
+def with_value(job: Job, name: str, value: Any) -> Job:
+    if name == "quant":
+        return replace(job, model=requantised(job.model, value))
+    if name == "gpu":
+        return replace(job, machine=with_card_named(job.machine, value))
+    if name in _SIZE_AXES:
+        return replace(job, machine=with_figures(job.machine, checked_figures({name: value})))
+    if name == "n_cpu_moe":
+        return replace(job, settings=job.settings.with_n_cpu_moe(value))
+    if name in _WORKLOAD_AXES:
+        Workload.parse({name: value})
+        return replace(job, workload=job.workload.model_copy(update={name: value}))
+    Settings.parse({name: value})
+    if name == "ubatch" and not job.settings.states("batch") and value > job.settings.batch:
+        job = job.stating(batch=value)  # -ub is capped at -b
+    return job.stating(**{name: value})
+
+
+def held_still(job: Job, axes: Mapping[str, Any], least_context: int) -> Job:
+    """Stop --fit from undoing a sweep of the placement, by changing layers or context to suit."""
+    notes = []
+    if (
+        "n_cpu_moe" in axes
+        and "n_gpu_layers" not in axes
+        and not job.settings.states("n_gpu_layers")
+    ):
+        job = job.stating(n_gpu_layers=ALL_LAYERS)
+    if (
+        {"n_cpu_moe", "n_gpu_layers"} & set(axes)
+        and "ctx" not in axes
+        and job.settings.ctx is None
+        and not job.engine.is_benchmark
+    ):
+        job = job.stating(ctx=least_context)
+        notes.append(f"No context was given: it is held at {least_context} tokens (-c).")
+    return replace(job, assumptions=(*job.assumptions, *notes))
