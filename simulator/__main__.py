@@ -1,0 +1,3 @@
+from simulator.presentation.cli import main
+
+main()

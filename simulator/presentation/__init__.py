@@ -1,0 +1,1 @@
+"""Stage 7: command line, tables and plots."""

@@ -1,0 +1,158 @@
+"""The generated pages of docs/: accuracy, with its plot, and the constants."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from simulator.errors import InputError
+from simulator.inputs.files import write_atomically
+from simulator.presentation.blocks import Table
+from simulator.presentation.plots.style import KIND_COLOURS
+from simulator.presentation.reports.measured import miss_table, score_table
+from simulator.studies.accuracy.scores import Trial
+from simulator.studies.accuracy.validate import Validation
+from simulator.timing.constants import CONSTANTS
+
+_ACCURACY = """# Accuracy
+
+`moesim validate --docs docs` writes this page from the runs in `measurements/`.
+
+{scores}
+
+![Predicted against measured speed](accuracy.svg)
+
+## Method
+
+- The scored runs are llama.cpp's of grade A or B that ran and have a measured speed. Constants are
+  fitted to such runs of every engine. No run is dropped for fitting badly.
+- The figures come from {method}: each prediction uses constants
+  that never saw its machine, and a range set by the errors of the other folds.
+- An error is max(predicted / measured, measured / predicted) - 1. Percentiles weigh each rig equally.
+- The roofline is bytes (or, in prefill, arithmetic) over peak rates, with one fitted efficiency
+  each for GPU, host and link, under the same folds. For VRAM it is the weights alone.
+- The calibrated rows take each rig with four runs or more, calibrate on three drawn at random,
+  and score the others, five times over.
+
+## What these figures leave out
+
+- The model's terms and priors were chosen by looking at cross-validated errors on these same runs.
+  Expect somewhat larger errors on new machines.
+- The VRAM rules have no fitted constant, but their overheads were set from load logs with these
+  readings in view. Only the VRAM range is held out, so treat the VRAM error as in-sample.
+- Unhealthy machines (grade C) are not scored. They exist, and are often several times slower;
+  `moesim diagnose` is for them.
+- Rows with few rigs say little. Prefill on the CPU, and any run that overflows, are rough.
+- Other engines, speculation and several sockets have too few runs to score.
+
+## The worst misses
+
+{misses}
+"""
+_CONSTANTS = """# Constants
+
+`moesim validate --docs docs` writes this page. [The model](model.md) has the equations. A name that
+ends in `_us` is in microseconds. A value that equals its prior is one that no run informs.
+
+{table}
+"""
+_PANEL, _MARGIN = 340, 50
+
+
+def _markdown(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
+
+
+def pages(result: Validation, stored: dict[str, Any]) -> dict[str, str]:
+    scores: Table = score_table(result.scores)
+    misses = miss_table(result.worst)
+    linked = [
+        [
+            phase,
+            f"[{rig}]({miss.source})" if miss.source.startswith("http") else rig,
+            model,
+            f"`{flags}`" if flags else "",
+            *speeds,
+        ]
+        for (phase, rig, model, flags, *speeds), miss in zip(misses.rows, result.worst, strict=True)
+    ]
+    constants = [
+        [
+            f"`{c.name}`",
+            f"{stored['constants'][c.name]:.3g}",
+            f"{c.prior:g}",
+            f"{c.low:.2g} to {c.high:.3g}",
+            c.meaning,
+        ]
+        for c in CONSTANTS
+    ]
+    return {
+        "accuracy.md": _ACCURACY.format(
+            method=result.method,
+            scores=_markdown(scores.columns, scores.rows),
+            misses=_markdown(misses.columns, linked),
+        ),
+        "accuracy.svg": _scatter(result._trials),
+        "constants.md": _CONSTANTS.format(
+            table=_markdown(["Name", "Fitted", "Prior", "Bounds", "Meaning"], constants)
+        ),
+    }
+
+
+def write_pages(result: Validation, stored: dict[str, Any], folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    for name, text in pages(result, stored).items():
+        write_atomically(folder / name, text)
+
+
+def _scatter(trials: Sequence[Trial]) -> str:
+    """Written as SVG directly, since plotly needs a browser to export a still picture."""
+    width, height = 2 * (_PANEL + _MARGIN) + _MARGIN // 2, _PANEL + 2 * _MARGIN + 15
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">',
+        f'<rect width="{width}" height="{height}" fill="white"/>',
+    ]
+    for index, phase in enumerate(("decode", "prefill")):
+        left = _MARGIN + index * (_PANEL + _MARGIN + 10)
+        parts += [
+            f'<g transform="translate({left} 28)">',
+            *_panel(phase, [t for t in trials if t.quantity == phase and t.kind]),
+            "</g>",
+        ]
+    for index, (kind, colour) in enumerate(KIND_COLOURS.items()):
+        x = _MARGIN + 100 * index
+        parts.append(
+            f'<circle cx="{x}" cy="{height - 14}" r="4" fill="{colour}"/><text x="{x + 9}" y="{height - 10}">{kind}</text>'
+        )
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def _panel(phase: str, trials: Sequence[Trial]) -> list[str]:
+    logs = [math.log10(value) for trial in trials for value in (trial.measured, trial.predicted)]
+    low, high = min(logs) - 0.1, max(logs) + 0.1
+
+    def at(value: float) -> int:
+        return round((math.log10(value) - low) / (high - low) * _PANEL)
+
+    parts = [f'<text y="-10" font-weight="bold">{phase.capitalize()}, tok/s</text>']
+    for tick in (10**power for power in range(math.ceil(low), math.floor(high) + 1)):
+        x, y = at(tick), _PANEL - at(tick)
+        parts.append(f'<path d="M{x} 0V{_PANEL}M0 {y}H{_PANEL}" stroke="#e4e4e4"/>')
+        parts.append(f'<text x="{x}" y="{_PANEL + 15}" text-anchor="middle">{tick:g}</text>')
+        parts.append(f'<text x="-4" y="{y + 4}" text-anchor="end">{tick:g}</text>')
+    parts.append(
+        f'<path d="M0 0V{_PANEL}H{_PANEL}M0 {_PANEL}L{_PANEL} 0" stroke="#888" fill="none"/>'
+    )
+    parts.append(f'<text x="{_PANEL // 2}" y="{_PANEL + 33}" text-anchor="middle">measured</text>')
+    parts.append(
+        f'<text transform="translate(-38 {_PANEL // 2}) rotate(-90)" text-anchor="middle">predicted, rig left out</text>'
+    )
+    dots = (
+        f'<circle cx="{at(t.measured)}" cy="{_PANEL - at(t.predicted)}" r="2.5" fill="{KIND_COLOURS[t.kind]}" opacity=".6"/>'
+        for t in trials
+    )
+    return [*parts, *dots]

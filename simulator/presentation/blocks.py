@@ -1,0 +1,67 @@
+"""The pieces that a report is made of, before it is drawn as text or as HTML."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+
+class Line(NamedTuple):
+    text: str
+    strong: bool = False
+
+
+class Code(NamedTuple):
+    """Never wrapped, so that it can be pasted."""
+
+    text: str
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def is_numeric(self, column: int) -> bool:
+        cells = [row[column] for row in self.rows if row[column]]
+        return all(
+            re.fullmatch(r"[-+~(\[]?[\d.,][-\d.,%x*()\[\] ]*( s)?|-", cell) for cell in cells
+        )
+
+
+class Notes(NamedTuple):
+    title: str
+    lines: Sequence[str]
+
+
+Block: TypeAlias = Line | Code | Table | Notes
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, which is already more than a prediction deserves."""
+    if value is None or not math.isfinite(value):
+        return "-"
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 99.95
+        else f"{value:.1f}"
+        if abs(value) >= 9.995
+        else f"{value:.2f}"
+    )
+
+
+def whole(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"
+
+
+def percent(share: float | None, sign: str = "", digits: int = 0) -> str:
+    return "-" if share is None or not math.isfinite(share) else f"{share:{sign}.{digits}%}"
+
+
+def span(low: float, high: float) -> str:
+    return f"{figure(low)}-{figure(high)}"
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)

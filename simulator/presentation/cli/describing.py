@@ -1,0 +1,68 @@
+"""inspect, list and detect."""
+
+from typing import Any
+
+import click
+
+from simulator.inputs.files import write_atomically
+from simulator.inputs.model.load import load_model
+from simulator.inputs.model.spec import spec_text
+from simulator.presentation.cli import options, wiring
+from simulator.studies.inspect import CATALOGUES, inspect, listing
+
+_force_option = click.option("--force", is_flag=True, help="Replace the file if it exists.")
+
+
+@click.command("inspect")
+@click.argument("model")
+@options.file_size_option
+@click.option(
+    "--save", metavar="FILE.toml", help="Save it as a model spec, which loads without the GGUF."
+)
+@_force_option
+@options.json_option
+def inspect_command(**given: Any) -> None:
+    """What is in this model: its tensors by role, and its caches."""
+    model = load_model(given["model"], file_gib=given["file_gib"])
+    if given["save"]:
+        if not given["save"].lower().endswith(".toml"):
+            raise click.BadParameter("a model spec's name must end in .toml", param_hint="--save")
+        wiring.refuse_to_replace(given["save"], given["force"])
+        write_atomically(given["save"], spec_text(model))
+    wiring.show(inspect(model), given)
+
+
+@click.command("list")
+@click.argument("catalogue", type=click.Choice(CATALOGUES, case_sensitive=False), default="models")
+@click.argument("search", default="")
+@options.json_option
+def list_command(**given: Any) -> None:
+    """What is in the catalogues, or the part whose names hold SEARCH."""
+    wiring.show(listing(given["catalogue"], given["search"]), given)
+
+
+@click.command("detect")
+@click.option(
+    "-o", "--output", metavar="FILE", help="The machine file to write; otherwise it is printed."
+)
+@click.option(
+    "--measure/--no-measure", default=True, help="Measure RAM bandwidth, for a few seconds."
+)
+@_force_option
+@options.json_option
+def detect_command(**given: Any) -> None:
+    """Write a machine file for this computer. Close other programs first."""
+    import tomli_w
+
+    from simulator.inputs.machine.detect import detect
+
+    if given["output"]:
+        wiring.refuse_to_replace(given["output"], given["force"])
+    machine, missing = detect(given["measure"])
+    if given["output"]:
+        write_atomically(given["output"], tomli_w.dumps(machine))
+    if given["as_json"]:
+        wiring.print_json({"machine": machine, "not_found": missing})
+    else:
+        print(tomli_w.dumps(machine), end="")
+    wiring.warn(f"Could not find {what}." for what in missing)

@@ -1,0 +1,177 @@
+"""calibrate, diagnose and validate."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from simulator.errors import InputError
+from simulator.inputs.calibration import Calibration, load_calibration
+from simulator.inputs.engine.spelling import usual_shell
+from simulator.inputs.files import write_atomically
+from simulator.inputs.job import make_job
+from simulator.inputs.model.load import load_model
+from simulator.inputs.runs.reading import Measured, read_measured
+from simulator.inputs.runs.record import Run
+from simulator.inputs.runs.shipped import fitted_path
+from simulator.presentation.cli import options, wiring
+from simulator.studies.accuracy.validate import refit, score
+from simulator.studies.calibrate import calibrate, teaching_command
+from simulator.studies.diagnosis.diagnose import diagnose
+
+_RUN_FILE_ENDINGS = (".jsonl", ".json", ".csv", ".tsv", ".md", ".log", ".txt", "-")
+_setup_options = options.together(
+    options.machine_options,
+    options.engine_option,
+    options.build_option,
+    options.file_size_option,
+    options.rig_option,
+)
+_model_option = click.option("--model", metavar="MODEL", help="For runs that do not name theirs.")
+
+
+def _sources(paths: tuple[str, ...]) -> list[str]:
+    return [wiring.text_of(path) + "\n" if path == "-" else path for path in paths]
+
+
+def _setup(given: wiring.Given) -> dict[str, Any]:
+    """What completes the runs of a file."""
+    return {
+        "model": given["model"] and load_model(given["model"], file_gib=given["file_gib"]),
+        "machine": wiring.machine_from(given),
+        "flags": wiring.engine_words(),
+        **{name: given[name] for name in ("engine", "build", "rig")},
+    }
+
+
+@click.command("calibrate")
+@click.argument("runs", nargs=-1)
+@click.option(
+    "-o", "--output", metavar="FILE", help="The calibration to write. Its other rigs are kept."
+)
+@_model_option
+@_setup_options
+@click.option("--calibration", metavar="FILE", help="Another calibration whose rigs to keep.")
+@click.option(
+    "--suggest", is_flag=True, help="Print the llama-bench command that would teach most."
+)
+@options.shell_option
+@options.output_options
+def calibrate_command(**given: Any) -> None:
+    """Fit your own machine to measured RUNS.
+
+    RUNS are llama-bench output, server logs, Ollama's timing lines, run records or a typed table.
+    """
+    setup, output = _setup(given), given["output"]
+    if given["suggest"]:
+        if setup["model"] is None:
+            raise InputError("--suggest needs --model and a machine")
+        job = make_job(setup["model"], wiring.required_machine(given), build=given["build"])
+        command = teaching_command(job, given["shell"] or usual_shell(job.machine.os))
+        print(json.dumps({"command": command}) if given["as_json"] else command)
+        return
+    if not given["runs"]:
+        raise InputError("give a file of runs, or --suggest for a command that makes one")
+    kept = load_calibration(given["calibration"]).rigs if given["calibration"] else {}
+    if output and Path(output).is_file() and Path(output).stat().st_size:
+        try:
+            kept = load_calibration(output).rigs | kept
+        except InputError as error:
+            raise InputError(
+                f"{output} exists and would be lost, since it cannot be added to: {error}"
+            ) from None
+    result = calibrate(_sources(given["runs"]), progress=wiring.progress_bar, **setup)
+    result = replace(result, calibration=Calibration(rigs=kept | result.calibration.rigs))
+    if output:
+        result.save(output)
+    wiring.show(result, given)
+    wiring.warn(["Nothing was saved; pass -o FILE."] * (not output))
+
+
+@click.command("diagnose")
+@click.argument("model", required=False)
+@click.option("--tg", metavar="TOK/S", help="The measured decode speed.")
+@click.option("--pp", metavar="TOK/S", help="The measured prefill speed.")
+@click.option(
+    "--runs", "--log", multiple=True, metavar="FILE", help="A sweep or a server log; - is stdin."
+)
+@_setup_options
+@options.depth_options
+@options.pasted_options
+@options.calibration_option
+@options.output_options
+def diagnose_command(**given: Any) -> None:
+    """Is my measured speed normal, and if not, why?
+
+    Give MODEL, a machine, flags and --tg; or a file of runs or a server log, also in MODEL's place.
+    """
+    runs, first = given["runs"], given["model"]
+    if first and not runs and first.lower().endswith(_RUN_FILE_ENDINGS):
+        runs, given["model"] = (first,), None
+    typed = {name: given[name] for name in ("tg", "pp", "depth", "prompt", "calibration")}
+    sources: Any = _sources(runs) or None
+    if command := wiring.pasted_text(given):
+        if runs:
+            raise InputError(
+                "a pasted command goes with --tg or --pp; with a file, put its flags after `--`"
+            )
+        sources = [
+            {
+                "command": command,
+                "tg": typed.pop("tg"),
+                "pp": typed.pop("pp"),
+                "depth": typed["depth"],
+                "prompt_tokens": typed["prompt"],
+            }
+        ]
+    wiring.show(
+        diagnose(runs=sources, progress=wiring.progress_bar, **typed, **_setup(given)), given
+    )
+
+
+@click.command("validate")
+@click.argument("runs", nargs=-1)
+@_model_option
+@_setup_options
+@options.calibration_option
+@click.option("--docs", metavar="FOLDER", help="Write the accuracy and constants pages there.")
+@click.option(
+    "--refit", "store", is_flag=True, help="Store the refitted constants in measurements/."
+)
+@options.output_options
+def validate_command(**given: Any) -> None:
+    """How far can I trust it?
+
+    Cross-validates on the shipped runs with whole rigs left out, or scores your own RUNS.
+    """
+    if given["runs"]:
+        if given["docs"] or given["store"]:
+            raise InputError(
+                "--docs and --refit work on the shipped runs; add yours to measurements/"
+            )
+        unanswered: list[Run] = []
+        measured, warnings = read_measured(
+            _sources(given["runs"]), unanswered=unanswered, **_setup(given)
+        )
+        if given["calibration"]:
+            rigs = load_calibration(given["calibration"]).rigs
+            measured = [
+                Measured(run, replace(job, corrections=rigs.get(run.rig))) for run, job in measured
+            ]
+            warnings.append(
+                "Runs that the calibration was fitted to are in-sample, and no measure of accuracy."
+            )
+        wiring.show(score(measured, unanswered, warnings), given)
+        return
+    if given["calibration"]:
+        raise InputError("a calibration is scored on runs of its machine; name a file of them")
+    result, stored = refit(wiring.progress_bar)
+    if given["store"]:
+        write_atomically(fitted_path(), json.dumps(stored, indent=1) + "\n")
+    if given["docs"]:
+        from simulator.presentation.accuracy_page import write_pages
+
+        write_pages(result, stored, Path(given["docs"]))
+    wiring.show(result, given)

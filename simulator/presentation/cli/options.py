@@ -1,0 +1,101 @@
+"""The options that commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import click
+
+Decorator: TypeAlias = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
+output_options = together(
+    json_option, click.option("--html", metavar="FILE", help="Also write a page with pictures.")
+)
+calibration_option = click.option(
+    "--calibration", metavar="FILE", help="Corrections from `calibrate`."
+)
+rig_option = click.option("--rig", metavar="NAME", help="The machine's name in a calibration file.")
+part_options = together(
+    click.option("--gpu", multiple=True, metavar="NAME", help="A card; repeat it for several."),
+    click.option("--cpu", metavar="NAME", help="Such as 7950X."),
+    click.option("--ram", metavar="TEXT", help="Such as '2x32GB DDR5-6000'."),
+    click.option("--unified", metavar="NAME", help="A unified-memory machine, such as 'M4 Max'."),
+    click.option("--drive", metavar="NAME", help="The drive that weights page from."),
+    click.option("--pcie", metavar="LINK", help="The slot: 4.0x8, oculink or thunderbolt."),
+    click.option("--os", metavar="NAME", help="linux (default), windows, wsl or macos."),
+    click.option("--backend", metavar="NAME", help="cuda, rocm, vulkan, metal, sycl or cpu."),
+    click.option(
+        "--set",
+        "figures",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Override a figure, such as ram_gbs=70.",
+    ),
+)
+machine_options = together(
+    click.option("--machine", metavar="FILE", help="A machine file."), part_options
+)
+engine_option = click.option(
+    "--engine", metavar="NAME", help="llama-server (default); see `list engines`."
+)
+build_option = click.option(
+    "--build", metavar="BUILD", help="Such as b9222 or 2026-05; a current one by default."
+)
+depth_options = together(
+    click.option("--depth", metavar="TOKENS", help="Tokens already in the cache.  [default: 0]"),
+    click.option("--prompt", metavar="TOKENS", help="The prompt's length.  [default: 512]"),
+)
+workload_options = together(
+    build_option,
+    depth_options,
+    click.option("--parallel", metavar="N", help="Sequences decoded at once.  [default: 1]"),
+    calibration_option,
+    rig_option,
+    click.option(
+        "--draft", metavar="MODEL", help="Speculate with this draft model, or with 'mtp'."
+    ),
+    click.option("--draft-tokens", metavar="N", help="Tokens drafted a step.  [default: 3]"),
+    click.option(
+        "--acceptance", metavar="SHARE", help="Chance that a drafted token stands.  [default: 0.7]"
+    ),
+    click.option(
+        "--cache-bits", metavar="BITS", help="Bits per cached value, for a fork's cache type."
+    ),
+    click.option("--projector-mib", metavar="MIB", help="VRAM for a vision projector."),
+    click.option("--reserve-mib", metavar="MIB", help="VRAM kept for other programs."),
+)
+file_size_option = click.option(
+    "--file-gib", type=float, metavar="GIB", help="A catalogue model's file size, if it differs."
+)
+pasted_options = together(
+    click.option("--command", metavar="TEXT", help="A whole pasted command, in place of flags."),
+    click.option(
+        "--command-file",
+        metavar="FILE",
+        help="The same from a script or a config file; - is stdin.",
+    ),
+)
+job_options = together(
+    click.argument("model", required=False),
+    machine_options,
+    engine_option,
+    workload_options,
+    file_size_option,
+    pasted_options,
+)
+margin_option = click.option(
+    "--margin", metavar="MIB", help="Free VRAM to leave on each card.  [default: 1024]"
+)
+shell_option = click.option(
+    "--shell", type=click.Choice(["posix", "powershell", "cmd"]), help="How to quote the command."
+)

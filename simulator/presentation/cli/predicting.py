@@ -1,0 +1,75 @@
+"""predict, batch and sweep."""
+
+from typing import Any
+
+import click
+
+from simulator.errors import InputError
+from simulator.inputs.calibration import load_calibration
+from simulator.inputs.job import Job
+from simulator.presentation.cli import options, wiring
+from simulator.studies.predict import predict_job
+from simulator.studies.result import plain
+
+
+@click.command("predict")
+@options.job_options
+@options.output_options
+def predict_command(**given: Any) -> None:
+    """Does it fit, how fast is it, and what holds it back?
+
+    MODEL is name[:quant] from the catalogue, a GGUF file, or hf://owner/repo:QUANT.
+    The engine's flags follow `--`. Lists in a llama-bench command make it a sweep.
+    """
+    job, axes = wiring.job_from(given, takes_lists=True)
+    if axes:
+        _sweep(job, axes, given)
+    else:
+        result = predict_job(job)
+        wiring.show(result, given, nearest_runs=plain(result.nearest_runs))
+
+
+@click.command("batch")
+@click.argument("runs")
+@options.calibration_option
+@options.json_option
+def batch_command(runs: str, calibration: str | None, as_json: bool) -> None:
+    """Predict each run record of a file, as one line of JSON each. - is standard input."""
+    from simulator.studies.batch import batch
+
+    for result in batch(
+        wiring.text_of(runs), load_calibration(calibration) if calibration else None
+    ):
+        wiring.print_json(result)
+
+
+@click.command("sweep")
+@options.job_options
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="NAME=VALUES",
+    help="first:last[:step] or a,b,c; several make a grid.",
+)
+@click.option("--csv", metavar="FILE", help="Write every point.")
+@options.output_options
+def sweep_command(**given: Any) -> None:
+    """How does speed change with N, context or RAM speed?
+
+    NAME is n_cpu_moe, n_gpu_layers, ctx, depth, ubatch, threads, parallel, quant, gpu, vram_gib,
+    ram_gib, ram_mts, ram_channels, or a bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs or nvme_gbs.
+    """
+    job, axes = wiring.job_from(given, takes_lists=True)
+    varied = dict(wiring.name_and_value(text, "--vary") for text in given["vary"])
+    if len(varied) < len(given["vary"]):
+        raise InputError("--vary names one variable twice")
+    _sweep(job, {**axes, **varied}, given)
+
+
+def _sweep(job: Job, axes: dict[str, Any], given: wiring.Given) -> None:
+    from simulator.studies.sweeping.sweep import sweep_job
+
+    result = sweep_job(job, axes, wiring.progress_bar)
+    if given.get("csv"):
+        result.to_csv(given["csv"])
+    wiring.show(result, given)

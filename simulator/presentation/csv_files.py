@@ -1,0 +1,53 @@
+"""CSV that a spreadsheet opens without running any of it."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simulator.inputs.files import PathLike, write_atomically
+
+if TYPE_CHECKING:
+    from simulator.studies.buying.purchases import Purchase
+
+_CHUNK_ROWS = 20_000
+
+
+@lru_cache(maxsize=4096)
+def text_cell(text: str) -> str:
+    """A leading apostrophe keeps what looks like a formula as text."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerow(["'" * text.lstrip().startswith(("=", "+", "-", "@")) + text, ""])
+    return buffer.getvalue().removesuffix(",\r\n")
+
+
+def save_columns(columns: Mapping[str, np.ndarray[Any, Any]], path: PathLike) -> None:
+    write_atomically(path, _lines(columns))
+
+
+def _lines(columns: Mapping[str, np.ndarray[Any, Any]]) -> Iterator[str]:
+    yield ",".join(columns) + "\n"
+    for start in range(0, len(next(iter(columns.values()))), _CHUNK_ROWS):
+        cells = [_cells(column[start : start + _CHUNK_ROWS]) for column in columns.values()]
+        yield "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
+
+
+def _cells(column: np.ndarray[Any, Any]) -> Iterable[str]:
+    """Most columns repeat a few values, so each is formatted once."""
+    if column.dtype == object:
+        return map(text_cell, column.tolist())
+    distinct, which = np.unique(column, return_inverse=True)
+    texts = np.array([f"{value:.9g}" for value in distinct.tolist()], dtype=object)
+    return list(texts[which])
+
+
+def price_template(purchases: Iterable["Purchase"]) -> str:
+    launch: dict[str, float | None] = {}
+    for purchase in purchases:
+        for part in purchase.parts:
+            launch[part] = launch.get(part) or purchase.launch_usd
+    rows = (f"{text_cell(item)},,{f'{usd:.0f}' if usd else ''}\n" for item, usd in launch.items())
+    return "item,price,launch_usd_for_reference\n" + "".join(rows)

@@ -1,0 +1,166 @@
+"""Speed and VRAM along one axis, time by tier, and a heat map for two axes."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from simulator.presentation.plots.style import BLACK, BLUE, GREEN, RED, TIER_LOOKS, styled, text
+from simulator.presentation.reports.prediction import OUTCOMES
+from simulator.studies.sweeping.sweep import Column, Sweep
+
+_MOST_POINTS = 200  # on each axis
+
+
+def sweep_figures(result: Sweep) -> Iterator[go.Figure]:
+    """Axes beyond the first two that vary are held at their first value."""
+    drawn = [name for name, values in result.axes.items() if len(values) > 1][:2] or list(
+        result.axes
+    )[:1]
+    shape = [len(values) for values in result.axes.values()]
+    cut = tuple(
+        slice(None, None, -(-len(values) // _MOST_POINTS)) if name in drawn else 0
+        for name, values in result.axes.items()
+    )
+    columns = {name: column.reshape(shape)[cut] for name, column in result.columns.items()}
+    for name in drawn:
+        if columns[name].dtype == object:
+            columns[name] = np.vectorize(text, otypes=[object])(columns[name])
+    held = [f"{name}={values[0]}" for name, values in result.axes.items() if name not in drawn]
+    title = ", ".join([f"{result.model} on {result.machine}", *held])
+    if len(drawn) == 2:
+        yield styled(_heat_map(columns, *drawn), title, 480)
+        return
+    if columns[drawn[0]].dtype != object:
+        order = np.argsort(columns[drawn[0]])
+        columns = {name: column[order] for name, column in columns.items()}
+    yield styled(_curves(columns, drawn[0], result), title, 560)
+    yield styled(_stacked(columns, drawn[0]), "Decode time per token, by tier", 380)
+
+
+def _curves(columns: dict[str, Column], axis: str, result: Sweep) -> go.Figure:
+    x, runs = columns[axis], columns["outcome"] != "oom"
+    figure = make_subplots(
+        rows=2, cols=1, shared_xaxes=True, row_heights=[0.62, 0.38], vertical_spacing=0.05
+    )
+    low, high, speed = (
+        np.where(runs, columns[f"decode_{name}"], np.nan) for name in ("low", "high", "tok_s")
+    )
+    if x.dtype == object:
+        whiskers = {"array": high - speed, "arrayminus": speed - low}
+        figure.add_scatter(
+            x=x,
+            y=speed,
+            error_y=whiskers,
+            mode="markers",
+            name="predicted, 80% range",
+            marker_color=BLUE,
+        )
+    else:
+        outline = {"x": np.r_[x[runs], x[runs][::-1]], "y": np.r_[high[runs], low[runs][::-1]]}
+        figure.add_scatter(
+            **outline,
+            fill="toself",
+            fillcolor="rgba(0,114,178,0.15)",
+            mode="none",
+            name="80% range",
+            hoverinfo="skip",
+        )
+        figure.add_scatter(
+            x=x, y=speed, mode="lines+markers", name="predicted", line_color=BLUE, marker_size=5
+        )
+    if not runs.all():
+        unreal = np.where(runs, np.nan, columns["decode_tok_s"])
+        figure.add_scatter(
+            x=x,
+            y=unreal,
+            mode="markers",
+            name="with enough memory",
+            marker={"color": BLUE, "symbol": "circle-open", "size": 5},
+        )
+    if result._measured:
+        at, measured = zip(*result._measured, strict=True)
+        figure.add_scatter(
+            x=at,
+            y=measured,
+            mode="markers",
+            name="measured",
+            marker={"color": BLACK, "symbol": "diamond", "size": 9},
+        )
+    mode = "markers" if x.dtype == object else "lines"
+    figure.add_scatter(
+        x=x,
+        y=columns["vram_mib"] / 1024,
+        mode=mode,
+        name="VRAM needed",
+        line_color=GREEN,
+        row=2,
+        col=1,
+    )
+    figure.add_scatter(
+        x=x,
+        y=columns["vram_capacity_mib"] / 1024,
+        mode="lines",
+        name="capacity",
+        line={"color": RED, "dash": "dash"},
+        row=2,
+        col=1,
+    )
+    _shade_overflow(figure, np.arange(len(x)) if x.dtype == object else x, columns["outcome"])
+    figure.update_yaxes(title="decode tok/s", rangemode="tozero", row=1, col=1)
+    figure.update_yaxes(title="VRAM, GiB", rangemode="tozero", row=2, col=1)
+    return figure.update_xaxes(title=axis, row=2, col=1)
+
+
+def _shade_overflow(figure: go.Figure, x: Column, outcomes: Column) -> None:
+    edges = np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]]
+    for outcome, members in groupby(range(len(x)), key=outcomes.__getitem__):
+        rows = list(members)
+        if outcome != "ok":
+            left, right = float(edges[rows[0]]), float(edges[rows[-1] + 1])
+            figure.add_vrect(
+                left, right, fillcolor=RED, opacity=0.1, line_width=0, row="all", col=1
+            )
+            figure.add_annotation(
+                x=left,
+                y=1,
+                yref="y domain",
+                xanchor="left",
+                text=OUTCOMES[outcome],
+                showarrow=False,
+                font_color=RED,
+            )
+
+
+def _stacked(columns: dict[str, Column], axis: str) -> go.Figure:
+    figure = go.Figure()
+    faded = np.where(columns["outcome"] == "oom", 0.3, 1.0)
+    for tier, (label, colour) in TIER_LOOKS.items():
+        if columns[f"{tier}_ms"].any():
+            figure.add_bar(
+                x=columns[axis],
+                y=columns[f"{tier}_ms"],
+                name=label,
+                marker={"color": colour, "opacity": faded},
+            )
+    figure.update_xaxes(
+        title=axis + " (pale bars do not fit)" * bool((faded < 1).any()), type="category"
+    )
+    return figure.update_layout(barmode="stack").update_yaxes(title="ms")
+
+
+def _heat_map(columns: dict[str, Column], first: str, second: str) -> go.Figure:
+    speeds = np.where(columns["outcome"] == "oom", np.nan, columns["decode_tok_s"])
+    figure = go.Figure(
+        go.Heatmap(
+            x=columns[first][:, 0], y=columns[second][0], z=speeds.T, text=columns["outcome"].T, colorscale="Viridis",
+            colorbar_title="decode tok/s", hoverongaps=False,
+            hovertemplate=f"{first} %{{x}}<br>{second} %{{y}}<br>%{{z:.1f}} tok/s, %{{text}}<extra></extra>",
+        )
+    )  # fmt: skip
+    blank = " (blank cells do not fit)" * bool(np.isnan(speeds).any())
+    return figure.update_xaxes(title=first + blank, type="category", showgrid=False).update_yaxes(
+        title=second, type="category", showgrid=False
+    )

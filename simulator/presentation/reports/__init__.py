@@ -1,0 +1,23 @@
+"""What each result says, as blocks of text and tables."""
+
+from importlib import import_module
+
+from simulator.presentation.blocks import Block
+
+# By result class, so that showing one result does not import every study.
+_REPORTS = {
+    "Prediction": "prediction", "Plan": "plan", "Sweep": "sweep",
+    "Comparison": "buying", "Upgrades": "buying",
+    "Calibrated": "measured", "Diagnosis": "measured", "Validation": "measured",
+    "Inspection": "catalogue", "Listing": "catalogue",
+}  # fmt: skip
+
+
+def report_of(result: object) -> list[Block]:
+    name = type(result).__name__
+    module = import_module(f"{__name__}.{_REPORTS[name]}")
+    return list(getattr(module, f"{name.lower()}_report")(result))
+
+
+def warnings_of(result: object) -> list[str]:
+    return list(getattr(getattr(result, "best", result), "warnings", []))

@@ -1,0 +1,135 @@
+"""The reports that set predictions beside measurements."""
+
+from collections.abc import Iterator, Sequence
+
+from simulator.presentation.blocks import Block, Line, Notes, Table, figure, percent, span
+from simulator.studies.accuracy.scores import Score
+from simulator.studies.accuracy.validate import Miss, Validation
+from simulator.studies.calibrate import Calibrated
+from simulator.studies.diagnosis.diagnose import Diagnosis, RigDiagnosis
+
+_TIER_WORDS = {
+    "host": "The host (RAM and CPU)",
+    "gpu": "The GPU",
+    "link": "The PCIe link",
+    "overhead": "Hand-over and serving",
+    "overflow": "Overflowed memory",
+}
+_FLAGS_WIDTH = 60
+
+
+def _short(flags: str) -> str:
+    return flags if len(flags) <= _FLAGS_WIDTH else f"{flags[: _FLAGS_WIDTH - 3]}..."
+
+
+def calibrated_report(result: Calibrated) -> Iterator[Block]:
+    for rig, entry in result.calibration.rigs.items():
+        own = [run for run in result.runs if run.rig == rig]
+        if not own:
+            continue
+        yield Line(f"{rig}: calibrated on {entry.runs} run(s)", strong=True)
+        factors = entry.model_dump(exclude_none=True, exclude={"runs", "cpu", "gpus"})
+        factors |= {
+            f"{card} {name}": f
+            for card, learnt in entry.gpus.items()
+            for name, f in learnt.model_dump(exclude_none=True).items()
+        }
+        yield Table(
+            "",
+            ["Component", "Time, over the shipped constants'"],
+            [[name.replace("_", " "), f"{f:.2f}x"] for name, f in factors.items()],
+        )
+        yield Table(
+            "tok/s; 'After' is in-sample",
+            ["Flags", "Depth", "Phase", "Measured", "Before", "After", ""],
+            [
+                [
+                    _short(r.flags),
+                    str(r.depth),
+                    r.phase,
+                    *map(figure, (r.measured_tok_s, r.before_tok_s, r.after_tok_s)),
+                    "contradicted" * r.contradicted,
+                ]
+                for r in own
+            ],
+        )
+
+
+def diagnosis_report(result: Diagnosis) -> Iterator[Block]:
+    for rig in result.rigs:
+        yield from _rig_diagnosis(rig, len(result.rigs) > 1)
+    yield Notes("Assumed", result.assumptions)
+
+
+def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
+    name = f"{rig.rig}: " * is_one_of_many
+    yield Line(
+        f"{name}{rig.model} on {rig.machine}: {'normal' if rig.normal else 'slower than it should be'}",
+        strong=True,
+    )
+    yield Table(
+        "",
+        ["Flags", "Phase", "Measured", "Predicted", "80% range", "Verdict"],
+        [
+            [
+                _short(r.flags),
+                r.phase,
+                figure(r.measured_tok_s),
+                figure(r.predicted_tok_s),
+                span(r.low, r.high),
+                r.verdict,
+            ]
+            for r in rig.runs
+        ],
+    )
+    for tier, factor in rig.slowdowns.items():
+        yield Line(f"{_TIER_WORDS[tier]} takes {factor:.1f} times as long as it should.")
+    yield Notes(
+        "Likely causes, the likeliest first",
+        [f"{c.name[0].upper()}{c.name[1:]} ({c.evidence}). {c.check}" for c in rig.causes],
+    )
+
+
+def score_table(scores: Sequence[Score]) -> Table:
+    return Table(
+        "",
+        [
+            "Quantity",
+            "Placement",
+            "Rigs",
+            "Runs",
+            "Median",
+            "90th",
+            "Range covers",
+            "Roofline median",
+            "Roofline 90th",
+        ],
+        [
+            [
+                s.quantity,
+                s.placement,
+                str(s.rigs),
+                str(s.runs),
+                percent(s.median, digits=1),
+                *map(percent, (s.p90, s.coverage, s.roofline_median, s.roofline_p90)),
+            ]
+            for s in scores
+        ],
+    )
+
+
+def miss_table(misses: Sequence[Miss]) -> Table:
+    return Table(
+        "The worst misses, one a rig",
+        ["Phase", "Rig", "Model", "Flags", "Measured", "Predicted"],
+        [
+            [m.quantity, m.rig, m.model, _short(m.flags), figure(m.measured), figure(m.predicted)]
+            for m in misses
+        ],
+    )
+
+
+def validation_report(result: Validation) -> Iterator[Block]:
+    yield Line(f"Error by {result.method}", strong=True)
+    yield score_table(result.scores)
+    yield miss_table(result.worst)

@@ -1,0 +1,147 @@
+"""The report of a prediction."""
+
+from collections.abc import Iterator
+
+from simulator.presentation.blocks import (
+    Block,
+    Code,
+    Line,
+    Notes,
+    Table,
+    figure,
+    percent,
+    span,
+    whole,
+)
+from simulator.studies.predict import Prediction, Speed
+from simulator.timing.step import TERMS
+
+OUTCOMES = {
+    "ok": "fits",
+    "spill": "spills into shared GPU memory",
+    "paging": "pages from the drive",
+    "oom": "does not fit",
+}
+_LEAST_SHARE = 0.005
+
+
+def prediction_report(result: Prediction) -> Iterator[Block]:
+    yield Line(f"{result.model} on {result.machine}: {OUTCOMES[result.outcome]}", strong=True)
+    if result.flags:
+        yield Code(result.flags)
+    yield from speed_and_memory(result)
+    yield from _time(result)
+    yield Notes(
+        "Nearest measured runs",
+        [
+            f"{figure(run.decode_tok_s)} tok/s{' (an unhealthy or vague run)' * (run.grade == 'C')}: "
+            f"{run.model} on {run.hardware}, {run.engine} {run.flags[:70]}{'...' * (len(run.flags) > 70)} <{run.source}>"
+            for run in result.nearest_runs
+        ],
+    )
+    yield Notes("Assumed", result.assumptions)
+
+
+def speed_and_memory(result: Prediction) -> Iterator[Block]:
+    def row(label: str, decode: Speed, prefill: Speed, first_token_s: float) -> list[str]:
+        speeds = [
+            cell for s in (decode, prefill) for cell in (figure(s.tok_s), span(s.low, s.high))
+        ]
+        return [label, *speeds, f"{figure(first_token_s)} s"]
+
+    depth = result.decode.depth
+    yield Table(
+        "Speed in tok/s" + ", if there were enough memory" * (result.outcome == "oom"),
+        ["Context", "Decode", "80% range", "Prefill", "80% range", "First token"],
+        [
+            row(
+                f"at {depth:,}" if depth else "empty",
+                result.decode,
+                result.prefill,
+                result.first_token_s,
+            ),
+            row(
+                f"full ({result.decode_full.depth:,})",
+                result.decode_full,
+                result.prefill_full,
+                result.first_token_full_s,
+            ),
+        ],
+    )
+    rows = [
+        [
+            gpu.name,
+            *map(
+                whole,
+                (
+                    gpu.weights_mib,
+                    gpu.context_mib,
+                    gpu.compute_mib,
+                    gpu.overhead_mib,
+                    gpu.total_mib,
+                    gpu.capacity_mib,
+                ),
+            ),
+        ]
+        for gpu in result.memory.gpus
+    ]
+    host = result.memory.host
+    rows.append(
+        [
+            "Host",
+            *map(
+                whole,
+                (
+                    host.weights_mib,
+                    host.context_mib,
+                    host.compute_mib,
+                    None,
+                    host.total_mib,
+                    host.capacity_mib,
+                ),
+            ),
+        ]
+    )
+    yield Table(
+        "Memory in MiB",
+        ["Device", "Weights", "Context", "Compute", "Overhead", "Total", "Capacity"],
+        rows,
+    )
+
+
+def _time(result: Prediction) -> Iterator[Block]:
+    decode, prefill = result.decode, result.prefill
+
+    def share(speed: Speed, term: str) -> float:
+        return speed.seconds[term] / sum(speed.seconds.values())
+
+    yield Table(
+        "Where the time goes",
+        ["", "Decode ms", "Decode", "Prefill"],
+        [
+            [
+                words,
+                figure(1000 * decode.seconds[term] / decode.tokens_per_step),
+                percent(share(decode, term)),
+                percent(share(prefill, term)),
+            ]
+            for term, words in TERMS.items()
+            if max(share(decode, term), share(prefill, term)) >= _LEAST_SHARE
+        ],
+    )
+    busy = f" The GPU is busy for {decode.gpu_busy:.0%} of each token." * bool(result.memory.gpus)
+    yield Line(f"In decode, {decode.explanation}.{busy}")
+    yield Line(f"In prefill, {prefill.explanation}.")
+    if decode.disk_mib_per_token:
+        yield Line(f"Each token reads {figure(decode.disk_mib_per_token)} MiB from the drive.")
+    if result.expert_cache_hit_rate is not None:
+        yield Line(
+            f"The expert cache serves {result.expert_cache_hit_rate:.0%} of the experts that a token uses."
+        )
+    if drafted := result.speculation:
+        resident = (
+            f", against {drafted.gain_all_on_gpu:.2f}x if everything were in VRAM"
+            if drafted.gain_all_on_gpu
+            else ""
+        )
+        yield Line(f"Speculation gives {drafted.gain:.2f}x the speed{resident}.")
