@@ -151,7 +151,8 @@ def _projector_mib(path: str, assumptions: list[str]) -> float:
         return Path(path).stat().st_size / MIB
     except (OSError, ValueError):
         assumptions.append(
-            f"The vision projector is not on disk: it takes {_TYPICAL_PROJECTOR_MIB} MiB (--projector-mib)."
+            f"The vision projector is not on disk: it takes {_TYPICAL_PROJECTOR_MIB} MiB "
+            "(--projector-mib)."
         )
         return _TYPICAL_PROJECTOR_MIB
 

@@ -20,7 +20,7 @@ def item_key(item: str) -> str:
         r"\s*(\d|(lp)?ddr|mrdimm)", item, re.IGNORECASE
     ):
         ram = parse_ram(item)
-        return f"{ram.get('size_gib', 0):g}GB {ram.get('type')}-{ram.get('mts')}"
+        return f"{ram.get('size_gib', 0):g}GB {ram.get('type')}-{ram.get('mts')}".upper()
     if card := catalogue.index("gpus").get(item):
         return card["name"]
     hosts = {words(row["name"]): row["name"] for row in catalogue.rows("hosts")}

@@ -11,7 +11,7 @@ from simulator.inputs import quantities
 
 _DELIMITERS = (",", ";", "\t", "|")
 _TITLE_LINES = 30
-_EMPTY = {"", "-", "--", "n/a", "na", "#n/a", "null", "none", "nan", "?", "\u2013", "\u2014"}
+_EMPTY = {"", "-", "--", "n/a", "na", "#n/a", "null", "none", "?", "\u2013", "\u2014"}
 
 
 class Row(NamedTuple):
@@ -54,7 +54,8 @@ class Table(NamedTuple):
             return "."
         if self.delimiter == ";" and "." in text:
             raise InputError(
-                f"{text!r} could be {text.replace('.', '')} or a fraction: write it without a thousands mark"
+                f"{text!r} could be {text.replace('.', '')} or a fraction: "
+                "write it without a thousands mark"
             )
         return None
 
@@ -117,7 +118,8 @@ def _rows(columns: list[str], body: str, offset: int, delimiter: str, origin: st
             continue
         if any(cells[len(columns) :]) or (delimiter == " " and len(cells) < len(columns)):
             raise InputError(
-                f"{origin}, line {offset + number}: {len(cells)} cells under {len(columns)} columns; "
+                f"{origin}, line {offset + number}: {len(cells)} cells under {len(columns)} "
+                "columns; "
                 "put quotes round a cell that holds the delimiter, such as a decimal comma"
             )
         kept = {

@@ -24,7 +24,7 @@ def expert_cache(job: Job, placement: Placement, free_bytes: Floats) -> ExpertCa
     experts = table.is_expert & table.is_matrix
     home = placement.slot_device[table.slot]
     split_blocks = table.slot[experts & (placement.tensor_device != host)]
-    serves = experts & (home != host) & ~np.isin(table.slot, split_blocks)
+    serves = table.is_expert & (home != host) & ~np.isin(table.slot, split_blocks)
     served_bytes = np.bincount(home[serves], table.n_bytes[serves], host + 1)
 
     shares = np.zeros(host + 1)

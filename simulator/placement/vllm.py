@@ -24,7 +24,9 @@ def offloaded(job: Job, placement: Placement) -> Placement:
     if not placement.gpus:
         return placement
     device = np.append(placement.slot_device, placement.gpus[0])[table.slot]
-    eligible = _named(job) & (table.slot >= 0) & (table.slot < job.model.n_blocks)
+    eligible = (
+        _named(job, settings.offload_params) & (table.slot >= 0) & (table.slot < job.model.n_blocks)
+    )
     group = settings.offload_group_size
     prefetched = bool(group) and settings.offload_backend != "uva"
     if prefetched:
@@ -43,8 +45,8 @@ def offloaded(job: Job, placement: Placement) -> Placement:
     )
 
 
-def _named(job: Job) -> Mask:
-    table, wanted = job.model.table, job.settings.offload_params
+def _named(job: Job, wanted: tuple[str, ...]) -> Mask:
+    table = job.model.table
 
     def matches(name: str, role: int) -> bool:
         segments = _SEGMENTS.get(Role(role), set())

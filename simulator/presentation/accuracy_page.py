@@ -28,7 +28,7 @@ _ACCURACY = """# Accuracy
   fitted to such runs of every engine. No run is dropped for fitting badly.
 - The figures come from {method}: each prediction uses constants
   that never saw its machine, and a range set by the errors of the other folds.
-- An error is max(predicted / measured, measured / predicted) - 1. Percentiles weigh each rig equally.
+- An error is max(predicted / measured, measured / predicted) - 1. Each rig weighs the same.
 - The roofline is bytes (or, in prefill, arithmetic) over peak rates, with one fitted efficiency
   each for GPU, host and link, under the same folds. For VRAM it is the weights alone.
 - The calibrated rows take each rig with four runs or more, calibrate on three drawn at random,
@@ -113,7 +113,8 @@ def _scatter(trials: Sequence[Trial]) -> str:
     """Written as SVG directly, since plotly needs a browser to export a still picture."""
     width, height = 2 * (_PANEL + _MARGIN) + _MARGIN // 2, _PANEL + 2 * _MARGIN + 15
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
+        'font-family="sans-serif" font-size="12">',
         f'<rect width="{width}" height="{height}" fill="white"/>',
     ]
     for index, phase in enumerate(("decode", "prefill")):
@@ -126,7 +127,8 @@ def _scatter(trials: Sequence[Trial]) -> str:
     for index, (kind, colour) in enumerate(KIND_COLOURS.items()):
         x = _MARGIN + 100 * index
         parts.append(
-            f'<circle cx="{x}" cy="{height - 14}" r="4" fill="{colour}"/><text x="{x + 9}" y="{height - 10}">{kind}</text>'
+            f'<circle cx="{x}" cy="{height - 14}" r="4" fill="{colour}"/><text x="{x + 9}" '
+            f'y="{height - 10}">{kind}</text>'
         )
     return "\n".join([*parts, "</svg>\n"])
 
@@ -149,10 +151,14 @@ def _panel(phase: str, trials: Sequence[Trial]) -> list[str]:
     )
     parts.append(f'<text x="{_PANEL // 2}" y="{_PANEL + 33}" text-anchor="middle">measured</text>')
     parts.append(
-        f'<text transform="translate(-38 {_PANEL // 2}) rotate(-90)" text-anchor="middle">predicted, rig left out</text>'
+        f'<text transform="translate(-38 {_PANEL // 2}) rotate(-90)" '
+        'text-anchor="middle">predicted, rig left out</text>'
     )
     dots = (
-        f'<circle cx="{at(t.measured)}" cy="{_PANEL - at(t.predicted)}" r="2.5" fill="{KIND_COLOURS[t.kind]}" opacity=".6"/>'
+        (
+            f'<circle cx="{at(t.measured)}" cy="{_PANEL - at(t.predicted)}" r="2.5" '
+            f'fill="{KIND_COLOURS[t.kind]}" opacity=".6"/>'
+        )
         for t in trials
     )
     return [*parts, *dots]

@@ -12,7 +12,8 @@ _PAGE = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
 <style>
-body {{ font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }}
+body {{ font: 15px/1.45 system-ui, sans-serif; color: #222 }}
+body {{ max-width: 62rem; margin: 2rem auto; padding: 0 1rem }}
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .15rem .7rem; border-bottom: 1px solid #ddd }}
 h4 {{ margin: 1.3rem 0 .3rem }} p {{ margin: .4rem 0 }}
@@ -54,7 +55,8 @@ def _table(table: Table) -> str:
 
     body = "".join(row("td", cells) for cells in table.rows)
     title = f"<h4>{escape(table.title)}</h4>" if table.title else ""
-    return f'{title}<div style="overflow-x:auto"><table><thead>{row("th", table.columns)}</thead><tbody>{body}</tbody></table></div>'
+    drawn = f"<table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table>"
+    return f'{title}<div style="overflow-x:auto">{drawn}</div>'
 
 
 def as_html(result: object) -> str:

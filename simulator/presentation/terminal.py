@@ -21,7 +21,9 @@ def draw(blocks: Iterable[Block], file: TextIO) -> None:
     for index, block in enumerate(blocks):
         if isinstance(block, Notes) and not block.lines:
             continue
-        continues = in_paragraph and isinstance(block, Code | Line) and not getattr(block, "strong", False)
+        continues = (
+            in_paragraph and isinstance(block, Code | Line) and not getattr(block, "strong", False)
+        )
         gap = [""] * (index > 0 and not continues)
         click.echo("\n".join([*gap, *_lines(block, width)]), file)
         in_paragraph = isinstance(block, Code | Line)

@@ -67,7 +67,8 @@ def calibrate(
         fitted += rows
     if any(row.contradicted for row in fitted):
         warnings.append(
-            "Some runs disagree with the others and count for little; `diagnose` looks for the cause."
+            "Some runs disagree with the others and count for little; "
+            "`diagnose` looks for the cause."
         )
     return Calibrated(Calibration(rigs=rigs), fitted, warnings)
 

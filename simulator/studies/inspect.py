@@ -123,10 +123,22 @@ def inspect(model: Model) -> Inspection:
         for c, blocks in model.caches.items()
     ]
     return Inspection(
-        model.name, model.quant, model.architecture, model.n_blocks, model.n_experts, model.experts_used,
-        model.training_context, model.params, model.active_params, model.file_bytes / GIB, model.bits_per_weight,
-        groups, caches, list(model.assumptions), list(model.warnings),
-    )  # fmt: skip
+        model.name,
+        model.quant,
+        model.architecture,
+        model.n_blocks,
+        model.n_experts,
+        model.experts_used,
+        model.training_context,
+        model.params,
+        model.active_params,
+        model.file_bytes / GIB,
+        model.bits_per_weight,
+        groups,
+        caches,
+        list(model.assumptions),
+        list(model.warnings),
+    )
 
 
 def listing(name: str, search: str = "") -> Listing:

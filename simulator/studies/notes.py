@@ -38,7 +38,8 @@ def assumptions_of(loaded: Loaded) -> list[str]:
         notes.append(f"No context was given: the engine takes {context.n_ctx} tokens.")
     if context.slots > workload.parallel:
         notes.append(
-            f"Memory is sized for {context.slots} sequences, and {workload.parallel} is decoded (--parallel)."
+            f"Memory is sized for {context.slots} sequences, "
+            f"and {workload.parallel} is decoded (--parallel)."
         )
     if uses_host and not placement.settings.threads:
         notes.append(f"The CPU runs {default_threads(machine)} threads.")
@@ -50,12 +51,14 @@ def assumptions_of(loaded: Loaded) -> list[str]:
             notes.append(f"The first GPU's link is {machine.link(first)}.")
     if loaded.footprint.lazy_bytes:
         notes.append(
-            f"A look-up table of {loaded.footprint.lazy_bytes / GIB:.1f} GiB stays on disk and is read by the row."
+            f"A look-up table of {loaded.footprint.lazy_bytes / GIB:.1f} GiB stays on disk "
+            "and is read by the row."
         )
     if job.draft:
         length = placement.settings.draft_tokens
         notes += [
-            f"{length} tokens are drafted, and each is accepted {workload.acceptance:.0%} of the time (--acceptance)."
+            f"{length} tokens are drafted, and each is accepted {workload.acceptance:.0%} of "
+            "the time (--acceptance)."
         ]
         notes += job.draft.assumptions
     if job.corrections:
@@ -94,14 +97,16 @@ def _memory_warnings(loaded: Loaded) -> list[str]:
         left = footprint.capacity[index] - footprint.total[index]
         if footprint.spilled[index]:
             found.append(
-                f"{name} spills {short:,.0f} MiB into shared memory, which is slow; move more to the CPU."
+                f"{name} spills {short:,.0f} MiB into shared memory, which is slow; "
+                "move more to the CPU."
             )
         elif short:
             advice = " Its share of the memory can be raised (gpu_share)." * gpu.integrated
             found.append(f"{name} is {short:,.0f} MiB short.{advice}")
         elif gpu.default_limit_gib and footprint.total[index] > gpu.default_limit_gib * GIB:
             found.append(
-                f"{name} needs more than its default {gpu.default_limit_gib:g} GiB: raise the driver's limit."
+                f"{name} needs more than its default {gpu.default_limit_gib:g} GiB: "
+                "raise the driver's limit."
             )
         elif left < _TIGHT_VRAM and job.engine.placement != "vllm":
             risk = "spill" if can_spill(job, loaded.placement) else "fail to load"
@@ -135,7 +140,8 @@ def _setting_warnings(loaded: Loaded) -> list[str]:
         )
     if settings.moe_cache_mib and loaded.footprint.buffers.cache is None:
         found.append(
-            "The expert cache is unused: it is too small, or no block has all its experts on the host."
+            "The expert cache is unused: it is too small, or no block has all its experts on "
+            "the host."
         )
     if (
         job.engine.has("lean_buffers")

@@ -165,9 +165,8 @@ class _Parser:
             raise InputError(f"{spelling}: {error}") from None
 
     def _store(self, spelling: str, flag: Flag, text: str) -> None:
-        if self.is_bench and not (
-            flag.setting == "overrides" and self.engine.name == "ik_llama.cpp"
-        ):
+        is_one_rule_list = flag.setting == "overrides" and self.engine.name == "ik_llama.cpp"
+        if self.is_bench and flag.spellings and not is_one_rule_list:
             listed = self.lists.setdefault(
                 spelling if flag.sets is not None else flag.spellings.split()[0], []
             )

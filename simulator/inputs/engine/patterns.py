@@ -11,7 +11,10 @@ from simulator.errors import InputError
 
 MAX_PATTERN_LENGTH = 10_000
 _SECONDS_ALLOWED = 2
-_TRIAL = "import re,sys;p,*n=sys.stdin.buffer.read().decode().split('\\0');list(map(re.compile(p).search,n))"
+_TRIAL = (
+    "import "
+    "re,sys;p,*n=sys.stdin.buffer.read().decode().split('\\0');list(map(re.compile(p).search,n))"
+)
 
 
 @lru_cache(maxsize=4096)

@@ -58,7 +58,8 @@ def detect(measure: bool = True) -> tuple[dict[str, Any], list[str]]:
             machine["unified"] = row["name"]
         else:
             missing.append(
-                f"{gpu['name'] or 'a GPU'} in the catalogue: add a [[gpu]] with its name, or its vram_gib and bandwidth_gbs"
+                f"{gpu['name'] or 'a GPU'} in the catalogue: add a [[gpu]] with its name, "
+                "or its vram_gib and bandwidth_gbs"
             )
     if not probed:
         missing.append("a GPU")

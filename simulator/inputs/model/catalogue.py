@@ -52,7 +52,9 @@ def catalogue_spec(name: str) -> ModelSpec:
 def _spec(name: str) -> ModelSpec:
     """The tests validate the shipped specs, which spares every start the cost."""
     data = read_toml(data_folder("model_specs") / f"{name}.toml")
-    data["variants"] = {k: Variant.model_construct(**v) for k, v in data.get("variants", {}).items()}
+    data["variants"] = {
+        k: Variant.model_construct(**v) for k, v in data.get("variants", {}).items()
+    }
     data["files"] = [PublishedFile.model_construct(**file) for file in data.get("files", [])]
     return ModelSpec.model_construct(**data)
 
@@ -69,5 +71,14 @@ def catalogue_entry_for(file_or_repository: str) -> str | None:
     held = [spelling for spelling in _aliases() if f" {' '.join(words(spelling))} " in letters]
     if not held or re.search("distill|reap", last, re.IGNORECASE):  # these change the shapes
         return None
-    name, label = _aliases()[max(held, key=len)], label_in(last)
+    spelling = max(held, key=len)
+    name, label = _aliases()[spelling], label_in(last)
+    # 'DeepSeek-R1-0528-Qwen3-8B' holds the name, but its size gives it away.
+    for size in re.findall(r"(?<![a-z\d.])(\d{1,4}(?:\.\d)?)b(?![a-z])", last.lower()):
+        model = catalogue_model(name)
+        is_near = [
+            abs(float(size) * 1e9 / n - 1) < 0.15 for n in (model.params, model.active_params)
+        ]
+        if f"{size}b" not in spelling and not any(is_near):
+            return None
     return f"{name}:{label}" if label else name

@@ -38,7 +38,7 @@ def load_model(
         from simulator.inputs.model.gguf_files import read_gguf
 
         return load_model(read_gguf(path), quant)
-    if name.lower().endswith((".toml", ".gguf")):
+    if label and name.lower().endswith((".toml", ".gguf")):
         return load_model(name, quant or label, file_gib=file_gib)
     if known_name(text):  # also Ollama's tags, such as gpt-oss:20b
         name, label = text, ""
@@ -57,7 +57,8 @@ def load_named_file(path: str, file_gib: float | None = None, other_name: str = 
     entry = catalogue_entry_for(path) or catalogue_entry_for(other_name)
     if entry is None:
         raise InputError(
-            f"the model {path or other_name!r} is neither on this disk nor in the catalogue; name the model"
+            f"the model {path or other_name!r} is neither on this disk nor in the catalogue; "
+            "name the model"
         )
     model = load_model(entry, file_gib=file_gib)
     note = f"{path or other_name} is not on this disk: the catalogue's {model.label} stands in."

@@ -59,10 +59,8 @@ def _endpoint() -> str:
 
 def _cache_path(reference: str) -> Path:
     folder = os.environ.get("MOESIM_CACHE") or platformdirs.user_cache_dir("moesim")
-    return (
-        Path(folder)
-        / f"{hashlib.sha256(f'{_endpoint()} {reference}'.encode(errors='replace')).hexdigest()[:32]}.toml"
-    )
+    key = hashlib.sha256(f"{_endpoint()} {reference}".encode(errors="replace")).hexdigest()
+    return Path(folder) / f"{key[:32]}.toml"
 
 
 def _from_cache(path: Path, reference: str) -> Model:

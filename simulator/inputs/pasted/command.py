@@ -39,7 +39,7 @@ class Pasted:
     engine: Engine
 
     def load_model(self) -> Model | None:
-        """From -m or -hf. The catalogue stands in for a file or a repository that is out of reach."""
+        """From -m or -hf. The catalogue stands in for what is out of reach."""
         extras = self.flags.extras
         if "hf" not in extras:
             return load_named_file(extras["model"]) if "model" in extras else None
@@ -52,7 +52,10 @@ class Pasted:
             if entry is None:
                 raise
             model = load_model(entry)
-            note = f"The catalogue's {model.label} stands in for {reference}: {str(error).partition('. ')[0]}."
+            note = (
+                f"The catalogue's {model.label} stands in for {reference}: "
+                f"{str(error).partition('. ')[0]}."
+            )
             return replace(
                 model, assumptions=(note, *model.assumptions), location=f"hf://{reference}"
             )

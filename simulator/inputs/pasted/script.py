@@ -17,7 +17,8 @@ _CMD = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _PROMPT = re.compile(
-    r"^\s*(\([\w.-]{1,40}\) )?([\w.-]{1,60}@[^$#%\n]{1,200}[$#%] |PS [^>\n]{0,200}> ?|[A-Za-z]:\\[^>\n\"]{0,200}>|[$>%\u276f] )"
+    r"^\s*(\([\w.-]{1,40}\) )?([\w.-]{1,60}@[^$#%\n]{1,200}[$#%] |PS [^>\n"
+    r"]{0,200}> ?|[A-Za-z]:\\[^>\n\"]{0,200}>|[$>%\u276f] )"
 )
 _VARIABLE = re.compile(
     r"\$\{([\w-]+)(?:\[[@*]\])?(?::?[-=]([^{}]*))?\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%|(?<!\S)@(\w+)"
@@ -31,7 +32,7 @@ _ASSIGNMENTS = {
     ),
     "cmd": re.compile(r"(?:set )?\"?([A-Za-z_]\w*)()=(.*)", re.IGNORECASE | re.DOTALL),
 }
-_SEPARATORS = ("|", "||", "&&", ";", "&")
+_SEPARATORS = ("|", "||", "&")
 
 
 @dataclass
@@ -62,8 +63,9 @@ class _Reader:
     def read(self, text: str) -> Script:
         for line in self._logical_lines(text):
             line = line.removeprefix("ExecStart=").removeprefix("ExecStart =")
-            if not self._assign(line):
-                self._add_statements(self._words(self._expand(line)))
+            for part in self._outside_quotes(r";(?=\s|$)|\s&&\s", "\n", line).split("\n"):
+                if not self._assign(part.strip()):
+                    self._add_statements(self._words(self._expand(part)))
         return self.script
 
     def _outside_quotes(self, pattern: str, replacement: str, text: str) -> str:
@@ -72,7 +74,7 @@ class _Reader:
     def _uncommented(self, line: str) -> str:
         line = re.sub(r"`#[^`]*`", "", _PROMPT.sub("", line))
         if len(re.findall(r"\\ +[-#]", line)) > 1:  # continuations that lost their line breaks
-            line = re.sub(r"\\ +#.*?(?=\s--?[A-Za-z]|$)| \\(?= )", " ", line)
+            line = re.sub(r"\\ +#.*?(?=\s--?[A-Za-z]|$)| \\(?= +[^# ])", " ", line)
         if re.match(r"\s*(@?rem\b|::)", line, re.IGNORECASE):
             return ""
         return self._outside_quotes(r"(?:^|\s)#.*", "", line).strip()
@@ -165,7 +167,7 @@ class _Reader:
         return re.sub(f"{self.quoted}|[^'\"]+", piece, text)
 
     def _words(self, line: str) -> list[str]:
-        lexer = shlex.shlex(self._outside_quotes(r";(?=\s|$)", " ; ", line), posix=True)
+        lexer = shlex.shlex(line, posix=True)
         lexer.whitespace_split, lexer.commenters = True, ""
         if self.dialect != "posix":
             lexer.escape = ""

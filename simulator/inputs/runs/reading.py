@@ -133,7 +133,8 @@ def _job(run: Run, from_engine: bool, model: Model | None, machine: Machine | No
         machine = seen
     if machine is None:
         raise InputError(
-            "the output does not name its hardware; give it with --machine, or --gpu, --cpu and --ram"
+            "the output does not name its hardware; give it with --machine, or --gpu, "
+            "--cpu and --ram"
         )
     job = job_of(run.model_copy(update={"model": RunModel(), "hardware": None}), model, machine)
     return _with_inferred_experts(job, run.gpu_weights_mib) if run.gpu_weights_mib else job

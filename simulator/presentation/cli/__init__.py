@@ -87,6 +87,7 @@ def _start_quickly() -> None:
 
 def main() -> None:
     _start_quickly()
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a Windows pipe cannot encode every name

@@ -57,7 +57,8 @@ def sweep_command(**given: Any) -> None:
     """How does speed change with N, context or RAM speed?
 
     NAME is n_cpu_moe, n_gpu_layers, ctx, depth, ubatch, threads, parallel, quant, gpu, vram_gib,
-    ram_gib, ram_mts, ram_channels, or a bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs or nvme_gbs.
+    ram_gib, ram_mts, ram_channels, or a bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs
+    or nvme_gbs.
     """
     job, axes = wiring.job_from(given, takes_lists=True)
     varied = dict(wiring.name_and_value(text, "--vary") for text in given["vary"])

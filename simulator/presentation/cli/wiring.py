@@ -72,7 +72,8 @@ def required_machine(given: Given, file: str | None = None) -> Machine:
     found = machine_from(given, file)
     if found is None:
         raise InputError(
-            "describe the machine with --gpu, --cpu and --ram, or give --machine FILE (`moesim detect` writes one)"
+            "describe the machine with --gpu, --cpu and --ram, "
+            "or give --machine FILE (`moesim detect` writes one)"
         )
     return found
 

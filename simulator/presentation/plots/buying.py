@@ -115,8 +115,11 @@ def _against_price(result: "Upgrades", options: Sequence["Option"], label: str) 
                 y=[option.tok_s for option in own],
                 text=[text(option.name) for option in own],
                 mode="markers+text" if len(options) <= _MOST_LABELS else "markers",
-                textposition="top center", cliponaxis=False, name=kind, marker={"color": colour, "size": 9},
-            )  # fmt: skip
+                textposition="top center",
+                cliponaxis=False,
+                name=kind,
+                marker={"color": colour, "size": 9},
+            )
     if result.current:
         figure.add_hline(
             result.current.tok_s, line={"color": BLACK, "dash": "dash"}, annotation_text="now"

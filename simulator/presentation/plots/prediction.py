@@ -95,9 +95,18 @@ def _placement_map(loaded: Loaded) -> go.Figure:
             [1 if row.get(slot) == device else None for slot in slots] for row in cells.values()
         ]
         figure.add_heatmap(
-            x=slots, y=[text(row) for row in cells], z=owned, name=text(name), colorscale=[colour, colour],
-            showscale=False, showlegend=True, xgap=1, ygap=2, hoverongaps=False, hoverinfo="x+y+name",
-        )  # fmt: skip
+            x=slots,
+            y=[text(row) for row in cells],
+            z=owned,
+            name=text(name),
+            colorscale=[colour, colour],
+            showscale=False,
+            showlegend=True,
+            xgap=1,
+            ygap=2,
+            hoverongaps=False,
+            hoverinfo="x+y+name",
+        )
     figure.update_xaxes(
         title="block (the inputs come first, the output layer last)", showgrid=False, zeroline=False
     )

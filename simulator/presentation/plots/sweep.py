@@ -155,11 +155,18 @@ def _heat_map(columns: dict[str, Column], first: str, second: str) -> go.Figure:
     speeds = np.where(columns["outcome"] == "oom", np.nan, columns["decode_tok_s"])
     figure = go.Figure(
         go.Heatmap(
-            x=columns[first][:, 0], y=columns[second][0], z=speeds.T, text=columns["outcome"].T, colorscale="Viridis",
-            colorbar_title="decode tok/s", hoverongaps=False,
-            hovertemplate=f"{first} %{{x}}<br>{second} %{{y}}<br>%{{z:.1f}} tok/s, %{{text}}<extra></extra>",
+            x=columns[first][:, 0],
+            y=columns[second][0],
+            z=speeds.T,
+            text=columns["outcome"].T,
+            colorscale="Viridis",
+            colorbar_title="decode tok/s",
+            hoverongaps=False,
+            hovertemplate=(
+                f"{first} %{{x}}<br>{second} %{{y}}<br>%{{z:.1f}} tok/s, %{{text}}<extra></extra>"
+            ),
         )
-    )  # fmt: skip
+    )
     blank = " (blank cells do not fit)" * bool(np.isnan(speeds).any())
     return figure.update_xaxes(title=first + blank, type="category", showgrid=False).update_yaxes(
         title=second, type="category", showgrid=False

@@ -35,7 +35,8 @@ def comparison_report(result: Comparison) -> Iterator[Block]:
         if name not in names
     ]
     yield Line(
-        f"Each at its best placement, at a depth of {result.depth:,}{': ' * bool(same)}{' on '.join(same)}",
+        "Each at its best placement, at a depth of "
+        f"{result.depth:,}{': ' * bool(same)}{' on '.join(same)}",
         strong=True,
     )
 
@@ -104,6 +105,7 @@ def upgrades_report(result: "Upgrades") -> Iterator[Block]:
         yield Table("", list(used), list(zip(*used.values(), strict=True)))
     if len(shown) < len(result.options):
         yield Line(
-            f"{len(result.options) - len(shown)} more are in --json; those that you price are always shown."
+            f"{len(result.options) - len(shown)} more are in --json; "
+            "those that you price are always shown."
         )
     yield Notes("Assumed", result.assumptions)

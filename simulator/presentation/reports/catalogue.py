@@ -13,7 +13,8 @@ def inspection_report(model: Inspection) -> Iterator[Block]:
     )
     yield Line(f"{model.name}:{model.quant}", strong=True)
     yield Line(
-        f"{model.architecture}, {model.blocks} blocks, {experts}, trained for {model.training_context:,} tokens"
+        f"{model.architecture}, {model.blocks} blocks, {experts}, "
+        f"trained for {model.training_context:,} tokens"
     )
     yield Line(
         f"{model.params / 1e9:.1f}B parameters, {model.active_params / 1e9:.1f}B active, "

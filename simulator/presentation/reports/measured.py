@@ -64,7 +64,8 @@ def diagnosis_report(result: Diagnosis) -> Iterator[Block]:
 def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
     name = f"{rig.rig}: " * is_one_of_many
     yield Line(
-        f"{name}{rig.model} on {rig.machine}: {'normal' if rig.normal else 'slower than it should be'}",
+        f"{name}{rig.model} on {rig.machine}: "
+        f"{'normal' if rig.normal else 'slower than it should be'}",
         strong=True,
     )
     yield Table(

@@ -14,7 +14,9 @@ def plan_report(result: Plan) -> Iterator[Block]:
     headline = (
         _AIMS[result.objective]
         if result.fits
-        else f"Closest attempt, which {OUTCOMES[best.outcome].replace('fits', 'misses the margin')},"
+        else (
+            f"Closest attempt, which {OUTCOMES[best.outcome].replace('fits', 'misses the margin')},"
+        )
     )
     yield Line(f"{headline} for {best.model} on {best.machine}", strong=True)
     if result.command:
@@ -41,6 +43,7 @@ def _choices(title: str, choices: Sequence[Choice]) -> Iterator[Block]:
         yield Line(title, strong=True)
     for choice in choices:
         yield Line(
-            f"{choice.note}: decode {figure(choice.decode_tok_s)}, prefill {figure(choice.prefill_tok_s)} tok/s, {whole(choice.vram_mib)} MiB of VRAM"
+            f"{choice.note}: decode {figure(choice.decode_tok_s)}, "
+            f"prefill {figure(choice.prefill_tok_s)} tok/s, {whole(choice.vram_mib)} MiB of VRAM"
         )
         yield Code(choice.flags)

@@ -34,8 +34,10 @@ def prediction_report(result: Prediction) -> Iterator[Block]:
     yield Notes(
         "Nearest measured runs",
         [
-            f"{figure(run.decode_tok_s)} tok/s{' (an unhealthy or vague run)' * (run.grade == 'C')}: "
-            f"{run.model} on {run.hardware}, {run.engine} {run.flags[:70]}{'...' * (len(run.flags) > 70)} <{run.source}>"
+            f"{figure(run.decode_tok_s)} "
+            f"tok/s{' (an unhealthy or vague run)' * (run.grade == 'C')}: "
+            f"{run.model} on {run.hardware}, {run.engine} "
+            f"{run.flags[:70]}{'...' * (len(run.flags) > 70)} <{run.source}>"
             for run in result.nearest_runs
         ],
     )
@@ -136,7 +138,8 @@ def _time(result: Prediction) -> Iterator[Block]:
         yield Line(f"Each token reads {figure(decode.disk_mib_per_token)} MiB from the drive.")
     if result.expert_cache_hit_rate is not None:
         yield Line(
-            f"The expert cache serves {result.expert_cache_hit_rate:.0%} of the experts that a token uses."
+            f"The expert cache serves {result.expert_cache_hit_rate:.0%} of the experts that "
+            "a token uses."
         )
     if drafted := result.speculation:
         resident = (

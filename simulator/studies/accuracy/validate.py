@@ -79,7 +79,7 @@ def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
 def score(
     measured: Sequence[Measured], unanswered: Sequence[Run], warnings: list[str]
 ) -> Validation:
-    """The shipped constants on a user's runs. Runs of grade C, and those that failed, are not scored."""
+    """The shipped constants on a user's runs. Grade C and failed runs are not scored."""
 
     def counts(run: Run) -> bool:
         return run.outcome == "ok" and run.grade != "C"
@@ -104,11 +104,13 @@ def score(
             trials.append(replace(trial, low=low, high=high))
     if not trials:
         raise InputError(
-            "no run can be scored: one needs a measured tg, pp or vram_mib, and a grade other than C"
+            "no run can be scored: one needs a measured tg, pp or vram_mib, "
+            "and a grade other than C"
         )
     if shared := {t.run.rig for t in trials} & {run.rig for run in shipped_runs()}:
         warnings = [
             *warnings,
-            f"{len(shared)} of these rigs are among those that the constants were fitted to, so their errors are in-sample and no measure of accuracy.",
+            f"{len(shared)} of these rigs are among those that the constants were fitted to, "
+            "so their errors are in-sample and no measure of accuracy.",
         ]
     return _validation("the shipped constants on the given runs", trials, warnings)

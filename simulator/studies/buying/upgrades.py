@@ -123,7 +123,10 @@ def upgrades(
         warnings.append(
             "No prices were given, so this ranks by speed alone"
             + " and the budget is not applied" * bool(limits.budget)
-            + ". Launch prices mislead for used cards and memory: write a sheet with --write-prices."
+            + (
+                ". Launch prices mislead for used cards and memory: "
+                "write a sheet with --write-prices."
+            )
         )
     elif limits.budget:
         warnings.append(
@@ -172,9 +175,19 @@ def _option(purchase: Purchase, jobs: Sequence[tuple[Job, Sizes]]) -> Option:
             shares["gpu", card] += on_gpu / len(cards) / len(jobs)
     tok_s, low, high, prefill = map(math.exp, logs)
     return Option(
-        purchase.kind, purchase.name, fits, tok_s, low, high, prefill, by_model,
-        launch_usd=purchase.launch_usd, parts=purchase.parts, _cards_used=cards_used, _shares=shares,
-    )  # fmt: skip
+        purchase.kind,
+        purchase.name,
+        fits,
+        tok_s,
+        low,
+        high,
+        prefill,
+        by_model,
+        launch_usd=purchase.launch_usd,
+        parts=purchase.parts,
+        _cards_used=cards_used,
+        _shares=shares,
+    )
 
 
 def too_close(one: Option, other: Option) -> bool:

@@ -59,14 +59,23 @@ def _memory_suspects(clues: Clues) -> Iterator[_Suspect]:
     )
     may_spill = can_spill(job, clues.loaded.placement) or "os" in job.machine.assumed
     if footprint.spilled.any() or (may_spill and (clues.has_cliff or spare < 1.5 * GIB)):
-        evidence = f"{abs(spare) / MIB:,.0f} MiB of VRAM is predicted {'over' if spare < 0 else 'to spare'}"
+        evidence = (
+            f"{abs(spare) / MIB:,.0f} MiB of VRAM is predicted "
+            f"{'over' if spare < 0 else 'to spare'}"
+        )
         evidence += ", and speed falls as more is put on the GPU" * clues.has_cliff
-        check = "Raise --n-cpu-moe by 2: if speed rises, it spilled. On Windows, watch shared GPU memory."
+        check = (
+            "Raise --n-cpu-moe by 2: if speed rises, it spilled. On Windows, "
+            "watch shared GPU memory."
+        )
         weight = 5 if footprint.spilled.any() or clues.has_cliff else 0.7
         yield _Suspect(weight, "", (1, 30), Cause("spill", evidence, check))
     if footprint.total[-1] > GIB and (footprint.ram_left < 6 * GIB or not ram.size_gib):
         is_short = footprint.short[-1] > 0
-        evidence = f"{abs(footprint.ram_left) / GIB:.1f} GiB of RAM is predicted {'short' if footprint.ram_left < 0 else 'to spare'}"
+        evidence = (
+            f"{abs(footprint.ram_left) / GIB:.1f} GiB of RAM is predicted "
+            f"{'short' if footprint.ram_left < 0 else 'to spare'}"
+        )
         cause = Cause(
             "paging",
             evidence if ram.size_gib else "the size of the RAM is not known",
@@ -129,7 +138,7 @@ def _cpu_suspects(clues: Clues) -> Iterator[_Suspect]:
     yield _Suspect(
         1.6 if is_server else 0.2,
         "host",
-        (2, 100),
+        (2.5, 100),
         Cause("a CPU quota", evidence, "Read /sys/fs/cgroup/cpu.max, and keep -t below it."),
     )
     if cpu.sockets > 1 or cpu.kind == "server":
@@ -146,7 +155,10 @@ def _other_suspects(clues: Clues) -> Iterator[_Suspect]:
     job, placement = clues.loaded.job, clues.loaded.placement
     if placement.gpus:
         link = job.machine.link(job.machine.gpus[placement.gpus[0]])
-        check = "Under load, run `nvidia-smi -q -d PCIE` or `lspci -vv`; the first GPU needs the widest slot."
+        check = (
+            "Under load, run `nvidia-smi -q -d PCIE` or `lspci -vv`; "
+            "the first GPU needs the widest slot."
+        )
         yield _Suspect(
             1.5, "link", (1.4, 30), Cause("a narrow link", f"the prediction takes {link}", check)
         )
@@ -171,7 +183,10 @@ def _other_suspects(clues: Clues) -> Iterator[_Suspect]:
         evidence = (
             "the log says so" if clues.reprocesses else "this model's cache cannot be rolled back"
         )
-        check = "Look for 'full prompt re-processing' in the log, and keep the start of the prompt unchanged."
+        check = (
+            "Look for 'full prompt re-processing' in the log, "
+            "and keep the start of the prompt unchanged."
+        )
         yield _Suspect(
             6 if clues.reprocesses else 0.7,
             "",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from simulator.errors import InputError
-from simulator.inputs.calibration import CalibrationLike, load_corrections
+from simulator.inputs.calibration import CalibrationLike, load_calibration, load_corrections
 from simulator.inputs.job import Flags, ModelLike
 from simulator.inputs.machine.parts import Machine
 from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
@@ -95,11 +95,14 @@ def diagnose(
     measured, warnings = read_measured(
         [typed] if runs is None else runs, model, machine, flags, engine, build, rig
     )
-    rigs = []
-    for name, own in progress(list(by_rig(measured).items()), "Diagnosing"):
-        corrections = load_corrections(
-            calibration, rig if calibration else None, own[0].job.machine
-        )
+    rigs, groups = [], by_rig(measured)
+    for name, own in progress(list(groups.items()), "Diagnosing"):
+        if calibration and len(groups) > 1:
+            corrections = load_calibration(calibration).rigs.get(name)
+        else:
+            corrections = load_corrections(
+                calibration, rig if calibration else None, own[0].job.machine
+            )
         rigs.append(
             _diagnose_rig(
                 name, [Measured(run, replace(job, corrections=corrections)) for run, job in own]

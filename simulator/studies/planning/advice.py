@@ -35,7 +35,8 @@ def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candida
     cached = None if job.engine.build.stated else search.with_expert_cache(best)
     if cached and cached.fits and cached.beats(best, _WORTH_SAYING):
         yield (
-            f"{gain(cached)} with the expert cache, which needs a build from about b{FIRST_BUILD['expert_cache']}",
+            f"{gain(cached)} with the expert cache, which needs a build from about "
+            f"b{FIRST_BUILD['expert_cache']}",
             cached,
         )
     if (pinned := search.without_mmap(best)) and (

@@ -194,7 +194,7 @@ class Layouts:
                 yield settings
 
     def _offload_budgets(self) -> Iterator[Settings]:
-        """vLLM sizes its own cache, so each GiB of offload is tried, on experts if it may choose."""
+        """The least offload that fits in vLLM's share, of experts alone if it may choose."""
         if self.job.settings.states("cpu_offload_gib", "offload_group_size"):
             yield self.base
             return

@@ -84,7 +84,8 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
         warnings.append(f"Only {left / GIB:.1f} GiB of RAM is left for other programs.")
     if best.fits and better_when_full(search, best):
         warnings.append(
-            "This is fastest at the stated depth, but keeps caches on the host; pass --depth to plan for long contexts."
+            "This is fastest at the stated depth, but keeps caches on the host; "
+            "pass --depth to plan for long contexts."
         )
     margin = f"{goal.margin_mib:g} MiB of each card's free memory is left as a margin (--margin)."
 

@@ -102,7 +102,10 @@ def checked_values(name: str, values: Any) -> np.ndarray[Any, Any]:
     if name in _WHOLE_AXES:
         is_good &= numbers == numbers.round()
     if not is_good.all():
-        kind = f"{'whole' if name in _WHOLE_AXES else 'finite'} numbers {'above 0' if least else 'from 0'}"
+        kind = (
+            f"{'whole' if name in _WHOLE_AXES else 'finite'} numbers "
+            f"{'above 0' if least else 'from 0'}"
+        )
         raise InputError(f"{name} takes {kind}, not {numbers[~is_good][0]:g}")
     return numbers.astype(np.int64) if name in _WHOLE_AXES else numbers
 

@@ -1,0 +1,136 @@
+"""Headers over HTTP, from a server on loopback that plays the Hub."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from helpers import PC, synthetic_model, write_gguf, write_shards
+
+import simulator as sim
+
+MODEL = synthetic_model(experts=64, inner=1024)  # 110 MB, so that reading it all would show
+
+
+class Hub(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in ({"Content_Length": len(body)} | headers).items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        server, path = self.server, self.path.partition("?")[0]
+        server.tokens.append(self.headers.get("Authorization"))
+        if "/gated/" in path and "/resolve/" in path:
+            self.reply(401, X_Error_Code="GatedRepo")
+        elif "/missing/" in path:
+            self.reply(404, X_Error_Code="RepoNotFound")
+        elif path.startswith("/api/models/"):
+            listed = [
+                {"type": "file", "path": file.name, "size": 1, "oid": "0"}
+                for file in server.folder.iterdir()
+            ]
+            self.reply(200, json.dumps(listed).encode())
+        elif "/resolve/" in path:
+            self.reply(302, Location=f"/storage/{path.rpartition('/')[2]}")
+        else:
+            self.send_file(server.folder / path.rpartition("/")[2])
+
+    def send_file(self, path):
+        if not path.exists():
+            return self.reply(404)
+        server, size = self.server, path.stat().st_size
+        first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+        if server.ignores_ranges:
+            first, last = 0, size
+        last = min(last, size - 1)
+        drops = server.drops > 0
+        server.drops -= drops
+        where = {} if server.ignores_ranges else {"Content_Range": f"bytes {first}-{last}/{size}"}
+        self.reply(206 if where else 200, Content_Length=last + 1 - first, **where)
+        with path.open("rb") as file:
+            file.seek(first)
+            for start in range(first, first + 1 if drops else last + 1, 2**16):
+                try:
+                    server.sent += self.wfile.write(file.read(min(2**16, last + 1 - start)))
+                except OSError:
+                    return None
+        return None
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.folder, server.sent, server.drops, server.ignores_ranges, server.tokens = (
+        tmp_path / "hub",
+        0,
+        0,
+        False,
+        [],
+    )
+    server.folder.mkdir()
+    write_shards(server.folder, MODEL, 2, "tiny-UD-Q4_K_XL", tokens=70_000)
+    write_gguf(server.folder / "tiny-Q8_0.gguf", synthetic_model(kind="Q8_0"))
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.mark.parametrize("fault", [{}, {"drops": 2}, {"ignores_ranges": True}])
+def test_only_the_headers_of_all_shards_are_read_and_then_cached(hub, fault):
+    vars(hub).update(fault)
+    assert sim.load_model("hf://owner/tiny:UD-Q4_K_XL").file_bytes == MODEL.file_bytes
+    assert hub.sent < MODEL.file_bytes / 3
+    assert "Bearer made-up" in hub.tokens
+    hub.tokens.clear()
+    assert sim.load_model("hf://owner/tiny:UD-Q4_K_XL").file_bytes == MODEL.file_bytes
+    assert hub.tokens == []
+
+
+def test_a_url_elsewhere_is_read_without_the_token(hub, monkeypatch, closed_url):
+    monkeypatch.setenv("HF_ENDPOINT", closed_url)
+    assert (
+        sim.load_model(f"{hub.url}/files/tiny-UD-Q4_K_XL-00002-of-00002.gguf").file_bytes
+        == MODEL.file_bytes
+    )
+    assert set(hub.tokens) == {None}
+
+
+def test_a_pasted_hf_flag_names_the_model(hub, moesim):
+    ran = moesim("predict", *PC, "--json", "--command", "llama-server -hf owner/tiny:q8_0")
+    assert ran.json["model"] == "tiny-Q8_0:Q8_0"
+
+
+@pytest.mark.parametrize(
+    ("reference", "cause"),
+    [
+        ("gated/tiny:Q8_0", "gated"),
+        ("missing/tiny", "no repository"),
+        ("owner/tiny:Q2_K", "it has Q8_0, UD-Q4_K_XL"),
+        ("tiny", "owner/repo"),
+    ],
+)
+def test_refusals_name_their_cause(hub, reference, cause):
+    with pytest.raises(sim.InputError, match=cause):
+        sim.load_model(f"hf://{reference}")
+
+
+def test_a_connection_that_keeps_dropping_is_reported(hub):
+    hub.drops = 100
+    with pytest.raises(sim.InputError, match="connection dropped"):
+        sim.load_model("hf://owner/tiny:Q8_0")
+
+
+def test_offline_the_catalogue_is_offered():
+    with pytest.raises(sim.InputError, match="The catalogue has qwen3-30b-a3b:Q4_K_M"):
+        sim.load_model("hf://unsloth/Qwen3-30B-A3B-GGUF:Q4_K_M")

@@ -1,0 +1,81 @@
+"""Generated models, machines and placements."""
+
+from helpers import synthetic_model
+from hypothesis import strategies as st
+
+import simulator as sim
+
+CARDS = ["RTX 3060", "RTX 3090", "RTX 4090", "RTX 5060 Ti", "RTX 5090", "RX 7900 XTX", "Tesla P40"]
+HOSTS = [
+    ("Ryzen 5 5600X", "DDR4-3200"),
+    ("7950X", "DDR5-6000"),
+    ("Core i7-14700K", "DDR5-5600"),
+    ("Core i7-7700", "DDR4-2133"),
+]
+
+
+def models(
+    blocks=st.integers(2, 24), experts=st.sampled_from([0, 16, 64, 128]), tied=st.booleans()
+):
+    return st.builds(
+        synthetic_model,
+        blocks=blocks,
+        width=st.sampled_from([2048, 3072, 4096]),
+        experts=experts,
+        used=st.sampled_from([4, 8]),
+        inner=st.sampled_from([768, 1536]),
+        vocab=st.sampled_from([32000, 150000]),
+        kind=st.sampled_from(["Q4_K", "Q8_0", "IQ3_S"]),
+        tied=tied,
+        heads=st.just(32),
+        head_size=st.just(128),
+    )
+
+
+def moe_models(**changes):
+    return models(experts=st.sampled_from([32, 64, 128]), **changes)
+
+
+@st.composite
+def machines(
+    draw,
+    gpus=st.integers(0, 3),
+    vram=st.sampled_from([2, 4, 8, 24]),
+    ram=st.sampled_from([8, 16, 128]),
+):
+    cpu, memory = draw(st.sampled_from(HOSTS))
+    cards = [
+        {"like": draw(st.sampled_from(CARDS)), "vram_gib": draw(vram)} for _ in range(draw(gpus))
+    ]
+    return sim.machine(
+        gpu=cards,
+        cpu=cpu,
+        ram=f"{draw(ram)}GB {memory}",
+        os=draw(st.sampled_from(["linux", "windows"])),
+    )
+
+
+def roomy_machines(gpus=st.just(1)):
+    return machines(gpus, st.just(1000), st.just(1000))
+
+
+@st.composite
+def placements(draw):
+    """Flags that leave nothing to --fit."""
+    optional = st.sampled_from(
+        [
+            "-ncmoe 3",
+            "-cmoe",
+            "-ot ffn_up=CPU",
+            "-nkvo",
+            "-fa off",
+            "-ub 128",
+            "--no-mmap",
+            "-t 4",
+            "--no-op-offload",
+            "-np 2",
+            "--moe-cache-mib 900",
+        ]
+    )
+    layers, ctx = draw(st.sampled_from([0, 1, 5, 99, 99])), draw(st.sampled_from([2048, 32768]))
+    return " ".join([f"-ngl {layers} -c {ctx}", *draw(st.lists(optional, max_size=3, unique=True))])

@@ -1,0 +1,163 @@
+import json
+
+import pytest
+from helpers import PC
+
+import simulator as sim
+from simulator.inputs.calibration import Calibration
+from simulator.inputs.pasted.command import read_command
+from simulator.studies.batch import batch
+
+MODEL = "qwen3-30b-a3b"
+
+
+def planted(host=1.0, gpu=1.0, link=1.0):
+    return Calibration.parse(
+        {"rigs": {"x": {"host_memory": host, "link": link, "gpus": {"RTX 3090": {"decode": gpu}}}}}
+    )
+
+
+def runs_of(machine, truth, ns):
+    results = {
+        n: sim.predict(MODEL, machine, f"-ngl 99 -c 4096 -ncmoe {n}", calibration=truth) for n in ns
+    }
+    return [
+        {"flags": r.flags, "tg": r.decode.tok_s, "pp": r.prefill.tok_s} for r in results.values()
+    ]
+
+
+def learnt(runs, machine):
+    return sim.calibrate(runs, MODEL, machine).calibration.rigs["my-machine"]
+
+
+def test_planted_corrections_are_recovered(pc):
+    found = learnt(runs_of(pc, planted(host=2.5, gpu=1.3, link=1.8), [0, 20, 48]), pc)
+    assert (found.host_memory, found.gpus["RTX 3090"].decode, found.link) == pytest.approx(
+        (2.5, 1.3, 1.8), rel=0.05
+    )
+
+
+def test_one_run_can_move_a_component_several_fold_and_leaves_the_others(pc):
+    found = learnt(runs_of(pc, planted(host=5), [48]), pc)
+    assert found.host_memory == pytest.approx(5, rel=0.06)
+    assert found.gpus["RTX 3090"].decode == pytest.approx(1, abs=0.05)
+    assert learnt(runs_of(pc, planted(gpu=1.5), [0]), pc).host_memory is None
+
+
+def test_a_contradicted_run_does_not_spoil_the_rest(pc):
+    runs = runs_of(pc, planted(host=1.5), [8, 16, 30, 48])
+    runs[0]["tg"] /= 3
+    result = sim.calibrate(runs, MODEL, pc)
+    assert result.calibration.rigs["my-machine"].host_memory == pytest.approx(1.5, rel=0.05)
+    assert [(run.flags, run.phase) for run in result.runs if run.contradicted] == [
+        (runs[0]["flags"], "decode")
+    ]
+
+
+def test_the_hosts_correction_survives_another_gpu_and_the_range_narrows(pc):
+    calibration = sim.calibrate(runs_of(pc, planted(host=2, gpu=1.5), [0, 20, 48]), MODEL, pc)
+    other = sim.machine(gpu="RTX 4090", cpu="7950X", ram="64GB DDR5-6000")
+    plain, corrected = (
+        sim.predict(MODEL, other, "-cmoe -c 4096", calibration=c).decode
+        for c in (None, calibration)
+    )
+    assert corrected.seconds["ram"] == pytest.approx(2 * plain.seconds["ram"], rel=0.05)
+    assert corrected.seconds["vram"] == plain.seconds["vram"]
+    assert corrected.high / corrected.low < plain.high / plain.low
+
+
+def test_the_file_keeps_other_rigs_and_batch_picks_by_name(moesim, tmp_path):
+    record = {
+        "hardware": {"gpus": ["RTX 3090"], "cpu": "7950X"},
+        "model": MODEL,
+        "flags": "-cmoe -c 4096",
+        "grade": "C",
+    }
+    for rig, tg in (("a", 10), ("b", 20)):
+        (tmp_path / "runs.jsonl").write_text(json.dumps(record | {"rig": rig, "tg": tg}))
+        assert (
+            moesim("calibrate", tmp_path / "runs.jsonl", "-o", tmp_path / "mine.json").status == 0
+        )
+    (tmp_path / "ask.jsonl").write_text(
+        "\n".join(json.dumps(record | {"rig": rig}) for rig in "abc")
+    )
+    lines = moesim(
+        "batch", tmp_path / "ask.jsonl", "--calibration", tmp_path / "mine.json"
+    ).out.splitlines()
+    uncalibrated = next(batch(json.dumps(record)))["decode"]["tok_s"]
+    assert [json.loads(line)["decode"]["tok_s"] for line in lines] == pytest.approx(
+        [10, 20, uncalibrated], rel=0.03
+    )
+
+
+def test_calibrate_never_replaces_another_kind_of_file(moesim, tmp_path):
+    (runs := tmp_path / "runs.csv").write_text("ncmoe,tg\n30,20\n")
+    assert moesim("calibrate", runs, "--model", MODEL, *PC, "-o", runs).status == 2
+    assert runs.read_text() == "ncmoe,tg\n30,20\n"
+
+
+def test_the_suggested_benchmark_spans_the_placements_that_fit(moesim):
+    suggested = read_command(moesim("calibrate", "--suggest", "--model", "gpt-oss-120b", *PC).out)
+    assert suggested.engine.tool == "llama-bench"
+    assert suggested.flags.lists["-ncmoe"] == ["24", "36"]
+
+
+def causes(machine, flags, slowdown=1.0, **measured):
+    result = sim.predict(MODEL, machine, flags)
+    measured = measured or {"tg": result.decode.tok_s / slowdown}
+    return [cause.name for cause in sim.diagnose(MODEL, machine, flags, **measured).rigs[0].causes]
+
+
+def test_a_normal_run_has_no_causes(pc):
+    assert causes(pc, "-cmoe -c 4096", 1.1) == []
+
+
+@pytest.mark.parametrize(
+    ("parts", "flags", "slowdown", "cause"),
+    [
+        ({"cpu": "7950X"}, "-cmoe", 1.8, "memory on one channel"),
+        ({"cpu": "7950X"}, "-cmoe -t 32", 3, "too many threads"),
+        ({"cpu": "Core i9-14900K"}, "-cmoe -t 24", 2, "efficiency cores"),
+        ({"cpu": "EPYC 7532"}, "-cmoe", 9, "a CPU quota"),
+        ({"cpu": {"name": "EPYC 7302", "sockets": 2}}, "-cmoe", 2, "NUMA"),
+        ({"cpu": "7950X", "ram": "12GB"}, "-cmoe", 1, "paging"),
+        ({"cpu": "7950X", "os": "windows", "vram_gib": 16}, "-ngl 99", 1, "spill"),
+    ],
+)
+def test_the_likeliest_cause_follows_the_evidence(parts, flags, slowdown, cause):
+    assert (
+        causes(
+            sim.machine(**{"gpu": "RTX 3090", "ram": "64GB"} | parts), f"{flags} -c 4096", slowdown
+        )[0]
+        == cause
+    )
+
+
+def test_slow_prefill_alone_points_at_the_link(pc):
+    result = sim.predict(MODEL, pc, "-cmoe -c 4096")
+    assert (
+        causes(pc, "-cmoe -c 4096", tg=result.decode.tok_s, pp=result.prefill.tok_s / 4)[0]
+        == "a narrow link"
+    )
+
+
+def test_a_log_that_reprocesses_its_prompt_says_so(pc):
+    log = (
+        "forcing full prompt re-processing due to lack of cache data\n"
+        "eval time = 1000 ms / 150 tokens\n"
+    )
+    assert causes(pc, "-ngl 99 -c 4096", runs=log) == ["a prompt being reprocessed"]
+
+
+def test_validate_scores_a_users_runs_and_counts_an_unanswered_one_as_a_miss(moesim, tmp_path, pc):
+    tok_s = sim.predict(MODEL, pc, "-cmoe -c 4096").decode.tok_s
+    good = {"rig": "a", "model": MODEL, "flags": "-cmoe -c 4096", "tg": tok_s / 1.1}
+    (tmp_path / "runs.jsonl").write_text(
+        "\n".join(map(json.dumps, [good, good | {"rig": "b", "model": "nothing"}]))
+    )
+    overall = moesim("validate", tmp_path / "runs.jsonl", *PC, "--json").json["scores"][0]
+    assert (overall["median"], overall["p90"], overall["coverage"]) == (
+        pytest.approx(0.1),
+        None,
+        0.5,
+    )

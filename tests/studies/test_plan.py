@@ -1,0 +1,139 @@
+import shlex
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from strategies import machines, models, moe_models
+
+import simulator as sim
+from simulator.inputs.engine.spelling import quote
+from simulator.inputs.pasted.command import read_command
+
+FIXED = "-c 8192 -ub 512 -t 4"
+SMALL_CARDS = st.sampled_from([3, 4, 6, 8])
+SERVER = sim.machine(gpu="4x RTX 3090", cpu="EPYC 7532", ram="512GB DDR4-3200")
+
+
+def keeps_margin(result, margin=1024):
+    loaded = result._loaded
+    room = (loaded.capacity.free - loaded.footprint.buffers.total) / 2**20
+    return result.outcome == "ok" and all(room[gpu] >= margin for gpu in loaded.placement.gpus)
+
+
+def fastest(model, machine, candidates, phase="decode"):
+    results = [sim.predict(model, machine, f"{FIXED} {flags}") for flags in candidates]
+    return max((getattr(r, phase).tok_s for r in results if keeps_margin(r)), default=0)
+
+
+@settings(max_examples=30)
+@given(
+    models(blocks=st.integers(2, 7)),
+    machines(st.just(1), SMALL_CARDS, st.just(128)),
+    st.sampled_from(["decode", "prefill"]),
+)
+def test_plan_is_as_fast_as_brute_force(model, machine, objective):
+    counts = range(model.n_blocks + 2)
+    brute = fastest(
+        model,
+        machine,
+        [f"-ngl {layers} -ncmoe {n}" for layers in counts for n in counts],
+        objective,
+    )
+    assume(brute)
+    plan = sim.plan(model, machine, FIXED, objective=objective)
+    again = sim.predict(model, machine, plan.flags)
+    assert keeps_margin(again)
+    assert (
+        getattr(again, objective).tok_s == getattr(plan.best, objective).tok_s >= brute * (1 - 1e-5)
+    )
+
+
+@settings(max_examples=30)
+@given(moe_models(), machines(st.integers(1, 3), SMALL_CARDS, st.just(128)))
+def test_plan_is_never_slower_than_fit_or_the_best_plain_n(model, machine):
+    rivals = fastest(
+        model, machine, ["", *(f"-ngl 99 -ncmoe {n}" for n in range(model.n_blocks + 1))]
+    )
+    assert sim.plan(model, machine, FIXED).best.decode.tok_s >= rivals * (1 - 1e-5)
+
+
+def test_several_gpus_are_all_filled():
+    plan = sim.plan("deepseek-v3", SERVER, "-c 32768")
+    assert plan.fits
+    assert all(gpu.total_mib > 0.8 * gpu.capacity_mib for gpu in plan.best.memory.gpus)
+    assert plan.gain_over_layer_split > 0.2
+
+
+def test_what_the_user_fixed_is_kept_and_quality_is_only_offered(pc):
+    plan = sim.plan("qwen3-30b-a3b:Q6_K", pc, "-c 40960 -t 5 -ub 256 -ot ffn_norm=CPU")
+    kept = read_command(plan.command).flags.settings
+    assert (kept.ctx, kept.threads, kept.ubatch, kept.cache_type_k, kept.overrides[0].pattern) == (
+        40960,
+        5,
+        256,
+        "f16",
+        "ffn_norm",
+    )
+    assert any("q8_0 cache" in choice.note for choice in plan.alternatives)
+    assert "-ncmoe 30" in sim.plan("gpt-oss-120b", pc, "-ncmoe 30").flags
+
+
+def test_the_expert_cache_needs_a_build_that_has_it(pc):
+    unstated, old, new = (
+        sim.plan("gpt-oss-120b", pc, build=build) for build in (None, "b9222", "b12500")
+    )
+    assert "--moe-cache-mib" in new.flags
+    assert "--moe-cache-mib" not in unstated.flags
+    assert any("--moe-cache-mib" in choice.flags for choice in unstated.alternatives)
+    assert not any(
+        "--moe-cache-mib" in c.flags or "-lm" in c.flags for c in (old, *old.alternatives)
+    )
+    assert "--no-mmap" in old.flags
+
+
+def test_a_long_prompt_takes_a_larger_micro_batch(pc):
+    for objective in ("prefill", "request"):
+        plan = sim.plan("gpt-oss-120b", pc, objective=objective, prompt=8192, reply=64)
+        assert read_command(plan.command).flags.settings.ubatch >= 2048
+
+
+def test_when_nothing_fits_it_says_what_would(pc):
+    plan = sim.plan("qwen3-235b-a22b", pc, "--no-mmap")
+    assert (plan.fits, plan.command, plan.best.outcome) == (False, None, "oom")
+    assert "RAM is" in plan.advice[0]
+    assert sim.plan(f"qwen3-235b-a22b:{plan.advice[1].split()[0]}", pc).fits
+
+
+def test_little_spare_ram_is_warned_of():
+    machine = sim.machine(gpu="RTX 3090", cpu="7950X", ram="44GB DDR5-6000")
+    assert any(
+        "of RAM is left" in warning for warning in sim.plan("gpt-oss-120b", machine).best.warnings
+    )
+
+
+@pytest.mark.parametrize(
+    "engine",
+    [
+        "ik",
+        "ollama",
+        "lmstudio",
+        "koboldcpp",
+        "tensorsharp",
+        "ktransformers",
+        "vllm",
+        "llama-bench",
+    ],
+)
+def test_every_engine_gets_flags_that_it_reads_back(pc, engine):
+    plan = sim.plan("qwen3-30b-a3b:Q8_0", pc, "-c 8192", engine=engine)
+    assert plan.fits
+    assert sim.predict(
+        "qwen3-30b-a3b:Q8_0", pc, plan.flags, engine=engine
+    ).decode.tok_s == pytest.approx(plan.best.decode.tok_s)
+
+
+def test_commands_are_quoted_for_each_shell():
+    words = ["-m", "it's $HOME & 50%.gguf", "-ts", "1,2"]
+    assert shlex.split(quote(words)) == words
+    assert quote(words, "powershell") == "-m 'it''s $HOME & 50%.gguf' -ts '1,2'"
+    assert quote(words, "cmd") == '-m "it\'s $HOME & 50"^%".gguf" -ts "1,2"'
