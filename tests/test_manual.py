@@ -1,0 +1,61 @@
+"""The examples of the manual and the notebooks run, and the README's figures are current."""
+
+import os
+import re
+import shlex
+
+import nbformat
+import pytest
+from helpers import ROOT
+from nbclient import NotebookClient
+
+README = (ROOT / "README.md").read_text("utf-8")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_examples_run(page, moesim, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ran = 0
+    for file, language, text in BLOCK.findall(page.read_text("utf-8")):
+        if file:
+            (tmp_path / file).write_text(text, "utf-8")
+        elif language == "python":
+            exec(text, {})
+        elif language == "sh" and text != "python run.py test\n":
+            for line in text.replace("python run.py", "moesim").splitlines():
+                result = moesim(*shlex.split(line)[1:])
+                assert (result.status, '{"error"' in result.out) == (0, False), line
+                ran += 1
+    assert ran
+
+
+def test_the_readme_shows_a_real_answer(moesim):
+    (_, _, command), (_, _, shown) = BLOCK.findall(README)[:2]
+    assert moesim(*shlex.split(command)[2:]).out.startswith(shown)
+
+
+def test_the_readmes_accuracy_is_the_accuracy_pages():
+    page = (ROOT / "docs" / "accuracy.md").read_text("utf-8")
+    rows = re.findall(r"^\| (Decode.*?|Prefill) \| (\d+) \| (.*%) \|$", README, re.MULTILINE)
+    assert len(rows) == 4
+    for _, rigs, figures in rows:
+        assert re.search(rf"\| {rigs} \| \d+ \| {re.escape(figures)} \|", page)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
+def test_notebooks_run_and_draw(path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": path.parent}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    kinds = {kind for output in outputs for kind in output.get("data", {})}
+    assert {"text/html", "application/vnd.plotly.v1+json"} <= kinds
