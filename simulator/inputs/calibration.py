@@ -8,6 +8,7 @@ from pydantic import Field
 from simulator.errors import InputError
 from simulator.inputs.files import PathLike, read_text, write_atomically
 from simulator.inputs.machine.parts import Machine
+from simulator.inputs.names import words
 from simulator.inputs.validation import Count, Positive, Validated, check_version
 
 Factor = Annotated[Positive, Field(ge=0.01, le=100)]
@@ -34,7 +35,7 @@ class Corrections(Validated):
 
     def on(self, machine: Machine) -> "Corrections":
         """What carries over: a card's factors follow the card, the others stay with the CPU."""
-        if not self.cpu or "cpu" in machine.assumed or self.cpu == machine.cpu.name:
+        if not self.cpu or "cpu" in machine.assumed or words(self.cpu) == words(machine.cpu.name):
             return self
         return Corrections(runs=self.runs, gpus=self.gpus)
 
@@ -86,7 +87,7 @@ def load_corrections(
         return rigs[rig or machine.name]
     suiting = list(rigs.values())
     if len(suiting) > 1:
-        suiting = [entry for entry in suiting if entry.cpu == machine.cpu.name]
+        suiting = [entry for entry in suiting if words(entry.cpu) == words(machine.cpu.name)]
     if rig or len(suiting) != 1:
         raise InputError(
             f"choose an entry of the calibration with --rig: {', '.join(rigs) or 'it has none'}"

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -53,7 +54,9 @@ def decode(raw: bytes, origin: str) -> str:
         raise InputError(f"{origin} is not a text file; save a spreadsheet as CSV first")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\u00a0", " ").replace("\u202f", " ")
-    return text.replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a")
+    text = text.replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a")
+    # Terminal colours and Markdown fences come along with a paste. The lines stay, for errors.
+    return re.sub(r"\x1b\[[\d;]*[mK]|^[ \t]*```[\w-]*[ \t]*$", "", text, flags=re.MULTILINE)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def load_prices(source: Mapping[str, float] | PathLike) -> dict[str, float]:
                 table.number(row, "price", _CURRENCY),
             )
             for row in table.rows
-            if "price" in row.cells
+            if "price" in row.cells and words(row.cells.get("item", "")) != words("total")
         ]
     prices: dict[str, float] = {}
     for where, item, price in listed:

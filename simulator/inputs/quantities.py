@@ -33,6 +33,13 @@ def number(text: str, decimal_mark: str | None = None) -> float:
     return value
 
 
+def whole_digits(text: str) -> str:
+    """Undo what spreadsheets do to a count, as in '2,048' and '8.0'. Other text is left alone."""
+    if re.fullmatch(r"[1-9]\d{0,2}([.,' ]\d{3})+", text):  # a count has no fraction
+        return re.sub(r"\D", "", text)
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
 def size(text: str, unit: str = "") -> float:
     """Read '24GB', '24 GiB' or '32k' in units of `unit` ('', 'm' or 'g'); bare numbers are that.
 

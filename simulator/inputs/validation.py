@@ -73,7 +73,8 @@ class Validated(BaseModel):
 def check_version(data: Mapping[str, Any], origin: object, newest: int = 1) -> None:
     """Refuse a file from a later moesim. A file without a version is version 1."""
     version = next((value for key, value in data.items() if plain_key(key) == "version"), None)
-    if version is not None and str(version) not in {str(v) for v in range(1, newest + 1)}:
+    written = re.sub(r"[.,]0+$", "", str(version).strip())  # a spreadsheet makes 1 into 1.0
+    if version is not None and written not in {str(v) for v in range(1, newest + 1)}:
         raise InputError(
             f"{origin} has format version {version}; this moesim reads up to {newest}. Upgrade it"
         )

@@ -32,5 +32,7 @@ class Metadata(dict[str, Any]):
 
 def _checked(key: str, value: object) -> int:
     if not isinstance(value, int | float) or not 0 <= value <= MAX_VALUE:
-        raise InputError(f"the model's {key} is {str(value)[:40]}; it must be 0 to {MAX_VALUE}")
+        raise InputError(
+            f"the model's {key} is {repr(value)[:40]}; it must be a number from 0 to {MAX_VALUE}"
+        )
     return int(value)

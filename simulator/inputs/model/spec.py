@@ -43,7 +43,7 @@ class PublishedFile(Validated):
 
 class ModelSpec(Validated):
     version: int = 1
-    name: str
+    name: str = Field(min_length=1)
     aliases: list[str] = Field(default_factory=list)
     architecture: str
     vocab_size: PositiveCount

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from simulator.inputs.engine.values import TRUTHS
+from simulator.inputs.quantities import whole_digits
 from simulator.inputs.runs.named_hardware import backend_named, cards_named
 
 # Its field names, and the shorter ones of its Markdown, with the server's flag for each.
@@ -25,7 +26,7 @@ _SWITCHES = {
 }  # fmt: skip
 _UNSET = {
     "-ot": "none",
-    "-ts": "0.00",
+    "-ts": "0",
     "-dev": "auto",
     "-fitt": "0",
     "-fitc": "0",
@@ -43,9 +44,9 @@ def is_bench_row(columns: Any) -> bool:
 
 def bench_record(row: Mapping[str, Any], tok_s: float, text: str) -> dict[str, Any] | None:
     """None for a test of prompt and generation together, whose one speed says neither."""
-    cells = {name: str(value) for name, value in row.items()}
+    cells = {name: whole_digits(str(value).strip()) for name, value in row.items()}
     if "test" in cells:
-        test = _TEST.fullmatch(cells["test"])
+        test = _TEST.fullmatch(cells["test"].lower())
         sizes = {test[1]: test[2], "d": test[3]} if test else {}
     else:
         sizes = {"pp": cells.get("n_prompt"), "tg": cells.get("n_gen"), "d": cells.get("n_depth")}
@@ -86,7 +87,7 @@ def bench_record(row: Mapping[str, Any], tok_s: float, text: str) -> dict[str, A
 def _flags(cells: Mapping[str, str]) -> list[str]:
     words = []
     for name, flag in _VALUE_FLAGS.items():
-        if cells.get(name) not in (None, "", _UNSET.get(flag)):
+        if cells.get(name, "").lower() not in ("", _UNSET.get(flag)):
             words += [flag, "999" if (flag, cells[name]) == ("-ngl", "-1") else cells[name]]
     words += [flag for name, flag in _SWITCHES.items() if TRUTHS.get(cells.get(name, "").lower())]
     if TRUTHS.get((cells.get("use_mmap") or cells.get("mmap") or "").lower()) is False:

@@ -6,6 +6,7 @@ from typing import Any
 
 from simulator.errors import InputError
 from simulator.inputs.names import suggestion
+from simulator.inputs.quantities import whole_digits
 from simulator.inputs.tables import Row, Table
 from simulator.inputs.validation import check_version
 
@@ -36,7 +37,7 @@ _SPELLINGS = {
             "version",
         )
     },
-    "note": "note notes comment comments date",
+    "note": "note notes comment comments remark remarks date",
 }
 _COLUMNS = {spelling: name for name, listed in _SPELLINGS.items() for spelling in listed.split()}
 _UNITS = {"tg": r"\s*(t|tok|tokens)/s$", "pp": r"\s*(t|tok|tokens)/s$", "vram_mib": r"\s*mi?b$"}
@@ -72,12 +73,8 @@ def _record(table: Table, row: Row) -> dict[str, Any]:
         name = _column(key) or ""
         if name in _UNITS:
             values[name] = table.number(row, key, _UNITS[name])
-        elif name in _WHOLE and re.fullmatch(r"\d{1,3}([.,' ]\d{3})+", cell):
-            values[name] = re.sub(
-                r"\D", "", cell
-            )  # a count has no fraction, so these are thousands
         else:
-            values[name] = cell
+            values[name] = whole_digits(cell) if name in _WHOLE else cell
     check_version(values, table.origin)
     words = [word for flag in list(values) if flag[0] == "-" for word in (flag, values.pop(flag))]
     values["flags"] = f"{values.get('flags', '')} {shlex.join(words)}".strip()

@@ -76,7 +76,7 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
     if job.settings.states("fit_target") and not goal.model_fields_set & {"margin_mib"}:
         goal = goal.model_copy(update={"margin_mib": job.settings.fit_target[0]})
     search = Search(job, goal)
-    best = search.thorough()
+    best = search.with_split_stated(search.thorough())
     prediction, layouts = prediction_of(best.loaded), search.layouts()
     warnings = list(prediction.warnings)
     left = best.loaded.footprint.ram_left
@@ -95,7 +95,7 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
         )
 
     def choice(note: str, candidate: Candidate) -> Choice:
-        loaded = candidate.loaded
+        loaded = search.with_split_stated(candidate).loaded
         decode, prefill = (float(loaded.step(phase).tok_s) for phase in ("decode", "prefill"))
         return Choice(
             note,

@@ -158,6 +158,15 @@ class Search:
             best = pinned
         return self.with_best_threads(best)
 
+    def with_split_stated(self, found: Candidate) -> Candidate:
+        """Without -ts the split follows what is free at launch, so a plan writes its own down."""
+        placement, layouts = found.loaded.placement, self.layouts(found.settings)
+        slots = [float((placement.slot_device == gpu).sum()) for gpu in placement.gpus]
+        is_open = layouts.may_split and layouts.takes_patterns and not found.settings.tensor_split
+        if not is_open or not any(slots):
+            return found
+        return self.timed(found.settings.stating(tensor_split=tuple(slots)))
+
     def engines_choice(self) -> Candidate | None:
         """What --fit does at the same margin, where the engine has it and the user left it free."""
         engine, stated = self.job.engine, self.job.settings
