@@ -1,6 +1,7 @@
 """One question: a model on a machine, under an engine's settings and a workload."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, TypeAlias, TypedDict, Unpack
@@ -11,13 +12,13 @@ from simulator.errors import InputError
 from simulator.inputs.calibration import CalibrationLike, Corrections, load_corrections
 from simulator.inputs.engine.builds import FIRST_BUILD
 from simulator.inputs.engine.engines import Engine, find_engine
-from simulator.inputs.engine.flags import ParsedFlags, parse_flags
+from simulator.inputs.engine.flags import UNRESOLVED, ParsedFlags, parse_flags
 from simulator.inputs.engine.patterns import check_pattern
 from simulator.inputs.engine.settings import Settings
 from simulator.inputs.files import PathLike
 from simulator.inputs.machine.parts import Machine
 from simulator.inputs.model.derived import mtp_head, with_experts_used, with_latent_cache
-from simulator.inputs.model.load import load_model
+from simulator.inputs.model.load import load_model, load_named_file
 from simulator.inputs.model.model import Model
 from simulator.inputs.names import suggestion
 from simulator.inputs.pasted.words import split_flags
@@ -69,6 +70,7 @@ class Job:
     corrections: Corrections | None = None
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    other_flags: tuple[str, ...] = ()  # given, but of no effect on the prediction
 
     def stating(self, **settings: object) -> "Job":
         return replace(self, settings=self.settings.stating(**settings))
@@ -92,6 +94,8 @@ def job_with_options(
     if "draft_tokens" in options:
         tokens = Settings.parse({"draft_tokens": options["draft_tokens"]}).draft_tokens
         parsed = replace(parsed, settings=parsed.settings.stating(draft_tokens=tokens))
+    if "model" in parsed.extras and not model.location:
+        model = replace(model, location=parsed.extras["model"].replace(UNRESOLVED, ""))
     corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
     return job_from_parts(
         model, machine, engine, parsed, workload, corrections, options.get("draft")
@@ -99,6 +103,8 @@ def job_with_options(
 
 
 def read_flags(flags: Flags, engine: Engine) -> ParsedFlags:
+    if not isinstance(flags, Iterable):
+        raise InputError(f"the flags must be text or a list of words, not {flags!r}")
     words = split_flags(flags) if isinstance(flags, str) else [str(word) for word in flags]
     return parse_flags(words, engine)
 
@@ -117,8 +123,13 @@ def job_from_parts(
     stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(workload)
     if settings.mmproj and settings.mmproj_offload and "projector_mib" not in stated:
         stated["projector_mib"] = _projector_mib(settings.mmproj, assumptions)
-    if settings.experts_used:
-        model = with_experts_used(model, settings.experts_used)
+    if experts_used := _experts_used(model, settings, warnings):
+        model = with_experts_used(model, experts_used)
+    drafter = _draft(model, settings, draft, warnings)
+    if draft is not None and drafter is not None:  # so that printed flags ask for it
+        is_own = isinstance(draft, str) and draft.lower() == "mtp"
+        named = {"spec_type": "draft-mtp"} if is_own else {"draft_model": drafter.file_name}
+        settings = settings.stating(**named)
     if engine.name in ("ik_llama.cpp", "ktransformers") and settings.mla:
         model = with_latent_cache(model)
     for rule in settings.overrides:
@@ -139,11 +150,26 @@ def job_from_parts(
         engine,
         engine.apply_defaults(settings),
         Workload.parse(stated),
-        _draft(model, settings, draft, warnings),
+        drafter,
         corrections,
         tuple(assumptions),
         tuple(warnings),
+        parsed.skipped,
     )
+
+
+def _experts_used(model: Model, settings: Settings, warnings: list[str]) -> int | None:
+    count = settings.experts_used
+    for text in settings.override_kv:
+        match = re.fullmatch(r"(.*)\.expert_used_count=int:(\d{1,9})", text)
+        if match and match[1] == model.architecture and int(match[2]):
+            count = int(match[2])
+        elif "expert_used_count" in text:
+            warnings.append(
+                f"--override-kv {text} does nothing; for this model it is "
+                f"{model.architecture}.expert_used_count=int:N."
+            )
+    return count
 
 
 def _projector_mib(path: str, assumptions: list[str]) -> float:
@@ -168,7 +194,8 @@ def _draft(
         return load_model(draft)
     if settings.draft_model:
         try:
-            return load_model(settings.draft_model)
+            is_file = settings.draft_model.lower().endswith(".gguf")
+            return (load_named_file if is_file else load_model)(settings.draft_model)
         except InputError as error:
             warnings.append(f"The draft model is left out ({error}); name one with --draft.")
     elif settings.spec_type not in ("", "none"):

@@ -19,7 +19,7 @@ _DECORATION = re.compile(r"\((?:r|tm)\)|[\u00ae\u2122]|@.*|\b\d+-cores? processo
 @lru_cache(maxsize=8192)
 def words(name: str) -> tuple[str, ...]:
     """Runs of letters and of digits, without brands: 'GeForce RTX-3090Ti' gives rtx, 3090, ti."""
-    found = re.findall(r"[a-z]+|\d+|\+", _DECORATION.sub(" ", name.lower()))
+    found = re.findall(r"\bw\d{4}|[a-z]+|\d+|\+", _DECORATION.sub(" ", name.lower()))
     return tuple(word for word in found if word not in _BRAND_WORDS)
 
 

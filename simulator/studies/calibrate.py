@@ -11,7 +11,7 @@ from simulator.inputs.files import PathLike
 from simulator.inputs.job import Flags, Job, ModelLike
 from simulator.inputs.machine.parts import Machine
 from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
-from simulator.studies.accuracy.points import points_of
+from simulator.studies.accuracy.points import Point, points_of
 from simulator.studies.components import component_seconds
 from simulator.studies.corrections import Observation, as_corrections, fit_factors
 from simulator.studies.pipeline import load
@@ -20,6 +20,7 @@ from simulator.studies.progress import Progress, silently
 from simulator.studies.result import Result
 
 _CONTRADICTED = 1.25
+_SHORTEST_TELLING_PROMPT = 128
 _TEACHING_DEPTH = 8192
 
 
@@ -83,8 +84,20 @@ def by_rig(measured: Sequence[Measured]) -> dict[str, list[Measured]]:
     return groups
 
 
-def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[FittedRun]]:
+def telling_points(measured: Sequence[Measured]) -> list[Point]:
+    """A server's short prompt times its latency, not prefill, so it counts only if alone."""
+
+    def tells(point: Point) -> bool:
+        job = point.loaded.job
+        is_long = job.workload.prompt >= _SHORTEST_TELLING_PROMPT
+        return point.phase == "decode" or is_long or job.engine.is_benchmark
+
     points = [point for run, job in measured for point in points_of(run, load(job))]
+    return list(filter(tells, points)) or points
+
+
+def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[FittedRun]]:
+    points = telling_points(measured)
     splits = [component_seconds(point.loaded, point.phase) for point in points]
     factors = fit_factors(
         [

@@ -127,6 +127,16 @@ def _setting_warnings(loaded: Loaded) -> list[str]:
         found.append(
             f"The depth of {job.workload.depth} is beyond the context of {context.cells}; raise -c."
         )
+    elif context.streams == 1 and job.workload.depth * job.workload.parallel > context.cells:
+        found.append(
+            f"The sequences share {context.cells} tokens, too few at this depth; raise -c."
+        )
+    if job.workload.prompt > context.cells:
+        found.append(f"The prompt is longer than the context of {context.cells}; raise -c.")
+    if settings.ubatch > settings.batch:
+        found.append(f"-ub is capped at -b, which is {settings.batch}; raise that too.")
+    if job.engine.name == "vllm" and job.machine.backend in ("metal", "vulkan"):
+        found.append(f"vLLM does not run on {job.machine.backend}.")
     if context.cells > job.model.training_context + 255:
         found.append(
             f"The context is beyond the {job.model.training_context} tokens that the model states."

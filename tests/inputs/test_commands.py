@@ -42,7 +42,9 @@ def seen(text):
         "n_gpu_layers": lambda: {
             "n_gpu_layers": "auto" if own.n_gpu_layers == AUTO else own.n_gpu_layers
         },
-        "experts_used": lambda: {"override_kv": {"qwen3moe.expert_used_count": own.experts_used}},
+        "override_kv": lambda: {
+            "override_kv": {k: int(v) for k, v in (kv.split("=int:") for kv in own.override_kv)}
+        },
         "draft_model": lambda: {"draft_model": True},
         "mmproj": lambda: {"mmproj": True},
     }
@@ -97,6 +99,20 @@ def test_collected_commands(case):
         "python koboldcpp.py --model a.gguf --gpulayers 99 --moecpu 7 --contextsize 8192",
         "llama-server -m a.gguf --chat-template-kwargs '{\n \"a\": 1}' -ngl 99 -ncmoe 7 -c 8192",
         "taskset -c 0-7 $LLAMA -ngl 99 -ncmoe 7 -c 8192",
+        "PS C:\\x> .\\llama-server.exe -m a.gguf `\n>> -ngl 99 `\n>> -ncmoe 7 -c 8192",
+        'llama-cli -r ">" --in-suffix "<" -p "a | b" -ngl 99 -ncmoe 7 -c 8192',
+        "llama-server > log.txt 2>&1 -ngl 99 -ncmoe 7 -c 8192",
+        "export CTX=8192 N=7\nllama-server -ngl 99 -ncmoe $N -c $CTX",
+        '[Service]\nEnvironment="N=7" "C=8192"\nExecStart=llama-server -ngl 99 -ncmoe $N -c $C',
+        "tmux new -d 'cd x; ./llama-server -ngl 99 -ncmoe 7 -c 8192'",
+        'Start-Process llama-server.exe -ArgumentList "-ngl","99", "-ncmoe","7","-c","8192"',
+        "sudo -u llama-user nice -n 5 llama-server -ngl 99 -ncmoe 7 -c $((8*1024))",
+        "cd x&&./llama-server -ngl 99 -ncmoe 7 -c 8192;echo done",
+        "# ./llama-server -ngl 99 -ncmoe 7 -c 8192",
+        "Here's my command:\nllama-server -ngl 99 -ncmoe 7 -c 8192\n[INFO]\nit's loading",
+        "services:\n  db:\n    command: postgres -c max_connections=200\n  llm:\n"
+        '    entrypoint: ["/app/llama-server", "-ngl", "99"]\n    command: -c 8192\n'
+        "    environment:\n      LLAMA_ARG_N_CPU_MOE: 7",
     ],
 )
 def test_more_of_the_same_kinds(text):
@@ -112,6 +128,8 @@ def test_more_of_the_same_kinds(text):
         ("llama-server --lora a.gguf", "not modelled"),
         ("LLAMA_ARG_UBATCH_SIZE=4096", "LLAMA_ARG_UBATCH"),
         ("llama-server -c 1\nllama-server -c 2", "only the first"),
+        ("docker run --memory 16g --cpus 4 img -ngl 9", "--memory is not modelled"),
+        ("vllm serve a -ngl 10", "vLLM has no such option"),
     ],
 )
 def test_nothing_that_matters_is_skipped_silently(text, warning):
@@ -137,6 +155,16 @@ def test_nothing_that_matters_is_skipped_silently(text, warning):
 def test_bad_flags_are_refused_with_their_cause(pc, flags, cause):
     with pytest.raises(sim.InputError, match=cause):
         sim.predict("gpt-oss-20b", pc, flags)
+
+
+def test_an_entrypoint_names_the_program():
+    assert read_command("docker run --entrypoint /app/llama-bench img -ngl 9").engine.is_benchmark
+
+
+@pytest.mark.parametrize("name", ["GLM-4.6V-Flash-Q4_K_M", "gpt-oss-120b-eagle3-Q8_0"])
+def test_a_namesake_of_another_shape_gets_no_stand_in(name):
+    with pytest.raises(sim.InputError, match="nor in the catalogue"):
+        read_command(f"llama-server -m {name}.gguf").load_model()
 
 
 def test_nothing_pasted_is_run(tmp_path):

@@ -94,6 +94,7 @@ def test_ollama_timings(pc, text):
     "content",
     [
         TABLE.encode("utf-8-sig"),
+        f"```csv\n\x1b[32m{TABLE.replace('36', '36.0')}\x1b[0m```\n".encode(),
         TABLE.replace("\n", "\r\n").encode("utf-16"),
         TABLE.replace(",", ";")
         .replace(".", ",")

@@ -68,6 +68,16 @@ def test_the_flags_that_fit_chooses_give_the_same_placement_again():
         assert sizes(predicted(case, predicted(case).flags)) == pytest.approx(ours)
 
 
+def test_the_margin_covers_what_planned_flags_really_take():
+    cases = records(DATA / "oracle-plans.jsonl")
+    assert len(cases) == 80
+    for case in cases:
+        ours = predicted(case | {"gpus": len(case["free_mib"])})
+        for index, free in enumerate(case["free_mib"]):
+            real = sum(case["buffers"].get(f"Vulkan{index}", {}).values())
+            assert real <= min(free, sizes(ours)[index].sum() + 1024), case["flags"]
+
+
 def test_catalogue_models_match_real_load_logs():
     errors = []
     for log in records(DATA / "load-logs.jsonl"):

@@ -32,8 +32,8 @@ def answered():
     return list(zip(runs, answers(runs), strict=True))
 
 
-def test_every_run_that_names_its_hardware_gets_an_answer():
-    assert [run["rig"] for run, answer in answered() if "error" in answer] == ["unknown-hardware-a"]
+def test_every_run_gets_an_answer():
+    assert [run["rig"] for run, answer in answered() if "error" in answer] == []
 
 
 def test_the_articles_vram_readings_are_within_5_percent():

@@ -37,6 +37,18 @@ def test_planted_corrections_are_recovered(pc):
     )
 
 
+def test_a_servers_tiny_prompt_teaches_nothing_about_prefill(pc):
+    found = learnt([{"flags": "-cmoe", "tg": 40, "pp": 24, "prompt_tokens": 12}], pc)
+    assert found.host_memory and not found.host_prefill
+
+
+def test_a_run_that_contradicts_its_description_is_called_out(pc):
+    too_big = sim.diagnose("gpt-oss-120b", pc, "-ngl 99 -c 4096", tg=30)
+    assert too_big.rigs[0].causes[0].name == "spill"
+    assert "should not fit" in too_big.warnings[0]
+    assert "far faster" in sim.diagnose("gpt-oss-120b", pc, "-cmoe", tg=300).warnings[0]
+
+
 def test_one_run_can_move_a_component_several_fold_and_leaves_the_others(pc):
     found = learnt(runs_of(pc, planted(host=5), [48]), pc)
     assert found.host_memory == pytest.approx(5, rel=0.06)

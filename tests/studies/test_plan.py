@@ -132,6 +132,24 @@ def test_every_engine_gets_flags_that_it_reads_back(pc, engine):
     ).decode.tok_s == pytest.approx(plan.best.decode.tok_s)
 
 
+def test_an_old_build_is_planned_with_all_layers_although_it_defaults_to_none(pc):
+    free, told = (sim.plan("gpt-oss-120b", pc, flags, build="b6300") for flags in ("", "-ngl 99"))
+    assert free.best.decode.tok_s >= told.best.decode.tok_s
+
+
+def test_the_command_keeps_all_that_was_asked_for(pc):
+    asked = "--override-kv glm4moe.expert_used_count=int:4 -c 8192 --jinja --port 81"
+    plan = sim.plan("glm-4.5-air:Q3_K_M", pc, asked, draft="mtp", shell="posix")
+    assert plan.command.endswith("--jinja --port 81")
+    again = sim.predict("glm-4.5-air:Q3_K_M", pc, plan.flags)
+    assert again.decode.tok_s == pytest.approx(plan.best.decode.tok_s)
+
+
+def test_the_split_over_several_cards_is_written_down():
+    machine = sim.machine(gpu=["RTX 3090", "RTX 3090"], ram="64GB")
+    assert "-ts " in sim.plan("llama-3-70b", machine, "-c 2048").flags
+
+
 def test_commands_are_quoted_for_each_shell():
     words = ["-m", "it's $HOME & 50%.gguf", "-ts", "1,2"]
     assert shlex.split(quote(words)) == words

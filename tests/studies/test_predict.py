@@ -111,6 +111,31 @@ def test_each_missing_input_is_stated_and_widens_the_range():
     assert widths == sorted(set(widths))
 
 
+def test_half_known_hardware_is_completed_and_stated():
+    hardware = {"gpus": [{"name": None, "vram_gib": 24, "pcie": "x4"}], "ram_type": "ECC RDIMM"}
+    assumed = " ".join(answer(RECORD | {"hardware": hardware})["assumptions"])
+    assert all(text in assumed for text in ("RTX 3090 stands in", "4.0x4", "'ECC RDIMM' is taken"))
+
+
+@pytest.mark.parametrize("engine", ["ollama", "lmstudio", "koboldcpp"])
+def test_old_wrappers_use_the_gpu_unasked(pc, engine):
+    result = sim.predict("gpt-oss-20b", pc, "-c 4096", engine=engine, build="2025-06")
+    assert result.memory.gpus[0].weights_mib > 10_000
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "warning"),
+    [
+        ("-c 32768 -kvu", {"depth": 30000, "parallel": 16}, "sequences share 32768"),
+        ("-c 8192", {"prompt": 50000}, "prompt is longer"),
+        ("-c 8192 -ub 8192", {}, "capped at -b"),
+        ("--override-kv llama.expert_used_count=int:2", {}, "does nothing"),
+    ],
+)
+def test_settings_that_do_not_do_what_they_seem_to(pc, flags, options, warning):
+    assert warning in " ".join(sim.predict("gpt-oss-20b", pc, flags, **options).warnings)
+
+
 def test_ranges_reach_further_down_than_up(pc):
     for flags in (FLAGS, "-ngl 99 -c 4096"):
         result = sim.predict("gpt-oss-120b", pc, flags)

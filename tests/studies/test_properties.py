@@ -28,6 +28,7 @@ def speeds(result):
     st.floats(1, 4),
 )
 def test_more_bandwidth_never_lowers_speed(model, machine, flags, tier, rate, factor):
+    assume(machine.gpus or tier.startswith(("ram", "nvme")))
     slow, fast = (
         sim.predict(model, with_figures(machine, {tier: r}), flags) for r in (rate, rate * factor)
     )

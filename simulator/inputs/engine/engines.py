@@ -56,7 +56,7 @@ class Engine:
             defaults["flash_attn"] = "off"
         if is_bench:
             defaults["fit"] = settings.states("fit_target", "fit_ctx")
-        elif not self.has("automatic_defaults"):
+        elif self.name == "llama.cpp" and not self.has("automatic_defaults"):
             defaults["n_gpu_layers"] = 0
         if not self.has("window_cache"):
             defaults["swa_full"] = True

@@ -21,6 +21,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?", re.ASCII)
 _BARE_VALUES = {"flash_attn": "on", "fit": "on"}  # older builds take these without a value
 _NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth")
+_ALSO_IN_VLLM = ("model", "hf", "ctx", "parallel", "ubatch", "cache_type_k", "cache_type_v")
 _TAKE_SEVERAL_WORDS = ("tensor_split", "offload_params")
 
 
@@ -32,6 +33,7 @@ class ParsedFlags:
     # llama-bench lists and ranges, as each flag's name and values. Settings hold the first.
     lists: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    skipped: tuple[str, ...] = ()  # the engine's other flags, which a planned command keeps
 
 
 def parse_flags(
@@ -106,6 +108,7 @@ class _Parser:
         self.lists: dict[str, list[str]] = {}
         self.spelled: dict[str, str] = {}
         self.warnings: list[str] = []
+        self.skipped: list[str] = []
 
     def variable(self, name: str, value: str) -> None:
         known = flag_table.OTHER_VARIABLES | {
@@ -132,13 +135,22 @@ class _Parser:
             self.variable(spelling, values[0])
         elif plain in flag_table.REFUSED:
             raise InputError(f"{spelling}: {flag_table.REFUSED[plain]}")
+        elif plain in self.flags and self._is_foreign(self.flags[plain]):
+            self.warnings.append(f"{spelling} was skipped: vLLM has no such option.")
         elif plain in self.flags:
             self._apply(spelling, self.flags[plain], values)
-        elif plain in flag_table.WARNED:
-            self.warnings.append(f"{spelling} changes speed or memory and is not modelled.")
-        elif plain not in flag_table.HARMLESS:
+        elif plain in flag_table.WARNED or plain in flag_table.HARMLESS:
+            self.skipped += [word.replace(UNRESOLVED, "") for word in (spelling, *values)]
+            if plain in flag_table.WARNED:
+                self.warnings.append(f"{spelling} changes speed or memory and is not modelled.")
+        else:
             hint = suggestion(spelling, self.flags, 1, cutoff=0.75)
             self.warnings.append(f"Unknown flag {spelling} was skipped.{hint}")
+
+    def _is_foreign(self, flag: Flag) -> bool:
+        """The other engines are built on llama.cpp, and share its ways of placing weights."""
+        is_own = flag in flag_table.ENGINE_FLAGS["vllm"] or flag.setting in _ALSO_IN_VLLM
+        return self.engine.name == "vllm" and not is_own
 
     def _apply(self, spelling: str, flag: Flag, words: list[str]) -> None:
         if words and UNRESOLVED in words[0]:
@@ -185,8 +197,8 @@ class _Parser:
             changes = {flag.setting: flag.sets == truth(text)}
         if changes.pop("unmodelled", False):
             self.warnings.append(f"{spelling} {text[:60]} is not modelled.")
-        if "overrides" in changes:
-            changes["overrides"] = self.values.get("overrides", []) + changes["overrides"]
+        for name in changes.keys() & {"overrides", "override_kv"}:  # these add up
+            changes[name] = self.values.get(name, []) + changes[name]
         self.values |= changes
         self.spelled |= dict.fromkeys(changes, spelling)
 
@@ -206,7 +218,7 @@ class _Parser:
             setting, _, rest = str(error).partition(":")
             raise InputError(f"{self.spelled.get(setting.split('.')[0], setting)}:{rest}") from None
         lists = {name: listed for name, listed in self.lists.items() if len(listed) > 1}
-        return ParsedFlags(settings, extras, lists, self.warnings)
+        return ParsedFlags(settings, extras, lists, self.warnings, tuple(self.skipped))
 
 
 def _bench_values(text: str, setting: str) -> list[str]:

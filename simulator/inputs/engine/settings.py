@@ -86,6 +86,7 @@ class Settings(Validated):
 
     # Extras
     experts_used: PositiveCount | None = None
+    override_kv: tuple[str, ...] = ()
     spec_type: str = ""
     draft_model: str = ""
     draft_tokens: Annotated[PositiveCount, Field(le=256)] = 3

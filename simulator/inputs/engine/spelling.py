@@ -13,6 +13,7 @@ from simulator.inputs.engine.settings import AUTO, Override, Settings
 from simulator.inputs.model.model import Model
 
 SHELLS = ("posix", "powershell", "cmd")
+_KOBOLD_FLASH = {"on": ["--flashattention"], "off": ["--noflashattention"], "auto": []}
 _BENCH_LACKS = (
     "ctx", "parallel", "kv_unified", "swa_full", "fit", "threads_batch", "fit_target", "fit_ctx"
 )  # fmt: skip
@@ -31,6 +32,9 @@ def arguments(settings: Settings, engine: Engine) -> list[str]:
             continue
         if flag.setting == "overrides":
             words += _overrides(settings.overrides, engine, own)
+        elif flag.setting == "flash_attn" and engine.name == "koboldcpp":
+            is_stated = settings.states("flash_attn") and flag.sets is None
+            words += _KOBOLD_FLASH[settings.flash_attn] * is_stated
         elif flag.setting == "load_mode" and not engine.has("load_mode"):
             words += _old_load_flags(settings, engine)
         else:
@@ -128,6 +132,10 @@ def _ollama_options(settings: Settings, engine: Engine) -> Iterator[str]:
         yield "LLAMA_ARG_TENSOR_SPLIT=" + ",".join(map(_text, settings.tensor_split))
     if settings.states("cache_type_k"):
         yield f"OLLAMA_KV_CACHE_TYPE={settings.cache_type_k}"
+    if settings.states("flash_attn") and settings.flash_attn != "auto":
+        yield f"OLLAMA_FLASH_ATTENTION={int(settings.flash_attn == 'on')}"
+    if not settings.kv_offload:
+        yield "LLAMA_ARG_NO_KV_OFFLOAD=1"
     if settings.parallel > 1:
         yield f"OLLAMA_NUM_PARALLEL={settings.parallel}"
     if settings.n_gpu_layers != AUTO:
@@ -146,14 +154,14 @@ def usual_shell(system: str) -> str:
 def command_line(
     model: Model, words: Sequence[str], settings: Settings, engine: Engine, shell: str
 ) -> str:
-    """The whole invocation. A catalogue model's file name is a guess that the user replaces."""
+    """The whole invocation."""
     variables = {}
     if settings.visible_devices is not None:
         variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, settings.visible_devices))
     if settings.managed_memory:
         variables["GGML_CUDA_ENABLE_UNIFIED_MEMORY"] = "1"
     program = (engine.label if engine.name == "llama.cpp" else engine.program).split()
-    location = model.location or f"{model.name}-{model.quant}.gguf"
+    location = model.file_name
     if engine.name == "ollama":  # its other options are set with `/set parameter`
         variables |= dict(word.split("=", 1) for word in words if word[0].isupper())
         words = []

@@ -86,11 +86,9 @@ def _tensor_parallel(text: str) -> dict[str, Any]:
 
 
 def _override_kv(text: str) -> dict[str, Any]:
-    match = re.search(r"\.expert_used_count=int:(\d+)", text)
-    others = [p for p in text.split(",") if not re.search(r"^tokenizer|^general|expert_used_c", p)]
-    return ({"experts_used": int(match[1])} if match else {}) | (
-        {"unmodelled": True} if others else {}
-    )
+    pieces = text.split(",")
+    others = [p for p in pieces if not re.search(r"^tokenizer|^general|expert_used_c", p)]
+    return {"override_kv": pieces, "unmodelled": bool(others)}
 
 
 def _offload_policy(text: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from simulator.inputs.machine.host import (
 from simulator.inputs.machine.parts import Cpu, Drive, Gpu, Link, Machine, Ram
 
 _USUAL_BACKEND = {"NVIDIA": "cuda", "AMD": "rocm", "Apple": "metal", "Intel": "vulkan"}
+_BACKEND_VENDOR = {"cuda": "NVIDIA", "rocm": "AMD", "metal": "Apple", "sycl": "Intel"}
 _BEFORE_ROCM = ("GCN 4", "GCN 5", "RDNA 1")
 _GPU_FIGURES = {
     "vram_gib", "bandwidth_gbs", "fp32_tflops", "matrix_tflops",
@@ -48,6 +49,9 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         assumed["os"] = f"The system is {'macOS' if os == 'macos' else 'Linux'}."
     if not stated.backend and gpus:
         assumed["backend"] = f"The backend is {backend}."
+    vendor = _BACKEND_VENDOR.get(backend)
+    if vendor and gpus and "gpu" not in assumed and all(gpu.vendor != vendor for gpu in gpus):
+        warnings.append(f"The {backend} backend runs only on {vendor}'s GPUs.")
     if not gpus or backend == "cpu":
         gpus, backend = [], "cpu"
     return Machine(
@@ -89,6 +93,9 @@ def _card(stated: GpuDescription, assumed: dict[str, str]) -> Gpu:
             name, "For an unlisted GPU, state vram_gib and bandwidth_gbs in a machine file"
         )
     )
+    sizes = {r["vram_gib"] for r in catalogue.rows("gpus") if r["family"] == row["family"]}
+    if len(sizes) > 1 and not stated.vram_gib and "gb" not in name.lower():
+        assumed["gpu_size"] = f"{name} comes in several sizes: this is the {row['name']}."
     gpu = catalogue.gpu_of(catalogue.same_family(row, stated.vram_gib or 0))
     return _with_figures(
         replace(gpu, name=stated.name) if stated.like and stated.name else gpu, stated

@@ -27,6 +27,7 @@ _NAMED_LINKS = {
 } | dict.fromkeys(("thunderbolt", "thunderbolt3", "thunderbolt4", "tb3", "tb4", "usb4"), Link(3, 4))
 _CHANNEL_WORDS = {"single": 1, "dual": 2, "triple": 3, "quad": 4, "hexa": 6, "octa": 8}
 _OS_NAMES = {"mac": "macos", "darwin": "macos", "osx": "macos", "wsl2": "wsl", "ubuntu": "linux"}
+_SEVERAL = re.compile(r"(\d{1,2}) ?[x\u00d7] ?(.+)")
 _RAM_PARTS = re.compile(
     r"""(?:(?P<modules>\d+)\s*[x*\u00d7]\s*)?(?P<size>\d+(?:[.,]\d+)?\s*[gt](?:i?b)?)\b
     | (?P<type>(?:lp)?ddr\s?\d x? | mrdimm)
@@ -108,6 +109,13 @@ class CpuDescription(_Named):
     isa: Annotated[Literal["sse4", "neon", "avx2", "avx512", "amx"], LOWER_CASE] | None = None
     quota: Positive | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        if isinstance(data, str) and (several := _SEVERAL.fullmatch(data)):
+            return {"name": several[2], "sockets": several[1]}
+        return {"name": str(data)} if isinstance(data, str | int) else data
+
 
 class RamDescription(Validated):
     size_gib: Gibibytes | None = None
@@ -149,8 +157,6 @@ class MachineDescription(Validated):
     def _as_list(cls, value: Any) -> Any:
         cards = []
         for card in value if isinstance(value, list | tuple) else [value]:
-            several = (
-                re.fullmatch(r"(\d{1,2}) ?[x\u00d7] ?(.+)", card) if isinstance(card, str) else None
-            )
+            several = _SEVERAL.fullmatch(card) if isinstance(card, str) else None
             cards.append({"name": several[2], "count": several[1]} if several else card)
         return [card for card in cards if str(card).lower() != "none"]

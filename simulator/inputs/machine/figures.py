@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from simulator.errors import InputError
 from simulator.inputs.machine.assemble import assemble, usual_backend
 from simulator.inputs.machine.description import MachineDescription, parse_link
 from simulator.inputs.machine.parts import Drive, Gpu, Link, Machine
@@ -28,7 +29,7 @@ _SETTLES = {
     "ram_channels": ("ram_channels", "two_channels"),
     "ram_gbs": ("ram_speed", "ram_channels", "two_channels"),
     "nvme_gbs": ("drive",),
-    "vram_gib": ("gpu_share",),
+    "vram_gib": ("gpu_share", "gpu_size"),
 }
 
 
@@ -66,6 +67,8 @@ def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
         measured_gbs=figures.get("ram_gbs", None if retimed else old.measured_gbs),
     )
     changes: dict[str, Any] = {_GPU_FIELDS[k]: v for k, v in figures.items() if k in _GPU_FIELDS}
+    if changes and not machine.gpus:
+        raise InputError(f"{min(figures.keys() & _GPU_FIELDS)} needs a machine with a GPU")
     if "slot" in changes and not isinstance(changes["slot"], Link):
         changes["slot"] = parse_link(changes["slot"])
     if "vram_gib" in changes:
@@ -94,6 +97,8 @@ def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
 
 def with_gpus(machine: Machine, gpus: tuple[Gpu, ...]) -> Machine:
     """The same host with other cards. A stated backend stays while the vendors do."""
+    kept = {topic: text for topic, text in machine.assumed.items() if topic != "gpu_size"}
+    machine = machine if gpus[:1] == machine.gpus[:1] else replace(machine, assumed=kept)
     same_vendors = {gpu.vendor for gpu in gpus} == {gpu.vendor for gpu in machine.gpus}
     if same_vendors and "backend" not in machine.assumed:
         return replace(machine, gpus=gpus)

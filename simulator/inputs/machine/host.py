@@ -24,6 +24,8 @@ def settle_cpu(
     index, name = catalogue.index("cpus"), stated.like or stated.name
     row = index.get(name) if name else None
     if name and not row and (stated.like or (strict and not stated.cores)):
+        if catalogue.index("unified").candidates(name):
+            raise InputError(f"{name} has unified memory: give it as `unified`, not as the CPU")
         index.find(name, "For an unlisted CPU, state its cores in a machine file")
     if row:
         cpu = catalogue.cpu_of(row)
@@ -129,6 +131,8 @@ def platform_warnings(cpu: Cpu, ram: Ram) -> list[str]:
             "Four DDR5 modules on a two-channel board rarely hold their rated speed; "
             "check the speed that they really run at."
         )
+    if ram.mts > 2.5 * float(_memory_kind(ram.type)["typical_mts"]):
+        found.append(f"{ram.type}-{ram.mts:g} is far faster than any that is sold.")
     if ram.type not in cpu.memory_mts:
         found.append(f"{cpu.name} takes {' or '.join(cpu.memory_mts)}, not {ram.type}.")
     if cpu.vendor and ram.channels > cpu.channels * cpu.sockets:

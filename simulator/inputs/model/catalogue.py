@@ -15,6 +15,7 @@ from simulator.inputs.names import Index, words
 _SAME_SHAPE = re.compile(
     r"([-_. ](instruct|it|thinking|chat|gguf|mtp|2[4-9]\d\d))+$", re.IGNORECASE
 )
+_OTHER_SHAPE = re.compile(r"distill|reap|eagle|dflash|draft|mmproj|\dv(?![a-z\d])", re.IGNORECASE)
 
 
 @cache
@@ -69,7 +70,7 @@ def catalogue_entry_for(file_or_repository: str) -> str | None:
     last = Path(file_or_repository.replace("\\", "/")).name
     letters = f" {' '.join(words(last))} "
     held = [spelling for spelling in _aliases() if f" {' '.join(words(spelling))} " in letters]
-    if not held or re.search("distill|reap", last, re.IGNORECASE):  # these change the shapes
+    if not held or _OTHER_SHAPE.search(last):
         return None
     spelling = max(held, key=len)
     name, label = _aliases()[spelling], label_in(last)

@@ -25,6 +25,8 @@ def load_model(
         raise InputError(f"the file size must be a positive number of GiB, not {file_gib}")
     if isinstance(source, Model):
         return requantised(source, quant) if quant else source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a model is a name or a path, not {source!r}")
     text = os.fspath(source).strip()
     if text.startswith(("hf://", "http://", "https://", "hf.co/", "huggingface.co/")):
         from simulator.inputs.model.remote import read_remote

@@ -84,7 +84,7 @@ def _stretch(tensors: list[Tensor], chosen: list[int], size_bytes: float, label:
     params = sum(tensors[i].params for i in chosen)
     if not params or not 1 <= 8 * wanted / params <= 33:
         raise InputError(
-            f"a {label.text} file of this model cannot be {size_bytes / GIB:.2f} GiB: "
+            f"this model's {label.text} file cannot be {size_bytes / GIB:.2f} GiB: "
             "that leaves under 1 or over 32 bits a weight"
         )
     for i in chosen:

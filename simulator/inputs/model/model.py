@@ -54,6 +54,11 @@ class Model:
         )
 
     @property
+    def file_name(self) -> str:
+        """Where it is, or for a catalogue model a guess that the user replaces."""
+        return self.location or f"{self.name}-{self.quant}.gguf"
+
+    @property
     def label(self) -> str:
         return f"{self.name}:{self.quant}"
 

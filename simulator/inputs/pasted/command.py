@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from simulator.errors import InputError
 from simulator.inputs.engine.engines import PROGRAM_TOOLS, Engine, find_engine
@@ -22,14 +23,30 @@ from simulator.inputs.pasted.configs import read_config
 from simulator.inputs.pasted.script import read_script
 from simulator.inputs.pasted.words import split_flags
 
+Call: TypeAlias = tuple[str, list[str]]  # a program, if it is known, and its arguments
 MAX_COMMAND_LENGTH = 100_000
 _PROGRAM = re.compile(
-    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms)(?:\.exe|\.py)?", re.IGNORECASE
+    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms)(?:\.exe|\.py|\.entrypoints.*)?",
+    re.IGNORECASE,
 )
 _DOCKER_SWITCHES = re.compile(
     r"-[dit]+|--(rm|detach|privileged|init|interactive|tty|read-only)|--[\w-]+=.*"
 )
 _START_PROCESS_WORDS = ("-argumentlist", "-nonewwindow", "-wait", "-passthru")
+_NESTED_COMMAND = re.compile(r"\b(llama-[a-z-]+|koboldcpp|vllm serve)\S* .*-\w")  # as in bash -c
+_BEFORE_NAMES = (["-u"], ["--user"], ["--name"])  # `sudo -u llama-user` names no program
+_NEVER_ENGINES = (
+    "cd", "echo", "cmake", "make", "git", "curl", "wget", "pkill", "mkdir", "pip", "hf",
+    "huggingface-cli",
+)  # fmt: skip
+_WRAPPERS = ("taskset", "numactl", "nice", "python", "python3", "bash", "sh", "tar", "ping")
+_AROUND_THE_ENGINE = {
+    r"--cpus\b|--cpuset-cpus|\btaskset\b": "give the CPUs that it leaves as the machine's quota",
+    r"--memory(?=[ =])|\bmem_limit": "give that limit as the machine's RAM",
+    r"--env.file|\benv_file": "paste any LLAMA_ARG_* variables of that file too",
+    r"--gpus\W+device=": "describe only the cards that it passes on",
+    r"(?<=llama\.cpp:)\w+-vulkan": "pass --backend vulkan",
+}
 _IK_SPELLINGS = {spelling for flag in IK_FLAGS for spelling in flag.spellings.split()}
 
 
@@ -66,15 +83,12 @@ def read_command(text: str, engine: Engine | None = None, more_words: Sequence[s
     if len(text) > MAX_COMMAND_LENGTH:
         raise InputError(f"the command is over the limit of {MAX_COMMAND_LENGTH} characters")
     text = decode(text.encode(errors="replace"), "the command").translate(STRAIGHT_QUOTES)
-    text = re.sub(r"(?m)^[ \t]*```.*$", "", text).strip("\n")
+    text = text.strip("\n")
     if (bare := text.strip()).startswith("`") and bare.endswith("`"):
         text = bare.strip("`")
-    script = read_config(text) or read_script(text)
-    variables = dict(script.variables)
-    found = [_call(statement, variables) for statement in script.statements]
-    calls = [call for call in found if call and (call[0] or _known_flags(call[1]))]
-    calls.sort(key=lambda call: not _known_flags(call[1]))
-    environment = {name: value for name, value in variables.items() if is_engine_variable(name)}
+    calls, environment = _calls(text)
+    if not calls and text.lstrip().startswith("# "):  # root's prompt, not a comment
+        calls, environment = _calls(text.replace("# ", "", 1))
     if not calls and not environment:
         raise InputError(
             f"no engine command, flag or LLAMA_ARG_* variable was found in {text.strip()[:60]!r}"
@@ -91,7 +105,26 @@ def read_command(text: str, engine: Engine | None = None, more_words: Sequence[s
     flags = parse_flags([*words, *more_words], seen, environment)
     if (count := sum(bool(_known_flags(call[1])) for call in calls)) > 1:
         flags.warnings.append(f"The text holds {count} commands; only the first is used.")
+    for pattern, advice in _AROUND_THE_ENGINE.items():
+        if match := re.search(pattern, text):
+            flags.warnings.append(f"{match[0]} is not modelled; {advice}.")
     return Pasted(flags, seen)
+
+
+def _calls(text: str) -> tuple[list[Call], dict[str, str]]:
+    """The invocations, those with flags first, and the variables that engines read."""
+    script = read_config(text) or read_script(text)
+    variables, statements = dict(script.variables), []
+    for words in script.statements:
+        is_plain = any(map(_PROGRAM.fullmatch, words))
+        nested = "" if is_plain else next(filter(_NESTED_COMMAND.search, words), "")
+        inner = read_script(nested, variables)
+        variables |= inner.variables
+        statements += inner.statements if nested and words[0] not in _NEVER_ENGINES else [words]
+    found = [_call(statement, variables) for statement in statements]
+    calls = [call for call in found if call and (call[0] or _known_flags(call[1]))]
+    calls.sort(key=lambda call: not _known_flags(call[1]))
+    return calls, {name: value for name, value in variables.items() if is_engine_variable(name)}
 
 
 def _known_flags(words: list[str]) -> int:
@@ -104,22 +137,9 @@ def _known_flags(words: list[str]) -> int:
     return sum(f"-{word}" in known or f"--{word}" in known for word in plain)
 
 
-def _call(words: list[str], variables: dict[str, str]) -> tuple[str, list[str]] | None:
+def _call(words: list[str], variables: dict[str, str]) -> Call | None:
     """The program and its arguments, past any wrapper. Variables set on the way are kept."""
-    if not words or words[0].lower() in (
-        "cd",
-        "echo",
-        "cmake",
-        "make",
-        "git",
-        "curl",
-        "wget",
-        "pkill",
-        "mkdir",
-        "pip",
-        "hf",
-        "huggingface-cli",
-    ):
+    if not words or words[0].lower() in _NEVER_ENGINES:
         return None
     if any(word in ("docker", "podman") for word in words[:3]) and "run" in words:
         words = _after_docker_options(words[words.index("run") + 1 :], variables)
@@ -127,25 +147,18 @@ def _call(words: list[str], variables: dict[str, str]) -> tuple[str, list[str]] 
         name, equals, value = word.partition("=")
         if equals and is_engine_variable(name):
             variables[name] = value
-        elif match := _PROGRAM.fullmatch(word):
+        elif (match := _PROGRAM.fullmatch(word)) and words[index - 1 : index] not in _BEFORE_NAMES:
             rest = [word for word in words[index + 1 :] if word.lower() not in _START_PROCESS_WORDS]
+            if rest and ",-" in "".join(rest) and "start-process" in words[0].lower():
+                rest = [piece for word in rest for piece in word.split(",") if piece]
             is_one_string = len(rest) == 1 and " -" in rest[0]
             return match[1].lower(), split_flags(rest[0]) if is_one_string else rest
     start = next(
         (i for i, word in enumerate(words) if re.match(r"[-\u2010-\u2015]", word)), len(words)
     )
-    is_wrapper = words and words[0] in (
-        "taskset",
-        "numactl",
-        "nice",
-        "python",
-        "python3",
-        "bash",
-        "sh",
-        "tar",
-        "ping",
-    )
-    if is_wrapper:  # its own flags end where the program, a path or a variable, begins
+    if (
+        words and words[0] in _WRAPPERS
+    ):  # its own flags end where the program, a path or a variable, begins
         start = next(
             (i + 1 for i, word in enumerate(words) if i and ("/" in word or UNRESOLVED in word)),
             len(words),
@@ -154,7 +167,7 @@ def _call(words: list[str], variables: dict[str, str]) -> tuple[str, list[str]] 
 
 
 def _after_docker_options(words: list[str], variables: dict[str, str]) -> list[str]:
-    index = 0
+    index, entrypoint = 0, []
     while index < len(words) and words[index].startswith("-"):
         takes_value = not _DOCKER_SWITCHES.fullmatch(words[index])
         setting = (
@@ -165,10 +178,12 @@ def _after_docker_options(words: list[str], variables: dict[str, str]) -> list[s
         name, _, value = setting.partition("=")
         if is_engine_variable(name):
             variables[name] = value
+        if words[index].startswith("--entrypoint"):
+            entrypoint = [setting.removeprefix("--entrypoint=")]
         index += 1 + takes_value
     image = words[index] if index < len(words) else ""
     return [
-        *(["vllm"] if "vllm" in image else []),
+        *(entrypoint or ["vllm"] * ("vllm" in image)),
         *(word for word in words[index + 1 :] if word not in ("--server", "--run")),
     ]
 

@@ -7,9 +7,14 @@ import textwrap
 from typing import Any
 
 from simulator.errors import InputError
+from simulator.inputs.engine.flags import is_engine_variable
 from simulator.inputs.pasted.script import Script, read_script
 
-_YAML_KEY = re.compile(r"^[ \t-]*(cmd|command|environment|services|models|args):", re.MULTILINE)
+_YAML_KEY = re.compile(
+    r"^[ \t-]*(cmd|command|entrypoint|environment|services|models|args):", re.MULTILINE
+)
+_INI_SECTION = re.compile(r"^[ \t]*\[[^\[\]\n]+\][ \t]*\n([ \t]*([;#].*)?\n)*[ \t]*[\w-]+ *=", re.M)
+_ENGINE_SIGNS = re.compile(r"llama|vllm|kobold|\.gguf", re.IGNORECASE)
 _MAX_NODES = 100_000
 
 
@@ -18,7 +23,7 @@ def read_config(text: str) -> Script | None:
     text = textwrap.dedent(text)
     if _YAML_KEY.search(text):
         return _from_yaml(text)
-    if re.search(r"^\s*\[[^\[\]\n]+\]\s*$", text, re.MULTILINE) and "ExecStart" not in text:
+    if _INI_SECTION.search(text) and "ExecStart" not in text:
         return _from_ini(text)
     return None
 
@@ -41,16 +46,20 @@ def _from_yaml(text: str) -> Script:
         if isinstance(node, dict):
             for name, value in _pairs(node.get("macros")):
                 macros[name] = " ".join(_joined(value, macros))
-            if node.keys() & {"cmd", "command", "args", "environment"}:
-                scripts.append(_entry(node, macros))
+            if node.keys() & {"cmd", "command", "entrypoint", "args", "environment"}:
+                scripts.append((str(node.get("image"))[:200], _entry(node, macros)))
         pending += (
             node.values() if isinstance(node, dict) else node if isinstance(node, list) else []
         )
-    engines = [
-        s
-        for s in scripts
-        if s.statements or any(name.startswith(("LLAMA_", "OLLAMA_")) for name in s.variables)
+    runnable = [
+        (image, s)
+        for image, s in scripts
+        if s.statements or any(map(is_engine_variable, s.variables))
     ]
+    # A Compose file also starts databases and front ends.
+    engines = [s for image, s in runnable if _ENGINE_SIGNS.search(f"{image} {s.statements}")]
+    engines = engines or [s for _, s in runnable if any(map(is_engine_variable, s.variables))]
+    engines = engines or [s for _, s in runnable]
     if not engines:
         raise InputError("the pasted YAML has no cmd, command or LLAMA_ARG_* environment")
     return Script(
@@ -87,16 +96,13 @@ def _entry(node: dict[str, Any], macros: dict[str, str]) -> Script:
         for key in ("environment", "env")
         for name, value in _pairs(node.get(key))
     }
-    command = node.get("cmd") or node.get("command") or node.get("args") or ""
-    if isinstance(command, list):
-        words = [with_defaults(word) for word in command if isinstance(word, str)]
-        words = [
-            piece
-            for word in words
-            for piece in (word.split(None, 1) if word.startswith("-") else [word])
-        ]
-    else:
-        words = [shlex.split(word)[0] for word in _joined(str(command), macros)]
+    words: list[str] = []
+    for command in map(node.get, ("entrypoint", "cmd", "command", "args")):
+        if isinstance(command, list):
+            for word in (with_defaults(word) for word in command if isinstance(word, str)):
+                words += word.split(None, 1) if word.startswith("-") else [word]
+        elif isinstance(command, str):
+            words += [shlex.split(word)[0] for word in _joined(command, macros)]
     return Script(variables, [words] if words else [])
 
 

@@ -1,5 +1,6 @@
 """Reduce a bash, PowerShell or cmd script to variables and lists of words."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ _CMD = re.compile(
 )
 _PROMPT = re.compile(
     r"^\s*(\([\w.-]{1,40}\) )?([\w.-]{1,60}@[^$#%\n]{1,200}[$#%] |PS [^>\n"
-    r"]{0,200}> ?|[A-Za-z]:\\[^>\n\"]{0,200}>|[$>%\u276f] )"
+    r"]{0,200}> ?|[A-Za-z]:\\[^>\n\"]{0,200}>|(>>|[$>%\u276f]) )"
 )
 _VARIABLE = re.compile(
     r"\$\{([\w-]+)(?:\[[@*]\])?(?::?[-=]([^{}]*))?\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%|(?<!\S)@(\w+)"
@@ -32,7 +33,9 @@ _ASSIGNMENTS = {
     ),
     "cmd": re.compile(r"(?:set )?\"?([A-Za-z_]\w*)()=(.*)", re.IGNORECASE | re.DOTALL),
 }
-_SEPARATORS = ("|", "||", "&")
+# A semicolon that leads to another rule or number is llama-bench's, not the shell's.
+_SEPARATOR = r";(?![^\s=]*=|\d)|&&|&(?=\s|$)|(?<=\s)\|\|?(?=\s)"
+_POSIX_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
 @dataclass
@@ -59,13 +62,15 @@ class _Reader:
         self.dialect, self.script = dialect, Script(dict(variables))
         inside = r'(?:\\.|[^"\\])*' if dialect == "posix" else '[^"]*'
         self.quoted = rf"""'[^']*'|"{inside}\""""
+        self.redirection = rf"(?<=\s)(?:[\d&*]?>>?|<(?=\s))(?:&\d|\s*(?:{self.quoted}|[^\s;]+))"
 
     def read(self, text: str) -> Script:
         for line in self._logical_lines(text):
             line = line.removeprefix("ExecStart=").removeprefix("ExecStart =")
-            for part in self._outside_quotes(r";(?=\s|$)|\s&&\s", "\n", line).split("\n"):
-                if not self._assign(part.strip()):
-                    self._add_statements(self._words(self._expand(part)))
+            line = self._outside_quotes(self.redirection, "", line)
+            for part in self._outside_quotes(_SEPARATOR, "\n", line).split("\n"):
+                if not (self._assign_several(part.strip()) or self._assign(part.strip())):
+                    self._add_statement(self._words(self._expand(part)))
         return self.script
 
     def _outside_quotes(self, pattern: str, replacement: str, text: str) -> str:
@@ -77,6 +82,8 @@ class _Reader:
             line = re.sub(r"\\ +#.*?(?=\s--?[A-Za-z]|$)| \\(?= +[^# ])", " ", line)
         if re.match(r"\s*(@?rem\b|::)", line, re.IGNORECASE):
             return ""
+        if not re.search(r"=|(^|\s)-", line):  # prose, whose apostrophes open no quote
+            line = re.sub(r"(?<=[A-Za-z])'(?=[a-z])", "", line)
         return self._outside_quotes(r"(?:^|\s)#.*", "", line).strip()
 
     def _logical_lines(self, text: str) -> Iterator[str]:
@@ -105,6 +112,17 @@ class _Reader:
                 pending = ""
         if pending:
             yield pending
+
+    def _assign_several(self, line: str) -> bool:
+        """`export A=1 B=2`, and systemd's Environment="A=1" "B=2"."""
+        rest = re.sub(r"^(export |Environment=)", "", line)
+        if self.dialect != "posix" or not re.match(r"\"?\w+=[^(]", rest):
+            return False
+        pairs = [_POSIX_ASSIGNMENT.fullmatch(word) for word in self._words(self._expand(rest))]
+        if len(pairs) < 2 or not all(pairs):
+            return False
+        self.script.variables |= {pair[1]: pair[2] for pair in pairs if pair}
+        return True
 
     def _assign(self, line: str) -> bool:
         match = _ASSIGNMENTS[self.dialect].fullmatch(line)
@@ -162,7 +180,14 @@ class _Reader:
 
         text = re.sub(r'"(\$\{\w+\[@\]\})"', r"\1", text)
         text = re.sub(
-            r"\$\([^()]*\)", lambda match: UNRESOLVED + re.sub(r"\s", "_", match[0]), text
+            r"\$\(\(( *\d{1,9}( *\* *\d{1,9}){0,4} *)\)\)",
+            lambda match: str(math.prod(map(int, match[1].split("*")))),
+            text,
+        )
+        text = re.sub(
+            r"\$\(\([^()]*\)\)|\$\([^()]*\)",
+            lambda match: UNRESOLVED + re.sub(r"\s", "_", match[0]),
+            text,
         )
         return re.sub(f"{self.quoted}|[^'\"]+", piece, text)
 
@@ -176,18 +201,10 @@ class _Reader:
         except ValueError:
             raise InputError(f"a quote is never closed in {line[:80]!r}") from None
 
-    def _add_statements(self, words: list[str]) -> None:
+    def _add_statement(self, words: list[str]) -> None:
         """A line that starts with a flag carries on the statement before it."""
         statements = self.script.statements
-        carries_on = bool(statements and words and re.match(r"[-\u2010-\u2015]", words[0]))
-        if not carries_on:
-            statements.append([])
-        is_redirected = False
-        for word in words:
-            if word in _SEPARATORS:
-                statements.append([])
-                is_redirected = False
-            elif re.match(r"[\d&*]?>|<$", word):
-                is_redirected = True
-            elif not is_redirected:
-                statements[-1].append(word)
+        if statements and words and re.match(r"[-\u2010-\u2015]", words[0]):
+            statements[-1] += words
+        else:
+            statements.append(words)

@@ -15,7 +15,7 @@ from simulator.inputs.engine.builds import Build, recognise_build
 from simulator.inputs.engine.engines import TOOLS, Engine, find_engine
 from simulator.inputs.job import Job, job_from_parts, read_flags
 from simulator.inputs.machine.assemble import assemble
-from simulator.inputs.machine.description import MachineDescription
+from simulator.inputs.machine.description import GpuDescription, MachineDescription
 from simulator.inputs.machine.parts import Machine
 from simulator.inputs.model.load import load_model
 from simulator.inputs.model.model import Model
@@ -30,6 +30,8 @@ from simulator.inputs.validation import (
     Validated,
     check_version,
 )
+
+_COMMON_CARDS = {8: "RTX 4060", 12: "RTX 3060 12GB", 16: "RTX 5060 Ti 16GB", 24: "RTX 3090"}
 
 
 class _Open(Validated):
@@ -48,7 +50,7 @@ class RunGpu(_Open):
 
 
 class RunHardware(_Open):
-    gpus: list[RunGpu | str] = Field(default_factory=list)
+    gpus: list[RunGpu | str | None] = Field(default_factory=list)
     unified: str = ""
     cpu: str = ""
     sockets: PositiveCount | None = None
@@ -171,6 +173,8 @@ def job_of(
             model = pasted.load_model()
     else:
         parsed = read_flags(setup.flags, replace(engine, tool="server"))
+        if setup.command:
+            parsed.warnings.append("The record has flags, so its command is not read.")
     if setup.model.path or setup.model.name:
         source = setup.model.path or setup.model.name
         model = (
@@ -201,11 +205,11 @@ def engine_of(setup: Setup) -> Engine:
 
 
 def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine:
-    cards = [gpu if isinstance(gpu, str) else gpu.model_dump() for gpu in hardware.gpus]
-    if any(
-        isinstance(card, dict) and not card["name"] and not card["bandwidth_gbs"] for card in cards
-    ):
-        raise InputError("a GPU of the record has no name")
+    guessed: dict[str, str] = {}
+    cards = [
+        gpu if isinstance(gpu, str) else _card(gpu or RunGpu(), guessed) for gpu in hardware.gpus
+    ]
+    kind = re.search(r"(LP)?DDR ?\dX?|MRDIMM", (hardware.ram_type or "").upper())
     described = {
         "name": name,
         "gpu": cards,
@@ -213,7 +217,7 @@ def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine
         "cpu": {"name": hardware.cpu, "sockets": hardware.sockets},
         "ram": {
             "size_gib": hardware.ram_gib,
-            "type": hardware.ram_type,
+            "type": kind[0].replace(" ", "") if kind else None,
             "mts": hardware.ram_mts,
             "channels": None if hardware.unified else hardware.ram_channels,
             "measured_gbs": hardware.ram_measured_gbs,
@@ -222,7 +226,23 @@ def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine
         "os": hardware.os,
         "backend": backend,
     }
-    return assemble(MachineDescription.parse(described, "hardware"), strict=False)
+    machine = assemble(MachineDescription.parse(described, "hardware"), strict=False)
+    if hardware.ram_type and not kind:
+        guessed["ram_type"] = f"RAM type {hardware.ram_type!r} is taken as {machine.ram.type}."
+    return replace(machine, assumed={**machine.assumed, **guessed})
+
+
+def _card(gpu: RunGpu, guessed: dict[str, str]) -> dict[str, Any]:
+    """What a record leaves half said is completed, and listed in `guessed`."""
+    card = gpu.model_dump()
+    if half := re.fullmatch(r"x(\d+)|(\d)(\.0)?", str(gpu.pcie)):
+        card["pcie"] = f"{half[2] or 4}.0x{half[1] or 16}"
+        guessed["pcie"] = f"The link {gpu.pcie} is taken as {card['pcie']}."
+    if not gpu.name and not gpu.bandwidth_gbs:
+        size = GpuDescription.parse({"vram_gib": gpu.vram_gib}, "hardware").vram_gib or 12
+        card["name"] = _COMMON_CARDS[min(_COMMON_CARDS, key=lambda gib: abs(gib - size))]
+        guessed["gpu"] = f"A GPU has no name: an {card['name']} stands in."
+    return card
 
 
 def _drive(storage: str) -> dict[str, Any]:

@@ -21,6 +21,7 @@ _COMMANDS = {
     "calibrate": "measuring", "diagnose": "measuring", "validate": "measuring",
     "inspect": "describing", "list": "describing", "detect": "describing",
 }  # fmt: skip
+_WITHOUT_ENGINE_FLAGS = ("batch", "detect", "inspect", "list")
 _BAD_INPUT = 2
 
 
@@ -56,6 +57,8 @@ def run(arguments: Sequence[str]) -> int:
     words = list(arguments)
     split = words.index("--") if "--" in words else len(words)
     try:
+        if words[split + 1 :] and words[0] in _WITHOUT_ENGINE_FLAGS:
+            raise InputError(f"{words[0]} takes no engine flags after `--`")
         moesim.main(
             words[:split],
             "moesim",

@@ -63,11 +63,9 @@ def diagnosis_report(result: Diagnosis) -> Iterator[Block]:
 
 def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
     name = f"{rig.rig}: " * is_one_of_many
-    yield Line(
-        f"{name}{rig.model} on {rig.machine}: "
-        f"{'normal' if rig.normal else 'slower than it should be'}",
-        strong=True,
-    )
+    healthy = "faster than predicted" if all(r.verdict == "fast" for r in rig.runs) else "normal"
+    verdict = healthy if rig.normal else "slower than it should be"
+    yield Line(f"{name}{rig.model} on {rig.machine}: {verdict}", strong=True)
     yield Table(
         "",
         ["Flags", "Phase", "Measured", "Predicted", "80% range", "Verdict"],

@@ -24,6 +24,9 @@ def plan_report(result: Plan) -> Iterator[Block]:
         if result.command.endswith("ollama serve"):
             yield Line("Then set its options, with /set parameter or in a Modelfile:")
             yield Code(" ".join(word for word in best.flags.split() if word.startswith("num_")))
+    elif result.fits:
+        yield Line("Choose the like of these in the engine's own settings:")
+        yield Code(best.flags)
     yield from map(Line, result.advice)
     gains = {"--fit": result.gain_over_fit, "a whole-layer split": result.gain_over_layer_split}
     if known := [

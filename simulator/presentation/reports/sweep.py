@@ -52,6 +52,6 @@ def sweep_report(result: Sweep) -> Iterator[Block]:
         best = int(speeds.argmax())
         where = ", ".join(f"{name}={value(name, best)}" for name in result.axes)
         yield Line(f"The fastest that runs is {where}: {figure(speeds[best])} tok/s.")
-    if not speeds.all():
+    if not speeds[shown].all():
         yield Line("Speeds in brackets do not fit; they are what enough memory would give.")
     yield Notes("Assumed", result.assumptions)

@@ -9,6 +9,7 @@ from typing import Annotated, Unpack
 
 from pydantic import Field
 
+from simulator.errors import InputError
 from simulator.inputs.files import PathLike
 from simulator.inputs.job import Flags, Job, ModelLike, Options, make_job
 from simulator.inputs.machine.parts import Machine
@@ -94,6 +95,8 @@ def upgrades(
         (make_job(model, machine or purchases[0].machine, flags, **options), {})
         for model in as_list(models)
     ]
+    if not jobs:
+        raise InputError("name at least one model")
     current = _option(Purchase("current", machine.label, (), machine), jobs) if machine else None
 
     found, warnings = [], []

@@ -58,7 +58,8 @@ def _memory_suspects(clues: Clues) -> Iterator[_Suspect]:
         (footprint.capacity - footprint.total)[list(clues.loaded.placement.gpus)], default=math.inf
     )
     may_spill = can_spill(job, clues.loaded.placement) or "os" in job.machine.assumed
-    if footprint.spilled.any() or (may_spill and (clues.has_cliff or spare < 1.5 * GIB)):
+    is_over = footprint.spilled.any() or footprint.short[:-1].any()
+    if is_over or (may_spill and (clues.has_cliff or spare < 1.5 * GIB)):
         evidence = (
             f"{abs(spare) / MIB:,.0f} MiB of VRAM is predicted "
             f"{'over' if spare < 0 else 'to spare'}"
@@ -68,7 +69,7 @@ def _memory_suspects(clues: Clues) -> Iterator[_Suspect]:
             "Raise --n-cpu-moe by 2: if speed rises, it spilled. On Windows, "
             "watch shared GPU memory."
         )
-        weight = 5 if footprint.spilled.any() or clues.has_cliff else 0.7
+        weight = 5 if is_over or clues.has_cliff else 0.7
         yield _Suspect(weight, "", (1, 30), Cause("spill", evidence, check))
     if footprint.total[-1] > GIB and (footprint.ram_left < 6 * GIB or not ram.size_gib):
         is_short = footprint.short[-1] > 0
@@ -144,7 +145,7 @@ def _cpu_suspects(clues: Clues) -> Iterator[_Suspect]:
     if cpu.sockets > 1 or cpu.kind == "server":
         check = "Run `numactl -H`; then try --numa distribute, or bind the process to one node."
         yield _Suspect(
-            1.3 if cpu.sockets > 1 else 0.4,
+            1.7 if cpu.sockets > 1 else 0.4,
             "host",
             (1.3, 4),
             Cause("NUMA", f"{cpu.sockets} socket(s) of a server CPU", check),

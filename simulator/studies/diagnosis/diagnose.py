@@ -10,8 +10,8 @@ from simulator.inputs.calibration import CalibrationLike, load_calibration, load
 from simulator.inputs.job import Flags, ModelLike
 from simulator.inputs.machine.parts import Machine
 from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
-from simulator.studies.accuracy.points import Point, points_of
-from simulator.studies.calibrate import by_rig
+from simulator.studies.accuracy.points import Point
+from simulator.studies.calibrate import by_rig, telling_points
 from simulator.studies.components import component_seconds
 from simulator.studies.corrections import Observation, fit_factors
 from simulator.studies.diagnosis.causes import Cause, Clues, ranked_causes
@@ -24,7 +24,7 @@ from simulator.studies.result import Result
 # One healthy run in sixteen lies below its range, so a run is slow only some way below it.
 _BELOW_RANGE = {"decode": 0.92, "prefill": 0.75}
 _ALWAYS_SLOW = {"decode": 0.55, "prefill": 0.2}  # of the prediction, however wide the range
-_SHORTEST_TELLING_PROMPT = 128  # a shorter one times the server's latency, not prefill
+_TOO_GOOD = 1.5  # times the top of the range
 _NOTABLE = 1.15
 _TIERS = {
     "host_memory": "host",
@@ -109,6 +109,16 @@ def diagnose(
             )
         )
     warnings += [warning for _, job in measured for warning in job.warnings]
+    if any(v.measured_tok_s > _TOO_GOOD * v.high for one in rigs for v in one.runs):
+        warnings.append(
+            "A run is far faster than this setup allows: check the model, machine and flags, "
+            "and whether it used speculation or several sequences."
+        )
+    if any(load(job).footprint.outcome == "oom" for _, job in measured):
+        warnings.append(
+            "A run should not fit as described, and is compared with what enough memory would "
+            "give: either it spilled, or the model, machine or flags are not the ones that ran."
+        )
     assumptions = assumptions_of(load(measured[0].job)) if len(rigs) == 1 else []
     return Diagnosis(
         all(one.normal for one in rigs), rigs, assumptions, list(dict.fromkeys(warnings))
@@ -128,13 +138,7 @@ def _verdict(point: Point) -> Verdict:
 
 
 def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
-    points = [point for run, job in measured for point in points_of(run, load(job))]
-    telling = [
-        p
-        for p in points
-        if p.phase == "decode" or p.loaded.job.workload.prompt >= _SHORTEST_TELLING_PROMPT
-    ]
-    points = telling or points
+    points = telling_points(measured)
     verdicts = [_verdict(point) for point in points]
     abnormal = [
         (v.measured_tok_s / v.predicted_tok_s, p)

@@ -56,7 +56,8 @@ def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candida
             and (faster := _prefill(wide, prompt) / _prefill(best, prompt)) > _WORTH_SAYING
         ):
             yield (
-                f"{faster - 1:+.0%} prefill on a {prompt}-token prompt with a larger micro-batch",
+                f"{faster - 1:+.0%} prefill on a {prompt}-token prompt with a larger "
+                f"micro-batch. On {job.workload.prompt} tokens",
                 wide,
             )
     if deep := better_when_full(search, best):

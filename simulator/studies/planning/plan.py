@@ -14,6 +14,7 @@ from simulator.studies.result import Result
 from simulator.units import GIB, MIB
 
 _RUNNERS_UP = 3
+_SET_ELSEWHERE = ("lmstudio", "ktransformers")  # in a dialog or a rules file, not by flags
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,13 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
             float(loaded.footprint.total[:-1].sum() / MIB),
         )
 
+    words = [*flags_of(best.loaded), *(job.other_flags if job.engine.name != "ollama" else ())]
     has_layers = bool(layouts.gpus) and layouts.may_set_layers and job.engine.placement != "vllm"
     return Plan(
         best=replace(prediction, warnings=warnings, assumptions=[*prediction.assumptions, margin]),
         fits=best.fits,
-        command=command_line(job.model, flags_of(best.loaded), best.settings, job.engine, shell)
-        if best.tier
+        command=command_line(job.model, words, best.settings, job.engine, shell)
+        if best.tier and job.engine.name not in _SET_ELSEWHERE
         else None,
         objective=goal.objective,
         request_s=1 / best.speed if goal.objective == "request" else None,

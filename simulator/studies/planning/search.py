@@ -111,11 +111,8 @@ class Search:
                 ),
             )
         self.job, self.goal, self.capacity = job, goal, capacity_of(job)
-        pinned = (
-            job.stating(n_gpu_layers=ALL_LAYERS)
-            if job.settings.n_gpu_layers == AUTO and job.machine.gpus
-            else job
-        )
+        is_open = job.settings.n_gpu_layers == AUTO or not job.settings.states("n_gpu_layers")
+        pinned = job.stating(n_gpu_layers=ALL_LAYERS) if is_open and job.machine.gpus else job
         self.base = resolve(
             pinned, self.capacity.free, lambda trial: measure(job, self.capacity, trial)
         )
