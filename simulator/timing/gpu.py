@@ -9,6 +9,7 @@ from simulator.traffic.records import Work
 from simulator.units import MICROSECOND, Quantity
 
 SMALL_BATCH = 8  # up to here llama.cpp uses its matrix-vector kernels
+_WIDEST_TILE = 128  # a smaller batch gets a narrower tile
 _BATCH_HALF_WAY = 32  # tokens at which fixed costs are half way to a large batch's
 
 
@@ -41,7 +42,8 @@ def arithmetic_seconds(
     unpacking = sum(n * cost for n, cost in zip(work.unpacked, costs, strict=True))
     products = sum(work.products)
     mean_cost = sum(n * cost for n, cost in zip(work.products, costs, strict=True)) / (products + 1)
-    padded = products + (tokens > SMALL_BATCH) * c["tile_tokens"] * work.expert_weights
+    tile = (tokens > SMALL_BATCH) * np.minimum(tokens / _WIDEST_TILE, 1) * c["tile_tokens"]
+    padded = products + tile * work.expert_weights
     rate = either(gpu.matrix > 0, gpu.matrix * c["matrix_share"], gpu.vector * c["vector_gain"])
     factor = (
         _backend(c, "product", rates)

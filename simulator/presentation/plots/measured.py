@@ -30,9 +30,9 @@ def _against_measured(series: Mapping[tuple[str, str], Sequence[Dot]], title: st
                 name=name,
                 marker={"color": colour, "opacity": 0.75, "size": 8},
             )
-    figure.update_xaxes(title="measured tok/s", type="log").update_yaxes(
-        title="predicted tok/s", type="log"
-    )
+    ticks = [digit * 10.0**power for power in range(-2, 6) for digit in (1, 2, 5)]
+    figure.update_xaxes(title="measured tok/s", type="log", tickvals=ticks)
+    figure.update_yaxes(title="predicted tok/s", type="log", tickvals=ticks)
     return styled(figure, title, 500)
 
 

@@ -23,6 +23,7 @@ def text(name: str) -> str:
 
 
 def styled(figure: Figure, title: str, height: int = 420) -> Figure:
+    figure.update_yaxes(ticklabelstandoff=6)
     return figure.update_layout(
         template="plotly_white",
         title={"text": text(title), "font": {"size": 15}, "x": 0.01},
