@@ -33,7 +33,8 @@ _DOCKER_SWITCHES = re.compile(
     r"-[dit]+|--(rm|detach|privileged|init|interactive|tty|read-only)|--[\w-]+=.*"
 )
 _START_PROCESS_WORDS = ("-argumentlist", "-nonewwindow", "-wait", "-passthru")
-_NESTED_COMMAND = re.compile(r"\b(llama-[a-z-]+|koboldcpp|vllm serve)\S* .*-\w")  # as in bash -c
+# A whole command in one word, as `bash -c` takes it.
+_NESTED_COMMAND = re.compile(r"\b(llama-[a-z-]+|koboldcpp|vllm serve)\S{0,9} .{0,999}-\w")
 _BEFORE_NAMES = (["-u"], ["--user"], ["--name"])  # `sudo -u llama-user` names no program
 _NEVER_ENGINES = (
     "cd", "echo", "cmake", "make", "git", "curl", "wget", "pkill", "mkdir", "pip", "hf",

@@ -34,7 +34,7 @@ _ASSIGNMENTS = {
     "cmd": re.compile(r"(?:set )?\"?([A-Za-z_]\w*)()=(.*)", re.IGNORECASE | re.DOTALL),
 }
 # A semicolon that leads to another rule or number is llama-bench's, not the shell's.
-_SEPARATOR = r";(?![^\s=]*=|\d)|&&|&(?=\s|$)|(?<=\s)\|\|?(?=\s)"
+_SEPARATOR = r";(?![^\s=]{0,200}=|\d)|&&|&(?=\s|$)|(?<=\s)\|\|?(?=\s)"
 _POSIX_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
