@@ -12,7 +12,7 @@ from simulator.errors import InputError
 from simulator.inputs.calibration import CalibrationLike, Corrections, load_corrections
 from simulator.inputs.engine.builds import FIRST_BUILD
 from simulator.inputs.engine.engines import Engine, find_engine
-from simulator.inputs.engine.flags import UNRESOLVED, ParsedFlags, parse_flags
+from simulator.inputs.engine.flags import ParsedFlags, parse_flags
 from simulator.inputs.engine.patterns import check_pattern
 from simulator.inputs.engine.settings import Settings
 from simulator.inputs.files import PathLike
@@ -75,6 +75,9 @@ class Job:
     def stating(self, **settings: object) -> "Job":
         return replace(self, settings=self.settings.stating(**settings))
 
+    def with_workload(self, **values: object) -> "Job":
+        return replace(self, workload=self.workload.model_copy(update=values))
+
 
 def make_job(
     model: ModelLike, machine: Machine, flags: Flags = "", **options: Unpack[Options]
@@ -95,7 +98,7 @@ def job_with_options(
         tokens = Settings.parse({"draft_tokens": options["draft_tokens"]}).draft_tokens
         parsed = replace(parsed, settings=parsed.settings.stating(draft_tokens=tokens))
     if "model" in parsed.extras and not model.location:
-        model = replace(model, location=parsed.extras["model"].replace(UNRESOLVED, ""))
+        model = replace(model, location=parsed.extras["model"])
     corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
     return job_from_parts(
         model, machine, engine, parsed, workload, corrections, options.get("draft")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from simulator.errors import InputError
 from simulator.inputs import quantities
+from simulator.inputs.validation import plain_key
 
 _DELIMITERS = (",", ";", "\t", "|")
 _TITLE_LINES = 30
@@ -61,7 +62,7 @@ class Table(NamedTuple):
 
 
 def column_key(header: str) -> str:
-    return re.sub(r"[\s_-]+", "_", header.strip().strip("*`").lower()).strip("_")
+    return plain_key(header.strip().strip("*`")).strip("_")
 
 
 def read_table(text: str, origin: str, is_header: Callable[[list[str]], bool]) -> Table | None:

@@ -81,6 +81,6 @@ def place_draft(job: Job, placement: Placement, free_bytes: Floats) -> tuple[Job
         ctx=placement.context.n_ctx,
         moe_cache_mib=0,
     )
-    workload = job.workload.model_copy(update={"projector_mib": 0})
-    draft = replace(job, model=job.draft, draft=None, workload=workload, settings=settings)
+    plain = job.with_workload(projector_mib=0)
+    draft = replace(plain, model=job.draft, draft=None, settings=settings)
     return draft, place(draft, settings, free_bytes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.inputs.job import Job
-from simulator.placement.assign import Placement
+from simulator.placement.assign import Placement, split_shares
 from simulator.units import MIB, Floats, Mask
 
 
@@ -28,10 +28,7 @@ def expert_cache(job: Job, placement: Placement, free_bytes: Floats) -> ExpertCa
     served_bytes = np.bincount(home[serves], table.n_bytes[serves], host + 1)
 
     shares = np.zeros(host + 1)
-    stated = settings.tensor_split[: len(placement.gpus)]
-    shares[list(placement.gpus)[: len(stated)]] = stated
-    if not shares.any():
-        shares[list(placement.gpus)] = np.maximum(free_bytes[list(placement.gpus)], 1)
+    shares[list(placement.gpus)] = split_shares(settings, placement.gpus, free_bytes)
     budget = settings.moe_cache_mib * MIB * shares / shares.sum()
 
     blocks = np.bincount(placement.slot_device[np.unique(table.slot[serves])], minlength=host + 1)

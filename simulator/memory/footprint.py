@@ -15,7 +15,7 @@ from simulator.units import GIB, Floats
 
 Outcome: TypeAlias = Literal["ok", "spill", "paging", "oom"]
 _SHARED_SHARE_OF_RAM = 0.5  # the most that Windows and the Linux GTT lend to GPUs
-_COMFORTABLE_RAM = 8 * GIB
+COMFORTABLE_RAM = 8 * GIB
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def footprint_of(job: Job, placement: Placement, buffers: Buffers, capacity: Cap
     if np.isinf(size[host]):
         size[host] = typical_ram_bytes(
             max(
-                needed + _COMFORTABLE_RAM,
+                needed + COMFORTABLE_RAM,
                 short.sum() / _SHARED_SHARE_OF_RAM * can_spill(job, placement),
             )
         )

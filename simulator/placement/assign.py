@@ -137,16 +137,23 @@ def _slot_devices(job: Job, settings: Settings, gpus: tuple[int, ...], free_byte
     first = (
         n_blocks + 1 - count if job.engine.has("output_layer_first") else max(n_blocks - count, 0)
     )
-    shares = np.zeros(len(gpus), dtype=np.float32)
-    stated = settings.tensor_split[: len(gpus)]
-    shares[: len(stated)] = stated
-    if not shares.any():
-        shares[:] = np.maximum(free_bytes[list(gpus)], 1)
-    bounds = shares.cumsum(dtype=np.float32)
+    bounds = split_shares(settings, gpus, free_bytes, np.float32).cumsum(dtype=np.float32)
     positions = np.arange(count, dtype=np.float32) / np.float32(count)
     chosen = np.searchsorted(bounds / bounds[-1], positions, side="right")
     devices[first : first + count] = np.array(gpus)[chosen]
     return devices
+
+
+def split_shares(
+    settings: Settings, gpus: tuple[int, ...], free_bytes: Floats, dtype: type = float
+) -> Floats:
+    """The weight of each GPU in use: by -ts, or else by its free memory."""
+    shares: Floats = np.zeros(len(gpus), dtype=dtype)
+    stated = settings.tensor_split[: len(gpus)]
+    shares[: len(stated)] = stated
+    if not shares.any():
+        shares[:] = np.maximum(free_bytes[list(gpus)], 1)
+    return shares
 
 
 def matched_by(model: Model, rule: Override) -> Mask:

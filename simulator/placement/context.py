@@ -25,7 +25,7 @@ class Context(NamedTuple):
 
 def context_of(job: Job, settings: Settings, flash_attn: bool) -> Context:
     asked = settings.ctx or job.model.training_context
-    streams = 1 if settings.kv_unified else settings.parallel
+    streams = settings.streams
     bits = job.workload.cache_bits
     if settings.flash_attn == "off" and CACHE_BITS[settings.cache_type_v] < 16:
         raise InputError(f"-ctv {settings.cache_type_v} needs flash attention; remove -fa off")

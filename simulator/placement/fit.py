@@ -44,7 +44,7 @@ class _Fitter:
         return left
 
     def run(self) -> Settings:
-        streams = 1 if self.settings.kv_unified else self.settings.parallel
+        streams = self.settings.streams
         is_open = self.settings.ctx is None
         if is_open:
             self.settings = self.settings.stating(ctx=self.model.training_context * streams)

@@ -50,7 +50,7 @@ def resolve(job: Job, free_bytes: Floats, measure: Measure) -> Settings:
     can_fit = settings.fit and engine.has("fit") and engine.placement == "fit"
     least = least_context(job)
     if settings.ctx is None:
-        streams = 1 if settings.kv_unified else settings.parallel
+        streams = settings.streams
         if least // streams > settings.fit_ctx:
             settings = settings.stating(fit_ctx=least // streams)
         has_small_default = engine.is_benchmark or not engine.has("fit")

@@ -6,7 +6,7 @@ from typing import Any
 from simulator.errors import InputError
 from simulator.inputs.calibration import Calibration
 from simulator.inputs.runs.json_records import json_records
-from simulator.inputs.runs.record import job_of, parse_setup
+from simulator.inputs.runs.record import Setup, job_of
 from simulator.studies.predict import predict_job
 
 
@@ -17,6 +17,6 @@ def batch(text: str, calibration: Calibration | None = None) -> Iterator[dict[st
             yield {"error": str(record)}
             continue
         try:
-            yield predict_job(job_of(parse_setup(record), calibration=calibration)).to_dict()
+            yield predict_job(job_of(Setup.parse(record), calibration=calibration)).to_dict()
         except InputError as error:
             yield {"error": str(error)}

@@ -12,8 +12,7 @@ from simulator.inputs.job import Flags, Job, ModelLike
 from simulator.inputs.machine.parts import Machine
 from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
 from simulator.studies.accuracy.points import Point, points_of
-from simulator.studies.components import component_seconds
-from simulator.studies.corrections import Observation, as_corrections, fit_factors
+from simulator.studies.corrections import as_corrections, fit_factors, observe
 from simulator.studies.pipeline import load
 from simulator.studies.planning.search import Goal, Search
 from simulator.studies.progress import Progress, silently
@@ -98,17 +97,12 @@ def telling_points(measured: Sequence[Measured]) -> list[Point]:
 
 def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[FittedRun]]:
     points = telling_points(measured)
-    splits = [component_seconds(point.loaded, point.phase) for point in points]
-    factors = fit_factors(
-        [
-            Observation(split, step.tokens / p.tok_s)
-            for (split, step), p in zip(splits, points, strict=True)
-        ]
-    )
+    seen = [observe(point) for point in points]
+    factors = fit_factors(seen)
     hosts = {job.machine.cpu.name for _, job in measured if "cpu" not in job.machine.assumed}
     corrections = as_corrections(factors, len(measured), hosts.pop() if len(hosts) == 1 else "")
     rows = []
-    for point, (_, step) in zip(points, splits, strict=True):
+    for point, before in zip(points, seen, strict=True):
         job = replace(point.loaded.job, corrections=corrections)
         after = float(replace(point.loaded, job=job).step(point.phase).tok_s)
         is_off = max(after / point.tok_s, point.tok_s / after) > _CONTRADICTED
@@ -119,7 +113,7 @@ def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[
                 job.workload.depth,
                 point.phase,
                 point.tok_s,
-                float(step.tok_s),
+                float(before.step.tok_s),
                 after,
                 is_off,
             )
@@ -129,8 +123,8 @@ def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[
 
 def teaching_command(job: Job, shell: str) -> str:
     """A short llama-bench run whose points differ as much as they can in who does the work."""
-    workload = job.workload.model_copy(update={"depth": _TEACHING_DEPTH})
-    bench = replace(job, engine=replace(job.engine, tool="llama-bench"), workload=workload)
+    deep = job.with_workload(depth=_TEACHING_DEPTH)
+    bench = replace(deep, engine=replace(job.engine, tool="llama-bench"))
     layouts = Search(bench, Goal()).layouts()
     words = ["-fa", "1", "-d", f"0,{_TEACHING_DEPTH}", "-n", "64", "-r", "2", "-o", "jsonl"]
     most = job.model.n_running_blocks

@@ -11,8 +11,11 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from simulator.inputs.calibration import Corrections
-from simulator.studies.components import Component
+from simulator.studies.accuracy.points import Point
+from simulator.studies.components import Component, component_seconds
+from simulator.studies.pipeline import Step
 from simulator.studies.robust import student_residual
+from simulator.timing.constants import Constants
 from simulator.units import Floats
 
 # How far each factor usually lies from 1, in log units.
@@ -29,6 +32,12 @@ _MOST_STARTS = 12
 class Observation(NamedTuple):
     predicted: dict[Component, float]
     seconds: float
+    step: Step  # uncorrected
+
+
+def observe(point: Point, constants: Constants | None = None) -> Observation:
+    split, step = component_seconds(point.loaded, point.phase, constants)
+    return Observation(split, step.tokens / point.tok_s, step)
 
 
 def fit_factors(observations: Sequence[Observation]) -> dict[Component, float]:

@@ -117,7 +117,7 @@ def prediction_of(loaded: Loaded) -> Prediction:
     job, context = loaded.job, loaded.placement.context
     depth, prompt = job.workload.depth, job.workload.prompt
     full = max(context.cells // (job.workload.parallel if context.streams == 1 else 1), depth)
-    deep_job = replace(job, workload=job.workload.model_copy(update={"prefill_from_empty": False}))
+    deep_job = job.with_workload(prefill_from_empty=False)
     decode, prefill = _speed(loaded, "decode", depth), _speed(loaded, "prefill", depth)
     decode_full = _speed(loaded, "decode", full)
     prefill_full = _speed(replace(loaded, job=deep_job), "prefill", max(full - prompt, depth))

@@ -9,7 +9,7 @@ import pytest
 from helpers import DATA, records, two_type_model
 
 import simulator as sim
-from simulator.inputs.runs.record import job_of, parse_setup
+from simulator.inputs.runs.record import Setup, job_of
 from simulator.studies.predict import predict_job
 
 FILES = ["oracle.jsonl", "oracle-unseen.jsonl"]
@@ -93,7 +93,7 @@ def test_catalogue_models_match_real_load_logs():
             {"name": re.sub(r" \(RADV.*", "", g["name"]), "free_mib": g["free_mib_before"]}
             for g in log["gpus"]
         ]
-        setup = parse_setup(log | {"tool": "other", "hardware": {"gpus": cards, "os": log["os"]}})
+        setup = Setup.parse(log | {"tool": "other", "hardware": {"gpus": cards, "os": log["os"]}})
         real = sum(map(sum, known)) + sum(b.get("recurrent") or 0 for b in on_gpus)
         errors.append(abs(sizes(predict_job(job_of(setup)))[:-1].sum() / real - 1))
     assert len(errors) >= 30

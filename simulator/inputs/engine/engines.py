@@ -78,11 +78,17 @@ def engines() -> dict[str, Engine]:
     return {name: Engine(name, **row) for name, row in table.items()}
 
 
-def find_engine(name: str | None = None, build: str | int | None = None) -> Engine:
-    """`name` is an engine, or one of llama.cpp's programs."""
+@cache
+def _by_spelling() -> dict[str, Engine]:
     known = {p: replace(engines()["llama.cpp"], tool=tool) for p, tool in PROGRAM_TOOLS.items()}
     for engine in engines().values():
         known |= dict.fromkeys((engine.name, *engine.aliases), engine)
+    return known
+
+
+def find_engine(name: str | None = None, build: str | int | None = None) -> Engine:
+    """`name` is an engine, or one of llama.cpp's programs."""
+    known = _by_spelling()
     by_letters = {"".join(words(spelling)): engine for spelling, engine in known.items()}
     found = by_letters.get("".join(words(name or "llama-server")))
     if found is None:

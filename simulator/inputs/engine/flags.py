@@ -17,7 +17,7 @@ from simulator.inputs.names import suggestion
 
 MAX_LIST_LENGTH = 10_000
 UNRESOLVED = "\0"  # marks a word that holds a variable whose value is unknown
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?", re.ASCII)
 _BARE_VALUES = {"flash_attn": "on", "fit": "on"}  # older builds take these without a value
 _NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth")
@@ -40,13 +40,11 @@ def parse_flags(
     words: Sequence[str],
     engine: Engine,
     environment: Mapping[str, str] | None = None,
-    bench_syntax: bool | None = None,
 ) -> ParsedFlags:
     """Variables apply first and flags after them, so flags win and overrides keep their order."""
-    is_bench = engine.tool == "llama-bench" if bench_syntax is None else bench_syntax
-    parser = _Parser(engine, is_bench)
+    parser = _Parser(engine)
     variables, words = dict(environment or {}), list(words)
-    while words and (match := _ASSIGNMENT.fullmatch(words[0])) and match[1].isupper():
+    while words and (match := ASSIGNMENT.fullmatch(words[0])) and match[1].isupper():
         variables[match[1]] = match[2]
         del words[0]
     for name, value in variables.items():
@@ -101,9 +99,9 @@ def is_engine_variable(name: str) -> bool:
 
 
 class _Parser:
-    def __init__(self, engine: Engine, is_bench: bool):
-        self.engine, self.is_bench = engine, is_bench
-        self.flags = flags_of(engine.name, is_bench)
+    def __init__(self, engine: Engine):
+        self.engine, self.is_bench = engine, engine.tool == "llama-bench"
+        self.flags = flags_of(engine.name, self.is_bench)
         self.values: dict[str, Any] = {}
         self.lists: dict[str, list[str]] = {}
         self.spelled: dict[str, str] = {}

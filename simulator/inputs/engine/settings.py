@@ -132,6 +132,11 @@ class Settings(Validated):
         return any(rule.end_block != 0 for rule in self.overrides)
 
     @property
+    def streams(self) -> int:
+        """How many separate caches the context is cut into."""
+        return 1 if self.kv_unified else self.parallel
+
+    @property
     def mmap(self) -> bool:
         return self.load_mode in ("auto", "mmap", "mmap+mlock") and not self.run_time_repack
 

@@ -165,7 +165,7 @@ def command_line(
     if engine.name == "ollama":  # its other options are set with `/set parameter`
         variables |= dict(word.split("=", 1) for word in words if word[0].isupper())
         words = []
-    elif engine.name in ("vllm", "lmstudio"):
+    elif engine.name == "vllm":
         words = [model.name, *words]
     elif location.startswith("hf://"):
         words = ["-hf", location.removeprefix("hf://"), *words]

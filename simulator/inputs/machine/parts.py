@@ -8,7 +8,6 @@ import numpy as np
 
 from simulator.units import Quantity
 
-BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl", "cpu")
 # GB/s a lane in one direction, after line coding (PCI-SIG base specifications).
 PCIE_LANE_GBS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 

@@ -1,5 +1,6 @@
 """Read a GGUF header: metadata and the tensor list, never the vocabulary or the weights."""
 
+import math
 import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -161,10 +162,7 @@ class _Reader:
         if rank > 4:
             raise self._damaged(f"tensor {name[:60]!r} has {rank} dimensions")
         shape = tuple(self._scalar("Q") for _ in range(rank)) or (1,)
-        values = 1
-        for extent in shape:
-            values *= extent
-        if not 0 < values <= MAX_TENSOR_VALUES:
+        if not 0 < math.prod(shape) <= MAX_TENSOR_VALUES:
             raise self._damaged(f"tensor {name[:60]!r} has the impossible shape {shape}")
         return TensorInfo(name, shape, self._scalar("I"), self._scalar("Q"))
 

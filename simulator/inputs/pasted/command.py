@@ -119,9 +119,12 @@ def _calls(text: str) -> tuple[list[Call], dict[str, str]]:
     for words in script.statements:
         is_plain = any(map(_PROGRAM.fullmatch, words))
         nested = "" if is_plain else next(filter(_NESTED_COMMAND.search, words), "")
-        inner = read_script(nested, variables)
-        variables |= inner.variables
-        statements += inner.statements if nested and words[0] not in _NEVER_ENGINES else [words]
+        if nested:
+            inner = read_script(nested, variables)
+            variables |= inner.variables
+            statements += inner.statements if words[0] not in _NEVER_ENGINES else []
+        else:
+            statements.append(words)
     found = [_call(statement, variables) for statement in statements]
     calls = [call for call in found if call and (call[0] or _known_flags(call[1]))]
     calls.sort(key=lambda call: not _known_flags(call[1]))

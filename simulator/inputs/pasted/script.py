@@ -2,12 +2,12 @@
 
 import math
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from simulator.errors import InputError
-from simulator.inputs.engine.flags import UNRESOLVED
+from simulator.inputs.engine.flags import ASSIGNMENT, UNRESOLVED
+from simulator.inputs.pasted.words import split_words
 
 MAX_EXPANDED_LENGTH = 1_000_000
 _POWERSHELL = re.compile(
@@ -35,7 +35,6 @@ _ASSIGNMENTS = {
 }
 # A semicolon that leads to another rule or number is llama-bench's, not the shell's.
 _SEPARATOR = r";(?![^\s=]{0,200}=|\d)|&&|&(?=\s|$)|(?<=\s)\|\|?(?=\s)"
-_POSIX_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
 @dataclass
@@ -118,7 +117,7 @@ class _Reader:
         rest = re.sub(r"^(export |Environment=)", "", line)
         if self.dialect != "posix" or not re.match(r"\"?\w+=[^(]", rest):
             return False
-        pairs = [_POSIX_ASSIGNMENT.fullmatch(word) for word in self._words(self._expand(rest))]
+        pairs = [ASSIGNMENT.fullmatch(word) for word in self._words(self._expand(rest))]
         if len(pairs) < 2 or not all(pairs):
             return False
         self.script.variables |= {pair[1]: pair[2] for pair in pairs if pair}
@@ -192,14 +191,7 @@ class _Reader:
         return re.sub(f"{self.quoted}|[^'\"]+", piece, text)
 
     def _words(self, line: str) -> list[str]:
-        lexer = shlex.shlex(line, posix=True)
-        lexer.whitespace_split, lexer.commenters = True, ""
-        if self.dialect != "posix":
-            lexer.escape = ""
-        try:
-            return list(lexer)
-        except ValueError:
-            raise InputError(f"a quote is never closed in {line[:80]!r}") from None
+        return split_words(line, escapes=self.dialect == "posix")
 
     def _add_statement(self, words: list[str]) -> None:
         """A line that starts with a flag carries on the statement before it."""

@@ -6,11 +6,17 @@ from simulator.errors import InputError
 from simulator.inputs.files import STRAIGHT_QUOTES
 
 
-def split_flags(text: str) -> list[str]:
-    """Quotes group words. Backslashes stay, since they belong to patterns and Windows paths."""
-    lexer = shlex.shlex(text.translate(STRAIGHT_QUOTES).replace("\\\n", " "), posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+def split_words(text: str, escapes: bool = False) -> list[str]:
+    """Quotes group words. Without `escapes`, a backslash is a letter like any other."""
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "\\" * escapes
     try:
-        return [word.replace("\\\\.", "\\.") for word in lexer if word != "\\"]
+        return list(lexer)
     except ValueError:
         raise InputError(f"a quote is never closed in {text[:80]!r}") from None
+
+
+def split_flags(text: str) -> list[str]:
+    """Backslashes stay, since they belong to patterns and Windows paths."""
+    words = split_words(text.translate(STRAIGHT_QUOTES).replace("\\\n", " "))
+    return [word.replace("\\\\.", "\\.") for word in words if word != "\\"]

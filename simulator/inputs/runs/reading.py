@@ -18,7 +18,6 @@ from simulator.inputs.model.load import load_model, load_named_file
 from simulator.inputs.model.model import Model
 from simulator.inputs.runs.formats import Found, records_in
 from simulator.inputs.runs.record import Run, RunModel, job_of, machine_of
-from simulator.inputs.validation import check_version
 from simulator.units import MIB
 
 # A file, its text, or a list of files and run records.
@@ -46,9 +45,6 @@ def read_measured(
     loaded_model = None if model is None else load_model(model)
     measured, errors = [], []
     for found in _records(runs):
-        if not isinstance(found.record, Mapping):
-            raise InputError(f"{found.where} must be a JSON object")
-        check_version(found.record, found.where)
         run = _completed(
             Run.parse(found.record, found.where),
             flags,

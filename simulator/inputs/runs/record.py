@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
@@ -97,6 +97,13 @@ class Setup(_Open):
     prompt_tokens: Count = 0
     parallel: PositiveCount = 1
 
+    @classmethod
+    def parse(cls, data: Any, origin: str = "") -> Self:
+        if not isinstance(data, Mapping):
+            raise InputError(f"{origin or 'a record'} must be a JSON object")
+        check_version(data, origin or "the record")
+        return super().parse(data, origin)
+
     @field_validator("model", "engine", mode="before")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
@@ -142,13 +149,6 @@ class Run(Setup):
 @cache
 def shipped_runs() -> tuple[Run, ...]:
     return tuple(Run.parse(json.loads(line), "measurements") for line in shipped_lines())
-
-
-def parse_setup(data: Any, origin: str = "") -> Setup:
-    if not isinstance(data, Mapping):
-        raise InputError(f"{origin or 'a record'} must be a JSON object")
-    check_version(data, origin or "the record")
-    return Setup.parse(data, origin)
 
 
 def job_of(

@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 import click
 
+from simulator.inputs.engine.spelling import SHELLS
+
 Decorator: TypeAlias = Callable[[Any], Any]
 
 
@@ -96,6 +98,4 @@ job_options = together(
 margin_option = click.option(
     "--margin", metavar="MIB", help="Free VRAM to leave on each card.  [default: 1024]"
 )
-shell_option = click.option(
-    "--shell", type=click.Choice(["posix", "powershell", "cmd"]), help="How to quote the command."
-)
+shell_option = click.option("--shell", type=click.Choice(SHELLS), help="How to quote the command.")

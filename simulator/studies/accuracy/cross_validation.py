@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,8 +14,7 @@ from simulator.studies.accuracy.fitting import fit_constants
 from simulator.studies.accuracy.points import Point, equal_weights, points_of, weighted_quantile
 from simulator.studies.accuracy.roofline import fit_efficiencies, roofline_tok_s
 from simulator.studies.accuracy.scores import CALIBRATED_DECODE, Trial
-from simulator.studies.components import component_seconds
-from simulator.studies.corrections import Observation, fit_factors
+from simulator.studies.corrections import fit_factors, observe
 from simulator.studies.pipeline import KINDS, PHASES, Loaded, load
 from simulator.studies.progress import Progress, silently
 from simulator.studies.ranges import CALIBRATED, widening
@@ -46,13 +45,11 @@ class CrossValidation(NamedTuple):
     points: list[Point]  # all that constants are fitted to
 
 
-def load_runs(
-    runs: Iterable[Run], loader: Callable[[Run], Loaded] | None = None
-) -> list[tuple[Run, Loaded | None]]:
+def load_runs(runs: Iterable[Run]) -> list[tuple[Run, Loaded | None]]:
     loaded: list[tuple[Run, Loaded | None]] = []
     for run in runs:
         try:
-            loaded.append((run, loader(run) if loader else load(job_of(run))))
+            loaded.append((run, load(job_of(run))))
         except InputError:
             loaded.append((run, None))
     return loaded
@@ -131,11 +128,7 @@ def _calibrated_misses(
     for (rig, phase), own in by_rig.items():
         if len(own) <= CALIBRATION_RUNS:
             continue
-        splits = [component_seconds(point.loaded, phase, constants) for point in own]
-        seen = [
-            Observation(split, step.tokens / p.tok_s)
-            for (split, step), p in zip(splits, own, strict=True)
-        ]
+        seen = [observe(point, constants) for point in own]
         random = np.random.RandomState(zlib.crc32(rig.encode()))
         for _ in range(CALIBRATION_DRAWS):
             order = random.permutation(len(own))
@@ -145,7 +138,7 @@ def _calibrated_misses(
                 seconds = sum(
                     time * factors.get(c, 1.0) for c, time in seen[index].predicted.items()
                 )
-                predicted = splits[index][1].tokens / seconds
+                predicted = seen[index].step.tokens / seconds
                 trial = Trial(
                     point.run,
                     _CALIBRATED_QUANTITY[phase],

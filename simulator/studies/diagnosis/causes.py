@@ -58,7 +58,7 @@ def _memory_suspects(clues: Clues) -> Iterator[_Suspect]:
         (footprint.capacity - footprint.total)[list(clues.loaded.placement.gpus)], default=math.inf
     )
     may_spill = can_spill(job, clues.loaded.placement) or "os" in job.machine.assumed
-    is_over = footprint.spilled.any() or footprint.short[:-1].any()
+    is_over = footprint.short[:-1].any()
     if is_over or (may_spill and (clues.has_cliff or spare < 1.5 * GIB)):
         evidence = (
             f"{abs(spare) / MIB:,.0f} MiB of VRAM is predicted "

@@ -12,8 +12,7 @@ from simulator.inputs.machine.parts import Machine
 from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
 from simulator.studies.accuracy.points import Point
 from simulator.studies.calibrate import by_rig, telling_points
-from simulator.studies.components import component_seconds
-from simulator.studies.corrections import Observation, fit_factors
+from simulator.studies.corrections import fit_factors, observe
 from simulator.studies.diagnosis.causes import Cause, Clues, ranked_causes
 from simulator.studies.notes import assumptions_of
 from simulator.studies.pipeline import load
@@ -170,11 +169,7 @@ def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
 
 def _shortfall(points: Sequence[Point]) -> tuple[dict[str, float], dict[str, float]]:
     """By tier: how many times slower it is, and its share of the time that is lost."""
-    splits = [component_seconds(point.loaded, point.phase) for point in points]
-    seen = [
-        Observation(split, step.tokens / p.tok_s)
-        for (split, step), p in zip(splits, points, strict=True)
-    ]
+    seen = [observe(point) for point in points]
     slowdowns: dict[str, float] = {}
     lost: dict[str, float] = defaultdict(float)
     for component, factor in fit_factors(seen).items():

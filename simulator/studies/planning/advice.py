@@ -102,10 +102,8 @@ def _decode_at(candidate: Candidate, depth: int) -> float:
 
 def _prefill(candidate: Candidate, prompt: int | None = None) -> float:
     job = candidate.loaded.job
-    workload = job.workload.model_copy(update={"prompt": prompt or job.workload.prompt})
-    return float(
-        replace(candidate.loaded, job=replace(job, workload=workload)).step("prefill").tok_s
-    )
+    job = job.with_workload(prompt=prompt or job.workload.prompt)
+    return float(replace(candidate.loaded, job=job).step("prefill").tok_s)
 
 
 def ways_to_fit(search: Search, best: Candidate) -> list[str]:

@@ -7,8 +7,9 @@ from simulator.errors import InputError
 from simulator.inputs.engine.spelling import SHELLS, command_line, quote, usual_shell
 from simulator.inputs.job import Flags, Job, ModelLike, Options, make_job
 from simulator.inputs.machine.parts import Machine
+from simulator.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.planning.advice import alternatives, better_when_full, ways_to_fit
-from simulator.studies.planning.search import COMFORTABLE_RAM, Candidate, Goal, Search
+from simulator.studies.planning.search import Candidate, Goal, Search
 from simulator.studies.predict import Prediction, flags_of, prediction_of
 from simulator.studies.result import Result
 from simulator.units import GIB, MIB
@@ -116,7 +117,7 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
         else None,
         objective=goal.objective,
         request_s=1 / best.speed if goal.objective == "request" else None,
-        gain_over_fit=gain_over(search.engines_choice()),
+        gain_over_fit=gain_over(search.engines_choice),
         gain_over_layer_split=gain_over(
             search.timed(layouts.whole_layers()) if has_layers else None
         ),

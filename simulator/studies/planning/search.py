@@ -11,13 +11,13 @@ from simulator.inputs.engine.settings import ALL_LAYERS, AUTO, Override, Setting
 from simulator.inputs.job import Job
 from simulator.inputs.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
 from simulator.memory.capacity import capacity_of
+from simulator.memory.footprint import COMFORTABLE_RAM
 from simulator.placement.resolve import least_context, resolve
 from simulator.studies.pipeline import Loaded, load, load_settled, measure
 from simulator.studies.planning.layouts import Layouts, Sizes
 from simulator.timing.rates import default_threads
-from simulator.units import GIB, MIB
+from simulator.units import MIB
 
-COMFORTABLE_RAM = 8 * GIB
 _LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
 _WORTH_SLOWER_PREFILL = 1.05  # the gain in decode for which a smaller micro-batch is taken
 _FEW_CORES = 16
@@ -96,13 +96,8 @@ class Search:
     def __init__(self, job: Job, goal: Goal, sizes: Sizes | None = None):
         if job.settings.ctx is None or not job.settings.states("ctx"):
             longest = job.workload.prompt + goal.reply * (goal.objective == "request")
-            needy = replace(
-                job,
-                workload=job.workload.model_copy(
-                    update={"prompt": longest + job.workload.depth * (goal.objective != "decode")}
-                ),
-            )
-            ctx = least_context(needy)
+            longest += job.workload.depth * (goal.objective != "decode")
+            ctx = least_context(job.with_workload(prompt=longest))
             job = replace(
                 job.stating(ctx=ctx),
                 assumptions=(
@@ -142,7 +137,7 @@ class Search:
         layouts = self.layouts()
         plain = (*layouts.layer_splits(), *layouts.all_plain())
         others = [self.timed(settings) for settings in plain if layouts.fits(settings)]
-        others += filter(None, [self.engines_choice()])
+        others += filter(None, [self.engines_choice])
         self.seen += others
         best = best_of([best, *others])
         if not self.job.settings.states("ubatch"):
@@ -164,6 +159,7 @@ class Search:
             return found
         return self.timed(found.settings.stating(tensor_split=tuple(slots)))
 
+    @cached_property
     def engines_choice(self) -> Candidate | None:
         """What --fit does at the same margin, where the engine has it and the user left it free."""
         engine, stated = self.job.engine, self.job.settings
@@ -174,7 +170,7 @@ class Search:
             or stated.has_overrides
         ):
             return None
-        settings = stated.model_copy(update={"fit": True, "fit_target": (self.goal.margin_mib,)})
+        settings = stated.stating(fit=True, fit_target=(self.goal.margin_mib,))
         chosen = load(replace(self.job, settings=settings)).placement.settings
         placing = {
             name: getattr(chosen, name)

@@ -121,7 +121,7 @@ def with_value(job: Job, name: str, value: Any) -> Job:
         return replace(job, settings=job.settings.with_n_cpu_moe(value))
     if name in _WORKLOAD_AXES:
         Workload.parse({name: value})
-        return replace(job, workload=job.workload.model_copy(update={name: value}))
+        return job.with_workload(**{name: value})
     Settings.parse({name: value})
     if name == "ubatch" and not job.settings.states("batch") and value > job.settings.batch:
         job = job.stating(batch=value)  # -ub is capped at -b

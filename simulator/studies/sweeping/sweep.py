@@ -93,7 +93,7 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
     shape = tuple(len(values) for values in axes.values())
     sweep_axes.check_size(math.prod(shape), math.prod(len(axes[name]) for name in looped))
     deepest = int(axes["depth"].max()) if "depth" in axes else job.workload.depth
-    job = sweep_axes.held_still(job, axes, least_context(_at_depth(job, deepest)))
+    job = sweep_axes.held_still(job, axes, least_context(job.with_workload(depth=deepest)))
 
     grids = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij", sparse=True), strict=True))
     columns = {name: np.array(np.broadcast_to(grid, shape)) for name, grid in grids.items()}
@@ -107,7 +107,7 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
         for name, index in where.items():
             one = sweep_axes.with_value(one, name, axes[name].tolist()[index])
         for depth_rows, placed_depth in _depth_groups(one, axes.get("depth")):
-            loaded = load(_at_depth(one, placed_depth))
+            loaded = load(one.with_workload(depth=placed_depth))
             cut = {n: slice(i, i + 1) for n, i in where.items()} | {"depth": depth_rows}
             block = tuple(cut.get(name, slice(None)) for name in axes)
             depth = one.workload.depth
@@ -140,10 +140,6 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
         ],
         warnings=list(warnings),
     )
-
-
-def _at_depth(job: Job, depth: int) -> Job:
-    return replace(job, workload=job.workload.model_copy(update={"depth": depth}))
 
 
 def _depth_groups(job: Job, depths: Column | None) -> Iterator[tuple[Any, int]]:
