@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from simulator.errors import InputError
-    from simulator.inputs.machine.load import load_machine, machine
-    from simulator.inputs.model.load import load_model
+    from simulator.readers.machine.load import load_machine, machine
+    from simulator.readers.model.load import load_model
     from simulator.studies.buying.upgrades import upgrades
     from simulator.studies.calibrate import calibrate
     from simulator.studies.compare import compare
@@ -39,9 +39,9 @@ _HOMES = {
     "calibrate": "studies.calibrate",
     "compare": "studies.compare",
     "diagnose": "studies.diagnosis.diagnose",
-    "load_machine": "inputs.machine.load",
-    "load_model": "inputs.model.load",
-    "machine": "inputs.machine.load",
+    "load_machine": "readers.machine.load",
+    "load_model": "readers.model.load",
+    "machine": "readers.machine.load",
     "plan": "studies.planning.plan",
     "predict": "studies.predict",
     "sweep": "studies.sweeping.sweep",

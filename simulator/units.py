@@ -1,6 +1,6 @@
 """Units, and the numeric types that the stages pass to each other."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,9 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 # A number, or an array of them that broadcasts against its neighbours.
-Quantity: TypeAlias = Any
+Quantity: TypeAlias = float | Floats
+Condition: TypeAlias = bool | Mask
+Choice: TypeAlias = int | Ints  # a position in a list of names
 
 
 def pad(cells: float) -> int:

@@ -9,11 +9,11 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from simulator.inputs.model.catalogue import catalogue_spec
-from simulator.inputs.model.metadata import Metadata
-from simulator.inputs.model.model import Model
-from simulator.inputs.model.recipes import retype
-from simulator.inputs.model.tensors import Tensor
+from simulator.domain.metadata import Metadata
+from simulator.domain.model import Model
+from simulator.domain.tensors import Tensor
+from simulator.readers.model.catalogue import catalogue_spec
+from simulator.readers.model.recipes import retype
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"

@@ -1,1 +1,1 @@
-"""Stage 7: command line, tables and plots."""
+"""The command line, reports and plots."""

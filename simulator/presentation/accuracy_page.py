@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from simulator.errors import InputError
-from simulator.inputs.files import write_atomically
+from simulator.fitting.constants import CONSTANTS
+from simulator.fitting.scores import Trial
 from simulator.presentation.blocks import Table
 from simulator.presentation.plots.style import KIND_COLOURS
 from simulator.presentation.reports.measured import miss_table, score_table
-from simulator.studies.accuracy.scores import Trial
-from simulator.studies.accuracy.validate import Validation
-from simulator.timing.constants import CONSTANTS
+from simulator.readers.files import write_atomically
+from simulator.studies.validate import Validation
 
 _ACCURACY = """# Accuracy
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simulator.inputs.files import PathLike, write_atomically
+from simulator.readers.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
     from simulator.studies.buying.purchases import Purchase

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from html import escape
 
-from simulator.inputs.files import PathLike, write_atomically
 from simulator.presentation.blocks import Block, Code, Line, Notes, Table
 from simulator.presentation.reports import report_of, warnings_of
+from simulator.readers.files import PathLike, write_atomically
 
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>moesim</title>

@@ -1,1 +1,1 @@
-"""Stage 6: the questions that people ask, all answered through stages 2 to 5."""
+"""The questions that people ask, all answered through the one pipeline."""

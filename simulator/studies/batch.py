@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from simulator.errors import InputError
-from simulator.inputs.calibration import Calibration
-from simulator.inputs.runs.json_records import json_records
-from simulator.inputs.runs.record import Setup, job_of
+from simulator.readers.calibration import Calibration
+from simulator.readers.runs.json_records import json_records
+from simulator.readers.runs.record import Setup, job_of
 from simulator.studies.predict import predict_job
 
 

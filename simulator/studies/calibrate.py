@@ -4,18 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from simulator.domain.corrections import Corrections
+from simulator.domain.machine import Machine
+from simulator.domain.progress import Progress, silently
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.errors import InputError
-from simulator.inputs.calibration import Calibration, Corrections
-from simulator.inputs.engine.spelling import command_line
-from simulator.inputs.files import PathLike
-from simulator.inputs.job import Flags, Job, ModelLike
-from simulator.inputs.machine.parts import Machine
-from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
-from simulator.studies.accuracy.points import Point, points_of
-from simulator.studies.corrections import as_corrections, fit_factors, observe
-from simulator.studies.pipeline import load
+from simulator.fitting.calibration import as_corrections, fit_factors, observe
+from simulator.fitting.pipeline import load
+from simulator.fitting.points import Point, points_of
+from simulator.readers.calibration import Calibration
+from simulator.readers.files import PathLike
+from simulator.readers.jobs import Flags, ModelLike
+from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.studies.planning.search import Goal, Search
-from simulator.studies.progress import Progress, silently
 from simulator.studies.result import Result
 
 _CONTRADICTED = 1.25
@@ -124,17 +126,15 @@ def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[
 def teaching_command(job: Job, shell: str) -> str:
     """A short llama-bench run whose points differ as much as they can in who does the work."""
     deep = job.with_workload(depth=_TEACHING_DEPTH)
-    bench = replace(deep, engine=replace(job.engine, tool="llama-bench"))
+    bench = replace(deep, engine=LlamaCpp("llama-bench", job.engine.build))
     layouts = Search(bench, Goal()).layouts()
     words = ["-fa", "1", "-d", f"0,{_TEACHING_DEPTH}", "-n", "64", "-r", "2", "-o", "jsonl"]
     most = job.model.n_running_blocks
-    if layouts.gpus and job.model.n_experts and layouts.fits(layouts.lean(most)):
+    if layouts.group and job.model.n_experts and layouts.fits(layouts.lean(most)):
         least = layouts.fewest_lean(layouts.base)
         ends = {least, most if least < most - 1 else least}
         words = ["-ngl", "999", "-ncmoe", ",".join(map(str, sorted(ends))), *words]
-    elif layouts.gpus:
+    elif layouts.group:
         layers = min(layouts.whole_layers().n_gpu_layers, most + 1)
         words = ["-ngl", f"{layers // 2},{layers}", *words]
-    return command_line(
-        job.model, words, job.settings, replace(bench.engine, name="llama.cpp"), shell
-    )
+    return bench.engine.command_line(job.model, words, job.settings, shell)

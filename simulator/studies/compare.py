@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from simulator.domain.machine import Machine
+from simulator.domain.model import Model
+from simulator.domain.progress import Progress, silently
+from simulator.engines.job import Job
 from simulator.errors import InputError
-from simulator.inputs.job import Flags, Job, ModelLike, Options, make_job
-from simulator.inputs.machine.parts import Machine
-from simulator.inputs.model.catalogue import model_names
-from simulator.inputs.model.load import load_model
-from simulator.inputs.model.model import Model
+from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.readers.model.catalogue import model_names
+from simulator.readers.model.load import load_model
 from simulator.studies.planning.search import Goal, Search, quick_best
 from simulator.studies.predict import Prediction, prediction_of
-from simulator.studies.progress import Progress, silently
 from simulator.studies.result import Result
 from simulator.units import GIB
 

@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from simulator.inputs.engine.engines import engines
-from simulator.inputs.machine import catalogue
-from simulator.inputs.model.catalogue import catalogue_model, catalogue_spec, model_names
-from simulator.inputs.model.model import Model
-from simulator.inputs.model.recipes import RECIPES
-from simulator.inputs.model.spec import block_ranges
-from simulator.inputs.model.tensors import Role
-from simulator.inputs.names import words
+from simulator.domain.model import Model
+from simulator.domain.names import words
+from simulator.domain.tensors import Role
+from simulator.engines.registry import engines
+from simulator.readers.machine import catalogue
+from simulator.readers.model.catalogue import catalogue_model, catalogue_spec, model_names
+from simulator.readers.model.recipes import RECIPES
+from simulator.readers.model.spec import block_ranges
 from simulator.studies.result import Result
 from simulator.units import GIB, MIB
 

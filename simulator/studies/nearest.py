@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from simulator.inputs.machine import catalogue
-from simulator.inputs.runs.shipped import shipped_lines
-from simulator.studies.pipeline import Loaded
+from simulator.fitting.pipeline import Loaded
+from simulator.readers.machine import catalogue
+from simulator.readers.runs.shipped import shipped_lines
 
 _HOW_MANY = 3
 
@@ -58,12 +58,8 @@ def _host_share(record: dict[str, Any], n_blocks: int) -> float:
 def _distance(record: dict[str, Any], loaded: Loaded) -> float:
     job, hardware = loaded.job, record["hardware"]
     table, machine = job.model.table, job.machine
-    share = float(
-        table.n_bytes[
-            (loaded.placement.tensor_device == loaded.placement.host) & table.is_matrix
-        ].sum()
-        / table.n_bytes.sum()
-    )
+    off_gpus = loaded.schedule.layout.stored.tensors >= machine.devices.n_gpus
+    share = float(table.n_bytes[off_gpus & table.is_matrix].sum() / table.n_bytes.sum())
     names = _gpu_names(record)
     row = names and (
         catalogue.index("gpus").entries.get(names[0])

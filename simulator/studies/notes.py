@@ -1,23 +1,24 @@
 """The assumptions and warnings of a prediction, in plain words."""
 
-import numpy as np
+import math
 
-from simulator.inputs.engine.settings import AUTO
-from simulator.memory.capacity import desktop_mib
-from simulator.memory.footprint import can_spill
-from simulator.placement.assign import override_warnings
-from simulator.studies.pipeline import Loaded
-from simulator.studies.ranges import unvalidated
-from simulator.timing.rates import default_threads
+from simulator.engines.llama_cpp.assign import override_warnings
+from simulator.engines.llama_cpp.runtime import default_threads
+from simulator.engines.settings import AUTO
+from simulator.fitting.pipeline import Loaded
+from simulator.fitting.ranges import unvalidated
+from simulator.physics.memory.buffers import lazy_bytes
+from simulator.physics.memory.capacity import desktop_mib, ram_reserve_bytes
+from simulator.physics.memory.footprint import can_spill
 from simulator.units import GIB, MIB
 
 _TIGHT_VRAM = 256 * MIB
 
 
 def assumptions_of(loaded: Loaded) -> list[str]:
-    job, placement = loaded.job, loaded.placement
-    machine, workload, context = job.machine, job.workload, placement.context
-    uses_host = loaded.kind not in ("gpu", "unified")
+    job = loaded.job
+    machine, workload, context = job.machine, job.workload, loaded.schedule.context
+    uses_host = loaded.uses_host
     build = (
         f"as of build b{job.engine.build.number}" if job.engine.build.stated else "a current build"
     )
@@ -32,30 +33,30 @@ def assumptions_of(loaded: Loaded) -> list[str]:
             for topic, text in machine.assumed.items()
             if topic != "drive" or loaded.kind == "overflowing"
         ),
-        f"The system keeps {loaded.capacity.overhead[-1] / GIB:g} GiB of RAM.",
+        f"The system keeps {ram_reserve_bytes(machine) / GIB:g} GiB of RAM.",
     ]
     if not job.settings.states("ctx"):
         notes.append(f"No context was given: the engine takes {context.n_ctx} tokens.")
-    if context.slots > workload.parallel:
+    if context.sequences > workload.parallel:
         notes.append(
-            f"Memory is sized for {context.slots} sequences, "
+            f"Memory is sized for {context.sequences} sequences, "
             f"and {workload.parallel} is decoded (--parallel)."
         )
-    if uses_host and not placement.settings.threads:
+    if uses_host and not loaded.settings.threads:
         notes.append(f"The CPU runs {default_threads(machine)} threads.")
-    if placement.gpus and not (first := machine.gpus[placement.gpus[0]]).integrated:
+    first = next((machine.gpus[gpu] for gpu in loaded.gpus if gpu < len(machine.gpus)), None)
+    if first and not first.integrated:
         if first.free_mib is None and first.desktop_mib is None:
             desktop = desktop_mib(machine, machine.gpus[0], True)
             notes.append(f"The desktop takes {desktop:g} MiB of the first GPU (desktop_mib).")
         if uses_host and first.slot is None and first.pcie_gbs is None:
             notes.append(f"The first GPU's link is {machine.link(first)}.")
-    if loaded.footprint.lazy_bytes:
+    if lazy := lazy_bytes(loaded.schedule.layout):
         notes.append(
-            f"A look-up table of {loaded.footprint.lazy_bytes / GIB:.1f} GiB stays on disk "
-            "and is read by the row."
+            f"A look-up table of {lazy / GIB:.1f} GiB stays on disk and is read by the row."
         )
     if job.draft:
-        length = placement.settings.draft_tokens
+        length = loaded.settings.draft_tokens
         notes += [
             f"{length} tokens are drafted, and each is accepted {workload.acceptance:.0%} of "
             "the time (--acceptance)."
@@ -74,7 +75,7 @@ def general_warnings(loaded: Loaded) -> list[str]:
     """Those that are not about how much memory is left."""
     job = loaded.job
     found = [*job.warnings, *job.model.warnings, *job.machine.warnings]
-    found += override_warnings(job.model, job.settings) + _setting_warnings(loaded)
+    found += override_warnings(job.model, job.settings.overrides) + _setting_warnings(loaded)
     if job.engine.basis:
         found.append(
             f"{job.engine.name} rests on measured runs, not on its source: {job.engine.basis}."
@@ -92,7 +93,8 @@ def general_warnings(loaded: Loaded) -> list[str]:
 
 def _memory_warnings(loaded: Loaded) -> list[str]:
     job, footprint, found = loaded.job, loaded.footprint, []
-    for index, gpu in enumerate(job.machine.gpus):
+    runtime, devices = loaded.schedule.runtime, job.machine.devices
+    for index, gpu in enumerate(job.machine.all_gpus):
         name, short = f"GPU {index} ({gpu.name})", footprint.short[index] / MIB
         left = footprint.capacity[index] - footprint.total[index]
         if footprint.spilled[index]:
@@ -108,12 +110,17 @@ def _memory_warnings(loaded: Loaded) -> list[str]:
                 f"{name} needs more than its default {gpu.default_limit_gib:g} GiB: "
                 "raise the driver's limit."
             )
-        elif left < _TIGHT_VRAM and job.engine.placement != "vllm":
-            risk = "spill" if can_spill(job, loaded.placement) else "fail to load"
+        elif left < _TIGHT_VRAM and not runtime.claimed_share:
+            risk = (
+                "spill"
+                if can_spill(job.machine.computers[devices.computer[index]], runtime)
+                else "fail to load"
+            )
             found.append(f"{name} has only {left / MIB:,.0f} MiB to spare, so it may {risk}.")
-    if short := footprint.short[-1] / GIB:
-        pages = loaded.placement.settings.mmap and not loaded.placement.settings.mlock
-        effect = "weights page in from the drive" if pages else "without mmap it cannot load"
+    if short := footprint.short[devices.host] / GIB:
+        effect = (
+            "weights page in from the drive" if runtime.pages else "without mmap it cannot load"
+        )
         found.append(f"RAM is {short:,.1f} GiB short: {effect}.")
     if footprint.outcome == "oom":
         found.append("It does not fit. The speeds are those that enough memory would give.")
@@ -121,8 +128,8 @@ def _memory_warnings(loaded: Loaded) -> list[str]:
 
 
 def _setting_warnings(loaded: Loaded) -> list[str]:
-    job, placement, found = loaded.job, loaded.placement, []
-    settings, context, cpu = placement.settings, placement.context, job.machine.cpu
+    job, settings, context = loaded.job, loaded.settings, loaded.schedule.context
+    cpu, found = job.machine.cpu, []
     if job.workload.depth > context.cells:
         found.append(
             f"The depth of {job.workload.depth} is beyond the context of {context.cells}; raise -c."
@@ -135,16 +142,14 @@ def _setting_warnings(loaded: Loaded) -> list[str]:
         found.append(f"The prompt is longer than the context of {context.cells}; raise -c.")
     if settings.ubatch > settings.batch:
         found.append(f"-ub is capped at -b, which is {settings.batch}; raise that too.")
-    if job.engine.name == "vllm" and job.machine.backend in ("metal", "vulkan"):
-        found.append(f"vLLM does not run on {job.machine.backend}.")
     if context.cells > job.model.training_context + 255:
         found.append(
             f"The context is beyond the {job.model.training_context} tokens that the model states."
         )
-    available = min(cpu.threads * cpu.sockets, cpu.quota or np.inf)
+    available = min(cpu.threads * cpu.sockets, cpu.quota or math.inf)
     if settings.threads > available and "cpu" not in job.machine.assumed and loaded.kind != "gpu":
         found.append(f"{settings.threads} threads on {available:g} CPUs wait for each other.")
-    if settings.split_mode == "row" and len(placement.gpus) > 1:
+    if settings.split_mode == "row" and len(loaded.gpus) > 1:
         found.append(
             "-sm row is not modelled, and current CUDA builds refuse it; this is -sm layer."
         )
@@ -154,19 +159,12 @@ def _setting_warnings(loaded: Loaded) -> list[str]:
             "the host."
         )
     if (
-        job.engine.has("lean_buffers")
+        job.engine.has("compact_buffers")
         and settings.cache_type_k != settings.cache_type_v
         and any(c.kind == "MLA" for c in job.model.caches)
     ):
         found.append("Current builds refuse an MLA model whose -ctk and -ctv differ.")
-    if (
-        job.engine.name == "ollama"
-        and settings.has_overrides
-        and not job.engine.has("ollama_uses_fit")
-    ):
-        found.append(
-            "Ollama passes LLAMA_ARG_* on only since May 2026; it is modelled all the same."
-        )
+    found += job.engine.warnings(job, settings)
     if not job.machine.gpus and job.settings.n_gpu_layers not in (0, AUTO):
         found.append("The machine has no GPU, so -ngl does nothing.")
     return found

@@ -4,17 +4,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Unpack
 
-from simulator.inputs.engine.settings import ALL_LAYERS
-from simulator.inputs.engine.spelling import arguments, quote
-from simulator.inputs.job import Flags, Job, ModelLike, Options, make_job
-from simulator.inputs.machine.parts import Machine
+import numpy as np
+
+from simulator.domain.machine import Gpu, Machine
+from simulator.domain.workload import Phase
+from simulator.engines.job import Job
+from simulator.engines.shells import quote
+from simulator.fitting.pipeline import Loaded, load
+from simulator.fitting.ranges import Doubts, doubts_of, range_within, vram_range_mib
+from simulator.physics.memory.buffers import lazy_bytes
+from simulator.physics.step import Step
+from simulator.physics.timing.step import GPU_TERMS, TERMS
+from simulator.physics.traffic.routing import hit_rate
+from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.nearest import MeasuredRun, nearest_runs
 from simulator.studies.notes import assumptions_of, warnings_of
-from simulator.studies.pipeline import Loaded, Step, load
-from simulator.studies.ranges import speed_range, vram_range_mib
 from simulator.studies.result import Result
-from simulator.timing.step import GPU_TERMS, TERMS
-from simulator.traffic.routing import hit_rate
 from simulator.units import MIB, Quantity
 
 
@@ -107,20 +112,20 @@ def predict_job(job: Job) -> Prediction:
 
 
 def flags_of(loaded: Loaded) -> list[str]:
-    settings = loaded.placement.settings
+    settings = loaded.settings
     if settings.ctx == 0 or not settings.states("ctx"):
-        settings = settings.stating(ctx=loaded.placement.context.n_ctx)
-    return arguments(settings, loaded.job.engine)
+        settings = settings.stating(ctx=loaded.schedule.context.n_ctx)
+    return loaded.job.engine.arguments(settings)
 
 
 def prediction_of(loaded: Loaded) -> Prediction:
-    job, context = loaded.job, loaded.placement.context
+    job, context = loaded.job, loaded.schedule.context
     depth, prompt = job.workload.depth, job.workload.prompt
     full = max(context.cells // (job.workload.parallel if context.streams == 1 else 1), depth)
     deep_job = job.with_workload(prefill_from_empty=False)
-    decode, prefill = _speed(loaded, "decode", depth), _speed(loaded, "prefill", depth)
-    decode_full = _speed(loaded, "decode", full)
-    prefill_full = _speed(replace(loaded, job=deep_job), "prefill", max(full - prompt, depth))
+    deep = replace(loaded, job=deep_job)
+    decode, decode_full = _speeds("decode", (loaded, depth), (loaded, full))
+    prefill, prefill_full = _speeds("prefill", (loaded, depth), (deep, max(full - prompt, depth)))
     cache = loaded.footprint.buffers.cache
     return Prediction(
         model=job.model.label,
@@ -148,11 +153,15 @@ def gpu_busy(step: Step) -> Quantity:
     return sum(step.seconds[term] for term in (*GPU_TERMS, "shared_memory", "draft")) / step.total
 
 
-def _speed(loaded: Loaded, phase: str, depth: int) -> Speed:
-    step = loaded.step(phase, depth)
+def _speeds(phase: Phase, *cases: tuple[Loaded, int]) -> list[Speed]:
+    doubts = doubts_of(cases[0][0], phase)
+    return [_speed(loaded.step(phase, depth), phase, depth, doubts) for loaded, depth in cases]
+
+
+def _speed(step: Step, phase: Phase, depth: int, doubts: Doubts) -> Speed:
     seconds = {term: float(value) for term, value in step.seconds.items()}
     largest = max(seconds, key=seconds.__getitem__)
-    low, high = speed_range(loaded, phase, step)
+    low, high = range_within(doubts, phase, step)
     return Speed(
         tok_s=float(step.tok_s),
         low=float(low),
@@ -163,26 +172,36 @@ def _speed(loaded: Loaded, phase: str, depth: int) -> Speed:
         tokens_per_step=float(step.tokens),
         depth=depth,
         gpu_busy=float(gpu_busy(step)),
-        disk_mib_per_token=float(step.traffic.disk_bytes / step.tokens / MIB),
+        disk_mib_per_token=float(step.disk_bytes / step.tokens / MIB),
     )
 
 
 def _memory(loaded: Loaded) -> Memory:
-    held = loaded.footprint
+    held, machine = loaded.footprint, loaded.job.machine
     columns = (*held.buffers[:3], held.overhead, held.total, held.capacity, held.spilled)
-    *cards, host = zip(*((column / MIB).tolist() for column in columns), strict=True)
-    gpus = [
-        GpuMemory(gpu.name, *card, *vram_range_mib(card[4]))  # type: ignore[call-arg]
-        for gpu, card in zip(loaded.job.machine.gpus, cards, strict=True)
-    ]
+    weights, context, compute, overhead, total, capacity, spilled = (
+        np.array(columns) / MIB
+    ).tolist()
+
+    def card(device: int, gpu: Gpu) -> GpuMemory:
+        sizes = (weights, context, compute, overhead, total, capacity, spilled)
+        return GpuMemory(
+            gpu.name, *(size[device] for size in sizes), *vram_range_mib(total[device])
+        )  # type: ignore[call-arg]
+
+    def host(device: int, lazy: float) -> HostMemory:
+        sizes = (context, compute, total, capacity)
+        return HostMemory(weights[device] + lazy, *(size[device] for size in sizes), lazy)  # type: ignore[call-arg]
+
     return Memory(
-        gpus, HostMemory(host[0], host[1], host[2], host[4], host[5], held.lazy_bytes / MIB)
+        [card(*numbered) for numbered in enumerate(machine.all_gpus)],
+        host(machine.devices.host, lazy_bytes(loaded.schedule.layout) / MIB),
     )
 
 
 def _speculation(loaded: Loaded, tok_s: float) -> Speculation:
     """Beside it the gain with everything in VRAM, where the extra experts cost far less."""
-    job = replace(loaded.job, settings=loaded.placement.settings)
+    job = replace(loaded.job, settings=loaded.settings)
 
     def speed(job: Job) -> float:
         return float(load(job).step("decode").tok_s)
@@ -194,7 +213,5 @@ def _speculation(loaded: Loaded, tok_s: float) -> Speculation:
         job.machine,
         gpus=tuple(replace(gpu, vram_gib=1e5, free_mib=None) for gpu in job.machine.gpus),
     )
-    resident = replace(job, machine=roomy).stating(
-        n_gpu_layers=ALL_LAYERS, overrides=(), moe_cache_mib=0, cpu_offload_gib=0
-    )
+    resident = replace(job, machine=roomy, settings=job.engine.all_on_gpus(job.settings))
     return Speculation(gain, speed(resident) / speed(replace(resident, draft=None)))

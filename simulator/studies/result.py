@@ -1,17 +1,19 @@
 """What every result can do: print, show itself in a notebook, and become JSON or a page."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from simulator.inputs.files import PathLike
+from simulator.readers.files import PathLike
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
 class Result:
-    """Presentation is imported on first use, so that studies never depend on it."""
+    """The one way from a study up to presentation, which is imported on first use."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -23,6 +25,7 @@ class Result:
         return self.plots()[0]
 
     def plots(self) -> list["Figure"]:
+        """Every picture, the main one first."""
         from simulator.presentation.plots import figures_of
 
         return figures_of(self)
@@ -32,6 +35,12 @@ class Result:
         from simulator.presentation.pages import save_page
 
         save_page(self, path)
+
+    @staticmethod
+    def _save_csv(columns: Mapping[str, Any], path: PathLike) -> None:
+        from simulator.presentation.csv_files import save_columns
+
+        save_columns(columns, path)
 
     def __repr__(self) -> str:
         from simulator.presentation.terminal import as_text
@@ -44,14 +53,25 @@ class Result:
         return as_html(self)
 
 
+@cache
+def _public_fields(kind: type) -> list[str]:
+    return [field.name for field in fields(kind) if not field.name.startswith("_")]
+
+
 def plain_fields(record: Any) -> Any:
-    return {
-        f.name: plain(getattr(record, f.name)) for f in fields(record) if not f.name.startswith("_")
-    }
+    return {name: plain(getattr(record, name)) for name in _public_fields(record.__class__)}
 
 
 def plain(value: Any) -> Any:
     """Only what JSON has: no NaN, no NumPy scalars, no tuples."""
+    if type(value) is float:
+        return value if math.isfinite(value) else None
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if type(value) in (list, tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, Result):
         return value.to_dict()
     if is_dataclass(value):
@@ -60,10 +80,4 @@ def plain(value: Any) -> Any:
         return value.model_dump(exclude_none=True)
     if hasattr(value, "_asdict"):
         return plain(value._asdict())
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return plain(value.tolist()) if hasattr(value, "tolist") else value

@@ -160,7 +160,7 @@ def test_bad_input_exits_with_2_and_names_the_cause(moesim, arguments, cause):
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
-    from simulator.inputs.files import write_atomically
+    from simulator.readers.files import write_atomically
 
     def failing():
         yield "new"

@@ -8,8 +8,8 @@ import pytest
 from release.interface import FILES, MODEL
 
 import simulator as sim
-from simulator.inputs.prices import load_prices
-from simulator.inputs.runs.reading import read_measured
+from simulator.readers.prices import load_prices
+from simulator.readers.runs.reading import read_measured
 
 
 def fields(record, names):

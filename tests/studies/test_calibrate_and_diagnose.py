@@ -4,8 +4,8 @@ import pytest
 from helpers import PC
 
 import simulator as sim
-from simulator.inputs.calibration import Calibration
-from simulator.inputs.pasted.command import read_command
+from simulator.readers.calibration import Calibration
+from simulator.readers.pasted.command import read_command
 from simulator.studies.batch import batch
 
 MODEL = "qwen3-30b-a3b"

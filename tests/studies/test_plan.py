@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from strategies import machines, models, moe_models
 
 import simulator as sim
-from simulator.inputs.engine.spelling import quote
-from simulator.inputs.pasted.command import read_command
+from simulator.engines.scheduling import capacity_for
+from simulator.engines.shells import quote
+from simulator.readers.pasted.command import read_command
 
 FIXED = "-c 8192 -ub 512 -t 4"
 SMALL_CARDS = st.sampled_from([3, 4, 6, 8])
@@ -16,8 +17,8 @@ SERVER = sim.machine(gpu="4x RTX 3090", cpu="EPYC 7532", ram="512GB DDR4-3200")
 
 def keeps_margin(result, margin=1024):
     loaded = result._loaded
-    room = (loaded.capacity.free - loaded.footprint.buffers.total) / 2**20
-    return result.outcome == "ok" and all(room[gpu] >= margin for gpu in loaded.placement.gpus)
+    room = (capacity_for(loaded.job).free - loaded.footprint.buffers.total) / 2**20
+    return result.outcome == "ok" and all(room[gpu] >= margin for gpu in loaded.gpus)
 
 
 def fastest(model, machine, candidates, phase="decode"):

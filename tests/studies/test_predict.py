@@ -4,7 +4,7 @@ import pytest
 from helpers import synthetic_model, write_gguf
 
 import simulator as sim
-from simulator.inputs.runs.shipped import fitted
+from simulator.fitting.fitted import fitted
 from simulator.studies.batch import batch
 
 FLAGS = "-ngl 99 -ncmoe 24 -c 4096"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from strategies import machines, models
 
 import simulator as sim
-from simulator.inputs.machine.figures import Figures, with_card_named, with_figures
+from simulator.readers.machine.figures import Figures, with_card_named, with_figures
 
 VALUES = {
     "n_cpu_moe": [0, 5],

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from simulator.errors import InputError
-from simulator.inputs.files import write_atomically
-from simulator.inputs.machine.figures import with_card_named
 from simulator.presentation.cli import options, wiring
 from simulator.presentation.csv_files import price_template
+from simulator.readers.files import write_atomically
+from simulator.readers.machine.figures import with_card_named
 from simulator.studies.buying.upgrades import purchases_for, upgrades
 from simulator.studies.compare import compare
 from simulator.studies.planning.plan import plan_job
@@ -32,7 +32,7 @@ def plan_command(**given: Any) -> None:
     goal = Goal.parse(
         {"objective": objective, "margin_mib": given["margin"], "reply": given["reply"]}
     )
-    wiring.show(plan_job(wiring.job_from(given)[0], goal, given["shell"]), given)
+    wiring.show(plan_job(wiring.request_from(given).job(), goal, given["shell"]), given)
 
 
 @click.command("compare")
@@ -56,7 +56,7 @@ def plan_command(**given: Any) -> None:
 @options.output_options
 def compare_command(**given: Any) -> None:
     """Models, machines, quantisations or engines side by side. No MODELS means them all."""
-    machines = [wiring.required_machine(given, file) for file in given["machines"] or [None]]
+    machines = [wiring.hardware_from(given, file).machine() for file in given["machines"] or [None]]
     if given["each_gpu"]:
         machines = [
             with_card_named(machine, name) for machine in machines for name in given["each_gpu"]
@@ -89,7 +89,7 @@ def compare_command(**given: Any) -> None:
 @options.output_options
 def upgrade_command(**given: Any) -> None:
     """What should I buy for these MODELS? Without a machine, it ranks whole builds."""
-    machine = wiring.machine_from(given)
+    machine = wiring.hardware_from(given).machine_if_any()
     if sheet := given["write_prices"]:
         wiring.refuse_to_replace(sheet, given["force"])
         write_atomically(sheet, price_template(purchases_for(machine, given["builds"])))

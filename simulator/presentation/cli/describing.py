@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from simulator.inputs.files import write_atomically
-from simulator.inputs.model.load import load_model
-from simulator.inputs.model.spec import spec_text
 from simulator.presentation.cli import options, wiring
+from simulator.readers.files import write_atomically
+from simulator.readers.model.load import load_model
+from simulator.readers.model.spec import spec_text
 from simulator.studies.inspect import CATALOGUES, inspect, listing
 
 _force_option = click.option("--force", is_flag=True, help="Replace the file if it exists.")
@@ -54,7 +54,7 @@ def detect_command(**given: Any) -> None:
     """Write a machine file for this computer. Close other programs first."""
     import tomli_w
 
-    from simulator.inputs.machine.detect import detect
+    from simulator.readers.machine.detect import detect
 
     if given["output"]:
         wiring.refuse_to_replace(given["output"], given["force"])

@@ -7,19 +7,19 @@ from typing import Any
 
 import click
 
+from simulator.engines.shells import usual_shell
 from simulator.errors import InputError
-from simulator.inputs.calibration import Calibration, load_calibration
-from simulator.inputs.engine.spelling import usual_shell
-from simulator.inputs.files import write_atomically
-from simulator.inputs.job import make_job
-from simulator.inputs.model.load import load_model
-from simulator.inputs.runs.reading import Measured, read_measured
-from simulator.inputs.runs.record import Run
-from simulator.inputs.runs.shipped import fitted_path
+from simulator.fitting.fitted import fitted_path
 from simulator.presentation.cli import options, wiring
-from simulator.studies.accuracy.validate import refit, score
+from simulator.readers.calibration import Calibration, load_calibration
+from simulator.readers.files import write_atomically
+from simulator.readers.jobs import make_job
+from simulator.readers.model.load import load_model
+from simulator.readers.runs.reading import Measured, read_measured
+from simulator.readers.runs.record import Run
 from simulator.studies.calibrate import calibrate, teaching_command
 from simulator.studies.diagnosis.diagnose import diagnose
+from simulator.studies.validate import refit, score
 
 _RUN_FILE_ENDINGS = (".jsonl", ".json", ".csv", ".tsv", ".md", ".log", ".txt", "-")
 _setup_options = options.together(
@@ -40,7 +40,7 @@ def _setup(given: wiring.Given) -> dict[str, Any]:
     """What completes the runs of a file."""
     return {
         "model": given["model"] and load_model(given["model"], file_gib=given["file_gib"]),
-        "machine": wiring.machine_from(given),
+        "machine": wiring.hardware_from(given).machine_if_any(),
         "flags": wiring.engine_words(),
         **{name: given[name] for name in ("engine", "build", "rig")},
     }
@@ -68,7 +68,7 @@ def calibrate_command(**given: Any) -> None:
     if given["suggest"]:
         if setup["model"] is None:
             raise InputError("--suggest needs --model and a machine")
-        job = make_job(setup["model"], wiring.required_machine(given), build=given["build"])
+        job = make_job(setup["model"], wiring.hardware_from(given).machine(), build=given["build"])
         command = teaching_command(job, given["shell"] or usual_shell(job.machine.os))
         print(json.dumps({"command": command}) if given["as_json"] else command)
         return

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from simulator.inputs.engine.spelling import SHELLS
+from simulator.engines.shells import SHELLS
 
 Decorator: TypeAlias = Callable[[Any], Any]
 

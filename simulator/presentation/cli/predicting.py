@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
+from simulator.engines.job import Job
 from simulator.errors import InputError
-from simulator.inputs.calibration import load_calibration
-from simulator.inputs.job import Job
 from simulator.presentation.cli import options, wiring
+from simulator.readers.calibration import load_calibration
 from simulator.studies.predict import predict_job
 from simulator.studies.result import plain
 
@@ -21,7 +21,7 @@ def predict_command(**given: Any) -> None:
     MODEL is name[:quant] from the catalogue, a GGUF file, or hf://owner/repo:QUANT.
     The engine's flags follow `--`. Lists in a llama-bench command make it a sweep.
     """
-    job, axes = wiring.job_from(given, takes_lists=True)
+    job, axes = wiring.request_from(given).job_and_axes()
     if axes:
         _sweep(job, axes, given)
     else:
@@ -60,7 +60,7 @@ def sweep_command(**given: Any) -> None:
     ram_gib, ram_mts, ram_channels, or a bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs
     or nvme_gbs.
     """
-    job, axes = wiring.job_from(given, takes_lists=True)
+    job, axes = wiring.request_from(given).job_and_axes()
     varied = dict(wiring.name_and_value(text, "--vary") for text in given["vary"])
     if len(varied) < len(given["vary"]):
         raise InputError("--vary names one variable twice")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import plotly.graph_objects as go
 
 from simulator.presentation.plots.style import BLUE, GREY, KIND_COLOURS, RED, styled, text
-from simulator.studies.accuracy.validate import Validation
 from simulator.studies.calibrate import Calibrated
 from simulator.studies.diagnosis.diagnose import Diagnosis
+from simulator.studies.validate import Validation
 
 # Measured, predicted, and a label.
 Dot = tuple[float, float, str]

@@ -1,4 +1,4 @@
-"""Time per token by tier, and a map of the placement."""
+"""Time per token by resource, and a map of the placement."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -7,21 +7,21 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from simulator.inputs.model.tensors import Role, split_name
+from simulator.domain.tensors import Role, split_name
+from simulator.fitting.pipeline import Loaded
+from simulator.physics.timing.step import RESOURCES
 from simulator.presentation.plots.style import (
     BLUE,
     GREEN,
     GREY,
     ORANGE,
     PURPLE,
+    RESOURCE_LOOKS,
     SKY,
-    TIER_LOOKS,
     styled,
     text,
 )
-from simulator.studies.pipeline import Loaded
 from simulator.studies.predict import Prediction
-from simulator.timing.step import TIERS
 
 if TYPE_CHECKING:
     from simulator.studies.planning.plan import Plan
@@ -31,24 +31,27 @@ _ROW_NAMES = {Role.MIXER: "attention or recurrent", Role.LOOKUP: "look-up table"
 
 
 def prediction_figures(result: Prediction) -> Iterator[go.Figure]:
-    yield _time_by_tier(result)
+    yield _time_by_resource(result)
     yield _placement_map(result._loaded)
 
 
 def plan_figures(result: "Plan") -> Iterator[go.Figure]:
     yield _placement_map(result.best._loaded)
-    yield _time_by_tier(result.best)
+    yield _time_by_resource(result.best)
 
 
-def _time_by_tier(result: Prediction) -> go.Figure:
+def _time_by_resource(result: Prediction) -> go.Figure:
     phases = {
         "Decode": (result.decode, result.decode_full),
         "Prefill": (result.prefill, result.prefill_full),
     }
     figure = make_subplots(rows=2, cols=1, subplot_titles=list(phases), vertical_spacing=0.25)
-    for tier, (label, colour) in TIER_LOOKS.items():
+    for resource, (label, colour) in RESOURCE_LOOKS.items():
         times = [
-            [1000 * sum(s.seconds[t] for t in TIERS[tier]) / s.tokens_per_step for s in pair]
+            [
+                1000 * sum(s.seconds[t] for t in RESOURCES[resource]) / s.tokens_per_step
+                for s in pair
+            ]
             for pair in phases.values()
         ]
         for row, (pair, ms) in (
@@ -60,7 +63,7 @@ def _time_by_tier(result: Prediction) -> go.Figure:
                 y=depths,
                 orientation="h",
                 name=label,
-                legendgroup=tier,
+                legendgroup=resource,
                 showlegend=row == 1,
                 marker_color=colour,
             )
@@ -72,30 +75,34 @@ def _time_by_tier(result: Prediction) -> go.Figure:
 
 
 def _placement_map(loaded: Loaded) -> go.Figure:
-    model, placement, table = loaded.job.model, loaded.placement, loaded.job.model.table
+    model, placement, table = loaded.job.model, loaded.schedule.layout, loaded.job.model.table
     cells: dict[str, dict[int, int]] = {
-        "cache": {b: placement.cache_device[b] for blocks in model.caches.values() for b in blocks}
+        "cache": {b: placement.stored.caches[b] for blocks in model.caches.values() for b in blocks}
     }
-    for index in np.flatnonzero(table.is_matrix | (table.slot < 0)):
+    for index in np.flatnonzero(table.is_matrix | (table.layer < 0)):
         role, stem = Role(table.role[index]), split_name(table.names[index])[1]
         name = (
             stem.removesuffix(".weight")
             if role == Role.EXPERT
             else _ROW_NAMES.get(role, role.name.lower().replace("_", " "))
         )
-        cells.setdefault(name, {})[int(table.slot[index])] = placement.tensor_device[index]
-    slots = list(range(-1, model.n_blocks + 1))
+        cells.setdefault(name, {})[int(table.layer[index])] = placement.stored.tensors[index]
+    layers = list(range(-1, model.n_blocks + 1))
     devices = [f"GPU {index}: {gpu.name}" for index, gpu in enumerate(loaded.job.machine.gpus)] + [
         "host"
     ]
     figure = go.Figure()
     for device, name in enumerate(devices):
-        colour = ORANGE if device == placement.host else _CARD_COLOURS[device % len(_CARD_COLOURS)]
+        colour = (
+            ORANGE
+            if device == placement.devices.host
+            else _CARD_COLOURS[device % len(_CARD_COLOURS)]
+        )
         owned = [
-            [1 if row.get(slot) == device else None for slot in slots] for row in cells.values()
+            [1 if row.get(layer) == device else None for layer in layers] for row in cells.values()
         ]
         figure.add_heatmap(
-            x=slots,
+            x=layers,
             y=[text(row) for row in cells],
             z=owned,
             name=text(name),

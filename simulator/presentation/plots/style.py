@@ -6,7 +6,7 @@ from plotly.graph_objects import Figure
 
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#999999", "#222222"
-TIER_LOOKS = {
+RESOURCE_LOOKS = {
     "gpu": ("GPU", BLUE),
     "host": ("RAM and CPU", ORANGE),
     "link": ("PCIe and hand-overs", GREEN),

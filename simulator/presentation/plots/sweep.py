@@ -1,4 +1,4 @@
-"""Speed and VRAM along one axis, time by tier, and a heat map for two axes."""
+"""Speed and VRAM along one axis, time by resource, and a heat map for two axes."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -7,9 +7,10 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from simulator.presentation.plots.style import BLACK, BLUE, GREEN, RED, TIER_LOOKS, styled, text
+from simulator.presentation.plots.style import BLACK, BLUE, GREEN, RED, RESOURCE_LOOKS, styled, text
 from simulator.presentation.reports.prediction import OUTCOMES
-from simulator.studies.sweeping.sweep import Column, Sweep
+from simulator.studies.sweeping.axes import Column
+from simulator.studies.sweeping.sweep import Sweep
 
 _MOST_POINTS = 200  # on each axis
 
@@ -37,7 +38,7 @@ def sweep_figures(result: Sweep) -> Iterator[go.Figure]:
         order = np.argsort(columns[drawn[0]])
         columns = {name: column[order] for name, column in columns.items()}
     yield styled(_curves(columns, drawn[0], result), title, 560)
-    yield styled(_stacked(columns, drawn[0]), "Decode time per token, by tier", 380)
+    yield styled(_stacked(columns, drawn[0]), "Decode time per token, by resource", 380)
 
 
 def _curves(columns: dict[str, Column], axis: str, result: Sweep) -> go.Figure:
@@ -137,11 +138,11 @@ def _shade_overflow(figure: go.Figure, x: Column, outcomes: Column) -> None:
 def _stacked(columns: dict[str, Column], axis: str) -> go.Figure:
     figure = go.Figure()
     faded = np.where(columns["outcome"] == "oom", 0.3, 1.0)
-    for tier, (label, colour) in TIER_LOOKS.items():
-        if columns[f"{tier}_ms"].any():
+    for resource, (label, colour) in RESOURCE_LOOKS.items():
+        if columns[f"{resource}_ms"].any():
             figure.add_bar(
                 x=columns[axis],
-                y=columns[f"{tier}_ms"],
+                y=columns[f"{resource}_ms"],
                 name=label,
                 marker={"color": colour, "opacity": faded},
             )

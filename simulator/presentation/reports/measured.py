@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from simulator.fitting.scores import Score
 from simulator.presentation.blocks import Block, Line, Notes, Table, figure, percent, span
-from simulator.studies.accuracy.scores import Score
-from simulator.studies.accuracy.validate import Miss, Validation
 from simulator.studies.calibrate import Calibrated
 from simulator.studies.diagnosis.diagnose import Diagnosis, RigDiagnosis
+from simulator.studies.validate import Miss, Validation
 
-_TIER_WORDS = {
+_RESOURCE_WORDS = {
     "host": "The host (RAM and CPU)",
     "gpu": "The GPU",
     "link": "The PCIe link",
@@ -81,8 +81,8 @@ def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
             for r in rig.runs
         ],
     )
-    for tier, factor in rig.slowdowns.items():
-        yield Line(f"{_TIER_WORDS[tier]} takes {factor:.1f} times as long as it should.")
+    for resource, factor in rig.slowdowns.items():
+        yield Line(f"{_RESOURCE_WORDS[resource]} takes {factor:.1f} times as long as it should.")
     yield Notes(
         "Likely causes, the likeliest first",
         [f"{c.name[0].upper()}{c.name[1:]} ({c.evidence}). {c.check}" for c in rig.causes],

@@ -21,9 +21,9 @@ def plan_report(result: Plan) -> Iterator[Block]:
     yield Line(f"{headline} for {best.model} on {best.machine}", strong=True)
     if result.command:
         yield Code(result.command)
-        if result.command.endswith("ollama serve"):
-            yield Line("Then set its options, with /set parameter or in a Modelfile:")
-            yield Code(" ".join(word for word in best.flags.split() if word.startswith("num_")))
+        if result._after_launch:
+            where, options = result._after_launch
+            yield from (Line(where), Code(options))
     elif result.fits:
         yield Line("Choose the like of these in the engine's own settings:")
         yield Code(best.flags)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from simulator.physics.timing.step import TERMS
 from simulator.presentation.blocks import (
     Block,
     Code,
@@ -14,7 +15,6 @@ from simulator.presentation.blocks import (
     whole,
 )
 from simulator.studies.predict import Prediction, Speed
-from simulator.timing.step import TERMS
 
 OUTCOMES = {
     "ok": "fits",

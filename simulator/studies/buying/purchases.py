@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from simulator.inputs.machine import catalogue
-from simulator.inputs.machine.figures import with_figures, with_gpus
-from simulator.inputs.machine.load import machine as make_machine
-from simulator.inputs.machine.parts import Gpu, Machine
+from simulator.domain.machine import Gpu, Machine
+from simulator.readers.machine import catalogue
+from simulator.readers.machine.figures import with_figures, with_gpus
+from simulator.readers.machine.load import machine as make_machine
 
 _NOT_A_CARD = re.compile(r"SXM|MI2\d\d|MI3\d\d|H200(?! NVL)|\bB200|GH200")
 _SIZES_GIB = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536)
@@ -78,18 +78,19 @@ def _card_upgrades(machine: Machine) -> Iterator[Purchase]:
 def _ram_upgrades(machine: Machine) -> Iterator[Purchase]:
     ram, cpu = machine.ram, machine.cpu
     is_server = cpu.kind in ("server", "workstation")
-    channels = max(cpu.channels * cpu.sockets, ram.channels)
+    own_mts, own_channels = float(ram.mts), float(ram.channels)
+    channels = max(cpu.channels * cpu.sockets, own_channels)
     module = _LARGEST_SERVER_MODULE_GIB if is_server else _LARGEST_MODULE_GIB.get(ram.type, 32)
     most_gib = channels * module * (2 if cpu.kind == "desktop" else 1)
-    rated = cpu.memory_mts.get(ram.type, ram.mts)
+    rated = cpu.memory_mts.get(ram.type, own_mts)
     sold = [float(mts) for mts in catalogue.memory_kinds()[ram.type]["sold_mts"].split("|")]
-    speeds = [mts for mts in sold if mts > ram.mts and (cpu.kind == "desktop" or mts <= rated)]
+    speeds = [mts for mts in sold if mts > own_mts and (cpu.kind == "desktop" or mts <= rated)]
     size = ram.size_gib
 
     def kit(kind: str, gib: float | None, mts: float, filled: float, note: str = "") -> Purchase:
         name = f"{gib:g}GB {ram.type}-{mts:g}" if gib else f"{ram.type}-{mts:g}"
         figures = {"ram_gib": gib} if gib else {}
-        if (mts, filled) != (ram.mts, ram.channels):
+        if (mts, filled) != (own_mts, own_channels):
             figures |= {"ram_mts": mts, "ram_channels": filled}
         return Purchase(kind, name + note, (name,), with_figures(machine, figures))
 
@@ -98,17 +99,17 @@ def _ram_upgrades(machine: Machine) -> Iterator[Purchase]:
         yield kit(
             "more ram",
             gib,
-            min(ram.mts, rated) if needs_four else ram.mts,
-            ram.channels,
+            min(own_mts, rated) if needs_four else own_mts,
+            own_channels,
             " (four modules; may run slower)" * needs_four,
         )
     for mts in speeds:
-        yield kit("faster ram", size, mts, ram.channels)
-    if ram.channels < channels:
+        yield kit("faster ram", size, mts, own_channels)
+    if own_channels < channels:
         yield kit(
             "more channels",
-            size and size * channels / ram.channels,
-            ram.mts,
+            size and size * channels / own_channels,
+            own_mts,
             channels,
             f" on all {channels:g} channels",
         )

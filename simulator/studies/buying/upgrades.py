@@ -9,22 +9,23 @@ from typing import Annotated, Unpack
 
 from pydantic import Field
 
+from simulator.domain.machine import Machine
+from simulator.domain.progress import Progress, silently
+from simulator.domain.validation import Positive, Validated
+from simulator.engines.job import Job
 from simulator.errors import InputError
-from simulator.inputs.files import PathLike
-from simulator.inputs.job import Flags, Job, ModelLike, Options, make_job
-from simulator.inputs.machine.parts import Machine
-from simulator.inputs.prices import item_key, load_prices
-from simulator.inputs.runs.shipped import fitted
-from simulator.inputs.validation import Positive, Validated
+from simulator.fitting.fitted import fitted
+from simulator.fitting.ranges import speed_range
+from simulator.physics.timing.step import RESOURCES
+from simulator.readers.files import PathLike
+from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.readers.prices import item_key, load_prices
 from simulator.studies.buying.purchases import Purchase, upgrades_of, whole_builds
 from simulator.studies.compare import as_list
 from simulator.studies.notes import assumptions_of
 from simulator.studies.planning.layouts import Sizes
 from simulator.studies.planning.search import Goal, quick_best
-from simulator.studies.progress import Progress, silently
-from simulator.studies.ranges import speed_range
 from simulator.studies.result import Result
-from simulator.timing.step import TIERS
 
 _WORTH_LISTING = 1.01
 _Z_80 = 1.28
@@ -170,8 +171,8 @@ def _option(purchase: Purchase, jobs: Sequence[tuple[Job, Sizes]]) -> Option:
             total + math.log(speed) / len(jobs) for total, speed in zip(logs, speeds, strict=True)
         ]
         by_model[job.model.label], fits = float(step.tok_s), fits and best.fits
-        on_gpu = float(sum(step.seconds[term] for term in TIERS["gpu"]) / step.total)
-        cards = [purchase.machine.gpus[index].name for index in loaded.placement.gpus]
+        on_gpu = float(sum(step.seconds[term] for term in RESOURCES["gpu"]) / step.total)
+        cards = [purchase.machine.all_gpus[index].name for index in loaded.gpus]
         cards_used = max(cards_used, len(cards))
         shares["cpu", purchase.machine.cpu.name] += (1 - on_gpu) / len(jobs)
         for card in cards:

@@ -1,6 +1,6 @@
 """The usual reasons for a slow run, each with its evidence and a way to check it.
 
-A cause scores its weight, times how much of the lost time its tier is blamed for, times how
+A cause scores its weight, times how much of the lost time its resource is blamed for, times how
 well the size of the slowdown suits it. The weights are judgements, and only set the order.
 """
 
@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from simulator.memory.footprint import can_spill
-from simulator.studies.pipeline import Loaded
-from simulator.timing.rates import default_threads
+from simulator.fitting.pipeline import Loaded
+from simulator.physics.memory.footprint import can_spill
 from simulator.units import GIB, MIB
 
 _LEAST_SCORE = 0.03
@@ -26,8 +25,8 @@ class Cause:
 
 class Clues(NamedTuple):
     loaded: Loaded  # the slowest run
-    slowdowns: Mapping[str, float]  # by tier
-    blame: Mapping[str, float]  # each tier's share of the lost time
+    slowdowns: Mapping[str, float]  # by resource
+    blame: Mapping[str, float]  # each resource's share of the lost time
     has_cliff: bool  # a run with more on the GPU was slower
     reprocesses: bool
     prefill_only: bool
@@ -35,17 +34,17 @@ class Clues(NamedTuple):
 
 class _Suspect(NamedTuple):
     weight: float
-    tier: str  # empty if it can slow any
+    resource: str  # empty if it can slow any
     usual: tuple[float, float]  # the slowdowns that it tends to cause
     cause: Cause
 
 
 def ranked_causes(clues: Clues) -> list[Cause]:
     def score(suspect: _Suspect) -> float:
-        slowdown = clues.slowdowns.get(suspect.tier) or max(clues.slowdowns.values(), default=1)
+        slowdown = clues.slowdowns.get(suspect.resource) or max(clues.slowdowns.values(), default=1)
         low, high = suspect.usual
         outside = math.log(max(low / slowdown, slowdown / high, 1))
-        blame = clues.blame.get(suspect.tier, 0) if suspect.tier else 1
+        blame = clues.blame.get(suspect.resource, 0) if suspect.resource else 1
         return suspect.weight * blame * math.exp(-2 * outside)
 
     suspects = [*_memory_suspects(clues), *_cpu_suspects(clues), *_other_suspects(clues)]
@@ -54,11 +53,10 @@ def ranked_causes(clues: Clues) -> list[Cause]:
 
 def _memory_suspects(clues: Clues) -> Iterator[_Suspect]:
     job, footprint, ram = clues.loaded.job, clues.loaded.footprint, clues.loaded.job.machine.ram
-    spare = min(
-        (footprint.capacity - footprint.total)[list(clues.loaded.placement.gpus)], default=math.inf
-    )
-    may_spill = can_spill(job, clues.loaded.placement) or "os" in job.machine.assumed
-    is_over = footprint.short[:-1].any()
+    spare = min((footprint.capacity - footprint.total)[clues.loaded.gpus], default=math.inf)
+    may_spill = can_spill(job.machine, clues.loaded.schedule.runtime) or "os" in job.machine.assumed
+    host = job.machine.devices.host
+    is_over = footprint.short[:host].any()
     if is_over or (may_spill and (clues.has_cliff or spare < 1.5 * GIB)):
         evidence = (
             f"{abs(spare) / MIB:,.0f} MiB of VRAM is predicted "
@@ -71,8 +69,8 @@ def _memory_suspects(clues: Clues) -> Iterator[_Suspect]:
         )
         weight = 5 if is_over or clues.has_cliff else 0.7
         yield _Suspect(weight, "", (1, 30), Cause("spill", evidence, check))
-    if footprint.total[-1] > GIB and (footprint.ram_left < 6 * GIB or not ram.size_gib):
-        is_short = footprint.short[-1] > 0
+    if footprint.total[host] > GIB and (footprint.ram_left < 6 * GIB or not ram.size_gib):
+        is_short = footprint.short[host] > 0
         evidence = (
             f"{abs(footprint.ram_left) / GIB:.1f} GiB of RAM is predicted "
             f"{'short' if footprint.ram_left < 0 else 'to spare'}"
@@ -105,7 +103,7 @@ def _memory_suspects(clues: Clues) -> Iterator[_Suspect]:
             yield _Suspect(
                 0.7,
                 "host",
-                (1.6, max(2.3, ram.channels / 2)),
+                (1.6, max(2.3, float(ram.channels) / 2)),
                 Cause(
                     "memory on one channel",
                     f"the prediction takes {ram.channels:g} channels",
@@ -116,7 +114,7 @@ def _memory_suspects(clues: Clues) -> Iterator[_Suspect]:
 
 def _cpu_suspects(clues: Clues) -> Iterator[_Suspect]:
     machine = clues.loaded.job.machine
-    cpu, threads = machine.cpu, clues.loaded.placement.settings.threads or default_threads(machine)
+    cpu, threads = machine.cpu, clues.loaded.schedule.runtime.threads[0]
     cores, is_server = cpu.cores * cpu.sockets, cpu.kind == "server" or "cpu" in machine.assumed
     is_over = threads > cores or threads > 48
     check = f"Try -t {max(min(cores, threads, 64) // 2, 1)} and -t {max(min(cores - 1, 48), 1)}."
@@ -153,9 +151,9 @@ def _cpu_suspects(clues: Clues) -> Iterator[_Suspect]:
 
 
 def _other_suspects(clues: Clues) -> Iterator[_Suspect]:
-    job, placement = clues.loaded.job, clues.loaded.placement
-    if placement.gpus:
-        link = job.machine.link(job.machine.gpus[placement.gpus[0]])
+    job = clues.loaded.job
+    if cards := [gpu for gpu in clues.loaded.gpus if gpu < len(job.machine.gpus)]:
+        link = job.machine.link(job.machine.gpus[cards[0]])
         check = (
             "Under load, run `nvidia-smi -q -d PCIE` or `lspci -vv`; "
             "the first GPU needs the widest slot."
@@ -172,7 +170,7 @@ def _other_suspects(clues: Clues) -> Iterator[_Suspect]:
                 "a throttled GPU or a slow backend", f"the backend is {job.machine.backend}", check
             ),
         )
-    if placement.settings.mmap and not job.engine.is_benchmark:
+    if clues.loaded.settings.mmap and not job.engine.is_benchmark:
         cause = Cause(
             "a cold start",
             "mapped weights are read from the drive on first use",

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from simulator.domain.machine import Machine
+from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
-from simulator.inputs.calibration import CalibrationLike, load_calibration, load_corrections
-from simulator.inputs.job import Flags, ModelLike
-from simulator.inputs.machine.parts import Machine
-from simulator.inputs.runs.reading import Measured, RunsLike, read_measured
-from simulator.studies.accuracy.points import Point
+from simulator.fitting.calibration import fit_factors, observe
+from simulator.fitting.pipeline import load
+from simulator.fitting.points import Point
+from simulator.fitting.ranges import speed_range
+from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
+from simulator.readers.jobs import Flags, ModelLike
+from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.studies.calibrate import by_rig, telling_points
-from simulator.studies.corrections import fit_factors, observe
 from simulator.studies.diagnosis.causes import Cause, Clues, ranked_causes
 from simulator.studies.notes import assumptions_of
-from simulator.studies.pipeline import load
-from simulator.studies.progress import Progress, silently
-from simulator.studies.ranges import speed_range
 from simulator.studies.result import Result
 
 # One healthy run in sixteen lies below its range, so a run is slow only some way below it.
@@ -25,7 +25,7 @@ _BELOW_RANGE = {"decode": 0.92, "prefill": 0.75}
 _ALWAYS_SLOW = {"decode": 0.55, "prefill": 0.2}  # of the prediction, however wide the range
 _TOO_GOOD = 1.5  # times the top of the range
 _NOTABLE = 1.15
-_TIERS = {
+_RESOURCES = {
     "host_memory": "host",
     "host_prefill": "host",
     "link": "link",
@@ -56,7 +56,7 @@ class RigDiagnosis:
     machine: str
     normal: bool
     runs: list[Verdict]
-    slowdowns: dict[str, float]  # by tier: its measured time over its predicted time
+    slowdowns: dict[str, float]  # by resource: its measured time over its predicted time
     causes: list[Cause]  # the likeliest first
 
 
@@ -168,21 +168,21 @@ def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
 
 
 def _shortfall(points: Sequence[Point]) -> tuple[dict[str, float], dict[str, float]]:
-    """By tier: how many times slower it is, and its share of the time that is lost."""
+    """By resource: how many times slower it is, and its share of the time that is lost."""
     seen = [observe(point) for point in points]
     slowdowns: dict[str, float] = {}
     lost: dict[str, float] = defaultdict(float)
     for component, factor in fit_factors(seen).items():
-        tier = _TIERS.get(component.factor, "gpu")
+        resource = _RESOURCES.get(component.factor, "gpu")
         if factor >= _NOTABLE:
-            slowdowns[tier] = max(slowdowns.get(tier, 1), factor)
-            lost[tier] += sum(
+            slowdowns[resource] = max(slowdowns.get(resource, 1), factor)
+            lost[resource] += sum(
                 one.predicted.get(component, 0) * (factor - 1) / one.seconds for one in seen
             )
-    ordered = sorted(slowdowns, key=lambda tier: -lost[tier])
-    blame = {tier: lost[tier] / sum(lost.values()) for tier in ordered}
+    ordered = sorted(slowdowns, key=lambda resource: -lost[resource])
+    blame = {resource: lost[resource] / sum(lost.values()) for resource in ordered}
     blame["host"] = blame.get("host", 0) + blame.get("overhead", 0)  # a busy CPU slows both
-    return {tier: slowdowns[tier] for tier in ordered}, blame
+    return {resource: slowdowns[resource] for resource in ordered}, blame
 
 
 def _after_cliff(points: Sequence[Point]) -> Point | None:
@@ -200,7 +200,7 @@ def _after_cliff(points: Sequence[Point]) -> Point | None:
         )
 
     def on_gpu(point: Point) -> float:
-        return float(point.loaded.footprint.buffers.weights[:-1].sum())
+        return float(point.loaded.footprint.buffers.weights[point.loaded.gpus].sum())
 
     decoding = [point for point in points if point.phase == "decode"]
     return next(

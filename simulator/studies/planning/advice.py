@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from simulator.inputs.engine.builds import FIRST_BUILD
-from simulator.inputs.job import Job
-from simulator.inputs.model.from_spec import requantised
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.builds import FIRST_BUILD
+from simulator.readers.model.from_spec import requantised
 from simulator.studies.planning.search import Candidate, Search, best_of, quick_best
 from simulator.units import GIB, MIB
 
@@ -43,7 +43,7 @@ def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candida
         faster := _prefill(pinned) / _prefill(best)
     ) > _WORTH_SAYING:
         yield f"{faster - 1:+.0%} prefill without mmap (--no-mmap on older builds)", pinned
-    context = best.loaded.placement.context
+    context = best.loaded.schedule.context
     if (
         not job.settings.states("ubatch")
         and best.settings.ubatch < _LONG_UBATCH
@@ -68,7 +68,7 @@ def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candida
     if (
         not job.settings.states("cache_type_k", "cache_type_v")
         and job.settings.flash_attn != "off"
-        and job.engine.name != "vllm"
+        and job.engine.takes_block_quantised_cache
     ):
         lower["a q8_0 cache"] = job.stating(cache_type_k="q8_0", cache_type_v="q8_0")
     if context.cells // 2 >= max(job.workload.depth, _LONG_PROMPT):
@@ -81,13 +81,10 @@ def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candida
 
 def better_when_full(search: Search, best: Candidate) -> Candidate | None:
     """Caches on the host cost nothing while they are empty, and a great deal when they are not."""
-    placement = best.loaded.placement
-    if (
-        not placement.gpus
-        or not (placement.cache_device[: search.job.model.n_running_blocks] == placement.host).any()
-    ):
+    layout, cells = best.loaded.schedule.layout, best.loaded.schedule.context.cells
+    caches = layout.stored.caches[: search.job.model.n_running_blocks]
+    if not layout.group or layout.devices.host not in caches:
         return None
-    cells = placement.context.cells
     resident = [
         c for c in search.seen if c.fits and c.settings.n_gpu_layers > best.settings.n_gpu_layers
     ]
@@ -111,7 +108,7 @@ def ways_to_fit(search: Search, best: Candidate) -> list[str]:
     job, goal = search.job, search.goal
     short = {
         "VRAM": (best.vram_short / MIB, "MiB"),
-        "RAM": (best.loaded.footprint.short[-1] / GIB, "GiB"),
+        "RAM": (best.ram_short / GIB, "GiB"),
     }
     missing = [
         f"{name} is {size:,.1f} {unit} short" for name, (size, unit) in short.items() if size > 0
@@ -128,7 +125,7 @@ def ways_to_fit(search: Search, best: Candidate) -> list[str]:
     )
     if model := next((m for m in smaller if fits(replace(job, model=m))), None):
         found.append(f"{model.quant} ({model.file_bytes / GIB:.1f} GiB) would fit.")
-    halves = (best.loaded.placement.context.n_ctx >> n for n in range(1, 16))
+    halves = (best.loaded.schedule.context.n_ctx >> n for n in range(1, 16))
     if ctx := next((n for n in halves if n >= 1024 and fits(job.stating(ctx=n))), None):
         found.append(f"A context of {ctx} tokens would fit.")
     return (

@@ -4,18 +4,17 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from simulator.inputs.engine.settings import ALL_LAYERS, AUTO, Override, Settings
-from simulator.inputs.job import Job
-from simulator.inputs.model.tensors import DENSE_FFN_PATTERN
-from simulator.memory.capacity import Capacity
-from simulator.placement.assign import device_name, gpus_in_use
-from simulator.placement.layouts import largest, part_of_block, with_slots
-from simulator.studies.pipeline import measure
-from simulator.units import GIB, Floats
+from simulator.domain.tensors import DENSE_FFN_PATTERN
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.devices import buffer_name, device_name, group_of
+from simulator.engines.llama_cpp.placements import largest, part_of_block, with_layers
+from simulator.engines.scheduling import measure
+from simulator.engines.settings import ALL_LAYERS, Override, Settings
+from simulator.physics.memory.capacity import Capacity
+from simulator.units import Floats
 
 # Buffer sizes already worked out for one model and workload. Most machines can share them.
 Sizes: TypeAlias = dict[object, Floats]
-_TAKE_PATTERNS = ("llama.cpp", "ik_llama.cpp", "koboldcpp")
 _EXPERT_PARTS = ("gate_up", "gate", "up", "down")  # in the order of their use
 
 
@@ -27,36 +26,39 @@ class Layouts:
     ):
         self.sizes = sizes
         self.job, self.model, self.base, self.capacity = job, job.model, base, capacity
-        self.gpus = list(gpus_in_use(job, base))
+        self.group = list(group_of(job.machine, base))
         self.target = capacity.free - margin_bytes
-        self.n_slots = job.model.n_blocks + 1
+        self.n_layers = job.model.n_blocks + 1
         stated, engine = job.settings, job.engine
-        self.takes_patterns = engine.name in _TAKE_PATTERNS
-        self.may_set_layers = (
-            not stated.states("n_gpu_layers", "gpu_ratio") or stated.n_gpu_layers == AUTO
-        )
-        self.may_set_layers &= stated.gpu_ratio is None and engine.name != "ktransformers"
+        self.takes_patterns = engine.takes_patterns
+        self.may_set_layers = engine.leaves_layers_open(stated)
         self.may_split = (
-            len(self.gpus) > 1 and not stated.states("tensor_split") and engine.name != "lmstudio"
+            len(self.group) > 1 and not stated.states("tensor_split") and engine.takes_split
         )
         self.may_set_n = (
             all(rule.flag == "-ot" for rule in base.overrides)
             and (self.takes_patterns or bool(self.model.n_experts))
-            and (engine.name != "ollama" or engine.has("ollama_uses_fit"))
+            and engine.takes_overrides
         )
 
     def room(self, settings: Settings) -> Floats:
-        """Bytes to spare on each device, the host last."""
+        """Bytes to spare on each device."""
         machine = self.job.machine
-        is_split_by_memory = len(self.gpus) > 1 and not (settings.tensor_split or settings.devices)
-        split = tuple(self.capacity.free[:-1]) if is_split_by_memory else None
-        key = (settings, machine.backend, tuple(gpu.integrated for gpu in machine.gpus), split)
+        is_split_by_memory = len(self.group) > 1 and not (settings.tensor_split or settings.devices)
+        split = tuple(self.capacity.free[self.group]) if is_split_by_memory else None
+        key = (
+            settings,
+            machine.backend,
+            machine.devices,
+            tuple(gpu.integrated for gpu in machine.gpus),
+            split,
+        )
         if key not in self.sizes:
-            self.sizes[key] = measure(self.job, self.capacity, settings)
+            self.sizes[key] = measure(self.job, settings)
         return self.target - self.sizes[key]
 
     def fits(self, settings: Settings) -> bool:
-        return bool((self.room(settings)[list(gpus_in_use(self.job, settings))] >= 0).all())
+        return bool((self.room(settings)[list(group_of(self.job.machine, settings))] >= 0).all())
 
     def lean(self, n: int, base: Settings | None = None) -> Settings:
         base = base or self.base
@@ -78,16 +80,19 @@ class Layouts:
 
     def whole_layers(self, base: Settings | None = None) -> Settings:
         base = base or self.base
-        count = largest(0, self.n_slots, lambda n: self.fits(base.stating(n_gpu_layers=n)))
-        return base.stating(n_gpu_layers=ALL_LAYERS if count == self.n_slots else count)
+        count = largest(0, self.n_layers, lambda n: self.fits(base.stating(n_gpu_layers=n)))
+        return base.stating(n_gpu_layers=ALL_LAYERS if count == self.n_layers else count)
 
     def likely(self) -> Iterator[Settings]:
         """The few placements among which the best nearly always is."""
-        if self.job.engine.placement == "vllm":
-            yield from self._offload_budgets()
+        sized = partial(measure, self.job)
+        if own := self.job.engine.own_placements(
+            self.job, self.base, self.capacity, sized, self.fits
+        ):
+            yield from own
             return
         yield self.base
-        if not self.gpus or (len(self.gpus) == 1 and self.fits(self.base)):
+        if not self.group or (len(self.group) == 1 and self.fits(self.base)):
             return
         bases = [self.base]
         if (
@@ -96,7 +101,7 @@ class Layouts:
             and self.takes_patterns
         ):
             bases += [
-                self.base.stating(devices=(device_name(self.job, self.base, gpu),))
+                self.base.stating(devices=(device_name(self.job.machine, self.base, gpu),))
                 for gpu in self._distinct()
             ]
         for base in bases:
@@ -107,22 +112,22 @@ class Layouts:
 
     def layer_splits(self) -> Iterator[Settings]:
         """For when even the lean blocks do not all fit, or the GPU is hardly faster."""
-        if self.gpus and self.may_set_layers and self.job.engine.placement != "vllm":
+        if self.group and self.may_set_layers:
             yield self.whole_layers()
             if self.may_set_n:
                 yield self.whole_layers(self.lean(self.model.n_running_blocks))
 
     def all_plain(self) -> Iterator[Settings]:
         """Every N, and for every -ngl the least N that fits, and the most."""
-        if not self.gpus or self.job.engine.placement == "vllm":
+        if not self.group or not (self.may_set_n or self.may_set_layers):
             return
         most = self.model.n_running_blocks if self.may_set_n else 0
         least = self.fewest_lean(self.base)
         yield from (self.lean(n) for n in range(least, most + 1))
         n = max(least, 1)
-        for layers in reversed(range(self.n_slots)) if self.may_set_layers else ():
+        for layers in reversed(range(self.n_layers)) if self.may_set_layers else ():
             base = self.base.stating(n_gpu_layers=layers)
-            on_host = self.n_slots - layers - 1  # up to here, N changes nothing
+            on_host = self.n_layers - layers - 1  # up to here, N changes nothing
             n = max(n, on_host)
             while n > on_host and most and self.fits(self.lean(n - 1, base)):
                 n -= 1
@@ -131,39 +136,41 @@ class Layouts:
                 yield self.lean(most, base)
 
     def _distinct(self) -> list[int]:
-        return list({self.job.machine.gpus[gpu].name: gpu for gpu in reversed(self.gpus)}.values())
+        return list({self.job.machine.gpus[gpu].name: gpu for gpu in reversed(self.group)}.values())
 
     def _packed(self) -> Iterator[Settings]:
-        """-ncmoe empties only the first card, so give that one more slots with -ts."""
+        """-ncmoe empties only the first card, so give that one more layers with -ts."""
         most = self.model.n_running_blocks if self.may_set_n else 0
-        backwards = list(reversed(range(len(self.gpus))))
+        backwards = list(reversed(range(len(self.group))))
 
         def packed(n: int) -> Settings:
             return self._pack(self.lean(n), backwards)
 
         n = most - largest(0, most, lambda whole: self.fits(packed(most - whole)))
         yield from self._topped_up(packed(n), n)
-        speeds = [self.job.machine.gpus[gpu].bandwidth_gbs for gpu in self.gpus]
+        speeds = [self.job.machine.gpus[gpu].bandwidth_gbs for gpu in self.group]
         if n == 0 and len(set(speeds)) > 1:
             yield self._pack(self.base, sorted(backwards, key=lambda device: -speeds[device]))
 
     def _pack(self, base: Settings, order: Sequence[int]) -> Settings:
         """Fill the devices in that order. The last of them takes what is left."""
         *filled, sink = order
-        slots = [self.n_slots * (device == sink) for device in range(len(self.gpus))]
+        layers = [self.n_layers * (device == sink) for device in range(len(self.group))]
 
         def moved(device: int, count: int) -> list[int]:
-            return [n + count * ((i == device) - (i == sink)) for i, n in enumerate(slots)]
+            return [n + count * ((i == device) - (i == sink)) for i, n in enumerate(layers)]
 
         def fits(device: int, count: int) -> bool:
             return bool(
-                self.room(with_slots(base, moved(device, count), base.overrides))[self.gpus[device]]
+                self.room(with_layers(base, moved(device, count), base.overrides))[
+                    self.group[device]
+                ]
                 >= 0
             )
 
         for device in filled:
-            slots = moved(device, largest(0, slots[sink], partial(fits, device)))
-        return with_slots(base, slots, base.overrides)
+            layers = moved(device, largest(0, layers[sink], partial(fits, device)))
+        return with_layers(base, layers, base.overrides)
 
     def _topped_up(self, settings: Settings, n: int) -> Iterator[Settings]:
         """Then use what is left on each card for single expert tensors of the last lean blocks."""
@@ -176,12 +183,12 @@ class Layouts:
             for part in _EXPERT_PARTS
             if f"ffn_{part}_exps.weight" in self.model.stems.get(block, ())
         ]
-        for gpu in gpus_in_use(self.job, settings):
+        for gpu in group_of(self.job.machine, settings):
             before = settings
             while parts:
                 block, part = parts[0]
                 rule = part_of_block(
-                    block, rf"\.ffn_{part}_exps", device_name(self.job, settings, gpu)
+                    block, rf"\.ffn_{part}_exps", buffer_name(self.job.machine, settings, gpu)
                 )
                 trial = settings.stating(
                     overrides=(*settings.overrides[:-1], rule, settings.overrides[-1])
@@ -192,21 +199,3 @@ class Layouts:
                 del parts[0]
             if settings is not before:
                 yield settings
-
-    def _offload_budgets(self) -> Iterator[Settings]:
-        """The least offload that fits in vLLM's share, of experts alone if it may choose."""
-        if self.job.settings.states("cpu_offload_gib", "offload_group_size"):
-            yield self.base
-            return
-        only_experts = self.model.n_experts and not self.base.offload_params
-        base = self.base.stating(offload_params=("experts",)) if only_experts else self.base
-        most = int(self.model.file_bytes / GIB) + 1
-        share = self.capacity.size * base.gpu_memory_utilization - self.capacity.overhead
-
-        def fits(spared: int) -> bool:
-            trial = base.stating(cpu_offload_gib=most - spared)
-            room = share - measure(self.job, self.capacity, trial)
-            return self.fits(trial) and bool((room[self.gpus] > GIB / 8).all())
-
-        budget = most - largest(0, most, fits)
-        yield base.stating(cpu_offload_gib=budget) if budget else self.base

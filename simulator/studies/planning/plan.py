@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
+from simulator.domain.machine import Machine
+from simulator.engines.job import Job
+from simulator.engines.shells import SHELLS, quote, usual_shell
 from simulator.errors import InputError
-from simulator.inputs.engine.spelling import SHELLS, command_line, quote, usual_shell
-from simulator.inputs.job import Flags, Job, ModelLike, Options, make_job
-from simulator.inputs.machine.parts import Machine
-from simulator.memory.footprint import COMFORTABLE_RAM
+from simulator.physics.memory.footprint import COMFORTABLE_RAM
+from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.planning.advice import alternatives, better_when_full, ways_to_fit
 from simulator.studies.planning.search import Candidate, Goal, Search
 from simulator.studies.predict import Prediction, flags_of, prediction_of
@@ -15,7 +16,6 @@ from simulator.studies.result import Result
 from simulator.units import GIB, MIB
 
 _RUNNERS_UP = 3
-_SET_ELSEWHERE = ("lmstudio", "ktransformers")  # in a dialog or a rules file, not by flags
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Plan(Result):
     runners_up: list[Choice]
     alternatives: list[Choice]
     advice: list[str]
+    _after_launch: tuple[str, str] | None
 
     @property
     def flags(self) -> str:
@@ -93,7 +94,7 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
 
     def gain_over(other: Candidate | None) -> float | None:
         return (
-            best.speed / other.speed - 1 if other and other.tier >= 2 and best.tier >= 2 else None
+            best.speed / other.speed - 1 if other and other.rank >= 2 and best.rank >= 2 else None
         )
 
     def choice(note: str, candidate: Candidate) -> Choice:
@@ -104,16 +105,16 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
             quote(flags_of(loaded), shell),
             decode,
             prefill,
-            float(loaded.footprint.total[:-1].sum() / MIB),
+            float(loaded.vram_bytes / MIB),
         )
 
-    words = [*flags_of(best.loaded), *(job.other_flags if job.engine.name != "ollama" else ())]
-    has_layers = bool(layouts.gpus) and layouts.may_set_layers and job.engine.placement != "vllm"
+    words = [*flags_of(best.loaded), *job.other_flags]
+    has_layers = bool(layouts.group) and layouts.may_set_layers
     return Plan(
         best=replace(prediction, warnings=warnings, assumptions=[*prediction.assumptions, margin]),
         fits=best.fits,
-        command=command_line(job.model, words, best.settings, job.engine, shell)
-        if best.tier and job.engine.name not in _SET_ELSEWHERE
+        command=job.engine.command_line(job.model, words, best.settings, shell)
+        if best.rank and job.engine.has_command
         else None,
         objective=goal.objective,
         request_s=1 / best.speed if goal.objective == "request" else None,
@@ -126,12 +127,15 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
         ],
         alternatives=[choice(*found) for found in alternatives(search, best)] if best.fits else [],
         advice=[] if best.fits else ways_to_fit(search, best),
+        _after_launch=job.engine.after_launch(flags_of(best.loaded)),
     )
 
 
 def _runners_up(search: Search, best: Candidate) -> list[Candidate]:
     """The next best that place something differently."""
-    by_placement = {best.loaded.placement.tensor_device.tobytes(): best}
+    by_placement = {best.loaded.schedule.layout.stored.tensors.tobytes(): best}
     for candidate in sorted((c for c in search.seen if c.fits), key=lambda c: -c.speed):
-        by_placement.setdefault(candidate.loaded.placement.tensor_device.tobytes(), candidate)
+        by_placement.setdefault(
+            candidate.loaded.schedule.layout.stored.tensors.tobytes(), candidate
+        )
     return list(by_placement.values())[1 : 1 + _RUNNERS_UP]

@@ -7,15 +7,14 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from simulator.inputs.engine.settings import ALL_LAYERS, AUTO, Override, Settings
-from simulator.inputs.job import Job
-from simulator.inputs.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
-from simulator.memory.capacity import capacity_of
-from simulator.memory.footprint import COMFORTABLE_RAM
-from simulator.placement.resolve import least_context, resolve
-from simulator.studies.pipeline import Loaded, load, load_settled, measure
+from simulator.domain.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.runtime import default_threads
+from simulator.engines.scheduling import capacity_for, least_context, settle
+from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
+from simulator.fitting.pipeline import Loaded, load_settled
+from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.planning.layouts import Layouts, Sizes
-from simulator.timing.rates import default_threads
 from simulator.units import MIB
 
 _LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
@@ -37,19 +36,23 @@ class Candidate:
 
     @property
     def settings(self) -> Settings:
-        return self.loaded.placement.settings
+        return self.loaded.settings
 
     @cached_property
     def vram_short(self) -> float:
         """Bytes by which the cards miss the margin."""
-        held, gpus = self.loaded.footprint, list(self.loaded.placement.gpus)
-        if self.loaded.job.engine.placement == "vllm":  # its own share is its margin
-            return float(held.short[:-1].sum())
-        over = held.buffers.total - self.loaded.capacity.free + self.goal.margin_mib * MIB
+        held, gpus = self.loaded.footprint, list(self.loaded.schedule.layout.group)
+        if self.loaded.schedule.runtime.claimed_share:  # what it leaves is its margin
+            return float(held.short[gpus].sum())
+        over = held.buffers.total - capacity_for(self.loaded.job).free + self.goal.margin_mib * MIB
         return float(np.maximum(over, held.short)[gpus].sum())
 
     @property
-    def tier(self) -> int:
+    def ram_short(self) -> float:
+        return float(self.loaded.footprint.short[self.loaded.job.machine.devices.host])
+
+    @property
+    def rank(self) -> int:
         """3 fits with the margin, 2 pages to disk, 1 only misses the margin, 0 is no use."""
         outcome = self.loaded.footprint.outcome
         if outcome in ("oom", "spill"):
@@ -58,7 +61,7 @@ class Candidate:
 
     @property
     def fits(self) -> bool:
-        return self.tier == 3
+        return self.rank == 3
 
     @cached_property
     def speed(self) -> float:
@@ -73,15 +76,15 @@ class Candidate:
         )
 
     def beats(self, other: "Candidate", by: float = 1 + _TIE) -> bool:
-        if self.tier != other.tier:
-            return self.tier > other.tier
-        if self.tier < 2:
+        if self.rank != other.rank:
+            return self.rank > other.rank
+        if self.rank < 2:
             return self._missing < other._missing
         return self.speed > other.speed * by
 
     @property
     def _missing(self) -> float:
-        return self.vram_short + float(self.loaded.footprint.short[-1]) * (self.tier == 0) / 1000
+        return self.vram_short + self.ram_short * (self.rank == 0) / 1000
 
 
 def best_of(candidates: Iterable[Candidate]) -> Candidate:
@@ -105,17 +108,15 @@ class Search:
                     f"No context was given: it is planned for {ctx} tokens (-c).",
                 ),
             )
-        self.job, self.goal, self.capacity = job, goal, capacity_of(job)
+        self.job, self.goal, self.capacity = job, goal, capacity_for(job)
         is_open = job.settings.n_gpu_layers == AUTO or not job.settings.states("n_gpu_layers")
         pinned = job.stating(n_gpu_layers=ALL_LAYERS) if is_open and job.machine.gpus else job
-        self.base = resolve(
-            pinned, self.capacity.free, lambda trial: measure(job, self.capacity, trial)
-        )
+        self.base = settle(pinned)
         self.seen: list[Candidate] = []
         self.sizes = {} if sizes is None else sizes
 
     def timed(self, settings: Settings) -> Candidate:
-        return Candidate(load_settled(self.job, settings, self.capacity), self.goal)
+        return Candidate(load_settled(self.job, settings), self.goal)
 
     def layouts(self, base: Settings | None = None) -> Layouts:
         return Layouts(
@@ -152,26 +153,26 @@ class Search:
 
     def with_split_stated(self, found: Candidate) -> Candidate:
         """Without -ts the split follows what is free at launch, so a plan writes its own down."""
-        placement, layouts = found.loaded.placement, self.layouts(found.settings)
-        slots = [float((placement.slot_device == gpu).sum()) for gpu in placement.gpus]
+        layout, layouts = found.loaded.schedule.layout, self.layouts(found.settings)
+        layers = [float((layout.home == device).sum()) for device in layout.group]
         is_open = layouts.may_split and layouts.takes_patterns and not found.settings.tensor_split
-        if not is_open or not any(slots):
+        if not is_open or not any(layers):
             return found
-        return self.timed(found.settings.stating(tensor_split=tuple(slots)))
+        return self.timed(found.settings.stating(tensor_split=tuple(layers)))
 
     @cached_property
     def engines_choice(self) -> Candidate | None:
         """What --fit does at the same margin, where the engine has it and the user left it free."""
         engine, stated = self.job.engine, self.job.settings
         if (
-            engine.name != "llama.cpp"
+            not engine.is_reference
             or not engine.has("fit")
             or stated.n_gpu_layers != AUTO
             or stated.has_overrides
         ):
             return None
         settings = stated.stating(fit=True, fit_target=(self.goal.margin_mib,))
-        chosen = load(replace(self.job, settings=settings)).placement.settings
+        chosen = settle(replace(self.job, settings=settings))
         placing = {
             name: getattr(chosen, name)
             for name in ("n_gpu_layers", "overrides", "tensor_split")
@@ -188,12 +189,10 @@ class Search:
             useful = [size for size in _LARGER_UBATCHES if size < 2 * self.job.workload.prompt]
             best = best_of([best, *(self.quick(self.with_ubatch(size)) for size in useful)])
         needed = _WORTH_SLOWER_PREFILL if self.goal.objective == "decode" else 1 + _TIE
-        for size in (
-            _SMALLER_UBATCHES if best.loaded.kind not in ("gpu", "unified") or not best.fits else ()
-        ):
+        for size in _SMALLER_UBATCHES if best.loaded.uses_host or not best.fits else ():
             count = len(self.seen)
             smaller = self.quick(self.with_ubatch(size))
-            if smaller.beats(best, needed) and smaller.tier > 0:
+            if smaller.beats(best, needed) and smaller.rank > 0:
                 best = smaller
             else:
                 del self.seen[count:]
@@ -210,7 +209,7 @@ class Search:
             ),
         )
         is_open = (
-            job.engine.name == "llama.cpp"
+            job.engine.is_reference
             and not job.settings.states("moe_cache_mib")
             and not job.settings.has_overrides
         )
@@ -222,8 +221,8 @@ class Search:
         ):
             return None
         lean = layouts.base.stating(overrides=(Override.cpu_moe(),))
-        free = self.capacity.free[layouts.gpus]
-        budget = int((layouts.room(lean)[layouts.gpus] * free.sum() / free).min() / MIB)
+        free = self.capacity.free[layouts.group]
+        budget = int((layouts.room(lean)[layouts.group] * free.sum() / free).min() / MIB)
         return self.timed(lean.stating(moe_cache_mib=budget)) if budget > 0 else None
 
     def without_mmap(self, best: Candidate) -> Candidate | None:
@@ -231,7 +230,7 @@ class Search:
         if (
             self.job.settings.states("load_mode")
             or not best.settings.mmap
-            or self.job.engine.name not in ("llama.cpp", "ik_llama.cpp")
+            or not self.job.engine.takes_load_mode
         ):
             return None
         if (
@@ -245,18 +244,12 @@ class Search:
     def with_best_threads(self, best: Candidate) -> Candidate:
         if (
             self.job.settings.threads
-            or best.loaded.kind in ("gpu", "unified")
+            or not best.loaded.uses_host
             or "cpu" in self.job.machine.assumed
         ):
             return best
-        placement = best.loaded.placement  # threads move nothing, so it need not be placed again
-        others = (
-            replace(placement, settings=best.settings.stating(threads=n))
-            for n in self._thread_counts()
-        )
-        return best_of(
-            [best, *(Candidate(replace(best.loaded, placement=p), self.goal) for p in others)]
-        )
+        others = (self.timed(best.settings.stating(threads=n)) for n in self._thread_counts())
+        return best_of([best, *others])
 
     def _thread_counts(self) -> list[int]:
         """Fewer threads than cores can win only where there are many, or slow ones among them."""

@@ -3,23 +3,26 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from simulator.domain import quantities
+from simulator.domain.names import suggestion
+from simulator.domain.workload import Workload
+from simulator.engines.job import Job
+from simulator.engines.settings import ALL_LAYERS, Settings
+from simulator.engines.values import read_value
 from simulator.errors import InputError
-from simulator.inputs import quantities
-from simulator.inputs.engine.settings import ALL_LAYERS, Settings
-from simulator.inputs.job import Job, Workload
-from simulator.inputs.machine.figures import (
+from simulator.readers.machine.figures import (
     RATE_FIGURES,
     checked_figures,
     with_card_named,
     with_figures,
 )
-from simulator.inputs.model.from_spec import requantised
-from simulator.inputs.names import suggestion
+from simulator.readers.model.from_spec import requantised
 
+Column: TypeAlias = np.ndarray[Any, Any]
 MAX_POINTS = 5_000_000
 MAX_PLACEMENTS = 50_000
 # Within one placement these are timed as arrays. Every other axis needs a placement per value.
@@ -77,7 +80,7 @@ def check_size(points: float, placements: float = 1) -> None:
         )
 
 
-def checked_values(name: str, values: Any) -> np.ndarray[Any, Any]:
+def checked_values(name: str, values: Any) -> Column:
     if isinstance(values, str):
         values = values_from_text(name, values)
     if isinstance(values, range):
@@ -92,7 +95,10 @@ def checked_values(name: str, values: Any) -> np.ndarray[Any, Any]:
     if not len(listed):
         raise InputError(f"{name} has no values")
     if name in TEXT_AXES:
-        return np.array([str(value) for value in listed], dtype=object)
+        texts = [str(value) for value in listed]
+        if name in _SETTING_AXES:
+            texts = [read_value(name, text)[name] for text in texts]
+        return np.array(texts, dtype=object)
     try:
         numbers = np.asarray(listed, dtype=float).ravel()
     except (TypeError, ValueError):
@@ -107,7 +113,10 @@ def checked_values(name: str, values: Any) -> np.ndarray[Any, Any]:
             f"{'above 0' if least else 'from 0'}"
         )
         raise InputError(f"{name} takes {kind}, not {numbers[~is_good][0]:g}")
-    return numbers.astype(np.int64) if name in _WHOLE_AXES else numbers
+    numbers = numbers.astype(np.int64) if name in _WHOLE_AXES else numbers
+    if name in (*_SETTING_AXES, *_WORKLOAD_AXES):
+        (Workload if name in _WORKLOAD_AXES else Settings).parse({name: numbers.max().item()})
+    return numbers
 
 
 def with_value(job: Job, name: str, value: Any) -> Job:
@@ -120,11 +129,9 @@ def with_value(job: Job, name: str, value: Any) -> Job:
     if name == "n_cpu_moe":
         return replace(job, settings=job.settings.with_n_cpu_moe(value))
     if name in _WORKLOAD_AXES:
-        Workload.parse({name: value})
         return job.with_workload(**{name: value})
-    Settings.parse({name: value})
     if name == "ubatch" and not job.settings.states("batch") and value > job.settings.batch:
-        job = job.stating(batch=value)  # -ub is capped at -b
+        return job.stating(batch=value, ubatch=value)  # -ub is capped at -b
     return job.stating(**{name: value})
 
 

@@ -1,0 +1,1 @@
+"""The core types: model, machine, workload and schedule. Nothing here reads or prints."""

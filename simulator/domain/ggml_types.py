@@ -1,0 +1,55 @@
+"""Tensor types: their sizes, and the families that cost alike to unpack."""
+
+import importlib.util
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+
+class TensorType(NamedTuple):
+    id: int
+    block_values: int
+    block_bytes: int
+
+
+class Family(IntEnum):
+    FLOAT = 0
+    LINEAR = 1  # a scale per block: Q4_0, Q8_0
+    K_QUANT = 2  # scales within super-blocks
+    TABLE = 3  # a 16-entry look-up: IQ4_XS, MXFP4
+    CODEBOOK = 4  # a lattice look-up: IQ1 to IQ3
+
+
+# Formats of safetensors checkpoints. INT4 has a scale and zero per 128 values.
+_CHECKPOINT_TYPES = {"FP8": TensorType(-1, 1, 1), "INT4": TensorType(-2, 256, 133)}
+
+
+@cache
+def types() -> dict[str, TensorType]:
+    """The `gguf` package's table. Only its constants are run: the rest would slow every start."""
+    package = importlib.util.find_spec("gguf")
+    assert package is not None and package.origin is not None
+    path = Path(package.origin).with_name("constants.py")
+    spec = importlib.util.spec_from_file_location("gguf.constants", path)
+    assert spec is not None and spec.loader is not None
+    constants = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(constants)
+    sizes = constants.GGML_QUANT_SIZES
+    return {kind.name: TensorType(kind.value, *sizes[kind]) for kind in sizes} | _CHECKPOINT_TYPES
+
+
+def bits(type_name: str) -> float:
+    kind = types()[type_name]
+    return 8 * kind.block_bytes / kind.block_values
+
+
+@cache
+def family(type_name: str) -> Family:
+    if type_name.startswith(("F", "BF")) or type_name[1:].isdigit():
+        return Family.FLOAT
+    if type_name.startswith(("IQ1", "IQ2", "IQ3")):
+        return Family.CODEBOOK
+    if type_name.startswith(("IQ4", "MXFP4", "NVFP4")):
+        return Family.TABLE
+    return Family.LINEAR if type_name.endswith(("_0", "_1", "INT4")) else Family.K_QUANT

@@ -1,0 +1,157 @@
+"""A machine with every figure settled. Sweeps put arrays in the fields typed Quantity."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simulator.domain.devices import Devices
+from simulator.units import Quantity
+
+# GB/s a lane in one direction, after line coding (PCI-SIG base specifications).
+PCIE_LANE_GBS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
+
+
+class Pcie(NamedTuple):
+    generation: int
+    lanes: int
+
+    def __str__(self) -> str:
+        return f"PCIe {self.generation}.0 x{self.lanes}"
+
+    @property
+    def gbs(self) -> float:
+        return PCIE_LANE_GBS[self.generation] * self.lanes
+
+    def through(self, slot: "Pcie") -> "Pcie":
+        return Pcie(min(self.generation, slot.generation), min(self.lanes, slot.lanes))
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    vendor: str
+    architecture: str
+    kind: str  # desktop, laptop, workstation, datacenter, or integrated for unified memory
+    vram_gib: float  # for an integrated GPU, the most of the pool that it may take
+    bandwidth_gbs: Quantity
+    fp32_tflops: float
+    matrix_tflops: float  # dense FP16; 0 without matrix units
+    compute_units: int
+    connector: Pcie
+    memory_type: str = ""
+    slot: Pcie | None = None  # as stated; otherwise the platform decides
+    pcie_gbs: Quantity | None = None
+    shared_gbs: Quantity | None = None
+    free_mib: float | None = None
+    desktop_mib: float | None = None
+    default_limit_gib: float | None = None  # an integrated GPU's share before anyone raises it
+    launch_usd: float | None = None
+
+    @property
+    def integrated(self) -> bool:
+        return self.kind == "integrated"
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """Counts are for one socket."""
+
+    name: str
+    vendor: str
+    architecture: str
+    kind: str
+    cores: int
+    performance_cores: int
+    threads: int
+    ghz: float  # with all cores busy
+    isa: str
+    channels: float
+    memory_mts: Mapping[str, float]  # the kinds of memory it takes, usual one first
+    pcie: Pcie
+    read_cap_gbs: float | None = None  # the CCD links or fabric, where they limit reads
+    ccds: int = 1
+    sockets: int = 1
+    quota: float | None = None  # CPUs that a container may use
+    launch_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Ram:
+    size_gib: float | None  # None: as much as the model needs
+    type: str
+    mts: Quantity
+    channels: Quantity  # 64-bit, over all sockets
+    modules: int | None = None
+    measured_gbs: Quantity | None = None
+    reserve_gib: float | None = None
+
+    @property
+    def peak_gbs(self) -> Quantity:
+        return self.mts * self.channels * 8 / 1000
+
+
+class Drive(NamedTuple):
+    name: str
+    read_gbs: Quantity
+
+
+@dataclass(frozen=True, repr=False)
+class Machine:
+    """A computer. Get one from `machine` or `load_machine`."""
+
+    name: str
+    gpus: tuple[Gpu, ...]
+    cpu: Cpu
+    ram: Ram
+    drive: Drive
+    os: str
+    backend: str
+    # What was not stated, by topic, with the sentence that says what stands in for it.
+    assumed: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    remotes: tuple["Machine", ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Machine {self.label}>"
+
+    @property
+    def label(self) -> str:
+        names = [gpu.name for gpu in self.gpus]
+        counted = [f"{names.count(n)}x {n}".removeprefix("1x ") for n in dict.fromkeys(names)]
+        if self.cpu.name not in names:
+            counted.append(f"{self.cpu.sockets}x {self.cpu.name}".removeprefix("1x "))
+        size = f"{self.ram.size_gib:g} GiB " if self.ram.size_gib else ""
+        return ", ".join([*counted, f"{size}{self.ram.type}-{np.max(self.ram.mts):g}"])
+
+    @property
+    def computers(self) -> tuple["Machine", ...]:
+        return (self, *self.remotes)
+
+    @cached_property
+    def all_gpus(self) -> tuple[Gpu, ...]:
+        """This computer's cards, and then the other computers'."""
+        return tuple(gpu for computer in self.computers for gpu in computer.gpus)
+
+    @cached_property
+    def devices(self) -> Devices:
+        return Devices.of(tuple(len(computer.gpus) for computer in self.computers))
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Room for later stages to keep what they derive from this machine."""
+        return {}
+
+    def link(self, gpu: Gpu) -> Pcie:
+        """The narrower of the card and its slot. Desktop boards share 16 lanes between cards."""
+        n_cards = sum(not other.integrated for other in self.gpus)
+        lanes = min(16, self.cpu.pcie.lanes * self.cpu.sockets // max(n_cards, 1))
+        lanes = 8 if gpu.kind == "laptop" else 1 << max(lanes.bit_length() - 1, 0)
+        return gpu.connector.through(gpu.slot or Pcie(self.cpu.pcie.generation, lanes))
+
+    def link_gbs(self, gpu: Gpu) -> Quantity:
+        if gpu.integrated:
+            return gpu.bandwidth_gbs
+        return self.link(gpu).gbs if gpu.pcie_gbs is None else gpu.pcie_gbs

@@ -1,0 +1,168 @@
+"""A model as the later stages see it: tensors, caches and a few dimensions."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout
+from simulator.domain.metadata import Metadata
+from simulator.domain.tensors import INPUT_LAYER, Role, Tensor, TensorTable, split_name
+from simulator.errors import InputError
+from simulator.units import GIB, Floats
+
+MAX_BLOCKS = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A model in one quantisation. Get one from `load_model`."""
+
+    name: str
+    quant: str
+    architecture: str
+    metadata: Metadata
+    vocab_size: int
+    tensors: tuple[Tensor, ...]
+    assumptions: tuple[str, ...] = ()
+    estimated_mix: bool = False
+    # What to pass to the engine: a path, or a repository for -hf.
+    location: str = ""
+    is_mtp_head: bool = False  # it then borrows the main model's embedding and output matrix
+    # Catalogue models know their published files in other quantisations.
+    requantise: Callable[[str], "Model"] | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.n_blocks <= MAX_BLOCKS or self.n_running_blocks < 1:
+            raise InputError(
+                f"{self.name}: block_count is {self.n_blocks}; "
+                f"a language model has 1 to {MAX_BLOCKS} blocks that run"
+            )
+        if not self.width or not any(tensor.block is not None for tensor in self.tensors):
+            raise InputError(f"{self.name} has no embedding_length or no blk.N tensors")
+        if self.n_experts and not 1 <= self.experts_used <= self.n_experts:
+            raise InputError(
+                f"{self.name}: expert_used_count is {self.experts_used} of {self.n_experts} experts"
+            )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model {self.label}: {self.params / 1e9:.1f}B parameters, "
+            f"{self.active_params / 1e9:.1f}B active, {self.file_bytes / GIB:.2f} GiB>"
+        )
+
+    @property
+    def file_name(self) -> str:
+        """Where it is, or for a catalogue model a guess that the user replaces."""
+        return self.location or f"{self.name}-{self.quant}.gguf"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}:{self.quant}"
+
+    @cached_property
+    def n_blocks(self) -> int:
+        return self.metadata.largest("block_count")
+
+    @cached_property
+    def n_running_blocks(self) -> int:
+        """Blocks without the multi-token-prediction ones, which are not loaded."""
+        return self.n_blocks - self.metadata.largest("nextn_predict_layers")
+
+    @cached_property
+    def width(self) -> int:
+        return self.metadata.largest("embedding_length")
+
+    @cached_property
+    def n_experts(self) -> int:
+        return self.metadata.largest("expert_count")
+
+    @cached_property
+    def experts_used(self) -> int:
+        return self.metadata.largest("expert_used_count")
+
+    @cached_property
+    def training_context(self) -> int:
+        return self.metadata.largest("context_length") or 4096
+
+    @cached_property
+    def params(self) -> int:
+        return sum(tensor.params for tensor in self.tensors)
+
+    @cached_property
+    def file_bytes(self) -> float:
+        return sum(tensor.n_bytes for tensor in self.tensors)
+
+    @property
+    def bits_per_weight(self) -> float:
+        return 8 * self.file_bytes / self.params
+
+    @cached_property
+    def activation_ratio(self) -> Floats:
+        """The share of each loaded tensor that one token reads."""
+        routed = self.experts_used / self.n_experts if self.n_experts else 1.0
+        return np.where(self.table.is_expert, routed, self.table.role != Role.LOOKUP)
+
+    @property
+    def active_params(self) -> float:
+        return float(self.table.params @ self.activation_ratio)
+
+    @cached_property
+    def tied_output(self) -> bool:
+        return all(tensor.name != "output.weight" for tensor in self.tensors)
+
+    @cached_property
+    def table(self) -> TensorTable:
+        """What the engine loads: no MTP blocks, and a tied embedding a second time."""
+        rows: list[tuple[Tensor, int, Role]] = []
+        for tensor in self.tensors:
+            block, role = tensor.block, tensor.role
+            if block is None:
+                is_input = role == Role.LOOKUP and "rope_f" not in tensor.name
+                rows.append((tensor, INPUT_LAYER if is_input else self.n_blocks, role))
+                if tensor.name == "token_embd.weight" and self.tied_output:
+                    rows.append((tensor, self.n_blocks, Role.OUTPUT))
+            elif block < self.n_running_blocks:
+                rows.append((tensor, block, role))
+        if not rows:
+            raise InputError(f"{self.name} has no tensor in blocks 0 to {self.n_blocks - 1}")
+        tensors, layers, roles = zip(*rows, strict=True)
+        return TensorTable.of(tensors, layers, roles)
+
+    @cached_property
+    def stems(self) -> dict[int, set[str]]:
+        """Each block's tensor names, without 'blk.N.'."""
+        found = defaultdict(set)
+        for tensor in self.tensors:
+            block, stem = split_name(tensor.name)
+            if block is not None:
+                found[block].add(stem)
+        return dict(found)
+
+    @cached_property
+    def caches(self) -> dict[Cache, tuple[int, ...]]:
+        return cache_layout(self.architecture, self.metadata, self.stems, self.n_running_blocks)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        found = []
+        if self.architecture not in CHECKED_ARCHITECTURES:
+            found.append(
+                f"Architecture {self.architecture!r} is unknown or unchecked: its cache layout "
+                "is a best effort from the metadata."
+            )
+        has_window = any(cache.window for cache in self.caches)
+        if self.metadata.largest("attention.sliding_window") and not has_window:
+            found.append(
+                "The file names a sliding window but not the blocks that use it, so all are "
+                "counted as full attention; the real cache may be smaller."
+            )
+        return tuple(found)
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Room for later stages to keep what they derive from this model."""
+        return {}

@@ -1,0 +1,174 @@
+"""A schedule: where every tensor and cache is stored and computed, and how the engine behaves.
+
+It is all that the physics knows of an engine. Devices are numbered as in `Devices`.
+"""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simulator.domain.caches import Cache
+from simulator.domain.devices import GROUP, Devices
+from simulator.domain.model import Model
+from simulator.domain.tensors import Role
+from simulator.units import Floats, Ints, Mask
+
+
+class Where(NamedTuple):
+    """A device, or GROUP, for each row of the model's table and for each block's caches."""
+
+    tensors: Ints
+    caches: Ints
+
+
+class AllReduce(NamedTuple):
+    """How a group sums its members' partial results."""
+
+    link_passes: float  # times that the values cross each member's link, one after another
+    direct_rounds: int = 0  # exchanges between running kernels
+    driver_copies: int = 0  # copies that each stop two devices, as a hop does
+    half_precision_from: float = math.inf  # values
+
+
+class Cut(NamedTuple):
+    """Each device's share of what is placed on the GROUP. A copied item is 1 on every member."""
+
+    tensors: Floats  # by device and tensor
+    caches: dict[Cache, Floats]  # by device and each block that has this cache
+    all_reduce: AllReduce
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What is stored away from where it is computed crosses the links between the two."""
+
+    model: Model
+    devices: Devices
+    group: tuple[int, ...]  # the devices that blocks are dealt to, in the engine's order
+    home: Ints  # each layer's device, which its tensors are on unless something moves them
+    stored: Where
+    computed: Where
+    # In RAM, and read there by the GPU that computes. The others are uploaded first.
+    tensors_in_place: Mask
+    caches_in_place: Mask
+    lazy: Mask  # look-up tables that the engine leaves on the drive and counts as the host's
+    # From `bulk_from_tokens` on, the host's work is uploaded to this GPU and done there.
+    uploads_to: int | None = None
+    bulk_from_tokens: int = 32
+    repacked: bool = False  # the host's weights, which no GPU can then take
+    reads_ram_directly: bool = False  # so that an upload of weights moves nothing
+    pipelined: bool = False  # micro-batches follow each other through the group
+    cut: Cut | None = None
+    # Room for the physics to keep what it derives from this layout.
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def is_bulk(self, tokens: float) -> bool:
+        return self.uploads_to is not None and tokens >= self.bulk_from_tokens
+
+    def running(self, in_bulk: bool) -> Where:
+        return self._computed_in_bulk if in_bulk else self.computed
+
+    @cached_property
+    def _computed_in_bulk(self) -> Where:
+        (tensors, caches), host = self.computed, self.devices.host
+        gpu = host if self.uploads_to is None else self.uploads_to
+        moves = (tensors == host) & (self.model.table.role != Role.LOOKUP) & (not self.repacked)
+        nearest = self.nearest_gpu(gpu)[:-1]
+        return Where(np.where(moves, gpu, tensors), np.where(caches == host, nearest, caches))
+
+    def nearest_gpu(self, otherwise: int) -> Ints:
+        """By layer: its home if that is a GPU of this computer, or a group with a cut."""
+        return np.where(self.home < len(self.devices.gpus_in(0)), self.home, otherwise)
+
+    def whole_shares(self, device: Ints) -> Floats:
+        """By device and item, 1 where the item is on that device alone."""
+        shares: Floats = (np.arange(self.devices.size)[:, None] == device).astype(float)
+        return shares
+
+    def tensor_shares(self, device: Ints) -> Floats:
+        """By device and tensor."""
+        whole = self.whole_shares(device)
+        return whole + self.cut.tensors * (device == GROUP) if self.cut else whole
+
+    def cache_shares(self, device: Ints, cache: Cache) -> Floats:
+        """By device and each block that has this cache."""
+        own = device[list(self.model.caches[cache])]
+        whole = self.whole_shares(own)
+        return whole + self.cut.caches[cache] * (own == GROUP) if self.cut else whole
+
+
+class Context(NamedTuple):
+    """The shape of the cache and of a micro-batch."""
+
+    cells: int  # in each stream
+    streams: int = 1
+    sequences: int = 1  # that it is sized for
+    ubatch: int = 512
+    key_bits: float = 16
+    value_bits: float = 16
+    flash_attn: bool = True
+    swa_full: bool = False
+
+    @property
+    def n_ctx(self) -> int:
+        return self.cells * self.streams
+
+
+class Runtime(NamedTuple):
+    """How the engine uses the devices."""
+
+    threads: tuple[int, ...]  # by computer
+    prefill_threads: tuple[int, ...]
+    uses_one_socket: bool = False
+    places_by_socket: bool = False
+    copies_to_each_socket: bool = False
+    repacks: bool = False  # host weights, for the CPU's fastest kernels
+
+    # Memory
+    pages: bool = True  # host weights are mapped, and may be dropped from RAM
+    pinned: bool = False
+    managed_memory: bool = False  # VRAM may overflow into RAM on any system
+    claimed_share: float = 0  # of each card, taken whole, with the rest of it for the cache
+    half_masks: bool = True  # attention masks are F16 from the start
+    widens_cache_in_buffer: bool = True  # a quantised cache's F16 copy, or else from a pool
+    keeps_all_logits: bool = False
+    score_limit_bytes: float = math.inf
+    projector_bytes: float = 0
+
+    # Uploads
+    uploads_take_buffer: bool = True  # a whole tensor's room in the compute buffer
+    uploads_all_experts: bool = False
+    prefetched_blocks: int = 0  # uploaded ahead, while the GPU works
+    staging_share: float = 0  # of the host's weights, kept in VRAM
+    staging_most_bytes: float = 0
+
+    # Fixed costs
+    age_years: float = 0
+    graphs: bool = True
+    fuses_recurrent: bool = True
+    fuses_experts: bool = False
+    samples: bool = True
+    mixes_prompts: bool = False  # micro-batches are filled from all sequences
+
+
+class CacheBudget(NamedTuple):
+    """VRAM for keeping the host's experts."""
+
+    n_bytes: tuple[float, ...]  # by device
+    cpu_share: float = 0  # of the misses, which the CPU computes instead of uploading
+
+
+class Schedule(NamedTuple):
+    layout: Layout
+    context: Context
+    runtime: Runtime
+    expert_cache: CacheBudget | None = None
+    draft: "Schedule | None" = None
+    draft_tokens: int = 0
+
+    @property
+    def model(self) -> Model:
+        return self.layout.model

@@ -1,0 +1,1 @@
+"""Each engine's flags, defaults and rules. Settings go in; a schedule comes out."""

@@ -1,0 +1,199 @@
+"""What every engine must answer. The answers here are llama.cpp's, which most are built on."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from simulator.domain.model import Model
+from simulator.domain.schedule import Layout, Runtime
+from simulator.engines.flags import Flag
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp import spelling
+from simulator.engines.llama_cpp.assign import assign
+from simulator.engines.llama_cpp.builds import Build, build_on, numbered_build
+from simulator.engines.llama_cpp.fit import Measure, fit
+from simulator.engines.llama_cpp.runtime import runtime_of
+from simulator.engines.settings import ALL_LAYERS, AUTO, Settings
+from simulator.engines.shells import shell_line
+from simulator.physics.memory.capacity import Capacity
+from simulator.units import Floats
+
+_CURRENT = Build()
+
+
+@dataclass(frozen=True)
+class Engine:
+    tool: str = "server"  # which of its programs runs
+    build: Build = _CURRENT
+
+    name: ClassVar[str]
+    title: ClassVar[str]  # as its makers write it
+    aliases: ClassVar[tuple[str, ...]] = ()
+    program: ClassVar[str]
+    # Its flags
+    settings_type: ClassVar[type[Settings]] = Settings
+    own_flags: ClassVar[tuple[Flag, ...]] = ()
+    warned_flags: ClassVar[frozenset[str]] = frozenset()  # they matter, and are not modelled
+    harmless_flags: ClassVar[frozenset[str]] = frozenset()
+    variable_prefix: ClassVar[str] = "LLAMA_ARG_"
+    model_flag: ClassVar[str | None] = "--model"  # None: the model is named after a verb
+    bench_lists_overrides: ClassVar[bool] = True  # a comma in -ot then starts another run
+    has_command: ClassVar[bool] = True  # otherwise it is set up in a dialog or a file
+    # Its rules
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    rules_build: ClassVar[int] = 0  # whose rules it keeps, if it does not follow llama.cpp's
+    has_fit: ClassVar[bool] = False
+    chooses_context: ClassVar[bool] = False
+    overhead_mib: ClassVar[float] = 0  # of VRAM on each card, beyond llama.cpp's
+    # How well it is known
+    speed_family: ClassVar[str] = "llama"  # the fitted factors that it takes
+    is_reference: ClassVar[bool] = False  # the errors that set the ranges are this engine's
+    is_validated: ClassVar[bool] = True
+    basis: ClassVar[str] = ""  # a warning, where no rule was read from its source
+    # What a plan may set, beside the layers and N
+    takes_patterns: ClassVar[bool] = False
+    takes_split: ClassVar[bool] = True
+    takes_load_mode: ClassVar[bool] = False
+    takes_block_quantised_cache: ClassVar[bool] = True
+
+    def has(self, rule: str) -> bool:
+        return (Build(self.rules_build) if self.rules_build else self.build).has(rule)
+
+    @property
+    def is_benchmark(self) -> bool:
+        return self.tool.endswith("bench")
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    # Reading
+
+    @classmethod
+    def is_started_by(
+        cls, program: str, words: Sequence[str], text: str, variables: Sequence[str]
+    ) -> bool:
+        """Whether pasted text runs this engine. `program` is empty if the text names none."""
+        return bool(program) and program.startswith(cls.program.split()[0])
+
+    def recognise_build(self, text: str, date: str = "") -> Build | None:
+        """`date` decides where the text does not."""
+        return numbered_build(text) or build_on(text) or build_on(date)
+
+    def takes(self, flag: Flag) -> bool:
+        return True
+
+    def apply_defaults(self, settings: Settings) -> Settings:
+        return settings.with_defaults(**self.build_defaults(settings) | dict(self.defaults))
+
+    def build_defaults(self, settings: Settings) -> dict[str, Any]:
+        defaults: dict[str, Any] = {}
+        is_bench = self.tool == "llama-bench"
+        if not self.has("automatic_defaults") or (is_bench and not self.has("compact_buffers")):
+            defaults["flash_attn"] = "off"
+        if is_bench:
+            defaults["fit"] = settings.states("fit_target", "fit_ctx")
+        if not self.has("window_cache"):
+            defaults["swa_full"] = True
+        return defaults
+
+    def as_loaded(self, model: Model, settings: Settings) -> Model:
+        return model
+
+    # Scheduling
+
+    def in_common_terms(self, job: Job, settings: Settings) -> Settings:
+        """With its own ways of placing said as layers and overrides."""
+        return settings
+
+    def can_fit(self, settings: Settings) -> bool:
+        return self.has_fit and settings.fit and self.has("fit")
+
+    def choose(
+        self, job: Job, settings: Settings, free_bytes: Floats, measure: Measure
+    ) -> Settings:
+        """Fill in what the user left open of the placement."""
+        if self.can_fit(settings):
+            settings = fit(job, settings, free_bytes, measure)
+        if settings.n_gpu_layers == AUTO and job.machine.gpus:
+            settings = settings.stating(n_gpu_layers=ALL_LAYERS)
+        return settings
+
+    def layout(self, job: Job, settings: Settings, free_bytes: Floats) -> Layout:
+        return assign(job, settings, free_bytes)
+
+    def runtime(self, job: Job, settings: Settings) -> Runtime:
+        return runtime_of(job, settings)
+
+    def warnings(self, job: Job, settings: Settings) -> list[str]:
+        return []
+
+    # Planning
+
+    def all_on_gpus(self, settings: Settings) -> Settings:
+        return settings.stating(n_gpu_layers=ALL_LAYERS, overrides=(), moe_cache_mib=0)
+
+    def leaves_layers_open(self, stated: Settings) -> bool:
+        return not stated.states("n_gpu_layers") or stated.n_gpu_layers == AUTO
+
+    @property
+    def takes_overrides(self) -> bool:
+        """At least -cmoe and -ncmoe, in some spelling."""
+        return True
+
+    def own_placements(
+        self,
+        job: Job,
+        base: Settings,
+        capacity: Capacity,
+        measure: Measure,
+        fits: Callable[[Settings], bool],
+    ) -> Iterator[Settings] | None:
+        """What a plan should try, for an engine that places by other means than layers."""
+        return None
+
+    # Spelling
+
+    def arguments(self, settings: Settings) -> list[str]:
+        return spelling.arguments(settings, self)
+
+    def spell(self, flag: Flag, settings: Settings) -> list[str]:
+        return spelling.spell(flag, settings, self)
+
+    def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        """The variables to set, and the program with its arguments."""
+        location = model.file_name
+        if location.startswith("hf://"):
+            named = ["-hf", location.removeprefix("hf://")]
+        else:
+            named = ["-mu" if "://" in location else str(self.model_flag), location]
+        return {}, [*self.program.split(), *named, *words]
+
+    def after_launch(self, words: Sequence[str]) -> tuple[str, str] | None:
+        """Where to put the arguments that its command does not take, and those."""
+        return None
+
+    def command_line(
+        self, model: Model, words: Sequence[str], settings: Settings, shell: str
+    ) -> str:
+        variables = {}
+        if settings.visible_devices is not None:
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, settings.visible_devices))
+        if settings.managed_memory:
+            variables["GGML_CUDA_ENABLE_UNIFIED_MEMORY"] = "1"
+        own, call = self.invocation(model, words)
+        return shell_line(variables | own, call, shell)
+
+
+class Wrapper(Engine):
+    """A program around llama.cpp's library that fits the layers itself unless it is told them."""
+
+    speed_family = "wrapper"
+    has_fit = True
+
+    def choose(
+        self, job: Job, settings: Settings, free_bytes: Floats, measure: Measure
+    ) -> Settings:
+        if settings.n_gpu_layers == AUTO and not self.can_fit(settings):
+            settings = fit(job, settings, free_bytes, measure)
+        return super().choose(job, settings, free_bytes, measure)

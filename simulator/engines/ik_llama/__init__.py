@@ -1,0 +1,1 @@
+"""ik_llama.cpp, a fork of llama.cpp."""

@@ -1,0 +1,33 @@
+"""One question: a model on a machine, under an engine's settings and a workload."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from simulator.domain.corrections import Corrections
+from simulator.domain.machine import Machine
+from simulator.domain.model import Model
+from simulator.domain.workload import Workload
+from simulator.engines.settings import Settings
+
+if TYPE_CHECKING:
+    from simulator.engines.base import Engine
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    machine: Machine
+    engine: "Engine"
+    settings: Settings
+    workload: Workload
+    draft: Model | None = None
+    corrections: Corrections | None = None
+    assumptions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    other_flags: tuple[str, ...] = ()  # given, but of no effect on the prediction
+
+    def stating(self, **settings: object) -> "Job":
+        return replace(self, settings=self.settings.stating(**settings))
+
+    def with_workload(self, **values: object) -> "Job":
+        return replace(self, workload=self.workload.model_copy(update=values))

@@ -1,0 +1,40 @@
+"""KTransformers."""
+
+from simulator.domain.derived import with_latent_cache
+from simulator.domain.model import Model
+from simulator.engines.base import Engine
+from simulator.engines.flags import Flag, spellings
+from simulator.engines.job import Job
+from simulator.engines.settings import ALL_LAYERS, Override, Settings
+
+
+class KTransformers(Engine):
+    name, title = "ktransformers", "KTransformers"
+    aliases = ("kt",)
+    program = "ktransformers"
+    own_flags = (Flag("--cpu_infer --kt-cpuinfer", "threads"), Flag("--cache_lens", "ctx"))
+    warned_flags = spellings("--kt-num-gpu-experts")
+    has_command = False
+    defaults = {
+        "n_gpu_layers": ALL_LAYERS,
+        "load_mode": "none",
+        "numa": "mirror",
+        "op_offload": False,
+        "ctx": 8192,
+        "ubatch": 2048,
+    }
+    speed_family = "ktransformers"
+    basis = "all experts on the CPU with NUMA-local reads, and factors fitted to a few runs"
+
+    def as_loaded(self, model: Model, settings: Settings) -> Model:
+        return with_latent_cache(model) if settings.mla else model
+
+    def in_common_terms(self, job: Job, settings: Settings) -> Settings:
+        return (
+            settings
+            if settings.has_overrides
+            else settings.stating(overrides=(Override.cpu_moe(),))
+        )
+
+    def leaves_layers_open(self, stated: Settings) -> bool:
+        return False

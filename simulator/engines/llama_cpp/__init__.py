@@ -1,0 +1,1 @@
+"""llama.cpp, whose rules the other engines start from."""

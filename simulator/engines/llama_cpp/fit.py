@@ -1,0 +1,139 @@
+"""llama.cpp's --fit: give up context first, then experts, then whole blocks."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.devices import buffer_name, group_of
+from simulator.engines.llama_cpp.placements import (
+    PART_PATTERNS,
+    experts_on_host,
+    largest,
+    part_of_block,
+    with_layers,
+)
+from simulator.engines.settings import AUTO, Override, Settings
+from simulator.units import MIB, Floats
+
+# Bytes that some settings would take on each device.
+Measure = Callable[[Settings], Floats]
+
+
+def fit(job: Job, settings: Settings, free_bytes: Floats, measure: Measure) -> Settings:
+    if settings.ctx is not None and stands_down(settings, 1):  # nothing is left to choose
+        return settings
+    return _Fitter(job, settings, free_bytes, measure).run()
+
+
+def stands_down(settings: Settings, n_gpus: int) -> bool:
+    """Whether the user has taken the placement into their own hands."""
+    splits = n_gpus > 1 and (any(settings.tensor_split) or settings.split_mode == "row")
+    return settings.n_gpu_layers != AUTO or settings.has_overrides or splits
+
+
+class _Fitter:
+    def __init__(self, job: Job, settings: Settings, free_bytes: Floats, measure: Measure):
+        self.job, self.model, self.settings, self.measure = job, job.model, settings, measure
+        self.gpus = group_of(job.machine, settings)
+        self.devices = list(self.gpus) or [job.machine.devices.host]
+        margins = np.resize(settings.fit_target, len(self.devices)) * MIB
+        self.target = free_bytes[self.devices] - margins
+
+    def room(self, settings: Settings) -> Floats:
+        left: Floats = self.target - self.measure(settings)[self.devices]
+        return left
+
+    def run(self) -> Settings:
+        streams = self.settings.streams
+        is_open = self.settings.ctx is None
+        if is_open:
+            self.settings = self.settings.stating(ctx=self.model.training_context * streams)
+        room = self.room(self.settings)
+        if (room >= 0).all():
+            return self.settings
+        if is_open and room.sum() < 0 and self._shrink_context(room.sum(), streams):
+            return self.settings
+        if not self.gpus or stands_down(self.settings, len(self.gpus)):
+            return self.settings
+        layers = self._fill_with_dense_parts()
+        first = self.model.n_blocks + 1 - sum(layers)
+        all_on_host = self.settings.stating(overrides=(Override.cpu_moe(),))
+        if not self.model.n_experts or self.room(all_on_host).sum() <= 0 or first > 0:
+            return self._dense_layout(layers)
+        return self._bring_experts_back(layers)
+
+    def _shrink_context(self, shortfall: float, streams: int) -> bool:
+        """Interpolate between the least and the full context. True if that settles it."""
+        most, least = self.model.training_context * streams, self.settings.fit_ctx * streams
+        if most <= least:
+            return False
+        self.settings = self.settings.stating(ctx=least)
+        room = gain = self.room(self.settings).sum()
+        if (count := len(self.gpus)) > 1:  # some is lost where devices meet
+            per_block = (
+                self.model.table.n_bytes[self.model.table.layer >= 0].sum() / self.model.n_blocks
+            )
+            room -= (count + 1) * per_block / (6 if self.model.n_experts else 2)
+        if room <= 0:
+            return False
+        ctx = int(least + (most - least) * room / (gain - shortfall))
+        self.settings = self.settings.stating(ctx=max(ctx - ctx % (256 * streams), least))
+        return count <= 1
+
+    def _dense_layout(self, layers: list[int]) -> Settings:
+        end = self.model.n_running_blocks if self.model.n_experts else 0
+        return with_layers(
+            self.settings, layers, experts_on_host(self.model.n_blocks + 1 - sum(layers), end)
+        )
+
+    def _fill_with_dense_parts(self) -> list[int]:
+        """With every expert on the host, fill the devices from the last one backwards."""
+        layers = [0] * len(self.gpus)
+
+        def fits(device: int, count: int) -> bool:
+            trial = [*layers[:device], count, *layers[device + 1 :]]
+            return bool(self.room(self._dense_layout(trial))[device] >= 0)
+
+        for device in reversed(range(len(layers))):
+            layers[device] = largest(
+                0, self.model.n_blocks + 1 - sum(layers), partial(fits, device)
+            )
+        return layers
+
+    def _bring_experts_back(self, layers: list[int]) -> Settings:
+        """From block 0 and the first device on, turn lean blocks into whole ones."""
+        n_blocks, count = self.model.n_blocks, len(layers)
+        ends: list[int] = np.cumsum(layers).tolist()  # each device's layers end here
+        rules: list[Override] = []
+        start = 0  # the first block that is not settled
+
+        def layout(device: int, lean_from: int, extra: list[Override]) -> Settings:
+            moved = [*ends[:device], *(max(end, lean_from) for end in ends[device:])]
+            lean = experts_on_host(lean_from, self.model.n_running_blocks)
+            return with_layers(
+                self.settings, np.diff([0, *moved]).tolist(), [*rules, *extra, *lean]
+            )
+
+        def whole_fits(device: int, end: int) -> bool:
+            return bool(self.room(layout(device, end, []))[device] >= 0)
+
+        for device in range(count):
+            is_last = device == count - 1
+            start = largest(start, n_blocks, partial(whole_fits, device))
+            overflow = (
+                "CPU"
+                if is_last
+                else buffer_name(self.job.machine, self.settings, self.gpus[device + 1])
+            )
+            for pattern in PART_PATTERNS if start < self.model.n_running_blocks else ():
+                part = part_of_block(start, pattern, overflow)
+                if (self.room(layout(device, start + 1, [part]))[device : device + 2] > 0).all():
+                    rules.append(part)
+                    start += 1
+                    break
+            ends[device:] = [max(end, start) for end in ends[device:]]
+            if ends[device] > start:  # it still holds lean blocks, so later devices stay lean
+                break
+        return layout(count, start, [])

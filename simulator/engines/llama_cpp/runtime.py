@@ -1,0 +1,85 @@
+"""What llama.cpp derives from its flags beside the layout: the context, and how it runs."""
+
+import math
+
+from simulator.domain.machine import Machine
+from simulator.domain.schedule import CacheBudget, Context, Layout, Runtime
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.assign import split_weights
+from simulator.engines.settings import CACHE_BITS, Settings
+from simulator.errors import InputError
+from simulator.units import MIB, Floats, pad
+
+
+def context_of(job: Job, settings: Settings, layout: Layout) -> Context:
+    asked, streams = settings.ctx or job.model.training_context, settings.streams
+    bits = job.workload.cache_bits
+    return Context(
+        cells=pad(max(pad(asked) // streams, 1)),
+        streams=streams,
+        sequences=settings.parallel,
+        ubatch=min(settings.ubatch, settings.batch, asked),
+        key_bits=bits or CACHE_BITS[settings.cache_type_k],
+        value_bits=bits or CACHE_BITS[settings.cache_type_v],
+        flash_attn=_uses_flash_attention(job, settings, layout),
+        swa_full=settings.swa_full,
+    )
+
+
+def _uses_flash_attention(job: Job, settings: Settings, layout: Layout) -> bool:
+    if CACHE_BITS[settings.cache_type_v] < 16:
+        if not settings.states("flash_attn"):
+            return True
+        if settings.flash_attn == "off":
+            raise InputError(f"-ctv {settings.cache_type_v} needs flash attention; remove -fa off")
+    if settings.flash_attn != "auto" or job.engine.has("compact_buffers") or not layout.group:
+        return settings.flash_attn != "off"
+    # In older builds, attention sinks in a block on the host turn it off.
+    has_sinks = "attn_sinks.weight" in job.model.stems.get(0, ())
+    return not (has_sinks and layout.devices.host in layout.home[: job.model.n_running_blocks])
+
+
+def default_threads(machine: Machine) -> int:
+    """Physical cores, less the efficiency cores where llama.cpp can tell them apart."""
+    cpu = machine.cpu
+    tells_apart = machine.os == "macos" or (machine.os == "linux" and cpu.isa != "neon")
+    return (cpu.performance_cores if tells_apart else cpu.cores) * cpu.sockets
+
+
+def runtime_of(job: Job, settings: Settings) -> Runtime:
+    engine, is_mapped = job.engine, settings.mmap
+    threads = settings.threads or default_threads(job.machine)
+    is_compact, is_benchmark = engine.has("compact_buffers"), engine.is_benchmark
+    return Runtime(
+        threads=(threads,),
+        prefill_threads=(settings.threads_batch or threads,),
+        uses_one_socket=settings.numa == "isolate",
+        places_by_socket=settings.numa is not None,
+        copies_to_each_socket=settings.numa == "mirror",
+        pages=is_mapped and not settings.mlock,
+        pinned=not is_mapped and settings.pinned_host,
+        managed_memory=settings.managed_memory,
+        half_masks=is_compact,
+        widens_cache_in_buffer=is_compact,
+        keeps_all_logits=is_benchmark or not is_compact,
+        score_limit_bytes=settings.attention_max_mib * MIB or math.inf,
+        projector_bytes=job.workload.projector_mib * MIB,
+        uploads_all_experts=not engine.has("uploads_used_experts"),
+        age_years=engine.build.age_years,
+        graphs=settings.graphs,
+        fuses_recurrent=engine.build.has("fused_recurrent"),
+        samples=not is_benchmark,
+        mixes_prompts=engine.tool == "batched-bench",
+    )
+
+
+def cache_budget(settings: Settings, layout: Layout, free_bytes: Floats) -> CacheBudget | None:
+    """--moe-cache-mib, divided as the layers are."""
+    if not settings.moe_cache_mib or not layout.group:
+        return None
+    weights = dict(
+        zip(layout.group, split_weights(settings, layout.group, free_bytes), strict=True)
+    )
+    total = settings.moe_cache_mib * MIB
+    parts = (total * weights.get(n, 0) / sum(weights.values()) for n in range(layout.devices.size))
+    return CacheBudget(tuple(parts), settings.moe_cache_cpu_share)

@@ -1,0 +1,102 @@
+"""Write Settings back as arguments that llama.cpp, in that build and program, accepts."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from simulator.engines.flags import Flag
+from simulator.engines.ik_llama import flag_table as fork_table
+from simulator.engines.llama_cpp.flag_table import LLAMA_FLAGS
+from simulator.engines.patterns import pattern_text
+from simulator.engines.settings import AUTO, Override, Settings
+
+if TYPE_CHECKING:
+    from simulator.engines.base import Engine
+
+_BENCH_LACKS = (
+    "ctx", "parallel", "kv_unified", "swa_full", "fit", "threads_batch", "fit_target", "fit_ctx"
+)  # fmt: skip
+_STANDS_FOR = {"cache_types": "cache_type_k", "batch_and_ubatch": "ubatch"}
+
+
+@lru_cache(maxsize=256)
+def _flags_in_order(engine: "Engine") -> list[tuple[str, Flag]]:
+    """By setting. An engine's own spelling replaces llama.cpp's where that takes a value."""
+    own = {flag.setting: flag for flag in reversed(engine.own_flags)}
+    return [
+        (flag.setting, own.get(flag.setting, flag) if flag.sets is None else flag)
+        for flag in (*LLAMA_FLAGS, *fork_table.FLAGS)
+        if not (engine.tool == "llama-bench" and flag.setting in _BENCH_LACKS)
+    ]
+
+
+def arguments(settings: Settings, engine: "Engine") -> list[str]:
+    """What was stated or resolved. Defaults are left out."""
+    words: list[str] = []
+    stated = settings.model_fields_set
+    for setting, flag in _flags_in_order(engine):
+        if setting == "overrides":
+            words += _overrides(settings.overrides, engine)
+        elif setting in stated:
+            words += engine.spell(flag, settings)
+    return words
+
+
+def spell(flag: Flag, settings: Settings, engine: "Engine") -> list[str]:
+    setting = _STANDS_FOR.get(flag.setting, flag.setting)
+    if not settings.states(setting):
+        return []
+    name, value, is_bench = flag.name, getattr(settings, setting), engine.tool == "llama-bench"
+    if flag.sets is not None:
+        if flag.sets != value or isinstance(value, str):
+            return []
+        return [name, "1"] if is_bench else [name]
+    if setting == "load_mode" and not engine.has("load_mode"):
+        return _old_load_flags(value, is_bench)
+    if setting == "flash_attn" and (is_bench or not engine.has("automatic_defaults")):
+        return [name, "1"] if is_bench and value == "on" else [name] * (value == "on")
+    if value is None or (setting.startswith("threads") and not value):
+        return []
+    if isinstance(value, tuple) and flag.takes_words:
+        return [name, *map(value_text, value)]
+    if isinstance(value, tuple):
+        return [name, ("/" if is_bench else ",").join(map(value_text, value)) or "none"]
+    return [name, "auto" if (setting, value) == ("n_gpu_layers", AUTO) else value_text(value)]
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _overrides(rules: Sequence[Override], engine: "Engine") -> list[str]:
+    is_bench = engine.tool == "llama-bench"
+    has_flag = {
+        "-cmoe": engine.has("cpu_moe_flags") and not is_bench,
+        "-ncmoe": engine.has("cpu_moe_flags"),
+        "-ncffn": engine.has("n_cpu_ffn") and not is_bench,
+    }
+    renamed = {"overrides": "-ot", "cpu_moe": "-cmoe", "n_cpu_moe": "-ncmoe"}
+    names = {renamed[own.setting]: own.name for own in engine.own_flags if own.setting in renamed}
+    words: list[str] = []
+    after_pattern = False
+    for rule in rules:
+        if has_flag.get(rule.flag):
+            count = [] if rule.end_block is None else [str(rule.end_block)]
+            words += [names.get(rule.flag, rule.flag), *count]
+            after_pattern = False
+        elif rule.end_block != 0:
+            text = f"{pattern_text(rule)}={rule.device}"
+            if after_pattern:
+                words[-1] += (";" if is_bench else ",") + text
+            else:
+                words += [names.get("-ot", "-ot"), text]
+            after_pattern = True
+    return words
+
+
+def _old_load_flags(mode: str, is_bench: bool) -> list[str]:
+    if is_bench:
+        return ["-dio", "1"] if mode == "dio" else ["-mmp", "0"] * (mode in ("none", "mlock"))
+    return ["--no-mmap"] * (mode in ("none", "mlock", "dio")) + ["--mlock"] * ("mlock" in mode)

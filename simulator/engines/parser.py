@@ -1,0 +1,236 @@
+"""Turn an engine's arguments and environment into Settings."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from simulator.domain import quantities
+from simulator.domain.names import suggestion
+from simulator.engines.base import Engine
+from simulator.engines.flags import Flag
+from simulator.engines.ik_llama import flag_table as fork_table
+from simulator.engines.llama_cpp import flag_table
+from simulator.engines.registry import engines
+from simulator.engines.settings import Override, Settings
+from simulator.engines.values import TRUTHS, read_value, truth
+from simulator.errors import InputError
+
+MAX_LIST_LENGTH = 10_000
+UNRESOLVED = "\0"  # marks a word that holds a variable whose value is unknown
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?", re.ASCII)
+_NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth")
+
+
+@dataclass
+class ParsedFlags:
+    settings: Settings
+    # What is not a setting: the model's file or repository, and llama-bench's test sizes.
+    extras: dict[str, str] = field(default_factory=dict)
+    # llama-bench lists and ranges, as each flag's name and values. Settings hold the first.
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    skipped: tuple[str, ...] = ()  # the engine's other flags, which a planned command keeps
+
+
+def parse_flags(
+    words: Sequence[str],
+    engine: Engine,
+    environment: Mapping[str, str] | None = None,
+) -> ParsedFlags:
+    """Variables apply first and flags after them, so flags win and overrides keep their order."""
+    parser = _Parser(engine)
+    variables, words = dict(environment or {}), list(words)
+    while words and (match := ASSIGNMENT.fullmatch(words[0])) and match[1].isupper():
+        variables[match[1]] = match[2]
+        del words[0]
+    for name, value in variables.items():
+        parser.variable(name, value)
+    for spelling, values in _grouped(words, parser.flags):
+        parser.flag(spelling, values)
+    return parser.finish()
+
+
+@lru_cache(maxsize=256)
+def known_flags(engine: Engine) -> dict[str, Flag]:
+    table = (
+        *flag_table.LLAMA_FLAGS,
+        *fork_table.FLAGS,
+        *(flag_table.BENCH_FLAGS if engine.tool == "llama-bench" else ()),
+        *engine.own_flags,
+    )
+    return {_plain(spelling): flag for flag in table for spelling in flag.spellings.split()}
+
+
+def _plain(spelling: str) -> str:
+    return spelling.replace("_", "-")
+
+
+def _grouped(words: Sequence[str], known: Mapping[str, Flag]) -> Iterator[tuple[str, list[str]]]:
+    """Each flag with the words up to the next flag."""
+    spelling, values = "", list[str]()
+    for word in words:
+        if dashes := re.match(r"[\u2010-\u2015\u2212]+-?(?=[a-z])", word):  # blog typography
+            bare = word[dashes.end() :]
+            word = f"-{bare}" if f"-{_plain(bare)}" in known else f"--{bare}"
+        name, equals, value = word.partition("=")
+        is_option = (
+            bool(equals) and f"--{_plain(name)}" in known and name.startswith(("num_", "use_"))
+        )
+        if is_option or (equals and is_engine_variable(name)) or re.match(r"--?[A-Za-z]\S*$", name):
+            if spelling or values:
+                yield spelling, values
+            spelling, values = f"--{name}" if is_option else name, [value] if equals else []
+        else:
+            values.append(word)
+    if spelling or values:
+        yield spelling, values
+
+
+def is_engine_variable(name: str) -> bool:
+    if not name.isupper():
+        return False
+    prefixes = tuple(engine.variable_prefix for engine in engines().values())
+    return name.startswith(prefixes) or name in flag_table.OTHER_VARIABLES
+
+
+class _Parser:
+    def __init__(self, engine: Engine):
+        self.engine, self.is_bench = engine, engine.tool == "llama-bench"
+        self.flags = known_flags(engine)
+        self.values: dict[str, Any] = {}
+        self.lists: dict[str, list[str]] = {}
+        self.spelled: dict[str, str] = {}
+        self.warnings: list[str] = []
+        self.skipped: list[str] = []
+
+    def variable(self, name: str, value: str) -> None:
+        known = flag_table.OTHER_VARIABLES | {
+            (self.engine.variable_prefix if flag in self.engine.own_flags else "LLAMA_ARG_")
+            + flag.variable: flag
+            for flag in self.flags.values()
+            if flag.variable
+        }
+        is_harmless = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}" in flag_table.HARMLESS
+        if name.startswith("LLAMA_ARG_") and self.is_bench:
+            self.warnings.append(f"llama-bench does not read {name}.")
+        elif name in known and (value or known[name].setting == "visible_devices"):
+            self._apply(name, known[name], [value])
+        elif name.startswith("LLAMA_ARG_") and name not in known and not is_harmless:
+            hint = suggestion(name, known, 1)
+            self.warnings.append(f"{name} was skipped: llama.cpp is not known to read it.{hint}")
+
+    def flag(self, spelling: str, values: list[str]) -> None:
+        plain = _plain(spelling)
+        warned = (flag_table.WARNED, fork_table.WARNED, self.engine.warned_flags)
+        is_warned = any(plain in listed for listed in warned)
+        if not spelling:
+            raise InputError(f"expected an engine flag such as -ngl, not {values[0][:40]!r}")
+        if spelling[0] != "-" and is_engine_variable(spelling):
+            self.variable(spelling, values[0])
+        elif plain in flag_table.REFUSED:
+            raise InputError(f"{spelling}: {flag_table.REFUSED[plain]}")
+        elif plain in self.flags and not self.engine.takes(self.flags[plain]):
+            self.warnings.append(f"{spelling} was skipped: {self.engine.title} has no such option.")
+        elif plain in self.flags:
+            self._apply(spelling, self.flags[plain], values)
+        elif is_warned or plain in flag_table.HARMLESS or plain in self.engine.harmless_flags:
+            self.skipped += [word.replace(UNRESOLVED, "") for word in (spelling, *values)]
+            if is_warned:
+                self.warnings.append(f"{spelling} changes speed or memory and is not modelled.")
+        else:
+            hint = suggestion(spelling, self.flags, 1, cutoff=0.75)
+            self.warnings.append(f"Unknown flag {spelling} was skipped.{hint}")
+
+    def _apply(self, spelling: str, flag: Flag, words: list[str]) -> None:
+        if words and UNRESOLVED in words[0]:
+            shown = words[0].replace(UNRESOLVED, "")
+            if flag.setting not in ("model", "hf", "mmproj", "draft_model"):
+                self.warnings.append(
+                    f"{spelling} {shown} holds an unresolved variable, so it is left unset."
+                )
+                return
+            words = [shown]
+        if not words and flag.sets is None:
+            if not flag.bare:
+                raise InputError(f"{spelling} needs a value")
+            words = [flag.bare]
+        if (flag.takes_words or flag.setting == "tensor_split") and not self.is_bench:
+            words = [",".join(words)]
+        elif flag.sets is not None and words and words[0].split(",")[0].lower() not in TRUTHS:
+            words = ["1", *words]
+        if len(words) > 1:
+            self.warnings.append(f"Skipped {' '.join(words[1:])[:60]!r} after {spelling}.")
+        try:
+            self._store(spelling, flag, words[0] if words else "1")
+        except InputError as error:
+            raise InputError(f"{spelling}: {error}") from None
+
+    def _store(self, spelling: str, flag: Flag, text: str) -> None:
+        is_one_rule_list = flag.setting == "overrides" and not self.engine.bench_lists_overrides
+        if self.is_bench and flag.spellings and not is_one_rule_list:
+            listed = self.lists.setdefault(
+                spelling if flag.sets is not None else flag.spellings.split()[0], []
+            )
+            is_first = not listed
+            listed += _bench_values(text, flag.setting)
+            if not is_first:
+                return
+            text = listed[0]
+        if flag.read:
+            changes = flag.read(text)
+        elif flag.sets is None:
+            changes = read_value(flag.setting, text)
+        elif flag.setting == "cpu_moe":
+            changes = {"overrides": [Override.cpu_moe()]} if truth(text) else {}
+        elif isinstance(flag.sets, str):
+            changes = {flag.setting: flag.sets} if truth(text) else {}
+        else:
+            changes = {flag.setting: flag.sets == truth(text)}
+        if changes.pop("unmodelled", False):
+            self.warnings.append(f"{spelling} {text[:60]} is not modelled.")
+        for name in changes.keys() & {"overrides", "override_kv"}:  # these add up
+            changes[name] = self.values.get(name, []) + changes[name]
+        self.values |= changes
+        self.spelled |= dict.fromkeys(changes, spelling)
+
+    def finish(self) -> ParsedFlags:
+        values = self.values
+        mmap, mlock, direct = (values.pop(name, None) for name in ("mmap", "mlock", "direct_io"))
+        if "load_mode" not in values and (mmap is not None or mlock or direct):
+            unmapped = "mlock" if mlock else "none"
+            mapped = "mmap+mlock" if mlock else "mmap"
+            values["load_mode"] = "dio" if direct else unmapped if mmap is False else mapped
+        if self.is_bench and "overrides" in values:
+            values["overrides"].sort(key=lambda rule: rule.flag != "-ot")
+        extras = {name: values.pop(name) for name in _NOT_SETTINGS if name in values}
+        try:
+            settings = self.engine.settings_type.parse(values)
+        except InputError as error:
+            setting, _, rest = str(error).partition(":")
+            raise InputError(f"{self.spelled.get(setting.split('.')[0], setting)}:{rest}") from None
+        lists = {name: listed for name, listed in self.lists.items() if len(listed) > 1}
+        return ParsedFlags(settings, extras, lists, self.warnings, tuple(self.skipped))
+
+
+def _bench_values(text: str, setting: str) -> list[str]:
+    """llama-bench runs once for each item of '8,16' and each step of '0-48+8' or '128-1024*2'."""
+    found: list[str] = []
+    for piece in text.split(","):
+        match = _RANGE.fullmatch(piece) if setting not in _NOT_SETTINGS[:3] else None
+        if not match:
+            found.append(piece)
+            continue
+        value, last, step = int(match[1]), int(match[2]), quantities.count(match[4] or "1")
+        if value > last:
+            raise InputError(f"the range {piece} runs backwards")
+        while value <= last:
+            found.append(str(value))
+            value = value * step if match[3] == "*" else value + step
+            if len(found) > MAX_LIST_LENGTH:
+                raise InputError(
+                    f"the range {piece} never ends or has over {MAX_LIST_LENGTH} steps"
+                )
+    return found

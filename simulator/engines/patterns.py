@@ -1,0 +1,92 @@
+"""-ot patterns: what they match, which ones are refused, and block ranges written as one."""
+
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+
+from simulator.domain.memo import memoised
+from simulator.domain.model import Model
+from simulator.domain.tensors import EXPERT_PATTERN
+from simulator.engines.settings import Override
+from simulator.errors import InputError
+from simulator.units import Mask
+
+MAX_PATTERN_LENGTH = 10_000
+_SECONDS_ALLOWED = 2
+_TRIAL = (
+    "import "
+    "re,sys;p,*n=sys.stdin.buffer.read().decode().split('\\0');list(map(re.compile(p).search,n))"
+)
+
+
+@lru_cache(maxsize=4096)
+def compiled(pattern: str) -> re.Pattern[str]:
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        raise InputError(f"an -ot pattern is over the limit of {MAX_PATTERN_LENGTH} characters")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # '[a||b]' is fine in llama.cpp
+            return re.compile(pattern)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise InputError(
+            f"-ot {pattern[:60]!r} is not a valid regular expression: {error}"
+        ) from None
+
+
+def check_pattern(pattern: str, names: Sequence[str]) -> None:
+    """Try a pattern that could backtrack for ever in a process that can be stopped."""
+    compiled(pattern)
+    repeats = len(re.findall(r"[*+{]", pattern))
+    choices = len(re.findall(r"[?(]", pattern))
+    if not re.search(r"\)[*+{]", pattern) and 3 * repeats + choices <= 10:
+        return
+    import subprocess
+
+    try:
+        subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _TRIAL],
+            input="\0".join([pattern, *names]).encode(errors="replace"),
+            capture_output=True,
+            timeout=_SECONDS_ALLOWED,
+        )
+    except subprocess.TimeoutExpired:
+        raise InputError(
+            f"-ot {pattern[:60]!r} backtracks without end on this model's tensor names, and would "
+            "hang llama.cpp too; remove the nested repetition from the pattern"
+        ) from None
+
+
+@lru_cache(maxsize=4096)
+def block_pattern(first: int, end: int) -> str:
+    """Blocks 8 to 21 give 'blk\\.([8-9]|1[0-9]|2[0-1])'."""
+    parts = []
+    for tens, numbers in groupby(range(first, end), key=lambda block: block // 10):
+        low, *rest = (block % 10 for block in numbers)
+        parts.append(f"{tens or ''}" + (f"[{low}-{rest[-1]}]" if rest else str(low)))
+    return rf"blk\.({'|'.join(parts)})" if len(parts) > 1 else rf"blk\.{parts[0]}"
+
+
+def pattern_text(rule: Override) -> str:
+    blocks = "" if rule.end_block is None else block_pattern(rule.first_block, rule.end_block)
+    return blocks + rule.pattern
+
+
+def matched_by(model: Model, rule: Override) -> Mask:
+    matches = _matching(model, rule.pattern)
+    if rule.end_block is None:
+        return matches
+    layer = model.table.layer
+    return matches & (layer >= rule.first_block) & (layer < min(rule.end_block, model.n_blocks))
+
+
+@memoised
+def _matching(model: Model, pattern: str) -> Mask:
+    if pattern == EXPERT_PATTERN:  # the usual one, and the rule by which experts are known
+        return model.table.is_expert
+    search = compiled(pattern).search
+    return np.array([search(name) is not None for name in model.table.names])

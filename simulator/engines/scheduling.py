@@ -1,0 +1,87 @@
+"""From a job to its schedule: let the engine choose what was left open, and then lay it out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from simulator.domain.schedule import Schedule
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.runtime import cache_budget, context_of
+from simulator.engines.settings import ALL_LAYERS, Override, Settings
+from simulator.physics.memory.buffers import buffers_of, lazy_bytes
+from simulator.physics.memory.capacity import Capacity, capacity_of
+from simulator.units import Floats, Ints
+
+_BENCH_REPLY_TOKENS = 128
+
+
+def capacity_for(job: Job) -> Capacity:
+    return capacity_of(job.machine, job.engine.overhead_mib, job.workload.reserve_mib)
+
+
+def schedule_of(job: Job, settings: Settings) -> Schedule:
+    """`settings` are settled: nothing in them is left for the engine to choose."""
+    engine, free_bytes = job.engine, capacity_for(job).free
+    layout = engine.layout(job, settings, free_bytes)
+    context = context_of(job, settings, layout)
+    budget = cache_budget(settings, layout, free_bytes)
+    schedule = Schedule(layout, context, engine.runtime(job, settings), budget)
+    if job.draft is None:
+        return schedule
+    # A draft runs on the GPUs. An MTP head is the last block, so only -cmoe reaches it.
+    is_lean = settings.draft_cpu_moe or (
+        job.draft.is_mtp_head and Override.cpu_moe() in settings.overrides
+    )
+    own = settings.stating(
+        n_gpu_layers=ALL_LAYERS if settings.n_gpu_layers else 0,
+        overrides=(Override.cpu_moe(),) if is_lean else (),
+        ctx=context.n_ctx,
+        moe_cache_mib=0,
+    )
+    draft = replace(job.with_workload(projector_mib=0), model=job.draft, draft=None)
+    return schedule._replace(draft=schedule_of(draft, own), draft_tokens=settings.draft_tokens)
+
+
+def measure(job: Job, settings: Settings) -> Floats:
+    """The bytes on each device, as the engine counts them for settled settings."""
+    schedule = schedule_of(job, settings)
+    total = buffers_of(schedule, job.machine).total
+    total[job.machine.devices.host] += lazy_bytes(schedule.layout)
+    return total
+
+
+def context_needed(job: Job, depth: int | Ints) -> Ints:
+    """The least context that a sequence gets when the user gave none."""
+    if job.engine.is_benchmark:
+        longest = depth + max(job.workload.prompt, _BENCH_REPLY_TOKENS)
+        return np.asarray((longest + 255) // 256 * 256)
+    longest = np.maximum(depth, job.workload.prompt)
+    return np.asarray(np.maximum(2 ** np.ceil(np.log2(longest)), job.settings.fit_ctx), np.int64)
+
+
+def _with_sequences_for_workload(job: Job) -> Settings:
+    settings, sequences = job.settings, job.workload.parallel
+    return settings if sequences <= settings.parallel else settings.stating(parallel=sequences)
+
+
+def least_context(job: Job) -> int:
+    """The -c that holds the workload."""
+    settings, depth = _with_sequences_for_workload(job), job.workload.depth
+    sharing = job.workload.parallel if settings.kv_unified else settings.parallel
+    return min(int(context_needed(job, depth)), max(job.model.training_context, depth)) * sharing
+
+
+def settle(job: Job) -> Settings:
+    """Settings with the context and every placement choice filled in."""
+    engine = job.engine
+    settings = engine.in_common_terms(job, _with_sequences_for_workload(job))
+    if settings.ctx is None:
+        least = least_context(job)
+        if least // settings.streams > settings.fit_ctx:
+            settings = settings.stating(fit_ctx=least // settings.streams)
+        has_small_default = engine.is_benchmark or not engine.has("fit")
+        if not engine.chooses_context and (has_small_default or not engine.can_fit(settings)):
+            settings = settings.stating(ctx=least if has_small_default else 0)
+    elif settings.ctx and not settings.states("ctx"):
+        settings = settings.stating(ctx=max(settings.ctx, least_context(job)))
+    return engine.choose(job, settings, capacity_for(job).free, lambda trial: measure(job, trial))

@@ -1,0 +1,134 @@
+"""Everything that an engine is told, in llama.cpp's terms whatever the engine."""
+
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import Field
+
+from simulator.domain.tensors import DENSE_FFN_PATTERN, EXPERT_PATTERN
+from simulator.domain.validation import (
+    LOWER_CASE,
+    Count,
+    Mebibytes,
+    PositiveCount,
+    Share,
+    Validated,
+)
+
+AUTO = -1
+ALL_LAYERS = 999
+CACHE_BITS = {
+    "f32": 32, "f16": 16, "bf16": 16, "q8_0": 8.5, "f8_e4m3": 8, "q6_0": 6.5,
+    "q5_1": 6, "q5_0": 5.5, "q4_1": 5, "q4_0": 4.5, "iq4_nl": 4.5,
+}  # fmt: skip
+LOAD_MODES = ("auto", "mmap", "mmap+mlock", "none", "mlock", "dio")
+
+
+class Override(NamedTuple):
+    """One rule of the list that -ot, -cmoe, -ncmoe and -ncffn all append to."""
+
+    pattern: str
+    device: str = "CPU"
+    flag: str = "-ot"
+    end_block: int | None = None  # if set, only blocks from first_block up to this one
+    first_block: int = 0
+
+    @classmethod
+    def cpu_moe(cls, blocks: int | None = None) -> "Override":
+        return cls(EXPERT_PATTERN, "CPU", "-cmoe" if blocks is None else "-ncmoe", blocks)
+
+    @classmethod
+    def cpu_ffn(cls, blocks: int) -> "Override":
+        return cls(DENSE_FFN_PATTERN, "CPU", "-ncffn", blocks)
+
+
+class Settings(Validated):
+    # Placement
+    n_gpu_layers: Annotated[int, Field(ge=AUTO, le=2**31)] = AUTO
+    overrides: tuple[Override, ...] = ()
+    tensor_split: tuple[Annotated[float, Field(ge=0, le=1e12)], ...] = ()
+    split_mode: Annotated[Literal["layer", "none", "row"], LOWER_CASE] = "layer"
+    main_gpu: Count = 0
+    devices: tuple[str, ...] | None = None
+    visible_devices: tuple[Count, ...] | None = None
+    fit: bool = True
+    fit_target: Annotated[tuple[Mebibytes, ...], Field(min_length=1)] = (1024,)
+    fit_ctx: PositiveCount = 4096
+
+    # Context
+    ctx: Count | None = None  # 0 is the training context; None lets the engine choose
+    batch: PositiveCount = 2048
+    ubatch: PositiveCount = 512
+    parallel: Annotated[PositiveCount, Field(le=4096)] = 1
+    kv_unified: bool = False
+    kv_offload: bool = True
+    swa_full: bool = False
+    flash_attn: Literal["on", "off", "auto"] = "auto"
+    cache_type_k: str = "f16"
+    cache_type_v: str = "f16"
+
+    # Host
+    threads: Annotated[Count, Field(le=65536)] = 0  # 0 lets the engine choose
+    threads_batch: Annotated[Count, Field(le=65536)] = 0
+    numa: Annotated[Literal["distribute", "isolate", "numactl", "mirror"], LOWER_CASE] | None = None
+    load_mode: str = "auto"
+    lazy_mode: Annotated[Literal["auto", "on", "off"], LOWER_CASE] = "auto"
+    op_offload: bool = True
+    pinned_host: bool = True
+    repack: bool = True
+    managed_memory: bool = False  # GGML_CUDA_ENABLE_UNIFIED_MEMORY
+    graphs: bool = True
+
+    # Expert cache
+    moe_cache_mib: Mebibytes = 0
+    moe_cache_cpu_share: Share = 0
+
+    # Extras
+    experts_used: PositiveCount | None = None
+    override_kv: tuple[str, ...] = ()
+    spec_type: str = ""
+    draft_model: str = ""
+    draft_tokens: Annotated[PositiveCount, Field(le=256)] = 3
+    draft_cpu_moe: bool = False
+    mmproj: str = ""
+    mmproj_offload: bool = True
+
+    # Added by forks, whose flags are read for llama.cpp too
+    run_time_repack: bool = False
+    fused_moe: bool = False
+    mla: Annotated[Count, Field(le=3)] = 3
+    attention_max_mib: Count = 0
+
+    def states(self, *names: str) -> bool:
+        """Whether the user gave any of these, as opposed to a default."""
+        return not self.model_fields_set.isdisjoint(names)
+
+    def stating(self, **values: Any) -> Self:
+        return self.model_copy(update=values)
+
+    def with_defaults(self, **values: Any) -> Self:
+        """Fill what was not stated, and leave it counted as not stated."""
+        missing = {name: value for name, value in values.items() if not self.states(name)}
+        filled = self.model_copy(update=missing)
+        filled.model_fields_set.difference_update(missing)
+        return filled
+
+    def with_n_cpu_moe(self, blocks: int) -> Self:
+        kept = [rule for rule in self.overrides if rule.flag not in ("-cmoe", "-ncmoe")]
+        return self.stating(overrides=(*kept, Override.cpu_moe(blocks)))
+
+    @property
+    def has_overrides(self) -> bool:
+        return any(rule.end_block != 0 for rule in self.overrides)
+
+    @property
+    def streams(self) -> int:
+        """How many separate caches the context is cut into."""
+        return 1 if self.kv_unified else self.parallel
+
+    @property
+    def mmap(self) -> bool:
+        return self.load_mode in ("auto", "mmap", "mmap+mlock") and not self.run_time_repack
+
+    @property
+    def mlock(self) -> bool:
+        return "mlock" in self.load_mode

@@ -1,0 +1,128 @@
+"""Read the value of one flag into the settings that it changes."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from simulator.domain import quantities
+from simulator.engines.settings import ALL_LAYERS, AUTO, CACHE_BITS, LOAD_MODES, Override
+from simulator.errors import InputError
+
+TRUTHS = dict.fromkeys(("1", "on", "true", "yes", "enabled"), True) | dict.fromkeys(
+    ("0", "off", "false", "no", "disabled"), False
+)
+DEVICE_NAME = re.compile(r"(CUDA|ROCm|Vulkan|SYCL|MTL|Metal|HIP)(\d{0,3})", re.ASCII)
+_CACHE_SPELLINGS = {"0": "f16", "1": "q8_0", "2": "q4_0", "auto": "f16", "bfloat16": "bf16"}
+
+
+def truth(text: str) -> bool:
+    if text.lower() not in TRUTHS:
+        raise InputError(f"{text!r} is neither on nor off")
+    return TRUTHS[text.lower()]
+
+
+def _layers(text: str) -> int:
+    return {"auto": AUTO, "all": ALL_LAYERS, "-2": ALL_LAYERS}.get(
+        text.lower()
+    ) or quantities.count(text)
+
+
+def _blocks(text: str) -> int:
+    blocks = quantities.count(text)
+    if blocks < 0:
+        raise InputError(f"the number of blocks cannot be negative, as {text} is")
+    return blocks
+
+
+def pieces_of(text: str) -> list[str]:
+    return [piece for piece in re.split(r"[,/;\s]+", text) if piece]
+
+
+def _overrides(text: str) -> list[Override]:
+    """Cut at every comma and at each first '=', untrimmed, as llama.cpp does."""
+    rules = []
+    for piece in filter(None, re.split(r"[,;]", text)):
+        pattern, equals, device = piece.partition("=")
+        if not equals:
+            raise InputError(f"{piece!r} is not PATTERN=DEVICE (a pattern cannot hold a comma)")
+        if device != "CPU" and not DEVICE_NAME.fullmatch(device):
+            raise InputError(
+                f"unknown device in override: {device[:40]!r}. Use CPU, or a GPU such as CUDA0, "
+                "and check that every quote is closed"
+            )
+        rules.append(Override(pattern, device))
+    return rules
+
+
+def _cache_type(text: str) -> str:
+    name = "f8_e4m3" if text.lower().startswith("fp8") else text.lower()
+    if (name := _CACHE_SPELLINGS.get(name, name)) not in CACHE_BITS:
+        raise InputError(
+            f"unknown cache type {text!r}; use one of {', '.join(CACHE_BITS)}, "
+            "or --cache-bits for a fork's own type"
+        )
+    return name
+
+
+def _load_mode(text: str) -> str:
+    if text.lower() not in LOAD_MODES:
+        raise InputError(f"unknown load mode {text!r}; use one of {', '.join(LOAD_MODES)}")
+    return text.lower()
+
+
+def _split_mode(text: str) -> str:
+    if text.lower() in ("tensor", "graph", "attn"):
+        raise InputError(
+            f"the split mode {text} is tensor parallelism, which moesim does not model"
+        )
+    return text
+
+
+def _override_kv(text: str) -> dict[str, Any]:
+    pieces = text.split(",")
+    others = [p for p in pieces if not re.search(r"^tokenizer|^general|expert_used_c", p)]
+    return {"override_kv": pieces, "unmodelled": bool(others)}
+
+
+def _threads(text: str) -> int:
+    return 0 if text == "-1" else quantities.count(text)
+
+
+def _visible(text: str) -> dict[str, Any]:
+    pieces = [piece for piece in pieces_of(text) if piece != "-1"]
+    if all(piece.isdecimal() for piece in pieces):
+        return {"visible_devices": pieces}
+    return {} if text == "all" else {"unmodelled": True}
+
+
+_ONE_SETTING: dict[str, Callable[[str], Any]] = {
+    "n_gpu_layers": _layers,
+    "overrides": _overrides,
+    "tensor_split": lambda text: [quantities.number(piece) for piece in pieces_of(text)],
+    "split_mode": _split_mode,
+    "devices": lambda text: {"none": (), "auto": None}.get(text.lower(), tuple(pieces_of(text))),
+    "fit": truth,
+    "fit_target": pieces_of,
+    "flash_attn": lambda t: "auto" if t.lower() in ("auto", "-1") else "on" if truth(t) else "off",
+    "cache_type_k": _cache_type,
+    "cache_type_v": _cache_type,
+    "load_mode": _load_mode,
+    "threads": _threads,
+    "threads_batch": _threads,
+    "parallel": lambda text: None if text in ("-1", "auto") else text,
+}
+_SEVERAL_SETTINGS: dict[str, Callable[[str], dict[str, Any]]] = {
+    "n_cpu_moe": lambda t: {"overrides": [Override.cpu_moe(None if t == "all" else _blocks(t))]},
+    "n_cpu_ffn": lambda text: {"overrides": [Override.cpu_ffn(_blocks(text))]},
+    "batch_and_ubatch": lambda text: {"batch": text, "ubatch": text},
+    "cache_types": lambda text: dict.fromkeys(("cache_type_k", "cache_type_v"), _cache_type(text)),
+    "override_kv": _override_kv,
+    "visible_devices": _visible,
+}
+
+
+def read_value(setting: str, text: str) -> dict[str, Any]:
+    """The changes that a flag makes. The key `unmodelled` asks for a warning."""
+    if setting in _SEVERAL_SETTINGS:
+        return _SEVERAL_SETTINGS[setting](text)
+    return {setting: _ONE_SETTING.get(setting, str)(text)}

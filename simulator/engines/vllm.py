@@ -1,0 +1,210 @@
+"""vLLM. Its offloaded weights live in RAM and cross the link; the CPU computes nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from simulator.domain import quantities
+from simulator.domain.memo import memoised
+from simulator.domain.model import Model
+from simulator.domain.schedule import Layout, Runtime, Where
+from simulator.domain.tensors import Role
+from simulator.domain.validation import LOWER_CASE, Count, Mebibytes, Positive, PositiveCount
+from simulator.engines.base import Engine
+from simulator.engines.flags import Flag, spellings
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.devices import group_of
+from simulator.engines.llama_cpp.fit import Measure
+from simulator.engines.llama_cpp.placements import largest
+from simulator.engines.settings import ALL_LAYERS, Settings
+from simulator.engines.values import pieces_of, read_value
+from simulator.physics.memory.capacity import Capacity
+from simulator.units import GIB, Floats, Mask
+
+# The segments of its parameter names, which --cpu-offload-params matches whole.
+_SEGMENTS = {
+    Role.MIXER: {"self_attn", "linear_attn"},
+    Role.ROUTER: {"mlp", "gate"},
+    Role.EXPERT: {"mlp", "experts"},
+    Role.SHARED_EXPERT: {"mlp", "shared_expert", "shared_experts"},
+    Role.DENSE_FFN: {"mlp"},
+}
+# The settings that are also read in llama.cpp's spelling.
+_COMMON = ("model", "hf", "ctx", "parallel", "ubatch", "cache_type_k", "cache_type_v")
+
+
+class VllmSettings(Settings):
+    cpu_offload_gib: Mebibytes = 0
+    offload_params: tuple[str, ...] = ()
+    offload_backend: Annotated[Literal["auto", "uva", "prefetch"], LOWER_CASE] = "auto"
+    offload_group_size: Count = 0
+    offload_num_in_group: PositiveCount = 1
+    offload_prefetch_step: PositiveCount = 1
+    gpu_memory_utilization: Annotated[Positive, Field(le=1)] = 0.9
+
+    @property
+    def prefetches(self) -> bool:
+        return bool(self.offload_group_size) and self.offload_backend != "uva"
+
+
+class _Offload(NamedTuple):
+    params: tuple[str, ...]
+    budget_bytes: float  # for each card
+    group_size: int  # of blocks, if the last few of each are prefetched instead
+    in_group: int
+
+
+def _own(settings: Settings) -> VllmSettings:
+    assert isinstance(settings, VllmSettings)
+    return settings
+
+
+def _tensor_parallel(text: str) -> dict[str, Any]:
+    return read_value("split_mode", "tensor") if quantities.count(text) > 1 else {}
+
+
+class Vllm(Engine):
+    name, title = "vllm", "vLLM"
+    program = "vllm serve"
+    settings_type = VllmSettings
+    own_flags = (
+        Flag("--cpu-offload-gb", "cpu_offload_gib"),
+        Flag(
+            "--cpu-offload-params --offload-params",
+            "offload_params",
+            takes_words=True,
+            read=lambda text: {"offload_params": pieces_of(text)},
+        ),
+        Flag("--offload-backend", "offload_backend"),
+        Flag("--offload-group-size", "offload_group_size"),
+        Flag("--offload-num-in-group", "offload_num_in_group"),
+        Flag("--offload-prefetch-step", "offload_prefetch_step"),
+        Flag("--max-model-len", "ctx"),
+        Flag("--max-num-batched-tokens", "batch_and_ubatch"),
+        Flag("--kv-cache-dtype", "cache_types"),
+        Flag("--gpu-memory-utilization", "gpu_memory_utilization"),
+        Flag("--enforce-eager", "graphs", "", False),
+        Flag("--tensor-parallel-size -tp", "tensor_parallel", read=_tensor_parallel),
+    )
+    warned_flags = spellings(
+        "--pipeline-parallel-size -pp --enable-expert-parallel --speculative-config --quantization"
+    )
+    harmless_flags = spellings("""
+        --served-model-name --trust-remote-code --dtype --max-num-seqs --tool-call-parser
+        --enable-auto-tool-choice --reasoning-parser --enable-prefix-caching
+    """)
+    model_flag = None
+    defaults = {
+        "n_gpu_layers": ALL_LAYERS,
+        "load_mode": "none",
+        "swa_full": True,
+        "ubatch": 2048,
+        "flash_attn": "on",
+        "ctx": 0,
+    }
+    is_validated = takes_block_quantised_cache = False
+
+    def takes(self, flag: Flag) -> bool:
+        return flag in self.own_flags or flag.setting in _COMMON
+
+    def layout(self, job: Job, settings: Settings, free_bytes: Floats) -> Layout:
+        own, layout = _own(settings), super().layout(job, settings, free_bytes)
+        offload = _Offload(
+            own.offload_params,
+            own.cpu_offload_gib * GIB,
+            own.offload_group_size * own.prefetches,
+            own.offload_num_in_group,
+        )
+        return _offloaded(layout, offload) if layout.group else layout
+
+    def runtime(self, job: Job, settings: Settings) -> Runtime:
+        own, runtime = _own(settings), super().runtime(job, settings)
+        prefetches = own.prefetches and bool(job.machine.gpus)
+        return runtime._replace(
+            claimed_share=own.gpu_memory_utilization,
+            uploads_take_buffer=False,
+            uploads_all_experts=prefetches or runtime.uploads_all_experts,
+            prefetched_blocks=own.offload_prefetch_step * prefetches,
+        )
+
+    def warnings(self, job: Job, settings: Settings) -> list[str]:
+        backend = job.machine.backend
+        return [f"vLLM does not run on {backend}."] * (backend in ("metal", "vulkan"))
+
+    def all_on_gpus(self, settings: Settings) -> Settings:
+        return super().all_on_gpus(settings).stating(cpu_offload_gib=0)
+
+    def leaves_layers_open(self, stated: Settings) -> bool:
+        return False
+
+    @property
+    def takes_overrides(self) -> bool:
+        return False
+
+    def own_placements(
+        self,
+        job: Job,
+        base: Settings,
+        capacity: Capacity,
+        measure: Measure,
+        fits: Callable[[Settings], bool],
+    ) -> Iterator[Settings]:
+        """The least offload that fits in its share, of experts alone if it may choose."""
+        if job.settings.states("cpu_offload_gib", "offload_group_size"):
+            yield base
+            return
+        only_experts = job.model.n_experts and not _own(base).offload_params
+        offloading = base.stating(offload_params=("experts",)) if only_experts else base
+        most = int(job.model.file_bytes / GIB) + 1
+        share = capacity.size * _own(base).gpu_memory_utilization - capacity.overhead
+        gpus = list(group_of(job.machine, base))
+
+        def fits_in_share(spared: int) -> bool:
+            trial = offloading.stating(cpu_offload_gib=most - spared)
+            return fits(trial) and bool(((share - measure(trial))[gpus] > GIB / 8).all())
+
+        budget = most - largest(0, most, fits_in_share)
+        yield offloading.stating(cpu_offload_gib=budget) if budget else base
+
+    def arguments(self, settings: Settings) -> list[str]:
+        return [word for flag in self.own_flags for word in self.spell(flag, settings)]
+
+    def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        return {}, [*self.program.split(), model.name, *words]
+
+
+@memoised
+def _offloaded(layout: Layout, offload: _Offload) -> Layout:
+    model, table, devices = layout.model, layout.model.table, layout.devices
+    device = np.append(layout.home, layout.group[0])[table.layer]
+    eligible = _named(model, offload.params) & (table.layer >= 0) & (table.layer < model.n_blocks)
+    if size := offload.group_size:
+        streamed = eligible & (table.layer % size >= size - offload.in_group)
+    else:
+        streamed = np.zeros_like(eligible)
+        for gpu in layout.group:  # whole parameters until the budget is reached
+            sizes = table.n_bytes * (eligible & (device == gpu))
+            streamed |= (sizes > 0) & (sizes.cumsum() - sizes < offload.budget_bytes)
+    stored = np.where(layout.lazy, devices.drive, np.where(streamed, devices.host, device))
+    return replace(
+        layout,
+        stored=Where(stored, layout.stored.caches),
+        computed=Where(np.where(layout.lazy, devices.host, device), layout.computed.caches),
+        pipelined=False,
+    )
+
+
+@memoised
+def _named(model: Model, wanted: tuple[str, ...]) -> Mask:
+    table = model.table
+
+    def matches(name: str, role: int) -> bool:
+        segments = _SEGMENTS.get(Role(role), set())
+        if role == Role.EXPERT:
+            segments = segments | {"w2_weight" if "down" in name else "w13_weight"}
+        return not wanted or any(set(option.split(".")) <= segments for option in wanted)
+
+    return np.array([matches(*tensor) for tensor in zip(table.names, table.role, strict=True)])

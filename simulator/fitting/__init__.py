@@ -1,0 +1,1 @@
+"""What is learnt from measured runs: constants, ranges and calibrations."""

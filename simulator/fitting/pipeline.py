@@ -1,0 +1,88 @@
+"""An engine's schedule, the physics and the fitted constants, wired together for every study."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from simulator.domain.memo import memoised
+from simulator.domain.schedule import Layout, Schedule
+from simulator.domain.workload import Phase
+from simulator.engines.job import Job
+from simulator.engines.scheduling import capacity_for, schedule_of, settle
+from simulator.engines.settings import Settings
+from simulator.fitting.fitted import fitted_for, for_engine
+from simulator.physics.memory.footprint import Footprint, footprint_of
+from simulator.physics.step import Counted, Step, count_step, time_step
+from simulator.physics.timing.constants import Constants
+from simulator.units import Quantity
+
+# The kinds of placement, by which errors are reported and ranges are set.
+Kind: TypeAlias = Literal["gpu", "unified", "offloaded", "cpu", "overflowing"]
+KINDS: tuple[Kind, ...] = ("gpu", "unified", "offloaded", "cpu", "overflowing")
+
+
+@dataclass(eq=False, slots=True)
+class Loaded:
+    """A job after placement and memory: all that depends on neither depth nor speeds."""
+
+    job: Job
+    settings: Settings  # with nothing left for the engine to choose
+    schedule: Schedule
+    footprint: Footprint
+
+    @property
+    def kind(self) -> Kind:
+        if self.footprint.outcome in ("spill", "paging"):
+            return "overflowing"
+        kind, gpus = _kind_of(self.schedule.layout), self.job.machine.all_gpus
+        is_unified = kind == "gpu" and all(gpus[gpu].integrated for gpu in self.gpus)
+        return "unified" if is_unified else kind
+
+    @property
+    def uses_host(self) -> bool:
+        return self.kind not in ("gpu", "unified")
+
+    @property
+    def gpus(self) -> list[int]:
+        """Those that blocks are dealt to."""
+        layout = self.schedule.layout
+        return [device for device in layout.group if device < layout.devices.n_gpus]
+
+    @property
+    def vram_bytes(self) -> float:
+        return float(sum(self.footprint.total.tolist()[: self.job.machine.devices.n_gpus]))
+
+    def counted(self, phase: Phase, depth: Quantity | None = None) -> Counted:
+        job = self.job
+        depth = job.workload.depth if depth is None else depth
+        return count_step(
+            self.schedule, job.machine, self.footprint, job.workload, phase, depth, job.corrections
+        )
+
+    def step(
+        self, phase: Phase, depth: Quantity | None = None, constants: Constants | None = None
+    ) -> Step:
+        """One decode step, or the mean micro-batch of the prompt."""
+        family = self.job.engine.speed_family
+        own = for_engine(constants, family) if constants else fitted_for(family)
+        return time_step(self.counted(phase, depth), own)
+
+
+@memoised
+def _kind_of(layout: Layout) -> Kind:
+    is_matrix, devices = layout.model.table.is_matrix, layout.devices
+    furthest = layout.stored.tensors[is_matrix].max(initial=0)
+    if devices.drive in (furthest, layout.stored.caches.max()):
+        return "overflowing"
+    if furthest < devices.n_gpus:
+        return "gpu"
+    return "cpu" if layout.computed.tensors[is_matrix].min() >= devices.n_gpus else "offloaded"
+
+
+def load(job: Job) -> Loaded:
+    """Let the engine choose what was left open, and size the memory."""
+    return load_settled(job, settle(job))
+
+
+def load_settled(job: Job, settings: Settings) -> Loaded:
+    schedule = schedule_of(job, settings)
+    return Loaded(job, settings, schedule, footprint_of(schedule, job.machine, capacity_for(job)))

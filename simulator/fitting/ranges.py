@@ -1,0 +1,108 @@
+"""80% ranges: cross-validated errors by kind of placement, widened by what was assumed."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.domain.workload import Phase
+from simulator.fitting.components import learnt_factors, terms_by_factor
+from simulator.fitting.fitted import fitted
+from simulator.fitting.pipeline import Loaded
+from simulator.physics.step import Step
+from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
+from simulator.units import Quantity
+
+CALIBRATED = "calibrated"
+
+# How much each guess adds, in quadrature and in units of the plain range, when the terms that it
+# touches fill the step. These are judgements; the percentiles are taken after dividing by them.
+_GUESSES = {
+    "cpu": (0.8, (*HOST_TERMS, "handover", "pcie")),
+    "ram_speed": (0.6, HOST_TERMS),
+    "ram_channels": (0.8, HOST_TERMS),
+    "gpu": (0.8, GPU_TERMS),
+    "drive": (1.0, ("nvme",)),
+}
+_SMALL_DOUBT = 0.12  # any guess, whatever it touches
+_UNVALIDATED_DOUBT = 1.5
+_OTHER_ENGINE_DOUBT = 0.7
+_RUNS_FOR_FULL_TRUST = 3
+
+
+class Doubts(NamedTuple):
+    """What a range depends on beside the step's time. Like a step, it can be stacked."""
+
+    low: Quantity  # bounds of log(measured / predicted) for this kind of placement
+    high: Quantity
+    variance: Quantity
+    guessed: tuple[Quantity, ...]  # for each topic of _GUESSES, 1 if it was assumed
+    trusted: tuple[Quantity, ...]  # for each factor of a calibration, how far it is trusted
+
+
+def unvalidated(loaded: Loaded) -> list[str]:
+    """What this prediction relies on that few or no measurements check."""
+    job, footprint, gpus = loaded.job, loaded.footprint, loaded.job.machine.all_gpus
+    features = {
+        job.engine.title: not job.engine.is_validated,
+        "speculative decoding": job.draft is not None,
+        "paging": min(footprint.expert_residency, footprint.dense_residency) < 1,
+        "several sockets": job.machine.cpu.sockets > 1 and loaded.uses_host,
+        "the expert cache's CPU share": footprint.buffers.cache
+        and job.settings.moe_cache_cpu_share,
+        "a custom cache width": job.workload.cache_bits is not None,
+        "unified memory with a card": len(gpus) > 1
+        and len({gpus[gpu].integrated for gpu in loaded.gpus}) > 1,
+    }
+    return [name for name, is_used in features.items() if is_used]
+
+
+def doubts_of(loaded: Loaded, phase: Phase) -> Doubts:
+    job, kind, n_unvalidated = loaded.job, loaded.kind, len(unvalidated(loaded))
+    assumed = job.machine.assumed
+    variance = 1 + _UNVALIDATED_DOUBT**2 * n_unvalidated
+    variance += _SMALL_DOUBT**2 * (len(assumed) + job.model.estimated_mix)
+    variance += _OTHER_ENGINE_DOUBT**2 * (not job.engine.is_reference)
+    trusted: tuple[float, ...] = ()
+    if job.corrections:
+        trust = math.sqrt(min(job.corrections.runs / _RUNS_FOR_FULL_TRUST, 1))
+        trust *= kind != "overflowing" and not n_unvalidated
+        trusted = tuple(
+            trust * learnt for learnt in learnt_factors(job.corrections, job.machine, phase)
+        )
+    low, high = fitted()["ranges"][phase][kind]
+    return Doubts(low, high, variance, tuple([topic in assumed for topic in _GUESSES]), trusted)
+
+
+def _share(step: Step, terms: tuple[str, ...]) -> Quantity:
+    return sum([step.seconds[term] for term in terms]) / step.total
+
+
+def widening(doubts: Doubts, step: Step) -> Quantity:
+    variance = doubts.variance
+    for is_guessed, (doubt, terms) in zip(doubts.guessed, _GUESSES.values(), strict=True):
+        if is_guessed is not False:
+            variance = variance + is_guessed * (doubt * _share(step, terms)) ** 2
+    return variance**0.5
+
+
+def range_within(doubts: Doubts, phase: Phase, step: Step) -> tuple[Quantity, Quantity]:
+    """The low and high tok/s. A calibration narrows them as far as it knows the step."""
+    factors = zip(doubts.trusted, terms_by_factor(phase).values(), strict=False)
+    trust = sum(trusted * _share(step, terms) for trusted, terms in factors)
+    plain = (1 - trust) * widening(doubts, step)
+    low, high = fitted()["ranges"][phase][CALIBRATED]
+    return (
+        step.tok_s * np.exp(plain * doubts.low + trust * low),
+        step.tok_s * np.exp(plain * doubts.high + trust * high),
+    )
+
+
+def speed_range(loaded: Loaded, phase: Phase, step: Step) -> tuple[Quantity, Quantity]:
+    return range_within(doubts_of(loaded, phase), phase, step)
+
+
+def vram_range_mib(total_mib: float) -> tuple[float, float]:
+    """Errors come from the desktop, the runtime and the mix, so they hardly grow with size."""
+    below, above = fitted()["ranges"]["vram_mib"]
+    return (max(total_mib + below, 0.0), total_mib + above) if total_mib else (0.0, 0.0)

@@ -1,1 +1,0 @@
-"""Stage 1: read and validate models, machines, engine settings and measured runs."""

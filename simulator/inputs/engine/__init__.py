@@ -1,1 +1,0 @@
-"""Engines: their flags, defaults and the rules that changed between builds."""

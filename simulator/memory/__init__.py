@@ -1,1 +1,0 @@
-"""Stage 3: bytes held per device, and what overflows."""

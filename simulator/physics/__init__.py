@@ -1,0 +1,1 @@
+"""A schedule and a machine go in; bytes and seconds come out."""

@@ -1,0 +1,1 @@
+"""Bytes held on each device, and what overflows."""

@@ -1,0 +1,68 @@
+"""What the engine allocates on each device."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.domain.machine import Machine
+from simulator.domain.memo import memoised
+from simulator.domain.schedule import Layout, Schedule
+from simulator.physics.memory.compute import compute_bytes
+from simulator.physics.memory.context import context_bytes
+from simulator.physics.memory.expert_cache import ExpertCache, expert_cache
+from simulator.units import Floats
+
+
+class Buffers(NamedTuple):
+    """Bytes by device."""
+
+    weights: Floats
+    context: Floats
+    compute: Floats
+    cache: ExpertCache | None
+
+    @property
+    def total(self) -> Floats:
+        return self.weights + self.context + self.compute
+
+
+def buffers_of(schedule: Schedule, machine: Machine) -> Buffers:
+    layout, runtime = schedule.layout, schedule.runtime
+    weights, compute = _weight_bytes(layout), compute_bytes(schedule, machine)
+    context, cache = context_bytes(schedule), expert_cache(schedule)
+    if cache:
+        context += cache.n_bytes
+    first = next(filter(layout.devices.is_local_gpu, layout.group), layout.devices.host)
+    if runtime.projector_bytes:
+        weights = weights.copy()
+        weights[first] += runtime.projector_bytes
+    if first != layout.devices.host and (runtime.prefetched_blocks or runtime.staging_share):
+        compute[first] += _staging_bytes(schedule)
+    if schedule.draft:
+        own = buffers_of(schedule.draft, machine)
+        return Buffers(weights + own.weights, context + own.context, compute + own.compute, cache)
+    return Buffers(weights, context, compute, cache)
+
+
+@memoised
+def _weight_bytes(layout: Layout) -> Floats:
+    table = layout.model.table
+    sizes = table.n_bytes
+    if layout.model.is_mtp_head:  # the embedding and the output matrix are the main model's
+        sizes = sizes * (table.layer == 0)
+    return layout.tensor_shares(layout.stored.tensors) @ sizes
+
+
+@memoised
+def lazy_bytes(layout: Layout) -> float:
+    return float(layout.model.table.n_bytes[layout.lazy].sum())
+
+
+def _staging_bytes(schedule: Schedule) -> float:
+    """VRAM that an engine keeps for the blocks that it copies ahead of their use."""
+    table, layout, runtime = schedule.model.table, schedule.layout, schedule.runtime
+    away = (layout.stored.tensors == layout.devices.host) & (table.layer >= 0)
+    by_block = np.bincount(table.layer[away], table.n_bytes[away], 1)
+    if runtime.prefetched_blocks:
+        return float(runtime.prefetched_blocks * by_block.max())
+    return float(min(runtime.staging_share * by_block.sum(), runtime.staging_most_bytes))

@@ -1,0 +1,1 @@
+"""Traffic, rates and constants give seconds. Everything broadcasts."""

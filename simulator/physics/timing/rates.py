@@ -1,0 +1,164 @@
+"""What each device and link can do, from specifications alone. Any field may be an array."""
+
+import math
+from typing import NamedTuple
+
+from simulator.domain.corrections import Corrections, GpuCorrection
+from simulator.domain.machine import Gpu, Machine
+from simulator.domain.memo import memoised
+from simulator.domain.schedule import Runtime
+from simulator.domain.workload import Phase
+from simulator.units import GB, TERA, Choice, Condition, Quantity
+
+GPU_BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl")
+GENERATIONS = ("other", "before_ampere", "blackwell", "intel")
+ISAS = ("avx2", "avx512", "neon", "sse4")
+REFERENCE_HERTZ = 4e9
+# Their FP32 figure counts a second pipe, which the integer work of unpacking cannot use.
+_DOUBLE_FP32 = ("Ampere", "Ada Lovelace", "Blackwell", "Hopper", "RDNA 3", "RDNA 3.5", "RDNA 4")
+_CUDA_GENERATIONS = {"Blackwell": "blackwell"} | dict.fromkeys(
+    ("Maxwell", "Pascal", "Volta", "Turing"), "before_ampere"
+)
+
+
+class GpuRates(NamedTuple):
+    bandwidth: Quantity  # bytes a second
+    vector: Quantity  # operations a second
+    matrix: Quantity  # the same on matrix units, or 0
+    link: Quantity  # bytes a second, in one direction
+    shared: Quantity  # reading RAM in place
+    is_integrated: Condition
+    is_hbm: Condition
+    generation: Choice
+    backend: Choice
+    is_windows: Condition
+    # A calibration's factors on time.
+    slowdown: Quantity = 1.0
+    attention_slowdown: Quantity = 1.0
+
+
+class HostRates(NamedTuple):
+    peak: Quantity  # of the DIMMs
+    read_cap: Quantity  # of the CCD links or fabric; infinite if there is none
+    measured: Quantity  # 0 if not measured
+    threads: Quantity
+    cores: Quantity  # that the threads can have
+    fast_cores: Quantity
+    logical_cpus: Quantity
+    hertz: Quantity
+    isa: Choice
+    reads_remotely: Condition  # several sockets share one copy of the weights
+    is_distributed: Condition
+    is_server: Condition
+    is_mesh: Condition
+    has_dies: Condition
+    slowdown: Quantity = 1.0
+
+
+class Rates(NamedTuple):
+    gpus: tuple[GpuRates, ...]
+    hosts: tuple[HostRates, ...]  # this computer's first
+    disk: Quantity
+    backend: Choice
+    age_years: Quantity
+    fuses_recurrent: Condition
+    fuses_experts: Condition
+    samples: Condition
+    pinned: Condition
+    repacks: Condition
+    graphs: Condition
+    link_slowdown: Quantity = 1.0
+    overhead_slowdown: Quantity = 1.0
+    overflow_slowdown: Quantity = 1.0
+
+
+@memoised
+def rates_of(machine: Machine, runtime: Runtime, phase: Phase) -> Rates:
+    threads = runtime.prefill_threads if phase == "prefill" else runtime.threads
+    return Rates(
+        gpus=tuple(_gpu_rates(owner, gpu) for owner in machine.computers for gpu in owner.gpus),
+        hosts=tuple(
+            _host_rates(computer, count, runtime)
+            for computer, count in zip(machine.computers, threads, strict=True)
+        ),
+        disk=machine.drive.read_gbs * GB,
+        backend=GPU_BACKENDS.index(machine.backend) if machine.gpus else 0,
+        age_years=runtime.age_years,
+        fuses_recurrent=runtime.fuses_recurrent,
+        fuses_experts=runtime.fuses_experts,
+        samples=runtime.samples,
+        pinned=runtime.pinned,
+        repacks=runtime.repacks,
+        graphs=runtime.graphs,
+    )
+
+
+def corrected(rates: Rates, machine: Machine, corrections: Corrections, phase: Phase) -> Rates:
+    learnt, is_prefill = corrections.on(machine), phase == "prefill"
+
+    def card(gpu: GpuRates, own: GpuCorrection | None) -> GpuRates:
+        if own is None:
+            return gpu
+        return gpu._replace(
+            slowdown=(own.prefill if is_prefill else own.decode) or 1.0,
+            attention_slowdown=(own.prefill_attention if is_prefill else own.attention) or 1.0,
+        )
+
+    def host(own: HostRates, computer: Machine) -> HostRates:
+        carried = corrections.on(computer)
+        factor = carried.host_prefill if is_prefill else carried.host_memory
+        return own._replace(slowdown=factor or 1.0)
+
+    return rates._replace(
+        gpus=tuple(map(card, rates.gpus, (learnt.gpus.get(gpu.name) for gpu in machine.all_gpus))),
+        hosts=tuple(map(host, rates.hosts, machine.computers)),
+        link_slowdown=learnt.link or 1.0,
+        overhead_slowdown=learnt.overhead or 1.0,
+        overflow_slowdown=learnt.overflow or 1.0,
+    )
+
+
+def _gpu_rates(computer: Machine, gpu: Gpu) -> GpuRates:
+    link = computer.link_gbs(gpu) * GB
+    generation = _CUDA_GENERATIONS.get(gpu.architecture) if computer.backend == "cuda" else None
+    return GpuRates(
+        bandwidth=gpu.bandwidth_gbs * GB,
+        vector=gpu.fp32_tflops * TERA / (1 + (gpu.architecture in _DOUBLE_FP32)),
+        matrix=gpu.matrix_tflops * TERA,
+        link=link,
+        shared=link if gpu.shared_gbs is None else gpu.shared_gbs * GB,
+        is_integrated=gpu.integrated,
+        is_hbm=gpu.memory_type.startswith("HBM"),
+        generation=GENERATIONS.index(generation or ("intel" if gpu.vendor == "Intel" else "other")),
+        backend=GPU_BACKENDS.index(computer.backend),
+        is_windows=computer.os in ("windows", "wsl"),
+    )
+
+
+def _host_rates(computer: Machine, threads: int, runtime: Runtime) -> HostRates:
+    cpu, ram = computer.cpu, computer.ram
+    sockets = 1 if runtime.uses_one_socket else cpu.sockets
+    cores, fast, logical = (n * sockets for n in (cpu.cores, cpu.performance_cores, cpu.threads))
+    if "cpu" in computer.assumed and threads > cores:  # whoever set them probably has the cores
+        cores, fast, logical = threads, threads, 2 * threads
+    if runtime.uses_one_socket:
+        threads = min(threads, logical)
+    quota = cpu.quota or math.inf
+    is_mesh = cpu.vendor == "Intel" and cpu.channels > 2
+    measured_gbs = 0.0 if ram.measured_gbs is None else ram.measured_gbs
+    return HostRates(
+        peak=ram.peak_gbs * GB * sockets / cpu.sockets,
+        read_cap=(cpu.read_cap_gbs or math.inf) * GB * sockets,
+        measured=measured_gbs * GB * sockets / cpu.sockets,
+        threads=threads,
+        cores=min(threads, cores, quota),
+        fast_cores=min(threads, fast, quota),
+        logical_cpus=min(logical, quota),
+        hertz=cpu.ghz * 1e9,
+        isa=ISAS.index("avx512" if cpu.isa == "amx" else cpu.isa),
+        reads_remotely=sockets > 1 and not runtime.copies_to_each_socket,
+        is_distributed=runtime.places_by_socket,
+        is_server=cpu.kind in ("server", "workstation"),
+        is_mesh=is_mesh,
+        has_dies=is_mesh or cpu.ccds > 1,
+    )

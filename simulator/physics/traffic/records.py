@@ -1,0 +1,87 @@
+"""What one step asks of each device and link. Any field may be an array."""
+
+from typing import NamedTuple
+
+from simulator.domain.ggml_types import Family
+from simulator.units import Quantity
+
+_NO_FAMILIES = (0.0,) * len(Family)
+
+
+class Batch(NamedTuple):
+    """The tokens of one step."""
+
+    tokens: float
+    sequences: int
+    outputs: int  # tokens that are sampled
+
+
+class WeightWork(NamedTuple):
+    read_bytes: Quantity = 0.0  # from the device's own memory
+    expert_weights: Quantity = 0.0  # the routed experts' part of `unpacked`
+    activation_bytes: Quantity = 0.0
+    unpacked: tuple[Quantity, ...] = _NO_FAMILIES  # weights read, by quantisation family
+    products: tuple[Quantity, ...] = _NO_FAMILIES  # weights times the tokens that use them
+
+
+class Kernels(NamedTuple):
+    """Counts of kernels, which each cost something whatever their size."""
+
+    matrices: Quantity = 0.0
+    expert_matrices: Quantity = 0.0
+    vectors: Quantity = 0.0
+    routers: Quantity = 0.0
+    hyper_connections: Quantity = 0.0
+
+
+class Fetches(NamedTuple):
+    """What a GPU takes from RAM over its link."""
+
+    uploaded_bytes: Quantity = 0.0
+    uploads: Quantity = 0.0
+    in_place_bytes: Quantity = 0.0
+
+
+class CacheWork(NamedTuple):
+    read_bytes: Quantity = 0.0  # from the device's own memory
+    quantised_values: Quantity = 0.0
+    operations: Quantity = 0.0
+    score_bytes: Quantity = 0.0  # written and read again without flash attention
+    state_updates: Quantity = 0.0
+    attention_layers: Quantity = 0.0
+    recurrent_layers: Quantity = 0.0
+    indexing_layers: Quantity = 0.0  # compressors and indexers
+    uploaded_bytes: Quantity = 0.0
+    in_place_bytes: Quantity = 0.0
+
+
+class Spill(NamedTuple):
+    n_bytes: Quantity = 0.0
+    read_bytes: Quantity = 0.0
+
+
+class Work(NamedTuple):
+    weights: WeightWork = WeightWork()
+    kernels: Kernels = Kernels()
+    fetches: Fetches = Fetches()
+    cache: CacheWork = CacheWork()
+    spill: Spill = Spill()
+
+
+class Crossings(NamedTuple):
+    """The changes of device along the graph."""
+
+    host_visits: Quantity = 0.0  # round trips between a GPU and the CPU
+    gpu_hops: Quantity = 0.0
+
+
+class Traffic(NamedTuple):
+    in_turn: tuple[Work, ...]  # by device, without the drive
+    together: tuple[Work, ...]  # the same for what the group does at once; empty if it has no cut
+    crossings: Crossings
+    tokens: Quantity
+    outputs: Quantity
+    pipeline_depth: Quantity  # micro-batches in flight over several devices
+    disk_bytes: Quantity
+    link_overlaps_gpu: Quantity  # 1 if uploads are prefetched
+    link_overlaps_cpu: Quantity  # 1 if the CPU takes a share of the expert cache's misses

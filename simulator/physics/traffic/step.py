@@ -1,0 +1,79 @@
+"""The traffic of one decode step or one prefill micro-batch."""
+
+import math
+
+from simulator.domain.schedule import Schedule
+from simulator.domain.workload import Workload
+from simulator.physics.memory.footprint import Footprint
+from simulator.physics.traffic.attention import cache_traffic
+from simulator.physics.traffic.crossings import crossings_of
+from simulator.physics.traffic.records import Batch, Spill, Traffic, Work
+from simulator.physics.traffic.routing import hit_rate, touched_share
+from simulator.physics.traffic.weights import WeightTraffic, weight_traffic
+from simulator.units import Quantity
+
+_SWEEPING_BATCH = 32  # tokens from which what was read recently helps no more than chance
+
+
+def decode_traffic(
+    schedule: Schedule, footprint: Footprint, workload: Workload, depth: Quantity
+) -> Traffic:
+    """One token for each sequence, and the drafted ones that it verifies."""
+    tokens = workload.parallel * (1 + schedule.draft_tokens)
+    return _traffic(schedule, footprint, Batch(tokens, workload.parallel, tokens), depth, 1)
+
+
+def prefill_traffic(
+    schedule: Schedule, footprint: Footprint, workload: Workload, depth: Quantity
+) -> Traffic:
+    """The mean micro-batch of a prompt that starts at `depth`."""
+    prompt = workload.prompt
+    queued = prompt * (workload.parallel if schedule.runtime.mixes_prompts else 1)
+    batches = math.ceil(queued / schedule.context.ubatch)
+    tokens = queued / batches
+    middle = depth * (not workload.prefill_from_empty) + (prompt - min(tokens, prompt)) / 2
+    return _traffic(schedule, footprint, Batch(tokens, 1, 1), middle, batches)
+
+
+def _traffic(
+    schedule: Schedule, footprint: Footprint, batch: Batch, depth: Quantity, batches: int
+) -> Traffic:
+    layout, context, runtime = schedule[:3]
+    weights = weight_traffic(layout, batch, runtime.uploads_all_experts, schedule.expert_cache)
+    caches = cache_traffic(layout, context, batch, depth)
+    in_turn = [
+        Work(*own, cache) for own, cache in zip(weights.in_turn, caches.in_turn, strict=True)
+    ]
+    if footprint.outcome == "spill":  # most of a full card is experts, so that is what spills
+        model = layout.model
+        read = touched_share(model.n_experts, model.experts_used, batch.tokens, batch.sequences)
+        for gpu, spilled in enumerate(footprint.spilled.tolist()[: layout.devices.n_gpus]):
+            in_turn[gpu] = in_turn[gpu]._replace(spill=Spill(spilled, spilled * read))
+    stages = len(set(layout.home.tolist())) if layout.pipelined else 1
+    return Traffic(
+        in_turn=tuple(in_turn),
+        together=tuple(
+            Work(*own, cache) for own, cache in zip(weights.together, caches.together, strict=True)
+        ),
+        crossings=crossings_of(layout, layout.is_bulk(batch.tokens)),
+        tokens=batch.tokens,
+        outputs=batch.outputs,
+        pipeline_depth=stages * batches / (stages + batches - 1),
+        disk_bytes=weights.drive_bytes
+        + caches.drive_bytes
+        + _paged_bytes(schedule, footprint, batch, weights),
+        link_overlaps_gpu=float(runtime.prefetched_blocks > 0),
+        link_overlaps_cpu=float(weights.shares_misses),
+    )
+
+
+def _paged_bytes(
+    schedule: Schedule, footprint: Footprint, batch: Batch, weights: WeightTraffic
+) -> Quantity:
+    """What a step reads of the host's weights and does not find in RAM."""
+    model, residency = schedule.model, footprint.expert_residency
+    hits: Quantity = residency
+    if residency < 1 and batch.tokens < _SWEEPING_BATCH:
+        hits = hit_rate(model.n_experts, model.experts_used, residency)
+    dense_bytes = weights.ram_dense_bytes * (1 - footprint.dense_residency)
+    return weights.ram_expert_bytes * (1 - hits) + dense_bytes

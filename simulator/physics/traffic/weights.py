@@ -1,0 +1,170 @@
+"""The traffic of weights: who reads them, and from where."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.domain.devices import GROUP
+from simulator.domain.ggml_types import Family
+from simulator.domain.memo import memoised
+from simulator.domain.model import Model
+from simulator.domain.schedule import CacheBudget, Cut, Layout
+from simulator.domain.tensors import Role, TensorTable
+from simulator.physics.memory.expert_cache import cache_within
+from simulator.physics.traffic.records import Batch, Fetches, Kernels, WeightWork
+from simulator.physics.traffic.routing import hit_rate, touched_share
+from simulator.units import Floats
+
+_CACHED_BATCH = 32  # the most tokens that the expert cache serves
+_PAGE_BYTES = 4096  # the least that a drive reads
+
+
+class WeightTraffic(NamedTuple):
+    in_turn: list[tuple[WeightWork, Kernels, Fetches]]  # by device
+    together: list[tuple[WeightWork, Kernels, Fetches]]
+    drive_bytes: float
+    # Read from RAM, which is from the drive where RAM is too small to hold them.
+    ram_expert_bytes: float
+    ram_dense_bytes: float
+    shares_misses: bool
+
+
+class _ByTensor(NamedTuple):
+    """What a step asks of whichever device has the whole tensor."""
+
+    read: Floats  # the share of it
+    read_bytes: Floats
+    expert_weights: Floats
+    activation_bytes: Floats
+    unpacked: Floats  # by family and tensor
+    products: Floats
+
+
+@memoised
+def weight_traffic(
+    layout: Layout, batch: Batch, uploads_all_experts: bool, budget: CacheBudget | None
+) -> WeightTraffic:
+    model, table, devices = layout.model, layout.model.table, layout.devices
+    asked = _by_tensor(model, batch)
+    stored, running = layout.stored.tensors, layout.running(layout.is_bulk(batch.tokens)).tensors
+
+    # By tensor, the shares of it that are uploaded, and that leave RAM for any device.
+    is_uploaded = (running != stored) & (running != devices.host) & ~layout.tensors_in_place
+    uploaded = is_uploaded * (np.ceil(asked.read) if uploads_all_experts else asked.read)
+    from_ram = asked.read * (stored == devices.host)
+    left_to_cpu = None  # of the tensor's work
+    if budget and model.n_experts and (cache := cache_within(layout, budget)):
+        home = layout.home[table.layer]
+        held = cache.residency[home]
+        if batch.tokens <= _CACHED_BATCH:
+            missed = 1 - hit_rate(model.n_experts, model.experts_used, held)
+            left_to_cpu = cache.serves * missed * budget.cpu_share
+            uploaded = np.where(cache.serves, asked.read * (missed - left_to_cpu), uploaded)
+            from_ram = np.where(cache.serves, asked.read * missed, from_ram)
+            running = np.where(cache.serves, home, running)
+        else:
+            uploaded = uploaded * (1 - held * cache.serves)
+
+    if layout.reads_ram_directly:
+        uploaded = np.zeros_like(uploaded)
+    # Neighbouring experts go in one upload.
+    runs = np.maximum(model.n_experts * uploaded * (1 - uploaded), 1)
+    uploads = (uploaded > 0) * np.where(table.is_expert & (not uploads_all_experts), runs, 1)
+    in_place_bytes = asked.read_bytes * layout.tensors_in_place
+
+    def summed(
+        work: Floats, fetched: Floats, kernels: Floats
+    ) -> list[tuple[WeightWork, Kernels, Fetches]]:
+        """Each argument is the devices' share of every tensor in that respect."""
+        weights = zip(
+            (work @ (asked.read_bytes - in_place_bytes)).tolist(),
+            (work @ asked.expert_weights).tolist(),
+            (work @ asked.activation_bytes).tolist(),
+            map(tuple, (work @ asked.unpacked.T).tolist()),
+            map(tuple, (work @ asked.products.T).tolist()),
+            strict=True,
+        )
+        fetches = zip(
+            (fetched @ (table.n_bytes * uploaded)).tolist(),
+            (kernels @ uploads * (np.arange(devices.drive) != devices.host)).tolist(),
+            (fetched @ in_place_bytes).tolist(),
+            strict=True,
+        )
+        counts = (kernels @ _kernels_by_tensor(model)).tolist()
+        return [
+            (WeightWork(*own), Kernels(*count), Fetches(*fetch))
+            for own, count, fetch in zip(weights, counts, fetches, strict=True)
+        ]
+
+    whole = work = layout.whole_shares(running)[: devices.drive]
+    if left_to_cpu is not None:
+        work = whole * (1 - left_to_cpu)
+        work[devices.host] += left_to_cpu
+    together = []
+    if layout.cut:
+        paced = _paced(layout.cut, table)[: devices.drive] * (running == GROUP)
+        together = summed(paced, paced, np.ceil(paced))
+    from_ram = from_ram * table.n_bytes
+    return WeightTraffic(
+        summed(work, whole, work),
+        together,
+        _drive_bytes(layout, asked, batch),
+        ram_expert_bytes=float(from_ram @ table.is_expert),
+        ram_dense_bytes=float(from_ram @ ~table.is_expert),
+        shares_misses=left_to_cpu is not None and bool(left_to_cpu.any()),
+    )
+
+
+@memoised
+def _by_tensor(model: Model, batch: Batch) -> _ByTensor:
+    table = model.table
+    touched = touched_share(model.n_experts, model.experts_used, batch.tokens, batch.sequences)
+    read = np.where(table.is_expert, touched, model.activation_ratio)
+    uses = model.activation_ratio * np.where(table.role == Role.OUTPUT, batch.outputs, batch.tokens)
+    weights = table.params * table.is_matrix
+    by_family = (np.arange(len(Family))[:, None] == table.family) * weights
+    matrices = np.where(table.is_expert, model.n_experts, 1) * table.is_matrix
+    return _ByTensor(
+        read=read,
+        read_bytes=table.n_bytes * read,
+        expert_weights=weights * read * table.is_expert,
+        activation_bytes=4 * (table.row + table.width) * matrices * uses,
+        unpacked=by_family * read,
+        products=by_family * uses,
+    )
+
+
+@memoised
+def _kernels_by_tensor(model: Model) -> Floats:
+    """By tensor and field of Kernels."""
+    table = model.table
+    kinds = {
+        "matrices": table.is_matrix & ~table.is_expert,
+        "expert_matrices": table.is_matrix & table.is_expert,
+        "vectors": ~table.is_matrix & (table.role != Role.LOOKUP),
+        "routers": table.named(r"ffn_gate_inp\.weight$"),
+        "hyper_connections": table.named(r"_fn\.weight$|_inject"),
+    }
+    return np.array([kinds[field] for field in Kernels._fields], dtype=float).T
+
+
+def _paced(cut: Cut, table: TensorTable) -> Floats:
+    """Every block waits for its largest slice, so a device counts with its largest of each kind."""
+    largest = np.zeros((len(table.stems), len(cut.tensors)))
+    np.maximum.at(largest, table.stem, cut.tensors.T)
+    paced: Floats = largest[table.stem].T
+    return paced
+
+
+def _drive_bytes(layout: Layout, asked: _ByTensor, batch: Batch) -> float:
+    """Weights that stay on the drive are read on every step; look-up tables, a page a row."""
+    table, metadata = layout.model.table, layout.model.metadata
+    on_drive = layout.stored.tensors == layout.devices.drive
+    if not on_drive.any():
+        return 0.0
+    ngrams = max(metadata.largest("ple.ngram_size") - 1, 1)
+    rows = np.where(
+        table.named("^per_layer_"), metadata.largest("ple.heads_per_ngram", 1) * ngrams, 1
+    )
+    looked_up = batch.tokens * rows * _PAGE_BYTES * (table.role == Role.LOOKUP)
+    return float((asked.read_bytes + looked_up) @ on_drive)

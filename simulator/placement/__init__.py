@@ -1,1 +1,0 @@
-"""Stage 2: give every tensor and every block's cache a device."""

@@ -1,0 +1,99 @@
+"""What a front end collects from its user, and the machine and job that this makes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from simulator.domain.machine import Machine
+from simulator.domain.model import Model
+from simulator.domain.quantities import count
+from simulator.engines.job import Job
+from simulator.engines.parser import ParsedFlags
+from simulator.engines.registry import find_engine
+from simulator.engines.values import read_value
+from simulator.errors import InputError
+from simulator.readers.jobs import Options, job_with_options, read_flags
+from simulator.readers.machine import catalogue
+from simulator.readers.machine.load import load_machine, machine
+from simulator.readers.model.load import load_model
+
+_BENCH_AXES = {
+    "-ngl": "n_gpu_layers", "-ncmoe": "n_cpu_moe", "-ub": "ubatch", "-b": "batch", "-t": "threads",
+    "-d": "depth", "-p": "prompt", "-fa": "flash_attn", "-ctk": "cache_type_k",
+    "-ctv": "cache_type_v", "-lm": "load_mode",
+}  # fmt: skip
+
+
+class MachineRequest(NamedTuple):
+    """A file, changed by any parts that are given beside it; or the parts alone."""
+
+    parts: Mapping[str, Any]  # the keywords of `machine`, figures included
+    file: str | None = None  # or the name of a unified-memory machine
+
+    def machine_if_any(self) -> Machine | None:
+        parts = dict(self.parts)
+        if self.file and not Path(self.file).exists() and catalogue.index("unified").get(self.file):
+            parts["unified"] = self.file
+        elif self.file:
+            return load_machine(self.file, **parts)
+        return machine(**parts) if parts.keys() & {"gpu", "cpu", "ram", "unified"} else None
+
+    def machine(self) -> Machine:
+        found = self.machine_if_any()
+        if found is None:
+            raise InputError(
+                "describe the machine with --gpu, --cpu and --ram, "
+                "or give --machine FILE (`moesim detect` writes one)"
+            )
+        return found
+
+
+class Request(NamedTuple):
+    """A pasted command may name the model and the engine; `flags` come after its own."""
+
+    model: str | Model | None
+    hardware: MachineRequest
+    options: Options
+    flags: Sequence[str] = ()
+    command: str | None = None
+    file_gib: float | None = None
+
+    def job(self) -> Job:
+        return self._read(takes_lists=False)[0]
+
+    def job_and_axes(self) -> tuple[Job, dict[str, list[Any]]]:
+        """With the axes of the sweep that the lists of a llama-bench command ask for."""
+        return self._read(takes_lists=True)
+
+    def _read(self, takes_lists: bool) -> tuple[Job, dict[str, list[Any]]]:
+        named = self.options.get("engine")
+        engine = find_engine(named, self.options.get("build"))
+        model = load_model(self.model, file_gib=self.file_gib) if self.model else None
+        if self.command is None:
+            parsed = read_flags(self.flags, engine)
+        else:
+            from simulator.readers.pasted.command import read_command
+
+            pasted = read_command(self.command, engine if named else None, self.flags)
+            parsed, engine = pasted.flags, replace(pasted.engine, build=engine.build)
+        if model is None and parsed.extras.keys() & {"model", "hf"}:
+            from simulator.readers.pasted.command import Pasted
+
+            model = Pasted(parsed, engine).load_model()
+        if model is None:
+            raise InputError("name a model: one from `moesim list models`, or a GGUF file")
+        axes = _bench_axes(parsed) if takes_lists else {}
+        return job_with_options(model, self.hardware.machine(), engine, parsed, self.options), axes
+
+
+def _bench_axes(parsed: ParsedFlags) -> dict[str, list[Any]]:
+    """Take the llama-bench lists that a sweep can vary out of the parsed flags."""
+    axes = {}
+    for flag in [flag for flag in parsed.lists if flag in _BENCH_AXES]:
+        name, texts = _BENCH_AXES[flag], parsed.lists.pop(flag)
+        if flag in ("-fa", "-ctk", "-ctv", "-lm"):
+            axes[name] = [read_value(name, text)[name] for text in texts]
+        else:
+            axes[name] = [count(text) for text in texts if (flag, text) != ("-p", "0")]
+    return axes

@@ -1,0 +1,1 @@
+"""Files, catalogues, pasted text, logs and probes, read into the core types."""

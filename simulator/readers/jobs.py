@@ -1,0 +1,175 @@
+"""Put a job together from a model, a machine, flags and options."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias, TypedDict, Unpack
+
+from simulator.domain.corrections import Corrections
+from simulator.domain.derived import mtp_head, with_experts_used
+from simulator.domain.machine import Machine
+from simulator.domain.model import Model
+from simulator.domain.names import suggestion
+from simulator.domain.workload import Workload
+from simulator.engines.base import Engine
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.builds import FIRST_BUILD
+from simulator.engines.parser import ParsedFlags, parse_flags
+from simulator.engines.patterns import check_pattern
+from simulator.engines.registry import find_engine
+from simulator.engines.settings import Settings
+from simulator.errors import InputError
+from simulator.readers.calibration import CalibrationLike, load_corrections
+from simulator.readers.files import PathLike
+from simulator.readers.model.load import load_model, load_named_file
+from simulator.readers.pasted.words import split_flags
+from simulator.units import MIB
+
+ModelLike: TypeAlias = Model | PathLike
+Flags: TypeAlias = str | Sequence[str]
+_TYPICAL_PROJECTOR_MIB = 1024
+
+
+class Options(TypedDict, total=False):
+    """Keyword arguments that every study takes. docs/reference.md describes them."""
+
+    engine: str | None
+    build: str | int | None
+    depth: int | str
+    prompt: int | str
+    parallel: int
+    calibration: CalibrationLike | None
+    rig: str | None
+    draft: ModelLike | None
+    draft_tokens: int
+    acceptance: float
+    cache_bits: float | None
+    projector_mib: float | str
+    reserve_mib: float | str
+
+
+def make_job(
+    model: ModelLike, machine: Machine, flags: Flags = "", **options: Unpack[Options]
+) -> Job:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise InputError(f"unknown option {name!r}.{suggestion(name, Options.__annotations__, 1)}")
+    if not isinstance(machine, Machine):
+        raise InputError("the machine must come from `machine(...)` or `load_machine(path)`")
+    engine = find_engine(options.get("engine"), options.get("build"))
+    return job_with_options(load_model(model), machine, engine, read_flags(flags, engine), options)
+
+
+def job_with_options(
+    model: Model, machine: Machine, engine: Engine, parsed: ParsedFlags, options: Options
+) -> Job:
+    workload = {k: v for k, v in options.items() if k in Workload.model_fields and v is not None}
+    if "draft_tokens" in options:
+        tokens = Settings.parse({"draft_tokens": options["draft_tokens"]}).draft_tokens
+        parsed = replace(parsed, settings=parsed.settings.stating(draft_tokens=tokens))
+    if "model" in parsed.extras and not model.location:
+        model = replace(model, location=parsed.extras["model"])
+    corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
+    return job_from_parts(
+        model, machine, engine, parsed, workload, corrections, options.get("draft")
+    )
+
+
+def read_flags(flags: Flags, engine: Engine) -> ParsedFlags:
+    if not isinstance(flags, Iterable):
+        raise InputError(f"the flags must be text or a list of words, not {flags!r}")
+    words = split_flags(flags) if isinstance(flags, str) else [str(word) for word in flags]
+    return parse_flags(words, engine)
+
+
+def job_from_parts(
+    model: Model,
+    machine: Machine,
+    engine: Engine,
+    parsed: ParsedFlags,
+    workload: Mapping[str, object],
+    corrections: Corrections | None = None,
+    draft: ModelLike | None = None,
+) -> Job:
+    settings, assumptions, warnings = parsed.settings, list[str](), list(parsed.warnings)
+    from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
+    stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(workload)
+    if settings.mmproj and settings.mmproj_offload and "projector_mib" not in stated:
+        stated["projector_mib"] = _projector_mib(settings.mmproj, assumptions)
+    if experts_used := _experts_used(model, settings, warnings):
+        model = with_experts_used(model, experts_used)
+    drafter = _draft(model, settings, draft, warnings)
+    if draft is not None and drafter is not None:  # so that printed flags ask for it
+        is_own = isinstance(draft, str) and draft.lower() == "mtp"
+        named = {"spec_type": "draft-mtp"} if is_own else {"draft_model": drafter.file_name}
+        settings = settings.stating(**named)
+    model = engine.as_loaded(model, settings)
+    for rule in settings.overrides:
+        check_pattern(rule.pattern, model.table.names)
+    if parsed.lists:
+        warnings.append(f"Only the first value of {', '.join(parsed.lists)} is used.")
+    warnings += [
+        f"{flag} needs a build from about b{FIRST_BUILD[rule]}; it is modelled all the same."
+        for flag, rule, used in (
+            ("--moe-cache-mib", "expert_cache", settings.moe_cache_mib),
+            ("-ncffn", "n_cpu_ffn", any(r.flag == "-ncffn" for r in settings.overrides)),
+        )
+        if used and not engine.has(rule)
+    ]
+    return Job(
+        model,
+        machine,
+        engine,
+        engine.apply_defaults(settings),
+        Workload.parse(stated),
+        drafter,
+        corrections,
+        tuple(assumptions),
+        tuple(warnings),
+        parsed.skipped,
+    )
+
+
+def _experts_used(model: Model, settings: Settings, warnings: list[str]) -> int | None:
+    count = settings.experts_used
+    for text in settings.override_kv:
+        match = re.fullmatch(r"(.*)\.expert_used_count=int:(\d{1,9})", text)
+        if match and match[1] == model.architecture and int(match[2]):
+            count = int(match[2])
+        elif "expert_used_count" in text:
+            warnings.append(
+                f"--override-kv {text} does nothing; for this model it is "
+                f"{model.architecture}.expert_used_count=int:N."
+            )
+    return count
+
+
+def _projector_mib(path: str, assumptions: list[str]) -> float:
+    try:
+        return Path(path).stat().st_size / MIB
+    except (OSError, ValueError):
+        assumptions.append(
+            f"The vision projector is not on disk: it takes {_TYPICAL_PROJECTOR_MIB} MiB "
+            "(--projector-mib)."
+        )
+        return _TYPICAL_PROJECTOR_MIB
+
+
+def _draft(
+    model: Model, settings: Settings, draft: ModelLike | None, warnings: list[str]
+) -> Model | None:
+    if (isinstance(draft, str) and draft.lower() == "mtp") or (
+        draft is None and "mtp" in settings.spec_type
+    ):
+        return mtp_head(model)
+    if draft is not None:
+        return load_model(draft)
+    if settings.draft_model:
+        try:
+            is_file = settings.draft_model.lower().endswith(".gguf")
+            return (load_named_file if is_file else load_model)(settings.draft_model)
+        except InputError as error:
+            warnings.append(f"The draft model is left out ({error}); name one with --draft.")
+    elif settings.spec_type not in ("", "none"):
+        warnings.append(f"--spec-type {settings.spec_type} is not modelled.")
+    return None

@@ -1,0 +1,143 @@
+"""The tables of hardware_specs/, as parts."""
+
+import csv
+import re
+from functools import cache
+from typing import NamedTuple
+
+from simulator.domain.machine import Cpu, Drive, Gpu, Pcie, Ram
+from simulator.domain.names import Index
+from simulator.readers.files import data_folder
+
+Row = dict[str, str]
+_TYPICAL_GHZ = 3.0  # for the few rows without a clock
+
+
+class Unified(NamedTuple):
+    gpu: Gpu
+    cpu: Cpu
+    ram: Ram
+    default_share: dict[float, float]  # by memory size
+
+
+@cache
+def rows(table: str) -> list[Row]:
+    with (data_folder("hardware_specs") / f"{table}.csv").open(
+        encoding="utf-8", newline=""
+    ) as file:
+        return list(csv.DictReader(file))
+
+
+@cache
+def index(table: str) -> Index[Row]:
+    kind = {"gpus": "GPU", "cpus": "CPU", "unified": "unified-memory machine", "drives": "drive"}
+    aliases = {a: row["name"] for row in rows(table) for a in row["aliases"].split("|") if a}
+    return Index(kind[table], {row["name"]: row for row in rows(table)}, aliases)
+
+
+def memory_kinds() -> dict[str, Row]:
+    return {row["name"]: row for row in rows("memory")}
+
+
+def _optional(cell: str) -> float | None:
+    return float(cell) if cell else None
+
+
+def gpu_of(row: Row) -> Gpu:
+    return Gpu(
+        name=row["name"],
+        vendor=row["vendor"],
+        architecture=row["architecture"],
+        kind=row["kind"],
+        vram_gib=float(row["vram_gib"]),
+        bandwidth_gbs=float(row["bandwidth_gbs"]),
+        fp32_tflops=float(row["fp32_tflops"]),
+        matrix_tflops=float(row["fp16_matrix_tflops"] or 0),
+        compute_units=int(row["compute_units"]),
+        connector=Pcie(int(row["pcie_gen"]), int(row["pcie_lanes"])),
+        memory_type=row["memory_type"],
+        launch_usd=_optional(row["launch_usd"]),
+    )
+
+
+def same_family(row: Row, vram_gib: float) -> Row:
+    """The version of the card with that much memory, if it was sold with several sizes."""
+    siblings = [other for other in (row, *rows("gpus")) if other["family"] == row["family"]]
+    return next((other for other in siblings if float(other["vram_gib"]) == vram_gib), row)
+
+
+def _read_cap_gbs(architecture: str) -> float | None:
+    caps = (row for row in rows("read_caps") if re.fullmatch(row["architecture"], architecture))
+    return next((float(row["read_gbs"]) for row in caps), None)
+
+
+def cpu_of(row: Row) -> Cpu:
+    clocks = [float(row[key]) for key in ("base_ghz", "boost_ghz") if row[key]] or [_TYPICAL_GHZ]
+    usual = float(row["max_mts"] or memory_kinds()[row["memory_type"]]["typical_mts"])
+    others = [kind.rsplit("-", 1) for kind in row["other_memory"].split("|") if kind]
+    ccds = int(row["ccds"] or 1)
+    cap = _read_cap_gbs(row["architecture"]) if row["monolithic"] != "yes" else None
+    return Cpu(
+        name=row["name"],
+        vendor=row["vendor"],
+        architecture=row["architecture"],
+        kind=row["kind"],
+        cores=int(row["cores"]),
+        performance_cores=int(row["performance_cores"]),
+        threads=int(row["threads"]),
+        ghz=sum(clocks) / len(clocks),
+        isa=row["isa"],
+        channels=float(row["memory_channels"]),
+        memory_mts={row["memory_type"]: usual} | {kind: float(mts) for kind, mts in others},
+        pcie=Pcie(int(row["pcie_gen"] or 4), int(row["pcie_lanes"] or 16)),
+        read_cap_gbs=cap and cap * ccds,
+        ccds=ccds,
+        launch_usd=_optional(row["launch_usd"]),
+    )
+
+
+def unified_of(row: Row) -> Unified:
+    sizes = [float(size) for size in row["memory_options_gib"].split("|")]
+    shares = [float(share) for share in row["gpu_share_default"].split("|")]
+    ram = Ram(
+        sizes[-1], row["memory_type"], float(row["memory_mts"]), int(row["bus_width_bits"]) / 64
+    )
+    gpu = Gpu(
+        name=row["name"],
+        vendor=row["vendor"],
+        architecture=row["gpu_architecture"],
+        kind="integrated",
+        vram_gib=sizes[-1] * shares[-1],
+        bandwidth_gbs=float(row["bandwidth_gbs"]),
+        fp32_tflops=float(row["gpu_fp32_tflops"]),
+        matrix_tflops=float(row["gpu_fp16_matrix_tflops"] or 0),
+        compute_units=int(row["gpu_cores"]),
+        connector=Pcie(4, 16),
+        launch_usd=_optional(row["launch_usd"]),
+    )
+    listed = index("cpus").entries.get(row["name"])
+    cores, is_arm = int(row["cpu_cores"] or 16), row["vendor"] in ("Apple", "NVIDIA")
+    cpu = (
+        cpu_of(listed)
+        if listed
+        else Cpu(
+            name=row["name"],
+            vendor=row["vendor"],
+            architecture=row["gpu_architecture"],
+            kind="mobile",
+            cores=cores,
+            performance_cores=int(row["cpu_performance_cores"] or cores),
+            threads=cores,
+            ghz=_TYPICAL_GHZ,
+            isa="neon" if is_arm else "avx2",
+            channels=float(ram.channels),
+            memory_mts={ram.type: float(ram.mts)},
+            pcie=Pcie(4, 4),
+            read_cap_gbs=_read_cap_gbs(row["gpu_architecture"]),
+        )
+    )
+    return Unified(gpu, cpu, ram, dict(zip(sizes, shares, strict=True)))
+
+
+def drive_of(row: Row) -> Drive:
+    return Drive(row["name"], float(row["read_gbs"]))

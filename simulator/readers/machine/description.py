@@ -1,0 +1,162 @@
+"""What a user may say about a machine, in a TOML file, in Python or on the command line."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, InstanceOf, field_validator, model_validator
+
+from simulator.domain import quantities
+from simulator.domain.machine import PCIE_LANE_GBS, Pcie
+from simulator.domain.validation import (
+    LOWER_CASE,
+    Gibibytes,
+    Mebibytes,
+    Positive,
+    PositiveCount,
+    Share,
+    Validated,
+    from_text,
+)
+from simulator.errors import InputError
+
+MAX_GPUS = 32
+_NAMED_LINKS = {
+    "oculink": Pcie(4, 4),
+    "thunderbolt5": Pcie(4, 4),
+    "tb5": Pcie(4, 4),
+} | dict.fromkeys(("thunderbolt", "thunderbolt3", "thunderbolt4", "tb3", "tb4", "usb4"), Pcie(3, 4))
+_CHANNEL_WORDS = {"single": 1, "dual": 2, "triple": 3, "quad": 4, "hexa": 6, "octa": 8}
+_OS_NAMES = {"mac": "macos", "darwin": "macos", "osx": "macos", "wsl2": "wsl", "ubuntu": "linux"}
+_SEVERAL = re.compile(r"(\d{1,2}) ?[x\u00d7] ?(.+)")
+_RAM_PARTS = re.compile(
+    r"""(?:(?P<modules>\d+)\s*[x*\u00d7]\s*)?(?P<size>\d+(?:[.,]\d+)?\s*[gt](?:i?b)?)\b
+    | (?P<type>(?:lp)?ddr\s?\d x? | mrdimm)
+    | (?P<channels>\d+|single|dual|triple|quad|hexa|octa)[\s-]*(?:channels?|ch)\b
+    | (?P<mts>\d{3,5})\s*(?:mhz|mt/s|mts)?\b
+    | \b(?:cl?\d\d|ecc|[ur]dimm|so-?dimm|ram|xmp|expo|kit|at|of)\b | [\s,@()-]""",
+    re.VERBOSE,
+)
+
+
+def parse_link(text: str) -> Pcie:
+    plain = re.sub(r"pci-?e|gen|[\s_-]", "", text.lower())
+    match = re.match(r"(\d)(?:[.,]0)?x(\d{1,2})(?!\d)", plain)
+    if match and int(match[1]) in PCIE_LANE_GBS and 1 <= int(match[2]) <= 32:
+        return Pcie(int(match[1]), int(match[2]))
+    if plain in _NAMED_LINKS:
+        return _NAMED_LINKS[plain]
+    raise InputError(f"{text!r} is not a link; write it like 4.0x16, oculink or thunderbolt")
+
+
+def parse_ram(text: str) -> dict[str, Any]:
+    """Read '2x32GB DDR5-6000', '64gb ddr4 3200mhz' or '512GB DDR5-4800 8ch'."""
+    plain, found = text.strip().lower(), dict[str, Any]()
+    if plain.isdecimal() and int(plain) < 1600:
+        return {"size_gib": int(plain)}
+    if _RAM_PARTS.sub("", plain) or not plain:
+        raise InputError(f"cannot read the RAM {text!r}; write it like '2x32GB DDR5-6000'")
+    for match in _RAM_PARTS.finditer(plain):
+        part: dict[str, Any] = {}
+        if match["size"]:
+            part["size_gib"] = quantities.size(match["size"], "g") * int(match["modules"] or 1)
+            part["modules"] = match["modules"]
+        elif match["channels"]:
+            part["channels"] = _CHANNEL_WORDS.get(match["channels"], match["channels"])
+        elif match.lastgroup:
+            part[match.lastgroup] = match[match.lastgroup].replace(" ", "")
+        for key, value in part.items():
+            if value is not None and found.setdefault(key, value) != value:
+                raise InputError(f"the RAM {text!r} gives two values for its {key}")
+    return found
+
+
+def _os_name(text: str) -> str:
+    plain = text.strip().lower()
+    return "windows" if plain.startswith("win") else _OS_NAMES.get(plain, plain)
+
+
+class _Named(Validated):
+    """A part that can be given by its name alone."""
+
+    name: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"name": str(data)} if isinstance(data, str | int) else data
+
+
+class GpuDescription(_Named):
+    like: str = ""  # the catalogue card that supplies what is not stated
+    count: Annotated[PositiveCount, Field(le=MAX_GPUS)] = 1
+    vram_gib: Gibibytes | None = None
+    bandwidth_gbs: Positive | None = None
+    fp32_tflops: Positive | None = None
+    matrix_tflops: Positive | None = None
+    pcie: Annotated[InstanceOf[Pcie], from_text(parse_link)] | None = None
+    pcie_gbs: Positive | None = None
+    shared_gbs: Positive | None = None
+    free_mib: Mebibytes | None = None
+    desktop_mib: Mebibytes | None = None
+
+
+class CpuDescription(_Named):
+    like: str = ""
+    sockets: Annotated[PositiveCount, Field(le=16)] | None = None
+    cores: Annotated[PositiveCount, Field(le=4096)] | None = None
+    performance_cores: Annotated[PositiveCount, Field(le=4096)] | None = None
+    ghz: Annotated[Positive, Field(le=20)] | None = None
+    isa: Annotated[Literal["sse4", "neon", "avx2", "avx512", "amx"], LOWER_CASE] | None = None
+    quota: Positive | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        if isinstance(data, str) and (several := _SEVERAL.fullmatch(data)):
+            return {"name": several[2], "sockets": several[1]}
+        return {"name": str(data)} if isinstance(data, str | int) else data
+
+
+class RamDescription(Validated):
+    size_gib: Gibibytes | None = None
+    type: Annotated[str, from_text(lambda text: text.strip().upper())] | None = None
+    mts: Annotated[Positive, Field(ge=100)] | None = None
+    channels: Positive | None = None
+    modules: PositiveCount | None = None
+    measured_gbs: Positive | None = None
+    reserve_gib: Annotated[float, Field(ge=0), from_text(quantities.number)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        if isinstance(data, int | float):
+            return {"size_gib": data}
+        return parse_ram(data) if isinstance(data, str) else data
+
+
+class DriveDescription(_Named):
+    read_gbs: Positive | None = None
+
+
+class MachineDescription(Validated):
+    version: int = 1
+    name: str = ""
+    gpu: Annotated[list[GpuDescription], Field(max_length=MAX_GPUS)] = Field(default_factory=list)
+    unified: GpuDescription | None = None
+    gpu_share: Annotated[Share, Field(gt=0)] | None = None
+    cpu: CpuDescription = Field(default_factory=CpuDescription)
+    ram: RamDescription = Field(default_factory=RamDescription)
+    drive: DriveDescription = Field(default_factory=DriveDescription)
+    os: Annotated[Literal["linux", "windows", "wsl", "macos"], from_text(_os_name)] | None = None
+    backend: (
+        Annotated[Literal["cuda", "rocm", "vulkan", "metal", "sycl", "cpu"], LOWER_CASE] | None
+    ) = None
+
+    @field_validator("gpu", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        cards = []
+        for card in value if isinstance(value, list | tuple) else [value]:
+            several = _SEVERAL.fullmatch(card) if isinstance(card, str) else None
+            cards.append({"name": several[2], "count": several[1]} if several else card)
+        return [card for card in cards if str(card).lower() != "none"]

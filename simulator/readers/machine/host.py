@@ -1,0 +1,142 @@
+"""Settle the CPU and the RAM, with a stated typical value for whatever is missing."""
+
+import re
+from dataclasses import replace
+
+from simulator.domain.machine import Cpu, Gpu, Pcie, Ram
+from simulator.errors import InputError
+from simulator.readers.machine import catalogue
+from simulator.readers.machine.description import CpuDescription, RamDescription
+
+_DDR5_ERA_GPUS = ("Ada Lovelace", "Blackwell", "Hopper", "RDNA 3", "RDNA 4", "Battlemage")
+_MOST_DESKTOP_GIB = 256
+_MOST_DDR4_MTS = 4000
+
+
+def settle_cpu(
+    stated: CpuDescription,
+    ram: RamDescription,
+    cards: list[Gpu],
+    assumed: dict[str, str],
+    strict: bool,
+) -> Cpu:
+    """With `strict`, an unlisted name is an error unless its cores are given."""
+    index, name = catalogue.index("cpus"), stated.like or stated.name
+    row = index.get(name) if name else None
+    if name and not row and (stated.like or (strict and not stated.cores)):
+        if catalogue.index("unified").candidates(name):
+            raise InputError(f"{name} has unified memory: give it as `unified`, not as the CPU")
+        index.find(name, "For an unlisted CPU, state its cores in a machine file")
+    if row:
+        cpu = catalogue.cpu_of(row)
+    else:
+        in_name = re.search(r"(\d{1,3})[ -]cores?\b", name, re.IGNORECASE)
+        cpu = _typical_cpu(stated, ram, cards, stated.cores or (int(in_name[1]) if in_name else 0))
+        what = f"CPU {name!r} is not in the catalogue" if name else "No CPU was named"
+        assumed["cpu"] = f"{what}: a typical {cpu.cores}-core {cpu.kind} CPU stands in."
+    return with_cpu_figures(cpu, stated, keep_name=bool(row and not stated.like))
+
+
+def with_cpu_figures(cpu: Cpu, stated: CpuDescription, keep_name: bool) -> Cpu:
+    cores = stated.cores or cpu.cores
+    fast = stated.performance_cores or (cores if cpu.performance_cores == cpu.cores else None)
+    return replace(
+        cpu,
+        name=cpu.name if keep_name else stated.name or cpu.name,
+        cores=cores,
+        performance_cores=min(fast or cpu.performance_cores, cores),
+        threads=cpu.threads * cores // cpu.cores,
+        ghz=stated.ghz or cpu.ghz,
+        isa=stated.isa or cpu.isa,
+        sockets=stated.sockets or 1,
+        quota=stated.quota,
+    )
+
+
+def _typical_cpu(stated: CpuDescription, ram: RamDescription, cards: list[Gpu], cores: int) -> Cpu:
+    """A stand-in that suits the other parts: people pair them by generation and by size."""
+    is_recent = not cards or any(card.architecture in _DDR5_ERA_GPUS for card in cards)
+    memory = ram.type or _type_of_speed(ram.mts) or ("DDR5" if is_recent else "DDR4")
+    is_server = (
+        (ram.channels or 0) > 2
+        or (ram.size_gib or 0) > _MOST_DESKTOP_GIB
+        or (stated.sockets or 1) > 1
+        or cores > 24
+        or len(cards) > 3
+        or bool(re.search("xeon|epyc|threadripper", stated.name, re.IGNORECASE))
+    )
+    kind = _memory_kind(memory)
+    cores = cores or (32 if is_server else 8)
+    return Cpu(
+        name="typical CPU",
+        vendor="",
+        architecture="",
+        kind="server" if is_server else "desktop",
+        cores=cores,
+        performance_cores=cores,
+        threads=2 * cores,
+        ghz=3.0 if is_server else 4.2,
+        isa="avx2",
+        channels=8 if is_server else 2,
+        memory_mts={memory: float(kind["typical_server_mts" if is_server else "typical_mts"])},
+        pcie=Pcie(int(kind["typical_pcie_gen"]), 128 if is_server else 20),
+    )
+
+
+def _type_of_speed(mts: float | None) -> str | None:
+    return None if mts is None else "DDR5" if mts > _MOST_DDR4_MTS else "DDR4"
+
+
+def _memory_kind(name: str) -> catalogue.Row:
+    kinds = catalogue.memory_kinds()
+    if name not in kinds:
+        raise InputError(f"unknown memory type {name!r}; use one of {', '.join(kinds)}")
+    return kinds[name]
+
+
+def settle_ram(stated: RamDescription, cpu: Cpu, assumed: dict[str, str]) -> Ram:
+    by_speed = _type_of_speed(stated.mts)
+    kind = stated.type or (by_speed if by_speed in cpu.memory_mts else next(iter(cpu.memory_mts)))
+    assert kind is not None
+    typical = float(_memory_kind(kind)["typical_mts"])
+    mts = stated.mts or cpu.memory_mts.get(kind, typical)
+    if not stated.mts and cpu.kind == "desktop" and mts >= 0.8 * typical:
+        mts = max(mts, typical)  # desktop owners mostly switch on XMP or EXPO
+    most = cpu.channels * cpu.sockets
+    channels = stated.channels or min(most, stated.modules or most)
+    if not stated.measured_gbs:
+        if not stated.mts:
+            assumed["ram_speed"] = f"RAM speed was not given: {kind}-{mts:g} is typical here."
+        if not stated.channels and not stated.modules:
+            topic = "ram_channels" if most > 2 else "two_channels"
+            assumed[topic] = f"All {channels:g} memory channels are filled."
+    if not stated.size_gib:
+        assumed["ram_size"] = "RAM size was not given: there is enough for the model."
+    return Ram(
+        stated.size_gib,
+        kind,
+        mts,
+        channels,
+        stated.modules,
+        stated.measured_gbs,
+        stated.reserve_gib,
+    )
+
+
+def platform_warnings(cpu: Cpu, ram: Ram) -> list[str]:
+    """A stated figure is always used; these say where it is unlikely to hold."""
+    found = []
+    if ram.type == "DDR5" and cpu.channels == 2 and (ram.modules or 0) >= 4:
+        found.append(
+            "Four DDR5 modules on a two-channel board rarely hold their rated speed; "
+            "check the speed that they really run at."
+        )
+    if ram.mts > 2.5 * float(_memory_kind(ram.type)["typical_mts"]):
+        found.append(f"{ram.type}-{ram.mts:g} is far faster than any that is sold.")
+    if ram.type not in cpu.memory_mts:
+        found.append(f"{cpu.name} takes {' or '.join(cpu.memory_mts)}, not {ram.type}.")
+    if cpu.vendor and ram.channels > cpu.channels * cpu.sockets:
+        found.append(
+            f"{cpu.name} has {cpu.channels:g} memory channels a socket; the stated number is used."
+        )
+    return found

@@ -1,0 +1,111 @@
+"""Read the start of a remote file by range requests."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import requests
+
+from simulator.errors import InputError
+from simulator.readers.model.gguf_header import read_header
+from simulator.readers.model.gguf_model import Shard
+
+_TIMEOUT_SECONDS = (5, 20)
+_ATTEMPTS = 3
+_CHUNK_BYTES = 2**16
+_REFUSALS = {
+    401: "is gated or private: accept its terms on the Hub, and set HF_TOKEN",
+    403: "is gated or forbidden: accept its terms on the Hub, and set HF_TOKEN",
+    404: "was not found",
+}
+
+
+class Unreachable(Exception):
+    """The network failed, as opposed to the server saying no."""
+
+
+def read_remote_shard(url: str, headers: Mapping[str, str]) -> Shard:
+    with requests.Session() as session:
+        session.headers.update({**headers, "Accept-Encoding": "identity"})
+        file = _RemoteFile(session, url)
+        try:
+            return Shard(read_header(file.fetch, url), file.size)
+        finally:
+            file.close()
+
+
+class _RemoteFile:
+    """Reads run forwards only, so a server that ignores ranges can be read as one stream."""
+
+    def __init__(self, session: requests.Session, url: str):
+        self.session, self.url, self.size = session, url, 0
+        self._response: requests.Response | None = None
+        self._chunks: Iterator[bytes] = iter(())
+        self._position = 0  # of the next chunk
+        self._is_stream = False
+
+    def close(self) -> None:
+        if self._response is not None:
+            self._response.close()
+        self._response, self._is_stream = None, False
+
+    def fetch(self, offset: int, length: int) -> bytes:
+        if self.size and offset >= self.size:
+            return b""
+        for _ in range(_ATTEMPTS):
+            try:
+                if not self._is_stream:
+                    self._open(offset, length)
+                return self._read(offset, length)
+            except (
+                requests.ConnectionError,
+                requests.Timeout,
+                requests.exceptions.ChunkedEncodingError,
+                Unreachable,
+            ) as error:
+                was_open = self._response is not None
+                problem = (
+                    str(error)
+                    if isinstance(error, Unreachable)
+                    else "the connection dropped"
+                    if was_open
+                    else "offline, or no connection"
+                )
+                self.close()
+            except (requests.RequestException, ValueError) as error:
+                if isinstance(error, InputError):
+                    raise
+                raise InputError(f"cannot fetch {self.url}: {error}") from None
+        raise Unreachable(problem)
+
+    def _open(self, offset: int, length: int) -> None:
+        self.close()
+        wanted = {"Range": f"bytes={offset}-{offset + length - 1}"}
+        self._response = response = self.session.get(
+            self.url, headers=wanted, stream=True, timeout=_TIMEOUT_SECONDS
+        )
+        status = response.status_code
+        if status >= 500 or status == 429:
+            raise Unreachable(f"the server answered HTTP {status}")
+        if status not in (200, 206, 416):
+            raise InputError(f"{self.url} {_REFUSALS.get(status, 'was refused')} (HTTP {status})")
+        part = re.match(r"bytes (\d+)-\d+/(\d+)?", response.headers.get("Content-Range", ""))
+        self._position = int(part[1]) if part else offset if status == 206 else 0
+        if self._position > offset:
+            raise InputError(f"{self.url} answered with the wrong range of bytes")
+        self._is_stream = status == 200
+        self.size = int(
+            (part and part[2])
+            or (self._is_stream and response.headers.get("Content-Length"))
+            or self.size
+        )
+        self._chunks = iter(()) if status == 416 else response.iter_content(_CHUNK_BYTES)
+
+    def _read(self, offset: int, length: int) -> bytes:
+        """At least `length` bytes unless the file ends, and perhaps a little more."""
+        data = bytearray()
+        for chunk in self._chunks:
+            data += chunk[max(offset - self._position, 0) :]
+            self._position += len(chunk)
+            if len(data) >= length:
+                break
+        return bytes(data)

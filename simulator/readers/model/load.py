@@ -1,0 +1,76 @@
+"""One way in for every kind of model reference."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from simulator.domain.model import Model
+from simulator.errors import InputError
+from simulator.readers.files import PathLike
+from simulator.readers.model.catalogue import catalogue_entry_for, catalogue_model, known_name
+from simulator.readers.model.from_spec import build_model, requantised
+from simulator.readers.model.spec import read_spec
+
+
+def load_model(
+    source: PathLike | Model, quant: str | None = None, *, file_gib: float | None = None
+) -> Model:
+    """Load a model without reading its weights.
+
+    `source` is `name[:quant]` from the catalogue, a GGUF file, shard or folder, a model spec,
+    `hf://owner/repo:QUANT` or a URL. `file_gib` is the size of a catalogue model's file, which
+    tells publishers' mixes of one label apart.
+    """
+    if file_gib is not None and not 0 < file_gib < 1e6:
+        raise InputError(f"the file size must be a positive number of GiB, not {file_gib}")
+    if isinstance(source, Model):
+        return requantised(source, quant) if quant else source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a model is a name or a path, not {source!r}")
+    text = os.fspath(source).strip()
+    if text.startswith(("hf://", "http://", "https://", "hf.co/", "huggingface.co/")):
+        from simulator.readers.model.remote import read_remote
+
+        return load_model(read_remote(text), quant)
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's version raises on '~nobody')
+    name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
+    if text and os.path.exists(path) and not _is_stray_folder(path, text):  # noqa: PTH110
+        if path.suffix.lower() == ".toml":
+            return build_model(read_spec(path), quant, file_gib)
+        from simulator.readers.model.gguf_files import read_gguf
+
+        return load_model(read_gguf(path), quant)
+    if label and name.lower().endswith((".toml", ".gguf")):
+        return load_model(name, quant or label, file_gib=file_gib)
+    if known_name(text):  # also Ollama's tags, such as gpt-oss:20b
+        name, label = text, ""
+    if text.lower().endswith((".gguf", ".toml")) or (not known_name(name) and _has_folder(text)):
+        entry = catalogue_entry_for(text)
+        raise InputError(
+            f"no such file: {text}" + (f". The catalogue has {entry}" if entry else "")
+        )
+    return catalogue_model(name, quant or label or None, file_gib)
+
+
+def load_named_file(path: str, file_gib: float | None = None, other_name: str = "") -> Model:
+    """The file that a command or a log names, or the catalogue's entry if it is not here."""
+    if path.startswith(("http://", "https://")) or os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
+        return load_model(path)
+    entry = catalogue_entry_for(path) or catalogue_entry_for(other_name)
+    if entry is None:
+        raise InputError(
+            f"the model {path or other_name!r} is neither on this disk nor in the catalogue; "
+            "name the model"
+        )
+    model = load_model(entry, file_gib=file_gib)
+    note = f"{path or other_name} is not on this disk: the catalogue's {model.label} stands in."
+    return replace(model, assumptions=(note, *model.assumptions), location=path)
+
+
+def _has_folder(text: str) -> bool:
+    return "/" in text or "\\" in text
+
+
+def _is_stray_folder(path: Path, text: str) -> bool:
+    """A folder that happens to be named like a catalogue model, and holds no model."""
+    return path.is_dir() and bool(known_name(text)) and not any(path.rglob("*.gguf"))

@@ -1,0 +1,150 @@
+"""Models that are not downloaded yet: only their headers are fetched, and then cached."""
+
+import contextlib
+import hashlib
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit, urlunsplit
+
+import platformdirs
+from huggingface_hub import HfApi, constants, errors, hf_hub_url
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+from simulator.domain.model import Model
+from simulator.errors import InputError
+from simulator.readers.files import write_atomically
+from simulator.readers.model.catalogue import catalogue_entry_for
+from simulator.readers.model.from_spec import build_model
+from simulator.readers.model.gguf_model import model_from_shards, shard_names
+from simulator.readers.model.http_ranges import Unreachable, read_remote_shard
+from simulator.readers.model.labels import canonical, label_in
+from simulator.readers.model.spec import read_spec, spec_text
+
+_FRESH_SECONDS = 7 * 24 * 3600  # publishers do replace their files
+_PARALLEL_SHARDS = 8
+_PROJECTOR = (
+    "The repository has a vision projector, which -hf loads too; count it with --projector-mib."
+)
+
+
+def read_remote(reference: str) -> Model:
+    """`hf://owner/repo[:QUANT]`, `hf://owner/repo/file.gguf`, or the URL of a file."""
+    for host in ("hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"):
+        if reference.startswith(host) and reference.removeprefix(host).strip("/").count("/") == 1:
+            reference = "hf://" + reference.removeprefix(host).strip("/")
+    cached = _cache_path(reference)
+    if cached.exists() and time.time() - cached.stat().st_mtime < _FRESH_SECONDS:
+        with contextlib.suppress(InputError):
+            return _from_cache(cached, reference)
+    try:
+        model = _from_hub(reference) if reference.startswith("hf://") else _from_url(reference)
+    except Unreachable as error:
+        if cached.exists():
+            return _from_cache(cached, reference)
+        entry = catalogue_entry_for(reference.partition("?")[0])
+        offer = f". The catalogue has {entry}, which works offline" if entry else ""
+        raise InputError(f"cannot reach {reference} ({error}){offer}") from None
+    with contextlib.suppress(OSError, InputError):  # a cache that cannot be written is no fault
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(cached, spec_text(model))
+    return model
+
+
+def _endpoint() -> str:
+    return os.environ.get("HF_ENDPOINT", constants.ENDPOINT).rstrip("/")
+
+
+def _cache_path(reference: str) -> Path:
+    folder = os.environ.get("MOESIM_CACHE") or platformdirs.user_cache_dir("moesim")
+    key = hashlib.sha256(f"{_endpoint()} {reference}".encode(errors="replace")).hexdigest()
+    return Path(folder) / f"{key[:32]}.toml"
+
+
+def _from_cache(path: Path, reference: str) -> Model:
+    return replace(build_model(read_spec(path)), location=reference)
+
+
+def _from_url(url: str) -> Model:
+    try:
+        parts = urlsplit(url if "://" in url else f"https://{url}")
+    except ValueError as error:
+        raise InputError(f"{url} is not a URL: {error}") from None
+    is_hub = parts[:2] == urlsplit(_endpoint())[:2]  # the token goes to the Hub alone
+    path = parts.path.replace("/blob/", "/resolve/", 1) if is_hub else parts.path
+    urls = [urlunsplit(parts._replace(path=name)) for name in shard_names(path)]
+    return _read(
+        urls,
+        unquote(shard_names(path)[0].rpartition("/")[2]),
+        url,
+        build_hf_headers() if is_hub else {},
+    )
+
+
+def _read(urls: list[str], file_name: str, location: str, headers: dict[str, str]) -> Model:
+    pool = ThreadPoolExecutor(_PARALLEL_SHARDS)
+    try:
+        shards = list(pool.map(lambda url: read_remote_shard(url, headers), urls))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return model_from_shards(shards, file_name, location)
+
+
+def _from_hub(reference: str) -> Model:
+    path, _, quant = reference.removeprefix("hf://").partition(":")
+    owner, _, rest = path.partition("/")
+    name, _, file = rest.partition("/")
+    if not owner or not name:
+        raise InputError(f"{reference} is not hf://owner/repo:QUANT")
+    repository = f"{owner}/{name}"
+    files = [file] if file else _listing(repository)
+    chosen = file or _file_for(repository, files, quant)
+    urls = [hf_hub_url(repository, shard, endpoint=_endpoint()) for shard in shard_names(chosen)]
+    model = _read(urls, shard_names(chosen)[0].rpartition("/")[2], reference, build_hf_headers())
+    has_projector = any("mmproj" in listed.lower() for listed in files)
+    return replace(model, assumptions=(*model.assumptions, *[_PROJECTOR] * has_projector))
+
+
+def _listing(repository: str) -> list[str]:
+    try:
+        return HfApi(endpoint=_endpoint()).list_repo_files(repository)
+    except errors.GatedRepoError:
+        raise InputError(
+            f"{repository} is gated: accept its terms on the Hub, and set HF_TOKEN"
+        ) from None
+    except errors.RepositoryNotFoundError:
+        raise InputError(
+            f"the Hub has no repository {repository}; if it is private, set HF_TOKEN"
+        ) from None
+    except errors.HFValidationError as error:
+        raise InputError(f"{repository} is not a repository's name: {error}") from None
+    except Exception as error:  # its HTTP client, and so these types, change between releases
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        raise Unreachable(
+            f"the Hub answered HTTP {status}" if status else "offline, or the Hub is down"
+        ) from None
+
+
+def _file_for(repository: str, files: list[str], quant: str) -> str:
+    """Without a label, Q4_K_M or else the first file, as llama.cpp chooses."""
+    models = [
+        f
+        for f in sorted(files)
+        if f.lower().endswith(".gguf")
+        and not any(word in f.lower() for word in ("mmproj", "imatrix"))
+    ]
+    models.sort(key=lambda file: file.lower().rpartition("/")[2].startswith(("mtp", "eagle")))
+    if not models:
+        raise InputError(
+            f"{repository} holds no GGUF file; look for a repository whose name ends in -GGUF"
+        )
+    wanted = canonical(quant or "Q4_K_M")
+    for label in (wanted, f"UD-{wanted}"):
+        if found := [file for file in models if label_in(file) == label]:
+            return found[0]
+    if not quant:
+        return models[0]
+    labels = ", ".join(dict.fromkeys(label_in(file) or file for file in models))
+    raise InputError(f"{repository} has no {quant} file; it has {labels}")

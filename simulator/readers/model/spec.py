@@ -1,0 +1,168 @@
+"""The model spec file: metadata, tensor shapes and published quantisations in TOML."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import Field
+
+from simulator.domain import ggml_types
+from simulator.domain.metadata import Metadata
+from simulator.domain.model import MAX_BLOCKS, Model
+from simulator.domain.tensors import Tensor, split_name
+from simulator.domain.validation import Gibibytes, PositiveCount, Validated, check_version
+from simulator.errors import InputError
+from simulator.readers.files import PathLike, read_toml
+from simulator.readers.model.gguf_header import MAX_TENSOR_VALUES, MAX_TENSORS
+
+OUTSIDE_BLOCKS = "model"
+# Blocks ("model", "0-35", "3-39/4", "0,2,5"), then a tensor's name, then what is said of it.
+ByBlocks = dict[str, dict[str, str]]
+_SHAPE = re.compile(r"(\d{1,14}(?:x\d{1,14}){0,3})(?: +(\w+))?(?: +(\d{1,15}))?", re.ASCII)
+
+
+class Variant(Validated):
+    """How some files differ from the usual layout, such as by an MTP block."""
+
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    without: list[str] = Field(default_factory=list)  # metadata keys and tensor names
+    tensors: ByBlocks = Field(default_factory=dict)
+
+
+class PublishedFile(Validated):
+    label: str
+    size_gib: Gibibytes
+    publisher: str = ""
+    source: str = ""
+    variant: str = ""
+    default: bool = False
+    type_counts: dict[str, PositiveCount] = Field(default_factory=dict)
+    types: ByBlocks = Field(default_factory=dict)  # where they differ from the standard recipe
+
+
+class ModelSpec(Validated):
+    version: int = 1
+    name: str = Field(min_length=1)
+    aliases: list[str] = Field(default_factory=list)
+    architecture: str
+    vocab_size: PositiveCount
+    default_quant: str = "Q4_K_M"
+    lean_mixes: bool = False
+    sources: list[str] = Field(default_factory=list)
+    metadata: dict[str, Any]
+    tensors: ByBlocks
+    variants: dict[str, Variant] = Field(default_factory=dict)
+    files: list[PublishedFile] = Field(default_factory=list)
+
+    def layout(self, variant: str = "") -> tuple[Metadata, list[Tensor]]:
+        """Metadata and tensors. A tensor's type is empty where the quantisation decides it."""
+        if variant and variant not in self.variants:
+            raise InputError(f"{self.name} has no variant {variant!r}")
+        change = self.variants[variant] if variant else Variant.model_construct()
+        metadata = {k: v for k, v in self.metadata.items() if k not in change.without}
+        texts = {
+            name: text
+            for name, text in by_name(self.tensors).items()
+            if split_name(name)[1] not in change.without
+        } | by_name(change.tensors)
+        return Metadata(metadata | change.metadata), [_tensor(*item) for item in texts.items()]
+
+
+def read_spec(path: PathLike) -> ModelSpec:
+    data = read_toml(path)
+    check_version(data, path)
+    return ModelSpec.parse(data, str(path))
+
+
+def by_name(groups: ByBlocks) -> dict[str, str]:
+    """Expand the block ranges into full tensor names."""
+    found: dict[str, str] = {}
+    for blocks, entries in groups.items():
+        prefixes = [""] if blocks == OUTSIDE_BLOCKS else [f"blk.{i}." for i in _blocks(blocks)]
+        if len(found) + len(prefixes) * len(entries) > MAX_TENSORS:
+            raise InputError(f"the model spec has over {MAX_TENSORS} tensors")
+        found |= {prefix + stem: text for prefix in prefixes for stem, text in entries.items()}
+    return found
+
+
+def by_blocks(texts: Mapping[str, str]) -> ByBlocks:
+    """The reverse of `by_name`."""
+    blocks: dict[tuple[str, str], list[int]] = defaultdict(list)
+    groups: ByBlocks = defaultdict(dict)
+    for name, text in texts.items():
+        block, stem = split_name(name)
+        if block is None:
+            groups[OUTSIDE_BLOCKS][stem] = text
+        else:
+            blocks[stem, text].append(block)
+    for (stem, text), numbers in blocks.items():
+        groups[block_ranges(numbers)][stem] = text
+    return dict(groups)
+
+
+def block_ranges(blocks: Iterable[int]) -> str:
+    rest, parts = sorted(blocks), []
+    while rest:
+        step = rest[1] - rest[0] if len(rest) > 1 else 1
+        run = next((n for n, block in enumerate(rest) if block != rest[0] + n * step), len(rest))
+        run = run if run > 2 else 1
+        ending = "" if run == 1 else f"-{rest[run - 1]}" + (f"/{step}" if step > 1 else "")
+        parts.append(f"{rest[0]}{ending}")
+        rest = rest[run:]
+    return ",".join(parts)
+
+
+def _blocks(text: str) -> list[int]:
+    blocks: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(
+            r"(\d{1,9})(?:-(\d{1,9})(?:/([1-9]\d{0,8}))?)?", part.strip(), re.ASCII
+        )
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < MAX_BLOCKS:
+            raise InputError(f"{text!r} is not a list of blocks such as 0-35, 3-39/4 or 0,2,5")
+        blocks.update(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
+    return sorted(blocks)
+
+
+def _tensor(name: str, text: str) -> Tensor:
+    match = _SHAPE.fullmatch(text.strip().lower())
+    tensor = Tensor(name, tuple(map(int, match[1].split("x"))) if match else (0,), "", 0)
+    if not match or not 0 < tensor.params <= MAX_TENSOR_VALUES:
+        raise InputError(f"tensor {name}: {text!r} is not a shape such as '2880x4096' or '64 F32'")
+    if not match[2]:
+        return tensor
+    if match[3]:
+        known = match[2].upper() in ggml_types.types()
+        return tensor._replace(type=match[2].upper() if known else match[2], n_bytes=int(match[3]))
+    return tensor.as_type(known_type(match[2]))
+
+
+def known_type(name: str) -> str:
+    if name.upper() not in ggml_types.types():
+        raise InputError(
+            f"unknown tensor type {name!r}; use one of {', '.join(ggml_types.types())}"
+        )
+    return name.upper()
+
+
+def spec_text(model: Model) -> str:
+    """A spec that loads as this very model, every tensor's type included."""
+    import tomli_w
+
+    def describe(tensor: Tensor) -> str:
+        exact = tensor.type in ggml_types.types() and tensor.as_type(tensor.type) == tensor
+        size = "" if exact else f" {round(tensor.n_bytes)}"
+        return f"{'x'.join(map(str, tensor.shape))} {tensor.type}{size}"
+
+    return tomli_w.dumps(
+        {
+            "version": 1,
+            "name": model.name,
+            "architecture": model.architecture,
+            "vocab_size": model.vocab_size,
+            "default_quant": model.quant,
+            "metadata": dict(model.metadata),
+            "tensors": by_blocks({tensor.name: describe(tensor) for tensor in model.tensors}),
+        }
+    )

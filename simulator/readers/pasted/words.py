@@ -1,0 +1,22 @@
+"""Split shell text into words, without running any of it."""
+
+import shlex
+
+from simulator.errors import InputError
+from simulator.readers.files import STRAIGHT_QUOTES
+
+
+def split_words(text: str, escapes: bool = False) -> list[str]:
+    """Quotes group words. Without `escapes`, a backslash is a letter like any other."""
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "\\" * escapes
+    try:
+        return list(lexer)
+    except ValueError:
+        raise InputError(f"a quote is never closed in {text[:80]!r}") from None
+
+
+def split_flags(text: str) -> list[str]:
+    """Backslashes stay, since they belong to patterns and Windows paths."""
+    words = split_words(text.translate(STRAIGHT_QUOTES).replace("\\\n", " "))
+    return [word.replace("\\\\.", "\\.") for word in words if word != "\\"]

@@ -1,1 +1,0 @@
-"""Fitting the shipped constants, and measuring how wrong they are."""

@@ -1,0 +1,168 @@
+"""Predict every point of a grid: place each combination, and time many placements at once."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simulator.domain.arrays import stacked
+from simulator.domain.machine import Machine
+from simulator.domain.progress import Progress
+from simulator.domain.workload import PHASES
+from simulator.engines.job import Job
+from simulator.engines.scheduling import context_needed
+from simulator.engines.shells import quote
+from simulator.fitting.fitted import fitted_for
+from simulator.fitting.pipeline import Loaded, load
+from simulator.fitting.ranges import doubts_of, range_within
+from simulator.physics.step import Counted, time_step
+from simulator.physics.timing.step import RESOURCES, TERMS
+from simulator.readers.machine.figures import RATE_FIGURES, with_figures
+from simulator.studies.predict import flags_of, gpu_busy
+from simulator.studies.sweeping.axes import ARRAY_AXES, AXES, Column, check_size, with_value
+from simulator.units import MIB
+
+_TERM_NAMES = np.array(list(TERMS), dtype=object)
+# Timed at once: enough to hide NumPy's cost for each call, and few enough to stay in cache.
+_MOST_POINTS, _MOST_PLACEMENTS = 20_000, 256
+
+
+class _Placed(NamedTuple):
+    number: int  # of its combination of the looped axes
+    loaded: Loaded
+    counted: tuple[Counted, ...]  # by phase
+
+
+class Grid:
+    """While it is filled, a column has the shape (combinations, depths, each bandwidth...)."""
+
+    def __init__(self, job: Job, axes: Mapping[str, Column]):
+        self.job, self.axes = job, axes
+        self.looped = [name for name in AXES if name in axes and name not in ARRAY_AXES]
+        self.arrayed = ["depth", *(name for name in RATE_FIGURES if name in axes)]
+        values = [axes.get(name, np.array([job.workload.depth])) for name in self.arrayed]
+        self.shape = (math.prod(len(axes[name]) for name in self.looped), *map(len, values))
+        check_size(math.prod(self.shape), self.shape[0])
+        self.depths, *rates = np.meshgrid(*values, indexing="ij", sparse=True)
+        self.rates = dict(zip(self.arrayed[1:], rates, strict=True))
+        self._columns: dict[str, Column] = {}
+        self._last_machine: tuple[Machine, Machine] | None = None
+
+    def fill(self, progress: Progress) -> Iterator[Loaded]:
+        """Yields each placement as it is made."""
+        waiting: dict[tuple[object, bytes | None], list[_Placed]] = defaultdict(list)
+        most = min(_MOST_PLACEMENTS, _MOST_POINTS // math.prod(self.shape[1:]))
+        rows_of: dict[tuple[object, bytes | None], slice | Column] = {}
+        for number, job in enumerate(self._jobs(progress)):
+            for rows, deepest in self._depth_groups(job):
+                loaded = load(
+                    job if deepest == job.workload.depth else job.with_workload(depth=deepest)
+                )
+                loaded = self._with_rates(loaded)
+                depth = self.depths[rows] if "depth" in self.axes else None
+                counted = tuple([loaded.counted(phase, depth) for phase in PHASES])
+                key: tuple[object, bytes | None]
+                key = (counted[0].shape, None if isinstance(rows, slice) else rows.tobytes())
+                rows_of[key] = rows
+                waiting[key].append(_Placed(number, loaded, counted))
+                if len(waiting[key]) >= most:
+                    self._store(waiting.pop(key), rows)
+                yield loaded
+        for key, placed in waiting.items():
+            self._store(placed, rows_of[key])
+
+    def columns(self) -> dict[str, Column]:
+        """Flat, in the order of the axes as they were given."""
+        grids = np.meshgrid(*self.axes.values(), indexing="ij")
+        flat = {name: grid.ravel() for name, grid in zip(self.axes, grids, strict=True)}
+        order = [name for name in (*self.looped, *self.arrayed) if name in self.axes]
+        for name in list(self._columns):
+            column = self._columns.pop(name).reshape([len(self.axes[axis]) for axis in order])
+            flat[name] = column.transpose([order.index(axis) for axis in self.axes]).ravel()
+        return flat
+
+    def _jobs(self, progress: Progress) -> Iterator[Job]:
+        """Each combination. Only the axes that changed are applied again."""
+        listed = [self.axes[name].tolist() for name in self.looped]
+        jobs = [self.job]
+        previous: tuple[object, ...] = ()
+        for values in progress(list(itertools.product(*listed)), "Sweeping"):
+            kept = next((n for n, old in enumerate(previous) if old != values[n]), len(previous))
+            del jobs[kept + 1 :]
+            for name, value in zip(self.looped[kept:], values[kept:], strict=True):
+                jobs.append(with_value(jobs[-1], name, value))
+            previous = values
+            yield jobs[-1]
+
+    def _depth_groups(self, job: Job) -> Iterator[tuple[slice | Column, int]]:
+        """Rows of the depth axis that share a placement: all, unless depth sets the context."""
+        if "depth" not in self.axes:
+            yield slice(None), job.workload.depth
+            return
+        depths = self.axes["depth"]
+        if job.settings.states("ctx"):
+            yield slice(None), int(depths.max())
+            return
+        needs = np.minimum(
+            context_needed(job, depths), np.maximum(job.model.training_context, depths)
+        )
+        check_size(1, len(np.unique(needs)))
+        for need in np.unique(needs):
+            rows = np.flatnonzero(needs == need)
+            yield rows, int(depths[rows].max())
+
+    def _with_rates(self, loaded: Loaded) -> Loaded:
+        if not self.rates:
+            return loaded
+        machine = loaded.job.machine
+        if self._last_machine is None or self._last_machine[0] is not machine:
+            self._last_machine = machine, with_figures(machine, self.rates)
+        return replace(loaded, job=replace(loaded.job, machine=self._last_machine[1]))
+
+    def _store(self, placed: Sequence[_Placed], rows: slice | Column) -> None:
+        numbers = np.array([one.number for one in placed])
+        block = numbers if isinstance(rows, slice) else (numbers[:, None], rows)
+        for name, value in _cells(placed, len(self.arrayed)):
+            if name not in self._columns:
+                is_text = name.endswith(("outcome", "bottleneck", "flags"))
+                self._columns[name] = np.empty(self.shape, dtype=object if is_text else float)
+            self._columns[name][block] = value
+
+
+def _cells(placed: Sequence[_Placed], dimensions: int) -> Iterator[tuple[str, Any]]:
+    every = [one.loaded for one in placed]
+    constants, steps = fitted_for(every[0].job.engine.speed_family), {}
+
+    def column(values: list[Any], dtype: type = float) -> Column:
+        return np.array(values, dtype=dtype).reshape(-1, *[1] * dimensions)
+
+    yield "outcome", column([loaded.footprint.outcome for loaded in every], object)
+    for index, phase in enumerate(PHASES):
+        counted = stacked([one.counted[index] for one in placed], dimensions)
+        step = steps[phase] = time_step(counted, constants)
+        doubts = stacked([doubts_of(loaded, phase) for loaded in every], dimensions)
+        low, high = range_within(doubts, phase, step)
+        yield from ((f"{phase}_tok_s", step.tok_s), (f"{phase}_low", low), (f"{phase}_high", high))
+        largest = np.argmax(np.broadcast_arrays(*step.seconds.values()), axis=0)
+        yield f"{phase}_bottleneck", _TERM_NAMES[largest]
+
+    devices, decode = every[0].job.machine.devices, steps["decode"]
+    by_device = (
+        np.array([getattr(loaded.footprint, name) for loaded in every]) / MIB
+        for name in ("total", "capacity", "spilled")
+    )
+    total, capacity, spilled = (
+        sizes.T.reshape(devices.size, -1, *[1] * dimensions) for sizes in by_device
+    )
+    yield "vram_mib", total[: devices.n_gpus].sum(axis=0)
+    yield "vram_capacity_mib", capacity[: devices.n_gpus].sum(axis=0)
+    yield "spilled_mib", spilled.sum(axis=0)
+    yield "ram_mib", total[devices.host]
+    yield "gpu_busy", gpu_busy(decode)
+    for resource, terms in RESOURCES.items():
+        yield f"{resource}_ms", sum(decode.seconds[term] for term in terms) * 1000 / decode.tokens
+    yield "flags", column([quote(flags_of(loaded)) for loaded in every], object)

@@ -1,0 +1,116 @@
+"""How far can I trust it?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from simulator.domain.progress import Progress, silently
+from simulator.errors import InputError
+from simulator.fitting import cross_validation
+from simulator.fitting.fit import fit_constants
+from simulator.fitting.fitted import fitted
+from simulator.fitting.pipeline import load
+from simulator.fitting.points import points_of
+from simulator.fitting.ranges import speed_range, vram_range_mib
+from simulator.fitting.roofline import roofline_tok_s
+from simulator.fitting.scores import Score, Trial, scores
+from simulator.readers.runs.reading import Measured
+from simulator.readers.runs.record import Run, shipped_runs
+from simulator.studies.result import Result
+
+_WORST = 8
+
+
+@dataclass(frozen=True)
+class Miss:
+    quantity: str
+    rig: str
+    model: str
+    flags: str
+    measured: float
+    predicted: float
+    source: str
+
+
+@dataclass(frozen=True, repr=False)
+class Validation(Result):
+    method: str
+    scores: list[Score]
+    worst: list[Miss]
+    warnings: list[str]
+    _trials: Sequence[Trial]
+
+
+def _validation(method: str, trials: Sequence[Trial], warnings: list[str]) -> Validation:
+    worst = []
+    for quantity in ("decode", "prefill"):
+        by_rig: dict[str, Trial] = {}
+        for trial in sorted((t for t in trials if t.quantity == quantity), key=lambda t: -t.error):
+            by_rig.setdefault(trial.run.rig, trial)
+        worst += list(by_rig.values())[:_WORST]
+    misses = [
+        Miss(
+            t.quantity,
+            t.run.rig,
+            t.run.model.name or t.run.model.path,
+            t.run.flags_text,
+            t.measured,
+            t.predicted,
+            t.run.source.url or t.run.source.title,
+        )
+        for t in worst
+    ]
+    return Validation(method, scores(trials), misses, warnings, trials)
+
+
+def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
+    """Cross-validate on the shipped runs, and fit the constants to all of them."""
+    result = cross_validation.cross_validate(shipped_runs(), progress)
+    stored = {
+        "version": 1,
+        "constants": fit_constants(result.points),
+        "ranges": result.ranges,
+        "roofline": cross_validation.roofline_efficiencies(result.points),
+    }
+    method = f"{cross_validation.FOLDS}-fold cross-validation with whole rigs left out"
+    return _validation(method, result.trials, []), stored
+
+
+def score(
+    measured: Sequence[Measured], unanswered: Sequence[Run], warnings: list[str]
+) -> Validation:
+    """The shipped constants on a user's runs. Grade C and failed runs are not scored."""
+
+    def counts(run: Run) -> bool:
+        return run.outcome == "ok" and run.grade != "C"
+
+    trials = [
+        trial for run in unanswered if counts(run) for trial in cross_validation.unanswered(run)
+    ]
+    for run, job in (one for one in measured if counts(one.run)):
+        loaded = load(job)
+        for point in points_of(run, loaded):
+            step = loaded.step(point.phase)
+            low, high = map(float, speed_range(loaded, point.phase, step))
+            plain = roofline_tok_s(point, fitted()["roofline"][point.phase])
+            trials.append(
+                Trial(
+                    run, point.phase, loaded.kind, point.tok_s, float(step.tok_s), low, high, plain
+                )
+            )
+        if sum(run.vram_mib):
+            trial = cross_validation.vram_trial(run, loaded)
+            low, high = vram_range_mib(trial.predicted)
+            trials.append(replace(trial, low=low, high=high))
+    if not trials:
+        raise InputError(
+            "no run can be scored: one needs a measured tg, pp or vram_mib, "
+            "and a grade other than C"
+        )
+    if shared := {t.run.rig for t in trials} & {run.rig for run in shipped_runs()}:
+        warnings = [
+            *warnings,
+            f"{len(shared)} of these rigs are among those that the constants were fitted to, "
+            "so their errors are in-sample and no measure of accuracy.",
+        ]
+    return _validation("the shipped constants on the given runs", trials, warnings)

@@ -1,1 +1,0 @@
-"""Stage 5: traffic, tier rates and constants give seconds. Everything broadcasts."""

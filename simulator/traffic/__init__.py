@@ -1,1 +1,0 @@
-"""Stage 4: bytes, operations and hand-overs of one step. Nothing here knows a speed."""

@@ -1,0 +1,83 @@
+"""The fit, its held-out errors, and the files that are generated from them."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+from simulator.fitting.constants import CONSTANTS, PRIORS
+from simulator.fitting.cross_validation import load_runs
+from simulator.fitting.fit import fit_constants
+from simulator.fitting.fitted import fitted
+from simulator.fitting.points import equal_weights, points_of, weighted_quantile
+from simulator.fitting.scores import CALIBRATED_DECODE
+from simulator.presentation.accuracy_page import pages
+from simulator.readers.runs.record import shipped_runs
+from simulator.studies.validate import refit
+
+STALE = "out of date: run `moesim validate --refit --docs docs`"
+
+
+def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy():
+    """One test, because the cross-validation is slow and workers do not share fixtures."""
+    result, stored = refit()
+    assert stored["constants"] == pytest.approx(fitted()["constants"], rel=0.02), STALE
+    for phase in ("decode", "prefill"):
+        for kind, bounds in stored["ranges"][phase].items():
+            assert bounds == pytest.approx(fitted()["ranges"][phase][kind], abs=0.03), STALE
+
+    def figures(page):
+        return [float(n) for n in re.findall(r"([\d.]+)%", page.partition("## Method")[0])]
+
+    page = (ROOT / "docs" / "accuracy.md").read_text("utf-8")
+    assert figures(pages(result, stored)["accuracy.md"]) == pytest.approx(
+        figures(page), rel=0.05, abs=1.5
+    ), STALE
+
+    score = {(s.quantity, s.placement): s for s in result.scores}
+    for placement in ("all", "offloaded"):
+        assert score["decode", placement].median <= 0.15
+        assert score["decode", placement].p90 <= 0.60
+    assert score["prefill", "all"].median <= 0.28
+    assert score["vram", "all"].median <= 0.05
+    assert score[CALIBRATED_DECODE, "all"].median <= 0.08
+    for phase in ("decode", "prefill"):
+        assert 0.72 <= score[phase, "all"].coverage <= 0.88
+    scored = sum(bool(run.tg) for run in shipped_runs() if run.is_scored)
+    assert score["decode", "all"].runs == scored
+
+
+def test_constants_planted_in_synthetic_runs_are_recovered():
+    planted = {
+        "ram_share": 0.6,
+        "vram_share": 0.75,
+        "fixed_rocm": 3.0,
+        "visit_vulkan": 6.0,
+        "sampling_ms": 2.0,
+    }
+    truth = PRIORS | planted
+    loaded = load_runs(run for run in shipped_runs() if run.is_healthy)
+    points = [point for run, one in loaded for point in points_of(run, one)]
+    # Each made-up run is its own rig, so that the data outweigh the priors.
+    synthetic = [
+        replace(
+            p,
+            tok_s=p.loaded.step(p.phase, constants=truth).tok_s,
+            run=p.run.model_copy(update={"rig": str(n)}),
+        )
+        for n, p in enumerate(points)
+    ]
+    found = fit_constants(synthetic)
+    assert {name: found[name] for name in planted} == pytest.approx(planted, rel=0.08)
+
+
+def test_constants_keep_within_their_bounds():
+    assert list(fitted()["constants"]) == [constant.name for constant in CONSTANTS]
+    assert all(c.low <= fitted()["constants"][c.name] <= c.high for c in CONSTANTS)
+
+
+def test_a_rig_with_many_runs_counts_once():
+    weights = equal_weights(["a"] * 9 + ["b", "c"])
+    assert weighted_quantile(np.array([0.9] * 9 + [0.1, 0.2]), weights, 0.5) == 0.2

@@ -1,0 +1,179 @@
+import re
+import struct
+from collections import Counter
+
+import gguf
+import pytest
+from helpers import DATA, ROOT, records, synthetic_model, write_gguf, write_shards
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import simulator as sim
+from simulator.domain import ggml_types
+from simulator.readers.model.catalogue import catalogue_entry_for, catalogue_spec, model_names
+from simulator.readers.model.gguf_header import read_header
+from simulator.readers.model.gguf_model import Shard, model_from_shards
+from simulator.readers.model.labels import canonical
+from simulator.readers.model.recipes import RECIPES, quantise
+from simulator.readers.model.spec import read_spec, spec_text
+
+TINY = synthetic_model()
+
+
+def test_the_reader_agrees_with_the_gguf_package(tmp_path):
+    path = write_gguf(tmp_path / "m.gguf", TINY, tokens=500)
+    theirs = {
+        t.name: (tuple(t.shape), t.tensor_type.name, t.n_bytes)
+        for t in gguf.GGUFReader(path).tensors
+    }
+    model = sim.load_model(path)
+    assert {tensor.name: tensor[1:] for tensor in model.tensors} == theirs
+    assert model.metadata == TINY.metadata
+    assert all(ggml_types.types()[k.name][1:] == size for k, size in gguf.GGML_QUANT_SIZES.items())
+
+
+def test_a_shard_a_folder_a_partial_download_and_a_blob_all_load(tmp_path):
+    (tmp_path / "split").mkdir()
+    shards = write_shards(tmp_path / "split", TINY, 3)
+    write_gguf(tmp_path / "split" / "mmproj-F16.gguf", TINY)
+    partial = write_gguf(tmp_path / "m.gguf.part", TINY, whole=False)
+    blob = write_gguf(tmp_path / "sha256-0a1b", TINY)
+    for source in (shards[1], tmp_path / "split", partial, blob):
+        assert sim.load_model(source).file_bytes == TINY.file_bytes
+    shards[2].unlink()
+    with pytest.raises(sim.InputError, match=r"00003-of-00003\.gguf is missing"):
+        sim.load_model(shards[0])
+
+
+def header(tensors=0, keys=0):
+    return b"GGUF" + struct.pack("<IQQ", 3, tensors, keys)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (header(5, 5), "cut short"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (b"<!DOCTYPE html><html>", "web page"),
+        (struct.pack("<Q", 2) + b"{}", "safetensors"),
+        (header(2**60), "tensor count"),
+        (header(0, 1) + struct.pack("<Q", 2**50), "string length"),
+        (header(0, 1) + struct.pack("<Q1sIIQ", 1, b"k", 9, 8, 2**40), "array length"),
+        (header(), "no general.architecture"),
+    ],
+)
+def test_bad_files_are_named_for_what_they_are(tmp_path, content, cause):
+    (tmp_path / "m.gguf").write_bytes(content)
+    with pytest.raises(sim.InputError, match=cause):
+        sim.load_model(tmp_path / "m.gguf")
+
+
+@pytest.fixture(scope="module")
+def header_bytes(tmp_path_factory):
+    return write_gguf(
+        tmp_path_factory.mktemp("fuzz") / "m.gguf", synthetic_model(blocks=1), 3, whole=False
+    ).read_bytes()
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_a_damaged_header_gives_an_answer_or_an_input_error(header_bytes, pc, data):
+    damaged = bytearray(header_bytes)
+    for _ in range(data.draw(st.integers(1, 3))):
+        damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(
+            st.sampled_from([0, 1, 7, 128, 255])
+        )
+    try:
+        parsed = read_header(lambda offset, size: bytes(damaged[offset : offset + size]), "fuzz")
+        result = sim.predict(model_from_shards([Shard(parsed, len(damaged))], "fuzz.gguf", ""), pc)
+    except sim.InputError as error:
+        assert str(error)
+    else:
+        assert 0 < result.decode.tok_s < 1e9
+
+
+def test_standard_quantisations_equal_llama_quantize():
+    cases = records(DATA / "quant-recipes.jsonl")
+    assert len(cases) == 250
+    for case in cases:
+        metadata, untyped = catalogue_spec(case["model"]).layout()
+        tensors = quantise(untyped, metadata, canonical(case["quant"]))
+        counts = Counter(
+            (re.sub(r"blk\.\d+", "blk.{i}", t.name), t.type) for t in tensors if t.type != "F32"
+        )
+        assert counts == {
+            (name, kind): n for name, kinds in case["types"].items() for kind, n in kinds.items()
+        }
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "model_specs").glob("*.toml")), ids=lambda path: path.stem
+)
+def test_every_spec_is_valid_and_gives_its_published_sizes(path):
+    spec = read_spec(path)
+    assert spec.name == path.stem
+    assert spec.sources
+    assert {sim.load_model(alias).name for alias in spec.aliases} <= {spec.name}
+    for file in spec.files:
+        model = sim.load_model(spec.name, file.label, file_gib=file.size_gib)
+        assert model.file_bytes / 2**30 == pytest.approx(file.size_gib, rel=0.005)
+
+
+def test_the_catalogue_has_the_published_parameter_counts():
+    assert len(model_names()) >= 29
+    assert sim.load_model("Qwen3.6-35B-A3B").params == 34_660_610_688
+    assert (
+        sim.load_model("qwen3.5-35b-a3b", "Q4_0", file_gib=19.4).params == 35_505_251_456
+    )  # with MTP
+
+
+def test_any_standard_quantisation_can_be_asked_for():
+    sizes = {label: sim.load_model("qwen3-30b-a3b", label).bits_per_weight for label in RECIPES}
+    assert (
+        1.5
+        < sizes["IQ1_S"]
+        < sizes["IQ2_M"]
+        < sizes["IQ3_M"]
+        < sizes["Q5_0"]
+        < sizes["FP8"]
+        < sizes["BF16"]
+    )
+
+
+def test_a_publishers_mix_is_estimated_with_rich_dense_weights_and_says_so(pc):
+    model = sim.load_model("qwen3.6-35b-a3b:UD-Q4_K_XL")
+    assert {t.type for t in model.tensors if t.name.endswith("attn_qkv.weight")} == {"Q8_0"}
+    assert any("mix is estimated" in note for note in sim.predict(model, pc).assumptions)
+
+
+def test_a_saved_spec_loads_as_the_same_model(tmp_path):
+    model = sim.load_model("gemma-4-26b-a4b:UD-Q4_K_XL")
+    (tmp_path / "saved.toml").write_text(spec_text(model))
+    saved = sim.load_model(tmp_path / "saved.toml")
+    assert sorted(saved.tensors) == sorted(model.tensors)
+    assert saved.caches == model.caches
+
+
+@pytest.mark.parametrize(
+    ("name", "entry"),
+    [
+        ("E:\\m\\Qwen3-Coder-30B-A3B-Instruct-UD-Q6_K_XL.gguf", "qwen3-30b-a3b:UD-Q6_K_XL"),
+        ("/m/gpt-oss-120b-mxfp4-00001-of-00003.gguf", "gpt-oss-120b:MXFP4"),
+        ("GLM-4.5-Air-Q4_K_M.gguf", "glm-4.5-air:Q4_K_M"),
+        ("unsloth/Qwen3-Coder-Next-GGUF:UD-IQ3_XXS", "qwen3-next-80b-a3b:UD-IQ3_XXS"),
+        ("DeepSeek-R1-Distill-Qwen-7B-Q4_K_M.gguf", None),
+        ("DeepSeek-R1-0528-Qwen3-8B-Q4_K_M.gguf", None),
+        ("moe.gguf", None),
+    ],
+)
+def test_file_names_find_their_catalogue_entry(name, entry):
+    assert catalogue_entry_for(name) == entry
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("gpt-oss", "ambiguous"), ("gpt-os-120", "Did you mean gpt-oss-120b")]
+)
+def test_a_vague_model_name_lists_the_nearest(name, cause):
+    with pytest.raises(sim.InputError, match=cause):
+        sim.load_model(name)
