@@ -23,6 +23,14 @@ class Family(IntEnum):
 
 # Formats of safetensors checkpoints. INT4 has a scale and zero per 128 values.
 _CHECKPOINT_TYPES = {"FP8": TensorType(-1, 1, 1), "INT4": TensorType(-2, 256, 133)}
+# Values and bytes a block, for the commonest types. Loading the `gguf` package's
+# table would be a twentieth of a prediction's start; a test holds these to it.
+USUAL_BLOCKS = {
+    "F32": (1, 4), "F16": (1, 2), "BF16": (1, 2), "I32": (1, 4), "MXFP4": (32, 17),
+    "Q4_0": (32, 18), "Q5_0": (32, 22), "Q5_1": (32, 24), "Q8_0": (32, 34),
+    "Q2_K": (256, 84), "Q3_K": (256, 110), "Q4_K": (256, 144), "Q5_K": (256, 176),
+    "Q6_K": (256, 210), "IQ4_NL": (32, 18), "IQ4_XS": (256, 136),
+}  # fmt: skip
 
 
 @cache
@@ -39,9 +47,18 @@ def types() -> dict[str, TensorType]:
     return {kind.name: TensorType(kind.value, *sizes[kind]) for kind in sizes} | _CHECKPOINT_TYPES
 
 
+def is_known(type_name: str) -> bool:
+    return type_name in USUAL_BLOCKS or type_name in types()
+
+
+def block_of(type_name: str) -> tuple[int, int]:
+    """Its values and its bytes."""
+    return USUAL_BLOCKS.get(type_name) or types()[type_name][1:]
+
+
 def bits(type_name: str) -> float:
-    kind = types()[type_name]
-    return 8 * kind.block_bytes / kind.block_values
+    values, n_bytes = block_of(type_name)
+    return 8 * n_bytes / values
 
 
 @cache

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout
+from simulator.domain.memo import memoised
 from simulator.domain.metadata import Metadata
-from simulator.domain.tensors import INPUT_LAYER, Role, Tensor, TensorTable, split_name
+from simulator.domain.tensor_table import TensorTable, outline_of
+from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.errors import InputError
 from simulator.units import GIB, Floats
 
@@ -112,39 +114,29 @@ class Model:
 
     @cached_property
     def tied_output(self) -> bool:
-        return all(tensor.name != "output.weight" for tensor in self.tensors)
+        return "output.weight" not in self._names
 
     @cached_property
     def table(self) -> TensorTable:
         """What the engine loads: no MTP blocks, and a tied embedding a second time."""
-        rows: list[tuple[Tensor, int, Role]] = []
-        for tensor in self.tensors:
-            block, role = tensor.block, tensor.role
-            if block is None:
-                is_input = role == Role.LOOKUP and "rope_f" not in tensor.name
-                rows.append((tensor, INPUT_LAYER if is_input else self.n_blocks, role))
-                if tensor.name == "token_embd.weight" and self.tied_output:
-                    rows.append((tensor, self.n_blocks, Role.OUTPUT))
-            elif block < self.n_running_blocks:
-                rows.append((tensor, block, role))
-        if not rows:
+        _, shapes, types, sizes = zip(*self.tensors, strict=True)
+        outline = outline_of(self._names, shapes, self.n_blocks, self.n_running_blocks)
+        if outline is None:
             raise InputError(f"{self.name} has no tensor in blocks 0 to {self.n_blocks - 1}")
-        tensors, layers, roles = zip(*rows, strict=True)
-        return TensorTable.of(tensors, layers, roles)
+        return outline.filled(types, sizes)
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple([tensor.name for tensor in self.tensors])
 
     @cached_property
     def stems(self) -> dict[int, set[str]]:
         """Each block's tensor names, without 'blk.N.'."""
-        found = defaultdict(set)
-        for tensor in self.tensors:
-            block, stem = split_name(tensor.name)
-            if block is not None:
-                found[block].add(stem)
-        return dict(found)
+        return _stems(self._names)
 
     @cached_property
     def caches(self) -> dict[Cache, tuple[int, ...]]:
-        return cache_layout(self.architecture, self.metadata, self.stems, self.n_running_blocks)
+        return _caches(self.metadata, self.architecture, self._names, self.n_running_blocks)
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
@@ -166,3 +158,20 @@ class Model:
     def memo(self) -> dict[Any, Any]:
         """Room for later stages to keep what they derive from this model."""
         return {}
+
+
+# A model's quantisations have the same names and share their metadata, so these serve them all.
+@lru_cache(maxsize=64)
+def _stems(names: tuple[str, ...]) -> dict[int, set[str]]:
+    found = defaultdict(set)
+    for block, stem in map(split_name, names):
+        if block is not None:
+            found[block].add(stem)
+    return dict(found)
+
+
+@memoised
+def _caches(
+    metadata: Metadata, architecture: str, names: tuple[str, ...], n_running: int
+) -> dict[Cache, tuple[int, ...]]:
+    return cache_layout(architecture, metadata, _stems(names), n_running)

@@ -39,8 +39,9 @@ class Index(Generic[Entry]):
         self.kind = kind
         self.entries = dict(entries)
         self._spellings = {**aliases, **{name: name for name in entries}}
+        self.candidates = lru_cache(maxsize=1024)(self._candidates)
 
-    def candidates(self, typed: str) -> list[str]:
+    def _candidates(self, typed: str) -> list[str]:
         wanted = words(typed)
         if not wanted:
             return []

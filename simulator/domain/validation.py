@@ -1,7 +1,8 @@
 """pydantic at the edge: shared field types, and errors that read as one sentence."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -32,7 +33,8 @@ PositiveCount = Annotated[int, Field(ge=1, le=2**27), from_text(quantities.count
 LOWER_CASE = from_text(lambda text: text.strip().lower())
 
 
-def plain_key(key: object) -> str:
+@lru_cache(maxsize=1024, typed=True)
+def plain_key(key: Hashable) -> str:
     """'RAM GiB', 'ram-gib' and 'ram_gib' are one key."""
     return re.sub(r"[\s_-]+", "_", str(key).strip().lower())
 
@@ -50,10 +52,12 @@ class Validated(BaseModel):
         tidy = {plain_key(key): value for key, value in data.items()}
         if len(tidy) < len(data):
             raise ValueError("a key is given twice, in different spellings")
-        unknown = [key for key in tidy if key not in cls.model_fields]
-        if unknown and cls.model_config["extra"] == "forbid":
-            hint = suggestion(unknown[0], cls.model_fields, 2)
-            hint = hint or f" The keys are {', '.join(cls.model_fields)}"
+        fields = cls.model_fields
+        if cls.model_config["extra"] == "forbid" and (
+            unknown := [k for k in tidy if k not in fields]
+        ):
+            hint = suggestion(unknown[0], fields, 2)
+            hint = hint or f" The keys are {', '.join(fields)}"
             raise ValueError(f"unknown key {unknown[0]!r}.{hint}")
         return {key: value for key, value in tidy.items() if value is not None}
 

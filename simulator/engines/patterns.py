@@ -9,7 +9,6 @@ from itertools import groupby
 
 import numpy as np
 
-from simulator.domain.memo import memoised
 from simulator.domain.model import Model
 from simulator.domain.tensors import EXPERT_PATTERN
 from simulator.engines.settings import Override
@@ -77,16 +76,15 @@ def pattern_text(rule: Override) -> str:
 
 
 def matched_by(model: Model, rule: Override) -> Mask:
-    matches = _matching(model, rule.pattern)
+    is_usual = rule.pattern == EXPERT_PATTERN  # the very rule by which experts are known
+    matches = model.table.is_expert if is_usual else _matching(model.table.names, rule.pattern)
     if rule.end_block is None:
         return matches
     layer = model.table.layer
     return matches & (layer >= rule.first_block) & (layer < min(rule.end_block, model.n_blocks))
 
 
-@memoised
-def _matching(model: Model, pattern: str) -> Mask:
-    if pattern == EXPERT_PATTERN:  # the usual one, and the rule by which experts are known
-        return model.table.is_expert
+@lru_cache(maxsize=256)
+def _matching(names: tuple[str, ...], pattern: str) -> Mask:
     search = compiled(pattern).search
-    return np.array([search(name) is not None for name in model.table.names])
+    return np.array([search(name) is not None for name in names])

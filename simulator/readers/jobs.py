@@ -121,7 +121,7 @@ def job_from_parts(
         machine,
         engine,
         engine.apply_defaults(settings),
-        Workload.parse(stated),
+        Workload.parse(stated) if stated else Workload.model_construct(),
         drafter,
         corrections,
         tuple(assumptions),

@@ -122,8 +122,9 @@ def prediction_of(loaded: Loaded) -> Prediction:
     job, context = loaded.job, loaded.schedule.context
     depth, prompt = job.workload.depth, job.workload.prompt
     full = max(context.cells // (job.workload.parallel if context.streams == 1 else 1), depth)
-    deep_job = job.with_workload(prefill_from_empty=False)
-    deep = replace(loaded, job=deep_job)
+    deep = loaded
+    if job.workload.prefill_from_empty:
+        deep = replace(loaded, job=job.with_workload(prefill_from_empty=False))
     decode, decode_full = _speeds("decode", (loaded, depth), (loaded, full))
     prefill, prefill_full = _speeds("prefill", (loaded, depth), (deep, max(full - prompt, depth)))
     cache = loaded.footprint.buffers.cache

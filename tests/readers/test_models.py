@@ -29,7 +29,7 @@ def test_the_reader_agrees_with_the_gguf_package(tmp_path):
     model = sim.load_model(path)
     assert {tensor.name: tensor[1:] for tensor in model.tensors} == theirs
     assert model.metadata == TINY.metadata
-    assert all(ggml_types.types()[k.name][1:] == size for k, size in gguf.GGML_QUANT_SIZES.items())
+    assert all(ggml_types.block_of(k.name) == size for k, size in gguf.GGML_QUANT_SIZES.items())
 
 
 def test_a_shard_a_folder_a_partial_download_and_a_blob_all_load(tmp_path):

@@ -1,6 +1,7 @@
 """The traffic of weights: who reads them, and from where."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from simulator.domain.ggml_types import Family
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
 from simulator.domain.schedule import CacheBudget, Cut, Layout
-from simulator.domain.tensors import Role, TensorTable
+from simulator.domain.tensor_table import TensorTable
+from simulator.domain.tensors import Role
 from simulator.physics.memory.expert_cache import cache_within
 from simulator.physics.traffic.records import Batch, Fetches, Kernels, WeightWork
 from simulator.physics.traffic.routing import hit_rate, touched_share
@@ -17,11 +19,12 @@ from simulator.units import Floats
 
 _CACHED_BATCH = 32  # the most tokens that the expert cache serves
 _PAGE_BYTES = 4096  # the least that a drive reads
+_DeviceWeights: TypeAlias = tuple[WeightWork, Kernels, Fetches]
 
 
 class WeightTraffic(NamedTuple):
-    in_turn: list[tuple[WeightWork, Kernels, Fetches]]  # by device
-    together: list[tuple[WeightWork, Kernels, Fetches]]
+    in_turn: list[_DeviceWeights]  # by device
+    together: list[_DeviceWeights]
     drive_bytes: float
     # Read from RAM, which is from the drive where RAM is too small to hold them.
     ram_expert_bytes: float
@@ -34,10 +37,16 @@ class _ByTensor(NamedTuple):
 
     read: Floats  # the share of it
     read_bytes: Floats
-    expert_weights: Floats
-    activation_bytes: Floats
-    unpacked: Floats  # by family and tensor
+    unpacked: Floats
     products: Floats
+    activation_bytes: Floats
+
+
+class _Kinds(NamedTuple):
+    """By tensor and kind, 1 where it is of that kind."""
+
+    family: Floats
+    kernel: Floats  # the fields of Kernels
 
 
 @memoised
@@ -45,7 +54,7 @@ def weight_traffic(
     layout: Layout, batch: Batch, uploads_all_experts: bool, budget: CacheBudget | None
 ) -> WeightTraffic:
     model, table, devices = layout.model, layout.model.table, layout.devices
-    asked = _by_tensor(model, batch)
+    asked, kinds = _by_tensor(model, batch), _kinds_of(model)
     stored, running = layout.stored.tensors, layout.running(layout.is_bulk(batch.tokens)).tensors
 
     # By tensor, the shares of it that are uploaded, and that leave RAM for any device.
@@ -72,29 +81,25 @@ def weight_traffic(
     uploads = (uploaded > 0) * np.where(table.is_expert & (not uploads_all_experts), runs, 1)
     in_place_bytes = asked.read_bytes * layout.tensors_in_place
 
-    def summed(
-        work: Floats, fetched: Floats, kernels: Floats
-    ) -> list[tuple[WeightWork, Kernels, Fetches]]:
+    def summed(work: Floats, fetched: Floats, kernels: Floats) -> list[_DeviceWeights]:
         """Each argument is the devices' share of every tensor in that respect."""
-        weights = zip(
-            (work @ (asked.read_bytes - in_place_bytes)).tolist(),
-            (work @ asked.expert_weights).tolist(),
-            (work @ asked.activation_bytes).tolist(),
-            map(tuple, (work @ asked.unpacked.T).tolist()),
-            map(tuple, (work @ asked.products.T).tolist()),
-            strict=True,
+        unpacked = work * asked.unpacked
+        weights = {
+            "read_bytes": (work @ (asked.read_bytes - in_place_bytes)).tolist(),
+            "expert_weights": (unpacked @ table.is_expert).tolist(),
+            "activation_bytes": (work @ asked.activation_bytes).tolist(),
+            "unpacked": map(tuple, (unpacked @ kinds.family).tolist()),
+            "products": map(tuple, ((work * asked.products) @ kinds.family).tolist()),
+        }
+        fetches = {
+            "uploaded_bytes": (fetched @ (table.n_bytes * uploaded)).tolist(),
+            "uploads": (kernels @ uploads).tolist(),
+            "in_place_bytes": (fetched @ in_place_bytes).tolist(),
+        }
+        counts = map(Kernels._make, (kernels @ kinds.kernel).tolist())
+        return list(
+            zip(_by_device(WeightWork, weights), counts, _by_device(Fetches, fetches), strict=True)
         )
-        fetches = zip(
-            (fetched @ (table.n_bytes * uploaded)).tolist(),
-            (kernels @ uploads * (np.arange(devices.drive) != devices.host)).tolist(),
-            (fetched @ in_place_bytes).tolist(),
-            strict=True,
-        )
-        counts = (kernels @ _kernels_by_tensor(model)).tolist()
-        return [
-            (WeightWork(*own), Kernels(*count), Fetches(*fetch))
-            for own, count, fetch in zip(weights, counts, fetches, strict=True)
-        ]
 
     whole = work = layout.whole_shares(running)[: devices.drive]
     if left_to_cpu is not None:
@@ -115,6 +120,10 @@ def weight_traffic(
     )
 
 
+def _by_device(record: Any, columns: Mapping[str, Iterable[Any]]) -> Iterator[Any]:
+    return map(record, *[columns[field] for field in record._fields])
+
+
 @memoised
 def _by_tensor(model: Model, batch: Batch) -> _ByTensor:
     table = model.table
@@ -122,30 +131,30 @@ def _by_tensor(model: Model, batch: Batch) -> _ByTensor:
     read = np.where(table.is_expert, touched, model.activation_ratio)
     uses = model.activation_ratio * np.where(table.role == Role.OUTPUT, batch.outputs, batch.tokens)
     weights = table.params * table.is_matrix
-    by_family = (np.arange(len(Family))[:, None] == table.family) * weights
     matrices = np.where(table.is_expert, model.n_experts, 1) * table.is_matrix
     return _ByTensor(
         read=read,
         read_bytes=table.n_bytes * read,
-        expert_weights=weights * read * table.is_expert,
+        unpacked=weights * read,
+        products=weights * uses,
         activation_bytes=4 * (table.row + table.width) * matrices * uses,
-        unpacked=by_family * read,
-        products=by_family * uses,
     )
 
 
 @memoised
-def _kernels_by_tensor(model: Model) -> Floats:
-    """By tensor and field of Kernels."""
+def _kinds_of(model: Model) -> _Kinds:
     table = model.table
-    kinds = {
+    kernels = {
         "matrices": table.is_matrix & ~table.is_expert,
         "expert_matrices": table.is_matrix & table.is_expert,
         "vectors": ~table.is_matrix & (table.role != Role.LOOKUP),
         "routers": table.named(r"ffn_gate_inp\.weight$"),
         "hyper_connections": table.named(r"_fn\.weight$|_inject"),
     }
-    return np.array([kinds[field] for field in Kernels._fields], dtype=float).T
+    return _Kinds(
+        family=np.eye(len(Family))[table.family],
+        kernel=np.array([kernels[field] for field in Kernels._fields], dtype=float).T,
+    )
 
 
 def _paced(cut: Cut, table: TensorTable) -> Floats:

@@ -93,7 +93,7 @@ def _card(stated: GpuDescription, assumed: dict[str, str]) -> Gpu:
             name, "For an unlisted GPU, state vram_gib and bandwidth_gbs in a machine file"
         )
     )
-    sizes = {r["vram_gib"] for r in catalogue.rows("gpus") if r["family"] == row["family"]}
+    sizes = {sibling["vram_gib"] for sibling in catalogue.gpu_family(row["family"])}
     if len(sizes) > 1 and not stated.vram_gib and "gb" not in name.lower():
         assumed["gpu_size"] = f"{name} comes in several sizes: this is the {row['name']}."
     gpu = catalogue.gpu_of(catalogue.same_family(row, stated.vram_gib or 0))

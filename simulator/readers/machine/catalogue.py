@@ -35,6 +35,7 @@ def index(table: str) -> Index[Row]:
     return Index(kind[table], {row["name"]: row for row in rows(table)}, aliases)
 
 
+@cache
 def memory_kinds() -> dict[str, Row]:
     return {row["name"]: row for row in rows("memory")}
 
@@ -60,9 +61,14 @@ def gpu_of(row: Row) -> Gpu:
     )
 
 
+@cache
+def gpu_family(family: str) -> list[Row]:
+    return [row for row in rows("gpus") if row["family"] == family]
+
+
 def same_family(row: Row, vram_gib: float) -> Row:
     """The version of the card with that much memory, if it was sold with several sizes."""
-    siblings = [other for other in (row, *rows("gpus")) if other["family"] == row["family"]]
+    siblings = (row, *gpu_family(row["family"]))
     return next((other for other in siblings if float(other["vram_gib"]) == vram_gib), row)
 
 

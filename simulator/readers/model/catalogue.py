@@ -3,13 +3,14 @@
 import re
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from simulator.domain.model import Model
 from simulator.domain.names import Index, words
 from simulator.readers.files import data_folder, read_toml
 from simulator.readers.model.from_spec import build_model
 from simulator.readers.model.labels import label_in
-from simulator.readers.model.spec import ModelSpec, PublishedFile, Variant
+from simulator.readers.model.spec import UNCHANGED, ModelSpec, PublishedFile
 
 # Endings that name a release or a fine-tune with the same shapes.
 _SAME_SHAPE = re.compile(
@@ -54,9 +55,10 @@ def _spec(name: str) -> ModelSpec:
     """The tests validate the shipped specs, which spares every start the cost."""
     data = read_toml(data_folder("model_specs") / f"{name}.toml")
     data["variants"] = {
-        k: Variant.model_construct(**v) for k, v in data.get("variants", {}).items()
+        k: UNCHANGED.model_copy(update=v) for k, v in data.get("variants", {}).items()
     }
-    data["files"] = [PublishedFile.model_construct(**file) for file in data.get("files", [])]
+    untyped: dict[str, Any] = {"type_counts": {}, "types": {}}  # pydantic is slow to make these
+    data["files"] = [PublishedFile.model_construct(**untyped | f) for f in data.get("files", [])]
     return ModelSpec.model_construct(**data)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from simulator.domain.memo import memoised
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role, Tensor
 from simulator.errors import InputError
@@ -16,7 +17,7 @@ from simulator.units import GIB
 
 def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | None = None) -> Model:
     """A stated file size wins over the catalogue's size for that label."""
-    metadata, untyped = spec.layout()
+    metadata, untyped = spec.layout("")
     notes = [] if quant else [f"Quantisation {spec.default_quant}, since none was named."]
     if all(tensor.type for tensor in untyped):  # saved from a GGUF file
         saved = Model(
@@ -28,21 +29,23 @@ def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | Non
             tuple(untyped),
         )
         return requantised(saved, quant) if quant else saved
-    params = sum(tensor.params for tensor in untyped)
+    params = _params(spec)
     if file_gib and not quant and not _published(spec, spec.default_quant, file_gib):
         label, notes = label_of_bits("unnamed", 8 * file_gib * GIB / params), []
     else:
         label = _label(spec, quant or spec.default_quant, file_gib, params)
     published = _published(spec, label.text, file_gib)
     # An outdated cache layout is taken only for the very file that has it.
-    if published and published.variant and (file_gib or not published.variant.startswith("legacy")):
-        metadata, untyped = spec.layout(published.variant)
+    variant = published.variant if published else ""
+    variant = variant if file_gib or not variant.startswith("legacy") else ""
+    metadata, untyped = spec.layout(variant)
     size_gib = file_gib or (published.size_gib if published else None)
     size = size_gib * GIB if size_gib else None
     if size is None and label.bits_per_weight:
         size = label.bits_per_weight * params / 8
 
-    tensors = quantise(untyped, metadata, label.recipe)
+    standard = partial(_standard, spec, variant)
+    tensors = standard(label.recipe)
     if published and published.types:
         types = by_name(published.types)
         tensors = [t.as_type(known_type(types[t.name])) if t.name in types else t for t in tensors]
@@ -50,7 +53,7 @@ def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | Non
     exact = exact and (label.is_standard or bool(published and published.types))
     if not exact:
         counts = {known_type(k): n for k, n in published.type_counts.items()} if published else {}
-        tensors = estimate_mix(untyped, metadata, label, size, spec.lean_mixes, counts)
+        tensors = estimate_mix(untyped, standard, label, size, spec.lean_mixes, counts)
         basis = f"its label and its size of {size / GIB:.2f} GiB" if size else "its label alone"
         notes.append(f"The {label.text} mix is estimated from {basis}; give the GGUF to be exact.")
     return Model(
@@ -66,6 +69,17 @@ def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | Non
     )
 
 
+@memoised
+def _params(spec: ModelSpec) -> int:
+    return sum(tensor.params for tensor in spec.layout("")[1])
+
+
+@memoised
+def _standard(spec: ModelSpec, variant: str, recipe: str) -> list[Tensor]:
+    metadata, untyped = spec.layout(variant)
+    return quantise(untyped, metadata, recipe)
+
+
 def requantised(model: Model, quant: str) -> Model:
     """The same model in another quantisation."""
     if canonical(quant) == canonical(model.quant):
@@ -74,10 +88,11 @@ def requantised(model: Model, quant: str) -> Model:
         return model.requantise(quant)
     label, untyped = parse_label(quant), _untyped(model.tensors, model.architecture)
     size = label.bits_per_weight and label.bits_per_weight * model.params / 8
+    standard = partial(quantise, untyped, model.metadata)
     return replace(
         model,
         quant=label.text,
-        tensors=tuple(estimate_mix(untyped, model.metadata, label, size, False, {})),
+        tensors=tuple(estimate_mix(untyped, standard, label, size, False, {})),
         assumptions=(
             f"{label.text} is worked out from the tensor shapes of the {model.quant} file.",
         ),

@@ -5,14 +5,14 @@ experts move with --n-cpu-moe. So the dense types are settled first and the expe
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 from simulator.domain import ggml_types
-from simulator.domain.metadata import Metadata
 from simulator.domain.tensors import Role, Tensor
 from simulator.errors import InputError
 from simulator.readers.model.labels import Label
-from simulator.readers.model.recipes import RECIPES, quantise, retype
+from simulator.readers.model.recipes import RECIPES, retype
 from simulator.units import GIB
 
 SIZE_TOLERANCE = 0.004  # published sizes are rounded, and some include the header
@@ -31,20 +31,23 @@ _CODEBOOK_LADDER = (
 
 def estimate_mix(
     untyped: Sequence[Tensor],
-    metadata: Metadata,
+    standard: Callable[[str], list[Tensor]],
     label: Label,
     size_bytes: float | None,
     lean_mixes: bool,
     type_counts: Mapping[str, int],
 ) -> list[Tensor]:
-    """With `lean_mixes`, this model's mixes keep dense weights near 4 bits instead of near 8."""
-    tensors = quantise(untyped, metadata, label.recipe)
+    """`standard` gives the tensors under a standard recipe.
+
+    With `lean_mixes`, this model's mixes keep dense weights near 4 bits instead of near 8.
+    """
+    tensors = list(standard(label.recipe))
     free = [i for i, tensor in enumerate(untyped) if not tensor.type]
     experts = [i for i in free if untyped[i].role == Role.EXPERT]
     tables = [i for i in free if untyped[i].name.startswith("per_layer_token_embd")]
     dense = sorted(set(free) - set(experts) - set(tables))
     if experts:
-        richer = _richer_dense(untyped, metadata, label, lean_mixes)
+        richer = standard(_richer_recipe(label, lean_mixes))
         surplus = (size_bytes or 0) - sum(tensor.n_bytes for tensor in tensors)
         extra = sum(max(richer[i].n_bytes - tensors[i].n_bytes, 0) for i in dense)
         if type_counts and not label.is_standard:
@@ -58,13 +61,11 @@ def estimate_mix(
     return tensors
 
 
-def _richer_dense(
-    untyped: Sequence[Tensor], metadata: Metadata, label: Label, lean_mixes: bool
-) -> list[Tensor]:
+def _richer_recipe(label: Label, lean_mixes: bool) -> str:
     low_bits = ggml_types.bits(RECIPES[label.recipe].base) < 4 and label.text.startswith("UD-")
     if lean_mixes and label.text.startswith("UD-"):
-        return quantise(untyped, metadata, "Q4_K_M")
-    return quantise(untyped, metadata, "Q5_K_M" if low_bits or label.bits_per_weight else "Q8_0")
+        return "Q4_K_M"
+    return "Q5_K_M" if low_bits or label.bits_per_weight else "Q8_0"
 
 
 def _deal_counts(tensors: list[Tensor], dense: list[int], type_counts: Mapping[str, int]) -> None:
@@ -88,9 +89,13 @@ def _stretch(tensors: list[Tensor], chosen: list[int], size_bytes: float, label:
             "that leaves under 1 or over 32 bits a weight"
         )
     for i in chosen:
-        tensor = tensors[i]._replace(n_bytes=round(tensors[i].n_bytes * wanted / now))
+        tensor = Tensor(*tensors[i][:3], round(tensors[i].n_bytes * wanted / now))
         if label.recipe.startswith("IQ"):
             own = 8 * tensor.n_bytes / tensor.params
-            nearest = min(_CODEBOOK_LADDER, key=lambda name: abs(ggml_types.bits(name) - own))
-            tensor = tensor._replace(type=retype(tensor, nearest).type)
+            tensor = tensor._replace(type=retype(tensor, _nearest_codebook(own)).type)
         tensors[i] = tensor
+
+
+@lru_cache(maxsize=256)
+def _nearest_codebook(bits: float) -> str:
+    return min(_CODEBOOK_LADDER, key=lambda name: abs(ggml_types.bits(name) - bits))

@@ -1,6 +1,7 @@
 """The type that each tensor gets under a standard quantisation, as llama-quantize picks it."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from simulator.domain import ggml_types
@@ -97,15 +98,22 @@ _SMALL_BLOCK_TYPES = {
     "Q5_K": "Q5_1",
     "Q6_K": "Q8_0",
 }
+_FEED_FORWARD = (Role.EXPERT, Role.SHARED_EXPERT, Role.DENSE_FFN)
 _VALUE_STEMS = ("attn_v.weight", "attn_qkv.weight", "attn_kv_b.weight")
 
 
 def retype(tensor: Tensor, wanted: str) -> Tensor:
     """The tensor in that type, or in the stand-in whose blocks divide its rows."""
+    return Tensor(tensor.name, tensor.shape, *_type_and_bytes(tensor.shape, wanted))
+
+
+@lru_cache(maxsize=4096)
+def _type_and_bytes(shape: tuple[int, ...], wanted: str) -> tuple[str, float]:
+    tensor = Tensor("", shape, "", 0)
     for name in (wanted, _SMALL_BLOCK_TYPES.get(wanted, "IQ4_NL")):
-        if wanted == "INT4" or tensor.shape[0] % ggml_types.types()[name].block_values == 0:
-            return tensor.as_type(name)
-    return tensor.as_type("F16")
+        if wanted == "INT4" or shape[0] % ggml_types.block_of(name)[0] == 0:
+            return tensor.as_type(name)[2:]
+    return tensor.as_type("F16")[2:]
 
 
 def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> list[Tensor]:
@@ -120,8 +128,10 @@ def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> list[
     few_experts = metadata.largest("expert_count") == 8 and recipe.output in ("Q5_K", "Q6_K")
 
     def first_match(rules: dict[str, str] | None, index: int, total: int) -> str:
+        if not rules:
+            return recipe.base
         at = _Position(index, total, grouped)
-        return next((t for rule, t in (rules or {}).items() if _CONDITIONS[rule](at)), recipe.base)
+        return next((t for rule, t in rules.items() if _CONDITIONS[rule](at)), recipe.base)
 
     def choose(tensor: Tensor) -> str:
         block, stem = split_name(tensor.name)
@@ -141,7 +151,7 @@ def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> list[
             return "Q5_K" if raised else recipe.attention_output or recipe.base
         if stem in ("attn_q.weight", "attn_k.weight"):
             return recipe.query_and_key or recipe.base
-        if tensor.role in (Role.EXPERT, Role.SHARED_EXPERT, Role.DENSE_FFN):
+        if tensor.role in _FEED_FORWARD:
             return first_match(
                 recipe.down if "down" in stem else recipe.up_and_gate, block, n_blocks
             )

@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
 from typing import Any
 
 from pydantic import Field
 
 from simulator.domain import ggml_types
+from simulator.domain.memo import memoised
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import MAX_BLOCKS, Model
 from simulator.domain.tensors import Tensor, split_name
@@ -28,6 +30,9 @@ class Variant(Validated):
     metadata: dict[str, Any] = Field(default_factory=dict)
     without: list[str] = Field(default_factory=list)  # metadata keys and tensor names
     tensors: ByBlocks = Field(default_factory=dict)
+
+
+UNCHANGED = Variant.model_construct(metadata={}, without=[], tensors={})
 
 
 class PublishedFile(Validated):
@@ -55,16 +60,21 @@ class ModelSpec(Validated):
     variants: dict[str, Variant] = Field(default_factory=dict)
     files: list[PublishedFile] = Field(default_factory=list)
 
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        return {}
+
+    @memoised
     def layout(self, variant: str = "") -> tuple[Metadata, list[Tensor]]:
         """Metadata and tensors. A tensor's type is empty where the quantisation decides it."""
         if variant and variant not in self.variants:
             raise InputError(f"{self.name} has no variant {variant!r}")
-        change = self.variants[variant] if variant else Variant.model_construct()
+        change = self.variants[variant] if variant else UNCHANGED
         metadata = {k: v for k, v in self.metadata.items() if k not in change.without}
         texts = {
             name: text
             for name, text in by_name(self.tensors).items()
-            if split_name(name)[1] not in change.without
+            if not change.without or split_name(name)[1] not in change.without
         } | by_name(change.tensors)
         return Metadata(metadata | change.metadata), [_tensor(*item) for item in texts.items()]
 
@@ -126,20 +136,29 @@ def _blocks(text: str) -> list[int]:
 
 
 def _tensor(name: str, text: str) -> Tensor:
+    try:
+        return Tensor(name, *_described(text)[1:])
+    except InputError as error:
+        raise InputError(f"tensor {name}: {error}") from None
+
+
+@lru_cache(maxsize=4096)
+def _described(text: str) -> Tensor:
     match = _SHAPE.fullmatch(text.strip().lower())
-    tensor = Tensor(name, tuple(map(int, match[1].split("x"))) if match else (0,), "", 0)
+    tensor = Tensor("", tuple(map(int, match[1].split("x"))) if match else (0,), "", 0)
     if not match or not 0 < tensor.params <= MAX_TENSOR_VALUES:
-        raise InputError(f"tensor {name}: {text!r} is not a shape such as '2880x4096' or '64 F32'")
+        raise InputError(f"{text!r} is not a shape such as '2880x4096' or '64 F32'")
     if not match[2]:
         return tensor
     if match[3]:
-        known = match[2].upper() in ggml_types.types()
+        known = ggml_types.is_known(match[2].upper())
         return tensor._replace(type=match[2].upper() if known else match[2], n_bytes=int(match[3]))
     return tensor.as_type(known_type(match[2]))
 
 
+@lru_cache(maxsize=256)
 def known_type(name: str) -> str:
-    if name.upper() not in ggml_types.types():
+    if not ggml_types.is_known(name.upper()):
         raise InputError(
             f"unknown tensor type {name!r}; use one of {', '.join(ggml_types.types())}"
         )
@@ -151,7 +170,7 @@ def spec_text(model: Model) -> str:
     import tomli_w
 
     def describe(tensor: Tensor) -> str:
-        exact = tensor.type in ggml_types.types() and tensor.as_type(tensor.type) == tensor
+        exact = ggml_types.is_known(tensor.type) and tensor.as_type(tensor.type) == tensor
         size = "" if exact else f" {round(tensor.n_bytes)}"
         return f"{'x'.join(map(str, tensor.shape))} {tensor.type}{size}"
 

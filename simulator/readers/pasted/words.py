@@ -1,5 +1,6 @@
 """Split shell text into words, without running any of it."""
 
+import re
 import shlex
 
 from simulator.errors import InputError
@@ -8,6 +9,8 @@ from simulator.readers.files import STRAIGHT_QUOTES
 
 def split_words(text: str, escapes: bool = False) -> list[str]:
     """Quotes group words. Without `escapes`, a backslash is a letter like any other."""
+    if not re.search(r"""["'\\]""", text):  # shlex is slow
+        return re.findall(r"[^ \t\r\n]+", text)
     lexer = shlex.shlex(text, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "\\" * escapes
     try:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
@@ -64,6 +64,9 @@ class RunHardware(_Open):
     ram_measured_gbs: Positive | None = None
     storage: str = ""
     os: str | None = None
+
+    def __hash__(self) -> int:
+        return hash((self.cpu, self.unified, self.ram_gib, len(self.gpus)))
 
 
 class RunEngine(_Open):
@@ -207,7 +210,9 @@ def engine_of(setup: Setup) -> Engine:
     return replace(engine, tool=tool, build=build or Build())
 
 
+@lru_cache(maxsize=64)
 def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine:
+    """A rig's records share one machine, with all that is derived from it."""
     guessed: dict[str, str] = {}
     cards = [
         gpu if isinstance(gpu, str) else _card(gpu or RunGpu(), guessed) for gpu in hardware.gpus
