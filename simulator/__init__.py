@@ -1,5 +1,10 @@
 """Predict speed and memory of Mixture-of-Experts models that do not fit in VRAM.
 
+    import simulator as sim
+    pc = sim.machine(gpu="RTX 3090", cpu="7950X", ram="64GB DDR5-6000")
+    sim.predict("gpt-oss-120b", pc, "-ngl 99 -ncmoe 24 -c 4096").decode.tok_s
+
+Every result prints as a table, and has `to_dict()`, `plot()`, `plots()` and `save_html(path)`.
 The names here are the public interface; everything in the sub-packages may change.
 """
 
@@ -7,20 +12,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from simulator.domain.machine import Machine
+    from simulator.domain.model import Model
     from simulator.errors import InputError
     from simulator.readers.machine.load import load_machine, machine
     from simulator.readers.model.load import load_model
-    from simulator.studies.buying.upgrades import upgrades
-    from simulator.studies.calibrate import calibrate
-    from simulator.studies.compare import compare
-    from simulator.studies.diagnosis.diagnose import diagnose
-    from simulator.studies.planning.plan import plan
-    from simulator.studies.predict import predict
-    from simulator.studies.sweeping.sweep import sweep
+    from simulator.studies.buying.upgrades import Upgrades, upgrades
+    from simulator.studies.calibrate import Calibrated, calibrate
+    from simulator.studies.compare import Comparison, compare
+    from simulator.studies.diagnosis.diagnose import Diagnosis, diagnose
+    from simulator.studies.planning.plan import Plan, plan
+    from simulator.studies.predict import Memory, Prediction, Speed, predict
+    from simulator.studies.sweeping.sweep import Sweep, sweep
 
 __version__ = "0.1.0"
 __all__ = [
+    "Calibrated",
+    "Comparison",
+    "Diagnosis",
     "InputError",
+    "Machine",
+    "Memory",
+    "Model",
+    "Plan",
+    "Prediction",
+    "Speed",
+    "Sweep",
+    "Upgrades",
     "calibrate",
     "compare",
     "diagnose",
@@ -35,7 +53,18 @@ __all__ = [
 
 # Imported on first use, so that a prediction never waits for SciPy.
 _HOMES = {
+    "Calibrated": "studies.calibrate",
+    "Comparison": "studies.compare",
+    "Diagnosis": "studies.diagnosis.diagnose",
     "InputError": "errors",
+    "Machine": "domain.machine",
+    "Memory": "studies.predict",
+    "Model": "domain.model",
+    "Plan": "studies.planning.plan",
+    "Prediction": "studies.predict",
+    "Speed": "studies.predict",
+    "Sweep": "studies.sweeping.sweep",
+    "Upgrades": "studies.buying.upgrades",
     "calibrate": "studies.calibrate",
     "compare": "studies.compare",
     "diagnose": "studies.diagnosis.diagnose",

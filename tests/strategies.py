@@ -1,9 +1,12 @@
 """Generated models, machines and placements."""
 
+from typing import NamedTuple
+
 from helpers import synthetic_model
 from hypothesis import strategies as st
 
 import simulator as sim
+from simulator.readers.machine.figures import with_figures
 
 CARDS = ["RTX 3060", "RTX 3090", "RTX 4090", "RTX 5060 Ti", "RTX 5090", "RX 7900 XTX", "Tesla P40"]
 HOSTS = [
@@ -79,3 +82,39 @@ def placements(draw):
     )
     layers, ctx = draw(st.sampled_from([0, 1, 5, 99, 99])), draw(st.sampled_from([2048, 32768]))
     return " ".join([f"-ngl {layers} -c {ctx}", *draw(st.lists(optional, max_size=3, unique=True))])
+
+
+def tiers(n_gpus=1):
+    return st.sampled_from([*(f"gpu{n}" for n in range(n_gpus)), "ram", "stream", "shared", "nvme"])
+
+
+@st.composite
+def rules(draw, model, n_gpus=1, parts=("experts", "ffn", "attention", "cache", "all", "/down/")):
+    """Rules for --place, which together make any schedule of whole tensors."""
+    blocks = st.lists(st.integers(0, model.n_blocks - 1), min_size=1, max_size=4, unique=True)
+    in_blocks = st.builds(
+        lambda part, listed: f"{part}:{','.join(map(str, listed))}", st.sampled_from(parts), blocks
+    )
+    what = in_blocks | st.sampled_from(["embeddings", "output", "experts"])
+    return draw(st.lists(st.builds("{}={}".format, what, tiers(n_gpus)), max_size=4))
+
+
+class Case(NamedTuple):
+    model: object
+    machine: object
+    flags: str
+    place: list
+
+    def predict(self, first=(), more_flags="", **figures):
+        machine, flags = with_figures(self.machine, figures), f"{self.flags} {more_flags}"
+        return sim.predict(self.model, machine, flags, place=[*first, *self.place])
+
+
+@st.composite
+def schedules(
+    draw, model=models(), gpus=st.integers(1, 3), splits=("", "", "-sm tensor", "--rpc a")
+):
+    """With room for everything, so that no move changes what overflows."""
+    model, machine = draw(model), draw(roomy_machines(gpus))
+    flags = f"-c 32768 {draw(st.sampled_from(splits))}"
+    return Case(model, machine, flags, draw(rules(model, len(machine.gpus))))

@@ -10,6 +10,7 @@ import numpy as np
 from simulator.domain.devices import Devices
 from simulator.units import Quantity
 
+MAX_GPUS, MAX_REMOTES = 32, 16
 # GB/s a lane in one direction, after line coding (PCI-SIG base specifications).
 PCIE_LANE_GBS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
@@ -98,9 +99,18 @@ class Drive(NamedTuple):
     read_gbs: Quantity
 
 
+class Network(NamedTuple):
+    name: str
+    bandwidth_gbs: Quantity  # in one direction
+    latency_us: float = 200  # a round trip, as ping shows it; a judgement for a wired LAN
+
+
 @dataclass(frozen=True, repr=False)
 class Machine:
-    """A computer. Get one from `machine` or `load_machine`."""
+    """A computer, and any others that it can reach. Get one from `machine` or `load_machine`.
+
+    `name` is its entry in a calibration, and `label` lists its parts in a line.
+    """
 
     name: str
     gpus: tuple[Gpu, ...]
@@ -113,22 +123,32 @@ class Machine:
     assumed: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     remotes: tuple["Machine", ...] = ()
+    network: Network | None = None
 
     def __repr__(self) -> str:
         return f"<Machine {self.label}>"
 
-    @property
+    @cached_property
     def label(self) -> str:
         names = [gpu.name for gpu in self.gpus]
-        counted = [f"{names.count(n)}x {n}".removeprefix("1x ") for n in dict.fromkeys(names)]
+        counted = _counted(names)
         if self.cpu.name not in names:
             counted.append(f"{self.cpu.sockets}x {self.cpu.name}".removeprefix("1x "))
         size = f"{self.ram.size_gib:g} GiB " if self.ram.size_gib else ""
-        return ", ".join([*counted, f"{size}{self.ram.type}-{np.max(self.ram.mts):g}"])
+        own = ", ".join([*counted, f"{size}{self.ram.type}-{np.max(self.ram.mts):g}"])
+        if not self.remotes:
+            return own
+        computers = _counted([f"({own})", *(f"({remote.label})" for remote in self.remotes)])
+        return " + ".join(computers) + (f" over {self.network.name}" if self.network else "")
 
     @property
     def computers(self) -> tuple["Machine", ...]:
         return (self, *self.remotes)
+
+    @property
+    def has_more_than_host(self) -> bool:
+        """Whether any other device could take a block."""
+        return bool(self.gpus or self.remotes)
 
     @cached_property
     def all_gpus(self) -> tuple[Gpu, ...]:
@@ -155,3 +175,7 @@ class Machine:
         if gpu.integrated:
             return gpu.bandwidth_gbs
         return self.link(gpu).gbs if gpu.pcie_gbs is None else gpu.pcie_gbs
+
+
+def _counted(names: list[str]) -> list[str]:
+    return [f"{names.count(name)}x {name}".removeprefix("1x ") for name in dict.fromkeys(names)]

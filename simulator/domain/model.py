@@ -21,7 +21,14 @@ MAX_BLOCKS = 1024
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A model in one quantisation. Get one from `load_model`."""
+    """A model in one quantisation. Get one from `load_model`.
+
+    Attributes:
+        name, quant: Such as "gpt-oss-120b" and "MXFP4".
+        params, active_params: Its weights, and those that one token reads.
+        file_bytes, bits_per_weight: Its size.
+        n_blocks: Its blocks, which -ncmoe and --place count from 0.
+    """
 
     name: str
     quant: str

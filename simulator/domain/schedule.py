@@ -29,7 +29,7 @@ class AllReduce(NamedTuple):
 
     link_passes: float  # times that the values cross each member's link, one after another
     direct_rounds: int = 0  # exchanges between running kernels
-    driver_copies: int = 0  # copies that each stop two devices, as a hop does
+    driver_exchanges: int = 0  # those that stop two members and go through the host
     half_precision_from: float = math.inf  # values
 
 

@@ -13,12 +13,14 @@ from simulator.engines.llama_cpp.assign import assign
 from simulator.engines.llama_cpp.builds import Build, build_on, numbered_build
 from simulator.engines.llama_cpp.fit import Measure, fit
 from simulator.engines.llama_cpp.runtime import runtime_of
-from simulator.engines.settings import ALL_LAYERS, AUTO, Settings
+from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Settings
 from simulator.engines.shells import shell_line
+from simulator.errors import InputError
 from simulator.physics.memory.capacity import Capacity
 from simulator.units import Floats
 
 _CURRENT = Build()
+LayOut = Callable[[Settings], Layout]
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,16 @@ class Engine:
     has_fit: ClassVar[bool] = False
     chooses_context: ClassVar[bool] = False
     overhead_mib: ClassVar[float] = 0  # of VRAM on each card, beyond llama.cpp's
+    has_rpc: ClassVar[bool] = False
+    tensor_split_mode: ClassVar[str] = ""  # its name for tensor parallelism, if it has that
     # How well it is known
     speed_family: ClassVar[str] = "llama"  # the fitted factors that it takes
     is_reference: ClassVar[bool] = False  # the errors that set the ranges are this engine's
     is_validated: ClassVar[bool] = True
     basis: ClassVar[str] = ""  # a warning, where no rule was read from its source
-    # What a plan may set, beside the layers and N
+    # What a plan, or a placement by hand, may set
     takes_patterns: ClassVar[bool] = False
+    takes_layers: ClassVar[bool] = True
     takes_split: ClassVar[bool] = True
     takes_load_mode: ClassVar[bool] = False
     takes_block_quantised_cache: ClassVar[bool] = True
@@ -97,6 +102,13 @@ class Engine:
             defaults["swa_full"] = True
         return defaults
 
+    def check(self, model: Model, settings: Settings) -> None:
+        """Refuse what it has no way to run."""
+        if settings.rpc and not self.has_rpc:
+            raise InputError(f"--rpc is modelled for llama.cpp's programs, not for {self.title}")
+        if settings.splits_tensors and not self.tensor_split_mode:
+            raise InputError(f"tensor parallelism is not modelled for {self.title}; use -sm layer")
+
     def as_loaded(self, model: Model, settings: Settings) -> Model:
         return model
 
@@ -106,8 +118,16 @@ class Engine:
         """With its own ways of placing said as layers and overrides."""
         return settings
 
+    def nearest_flags(
+        self, job: Job, settings: Settings, rules: tuple[HandRule, ...], lay_out: LayOut
+    ) -> Settings:
+        """The settings that come nearest to these rules of --place."""
+        from simulator.engines.llama_cpp.hand_flags import nearest_flags
+
+        return nearest_flags(job, settings, rules, lay_out)
+
     def can_fit(self, settings: Settings) -> bool:
-        return self.has_fit and settings.fit and self.has("fit")
+        return self.has_fit and settings.fit and self.has("fit") and not settings.splits_tensors
 
     def choose(
         self, job: Job, settings: Settings, free_bytes: Floats, measure: Measure
@@ -115,7 +135,7 @@ class Engine:
         """Fill in what the user left open of the placement."""
         if self.can_fit(settings):
             settings = fit(job, settings, free_bytes, measure)
-        if settings.n_gpu_layers == AUTO and job.machine.gpus:
+        if settings.n_gpu_layers == AUTO and job.machine.has_more_than_host:
             settings = settings.stating(n_gpu_layers=ALL_LAYERS)
         return settings
 
@@ -126,15 +146,19 @@ class Engine:
         return runtime_of(job, settings)
 
     def warnings(self, job: Job, settings: Settings) -> list[str]:
+        if settings.splits_tensors and settings.split_mode != self.tensor_split_mode:
+            own = f"-sm {self.tensor_split_mode}"
+            return [f"-sm {settings.split_mode} is predicted as {self.title}'s {own}."]
         return []
 
     # Planning
 
     def all_on_gpus(self, settings: Settings) -> Settings:
-        return settings.stating(n_gpu_layers=ALL_LAYERS, overrides=(), moe_cache_mib=0)
+        return settings.stating(n_gpu_layers=ALL_LAYERS, overrides=(), by_hand=(), moe_cache_mib=0)
 
     def leaves_layers_open(self, stated: Settings) -> bool:
-        return not stated.states("n_gpu_layers") or stated.n_gpu_layers == AUTO
+        is_open = not stated.states("n_gpu_layers") or stated.n_gpu_layers == AUTO
+        return is_open and self.takes_layers
 
     @property
     def takes_overrides(self) -> bool:

@@ -7,6 +7,7 @@ from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.workload import Workload
+from simulator.engines.llama_cpp.rpc import connected
 from simulator.engines.settings import Settings
 
 if TYPE_CHECKING:
@@ -25,6 +26,11 @@ class Job:
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     other_flags: tuple[str, ...] = ()  # given, but of no effect on the prediction
+
+    def __post_init__(self) -> None:
+        """Whatever replaces the machine, it has one other computer for each RPC server."""
+        if self.settings.rpc or self.machine.remotes:
+            object.__setattr__(self, "machine", connected(self.machine, len(self.settings.rpc)))
 
     def stating(self, **settings: object) -> "Job":
         return replace(self, settings=self.settings.stating(**settings))

@@ -14,7 +14,7 @@ class KTransformers(Engine):
     program = "ktransformers"
     own_flags = (Flag("--cpu_infer --kt-cpuinfer", "threads"), Flag("--cache_lens", "ctx"))
     warned_flags = spellings("--kt-num-gpu-experts")
-    has_command = False
+    has_command = takes_layers = False
     defaults = {
         "n_gpu_layers": ALL_LAYERS,
         "load_mode": "none",
@@ -35,6 +35,3 @@ class KTransformers(Engine):
             if settings.has_overrides
             else settings.stating(overrides=(Override.cpu_moe(),))
         )
-
-    def leaves_layers_open(self, stated: Settings) -> bool:
-        return False

@@ -130,8 +130,6 @@ class _Parser:
             raise InputError(f"expected an engine flag such as -ngl, not {values[0][:40]!r}")
         if spelling[0] != "-" and is_engine_variable(spelling):
             self.variable(spelling, values[0])
-        elif plain in flag_table.REFUSED:
-            raise InputError(f"{spelling}: {flag_table.REFUSED[plain]}")
         elif plain in self.flags and not self.engine.takes(self.flags[plain]):
             self.warnings.append(f"{spelling} was skipped: {self.engine.title} has no such option.")
         elif plain in self.flags:
@@ -169,11 +167,11 @@ class _Parser:
             raise InputError(f"{spelling}: {error}") from None
 
     def _store(self, spelling: str, flag: Flag, text: str) -> None:
-        is_one_rule_list = flag.setting == "overrides" and not self.engine.bench_lists_overrides
-        if self.is_bench and flag.spellings and not is_one_rule_list:
-            listed = self.lists.setdefault(
-                spelling if flag.sets is not None else flag.spellings.split()[0], []
-            )
+        is_one_list = flag.setting == "rpc" or (
+            flag.setting == "overrides" and not self.engine.bench_lists_overrides
+        )
+        if self.is_bench and flag.spellings and not is_one_list:
+            listed = self.lists.setdefault(spelling if flag.sets is not None else flag.name, [])
             is_first = not listed
             listed += _bench_values(text, flag.setting)
             if not is_first:
@@ -191,7 +189,7 @@ class _Parser:
             changes = {flag.setting: flag.sets == truth(text)}
         if changes.pop("unmodelled", False):
             self.warnings.append(f"{spelling} {text[:60]} is not modelled.")
-        for name in changes.keys() & {"overrides", "override_kv"}:  # these add up
+        for name in changes.keys() & {"overrides", "override_kv", "rpc"}:  # these add up
             changes[name] = self.values.get(name, []) + changes[name]
         self.values |= changes
         self.spelled |= dict.fromkeys(changes, spelling)
@@ -205,6 +203,8 @@ class _Parser:
             values["load_mode"] = "dio" if direct else unmapped if mmap is False else mapped
         if self.is_bench and "overrides" in values:
             values["overrides"].sort(key=lambda rule: rule.flag != "-ot")
+        if "rpc" in values:
+            values["rpc"] = list(dict.fromkeys(values["rpc"]))
         extras = {name: values.pop(name) for name in _NOT_SETTINGS if name in values}
         try:
             settings = self.engine.settings_type.parse(values)

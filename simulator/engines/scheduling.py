@@ -1,13 +1,14 @@
 """From a job to its schedule: let the engine choose what was left open, and then lay it out."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from simulator.domain.schedule import Schedule
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.runtime import cache_budget, context_of
-from simulator.engines.settings import ALL_LAYERS, Override, Settings
+from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Override, Settings
 from simulator.physics.memory.buffers import buffers_of, lazy_bytes
 from simulator.physics.memory.capacity import Capacity, capacity_of
 from simulator.units import Floats, Ints
@@ -23,6 +24,10 @@ def schedule_of(job: Job, settings: Settings) -> Schedule:
     """`settings` are settled: nothing in them is left for the engine to choose."""
     engine, free_bytes = job.engine, capacity_for(job).free
     layout = engine.layout(job, settings, free_bytes)
+    if settings.by_hand:
+        from simulator.engines.by_hand import placed_by_hand
+
+        layout = placed_by_hand(layout, settings.by_hand)
     context = context_of(job, settings, layout)
     budget = cache_budget(settings, layout, free_bytes)
     schedule = Schedule(layout, context, engine.runtime(job, settings), budget)
@@ -35,6 +40,7 @@ def schedule_of(job: Job, settings: Settings) -> Schedule:
     own = settings.stating(
         n_gpu_layers=ALL_LAYERS if settings.n_gpu_layers else 0,
         overrides=(Override.cpu_moe(),) if is_lean else (),
+        by_hand=(),
         ctx=context.n_ctx,
         moe_cache_mib=0,
     )
@@ -61,7 +67,12 @@ def context_needed(job: Job, depth: int | Ints) -> Ints:
 
 def _with_sequences_for_workload(job: Job) -> Settings:
     settings, sequences = job.settings, job.workload.parallel
-    return settings if sequences <= settings.parallel else settings.stating(parallel=sequences)
+    if sequences <= settings.parallel:
+        return settings
+    # A stated -np would end the server's unified cache, so that is stated with it.
+    return settings.stating(
+        parallel=sequences, **{"kv_unified": True} if settings.kv_unified else {}
+    )
 
 
 def least_context(job: Job) -> int:
@@ -71,10 +82,29 @@ def least_context(job: Job) -> int:
     return min(int(context_needed(job, depth)), max(job.model.training_context, depth)) * sharing
 
 
+def rules_without_flags(job: Job, settings: Settings) -> list[HandRule]:
+    """The rules of --place that the other settings do not carry out."""
+    from simulator.engines.by_hand import unmet_rules
+
+    return unmet_rules(job.engine.layout(job, settings, capacity_for(job).free), settings.by_hand)
+
+
+def _with_rules_as_flags(job: Job, settings: Settings) -> Settings:
+    """Where the engine has flags for a placement by hand, the answer is that of those flags."""
+    is_open = settings.n_gpu_layers == AUTO or not settings.states("n_gpu_layers")
+    if is_open and job.machine.has_more_than_host:
+        settings = settings.stating(n_gpu_layers=ALL_LAYERS)
+    lay_out = partial(job.engine.layout, job, free_bytes=capacity_for(job).free)
+    settings = job.engine.nearest_flags(job, settings, settings.by_hand, lay_out)
+    return settings if rules_without_flags(job, settings) else settings.stating(by_hand=())
+
+
 def settle(job: Job) -> Settings:
     """Settings with the context and every placement choice filled in."""
     engine = job.engine
     settings = engine.in_common_terms(job, _with_sequences_for_workload(job))
+    if settings.by_hand:
+        settings = _with_rules_as_flags(job, settings)
     if settings.ctx is None:
         least = least_context(job)
         if least // settings.streams > settings.fit_ctx:

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
+from simulator.domain.machine import MAX_REMOTES
 from simulator.domain.tensors import DENSE_FFN_PATTERN, EXPERT_PATTERN
 from simulator.domain.validation import (
     LOWER_CASE,
@@ -41,15 +42,31 @@ class Override(NamedTuple):
         return cls(DENSE_FFN_PATTERN, "CPU", "-ncffn", blocks)
 
 
+class HandRule(NamedTuple):
+    """One rule of --place."""
+
+    text: str
+    part: str  # empty if it has a pattern
+    pattern: str
+    blocks: tuple[int, ...] | None
+    tier: str
+    gpu: int
+
+
 class Settings(Validated):
     # Placement
     n_gpu_layers: Annotated[int, Field(ge=AUTO, le=2**31)] = AUTO
     overrides: tuple[Override, ...] = ()
     tensor_split: tuple[Annotated[float, Field(ge=0, le=1e12)], ...] = ()
-    split_mode: Annotated[Literal["layer", "none", "row"], LOWER_CASE] = "layer"
+    split_mode: Annotated[
+        Literal["layer", "none", "row", "tensor", "graph", "attn"], LOWER_CASE
+    ] = "layer"
     main_gpu: Count = 0
     devices: tuple[str, ...] | None = None
     visible_devices: tuple[Count, ...] | None = None
+    rpc: Annotated[tuple[str, ...], Field(max_length=MAX_REMOTES)] = ()  # the servers' addresses
+    # Once the settings are settled, only rules that no flag can say are left here.
+    by_hand: tuple[InstanceOf[HandRule], ...] = ()
     fit: bool = True
     fit_target: Annotated[tuple[Mebibytes, ...], Field(min_length=1)] = (1024,)
     fit_ctx: PositiveCount = 4096
@@ -119,6 +136,10 @@ class Settings(Validated):
     @property
     def has_overrides(self) -> bool:
         return any(rule.end_block != 0 for rule in self.overrides)
+
+    @property
+    def splits_tensors(self) -> bool:
+        return self.split_mode in ("tensor", "graph", "attn")
 
     @property
     def streams(self) -> int:

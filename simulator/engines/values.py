@@ -12,6 +12,7 @@ TRUTHS = dict.fromkeys(("1", "on", "true", "yes", "enabled"), True) | dict.fromk
     ("0", "off", "false", "no", "disabled"), False
 )
 DEVICE_NAME = re.compile(r"(CUDA|ROCm|Vulkan|SYCL|MTL|Metal|HIP)(\d{0,3})", re.ASCII)
+RPC_NAME = re.compile(r"RPC(\d{0,3})(?:\[(\S+)\])?", re.ASCII)
 _CACHE_SPELLINGS = {"0": "f16", "1": "q8_0", "2": "q4_0", "auto": "f16", "bfloat16": "bf16"}
 
 
@@ -45,7 +46,7 @@ def _overrides(text: str) -> list[Override]:
         pattern, equals, device = piece.partition("=")
         if not equals:
             raise InputError(f"{piece!r} is not PATTERN=DEVICE (a pattern cannot hold a comma)")
-        if device != "CPU" and not DEVICE_NAME.fullmatch(device):
+        if device != "CPU" and not (DEVICE_NAME.fullmatch(device) or RPC_NAME.fullmatch(device)):
             raise InputError(
                 f"unknown device in override: {device[:40]!r}. Use CPU, or a GPU such as CUDA0, "
                 "and check that every quote is closed"
@@ -70,12 +71,11 @@ def _load_mode(text: str) -> str:
     return text.lower()
 
 
-def _split_mode(text: str) -> str:
-    if text.lower() in ("tensor", "graph", "attn"):
-        raise InputError(
-            f"the split mode {text} is tensor parallelism, which moesim does not model"
-        )
-    return text
+def _addresses(text: str) -> list[str]:
+    addresses = [piece.strip() for piece in text.split(",")]
+    if not all(re.fullmatch(r"[^\s=;]{1,260}", address) for address in addresses):
+        raise InputError(f"{text[:60]!r} is not a list of servers such as 10.0.0.2:50052")
+    return addresses
 
 
 def _override_kv(text: str) -> dict[str, Any]:
@@ -99,7 +99,7 @@ _ONE_SETTING: dict[str, Callable[[str], Any]] = {
     "n_gpu_layers": _layers,
     "overrides": _overrides,
     "tensor_split": lambda text: [quantities.number(piece) for piece in pieces_of(text)],
-    "split_mode": _split_mode,
+    "rpc": _addresses,
     "devices": lambda text: {"none": (), "auto": None}.get(text.lower(), tuple(pieces_of(text))),
     "fit": truth,
     "fit_target": pieces_of,

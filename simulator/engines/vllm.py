@@ -1,26 +1,28 @@
 """vLLM. Its offloaded weights live in RAM and cross the link; the CPU computes nothing."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from simulator.domain import quantities
+from simulator.domain.devices import GROUP
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
 from simulator.domain.schedule import Layout, Runtime, Where
 from simulator.domain.tensors import Role
 from simulator.domain.validation import LOWER_CASE, Count, Mebibytes, Positive, PositiveCount
-from simulator.engines.base import Engine
+from simulator.engines.base import Engine, LayOut
 from simulator.engines.flags import Flag, spellings
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.devices import group_of
+from simulator.engines.llama_cpp.devices import device_name, group_of, visible_gpus
 from simulator.engines.llama_cpp.fit import Measure
 from simulator.engines.llama_cpp.placements import largest
-from simulator.engines.settings import ALL_LAYERS, Settings
-from simulator.engines.values import pieces_of, read_value
+from simulator.engines.settings import ALL_LAYERS, HandRule, Settings
+from simulator.engines.values import pieces_of
+from simulator.errors import InputError
 from simulator.physics.memory.capacity import Capacity
 from simulator.units import GIB, Floats, Mask
 
@@ -44,6 +46,7 @@ class VllmSettings(Settings):
     offload_num_in_group: PositiveCount = 1
     offload_prefetch_step: PositiveCount = 1
     gpu_memory_utilization: Annotated[Positive, Field(le=1)] = 0.9
+    tensor_parallel: PositiveCount = 1
 
     @property
     def prefetches(self) -> bool:
@@ -60,10 +63,6 @@ class _Offload(NamedTuple):
 def _own(settings: Settings) -> VllmSettings:
     assert isinstance(settings, VllmSettings)
     return settings
-
-
-def _tensor_parallel(text: str) -> dict[str, Any]:
-    return read_value("split_mode", "tensor") if quantities.count(text) > 1 else {}
 
 
 class Vllm(Engine):
@@ -87,7 +86,7 @@ class Vllm(Engine):
         Flag("--kv-cache-dtype", "cache_types"),
         Flag("--gpu-memory-utilization", "gpu_memory_utilization"),
         Flag("--enforce-eager", "graphs", "", False),
-        Flag("--tensor-parallel-size -tp", "tensor_parallel", read=_tensor_parallel),
+        Flag("--tensor-parallel-size -tp", "tensor_parallel"),
     )
     warned_flags = spellings(
         "--pipeline-parallel-size -pp --enable-expert-parallel --speculative-config --quantization"
@@ -105,10 +104,39 @@ class Vllm(Engine):
         "flash_attn": "on",
         "ctx": 0,
     }
-    is_validated = takes_block_quantised_cache = False
+    tensor_split_mode = "tensor"
+    is_validated = takes_layers = takes_block_quantised_cache = False
 
     def takes(self, flag: Flag) -> bool:
         return flag in self.own_flags or flag.setting in _COMMON
+
+    def in_common_terms(self, job: Job, settings: Settings) -> Settings:
+        """-tp N cuts every block over the first N cards."""
+        size, cards = _own(settings).tensor_parallel, visible_gpus(job.machine, settings)
+        if size == 1:
+            return settings
+        if size > len(cards):
+            raise InputError(
+                f"--tensor-parallel-size is {size}, but the machine has {len(cards)} visible GPU(s)"
+            )
+        names = tuple(device_name(job.machine, settings, card) for card in cards[:size])
+        return settings.stating(split_mode="tensor", devices=names)
+
+    def nearest_flags(
+        self, job: Job, settings: Settings, rules: tuple[HandRule, ...], lay_out: LayOut
+    ) -> Settings:
+        """Its one way to keep weights in RAM is a budget, which it fills from the first block."""
+        from simulator.engines.by_hand import placed_by_hand
+
+        table, wanted = job.model.table, placed_by_hand(lay_out(settings), rules)
+        away = (wanted.stored.tensors >= wanted.devices.host) & ~wanted.lazy
+        if not away.any() or not wanted.group or _own(settings).prefetches:
+            return settings
+        gib = table.n_bytes[away].sum() / GIB / (len(wanted.group) if wanted.cut else 1)
+        return settings.stating(
+            cpu_offload_gib=math.floor(gib * 1e6) / 1e6,  # any more would take the next tensor too
+            offload_params=("experts",) * bool(table.is_expert[away].all()),
+        )
 
     def layout(self, job: Job, settings: Settings, free_bytes: Floats) -> Layout:
         own, layout = _own(settings), super().layout(job, settings, free_bytes)
@@ -136,9 +164,6 @@ class Vllm(Engine):
 
     def all_on_gpus(self, settings: Settings) -> Settings:
         return super().all_on_gpus(settings).stating(cpu_offload_gib=0)
-
-    def leaves_layers_open(self, stated: Settings) -> bool:
-        return False
 
     @property
     def takes_overrides(self) -> bool:
@@ -179,15 +204,16 @@ class Vllm(Engine):
 @memoised
 def _offloaded(layout: Layout, offload: _Offload) -> Layout:
     model, table, devices = layout.model, layout.model.table, layout.devices
-    device = np.append(layout.home, layout.group[0])[table.layer]
+    device = np.append(layout.home, GROUP if layout.cut else layout.group[0])[table.layer]
     eligible = _named(model, offload.params) & (table.layer >= 0) & (table.layer < model.n_blocks)
     if size := offload.group_size:
         streamed = eligible & (table.layer % size >= size - offload.in_group)
     else:
         streamed = np.zeros_like(eligible)
-        for gpu in layout.group:  # whole parameters until the budget is reached
+        budget = offload.budget_bytes * (len(layout.group) if layout.cut else 1)
+        for gpu in (GROUP,) if layout.cut else layout.group:  # whole parameters, up to the budget
             sizes = table.n_bytes * (eligible & (device == gpu))
-            streamed |= (sizes > 0) & (sizes.cumsum() - sizes < offload.budget_bytes)
+            streamed |= (sizes > 0) & (sizes.cumsum() - sizes < budget)
     stored = np.where(layout.lazy, devices.drive, np.where(streamed, devices.host, device))
     return replace(
         layout,

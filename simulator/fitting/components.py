@@ -19,8 +19,8 @@ class Component(NamedTuple):
 
 
 _SHARED_TERMS = {
-    "link": ("pcie",),
-    "overhead": ("handover", "sampling"),
+    "link": ("pcie", "activations"),
+    "overhead": ("handover", "all_reduce", "network", "sampling"),
     "overflow": ("shared_memory", "nvme"),
 }
 _GPU_TERMS = {

@@ -120,8 +120,10 @@ CONSTANTS = (
     # Between devices
     _cost("visit_us", 80, "A round trip between GPU and CPU, at 4 GHz"),
     _cost("hop_us", 100, "A hand-over between two GPUs, at 4 GHz", _LOOSE),
+    _cost("reduce_us", 15, "A round of an all-reduce between running kernels"),
+    _cost("remote_us", 500, "An RPC server's handling of one transfer", _LOOSE),
     *_each("visit", "Factor on hand-overs under {}", rocm=1.5, vulkan=3),
-    _share("link_share", 0.8, "Share of the link's peak that uploads reach", 1.15),
+    _share("link_share", 0.8, "Share of the link's peak that transfers reach", 1.15),
     _cost("staging_gbs", 25, "GB/s at which pageable memory is staged for upload"),
     _cost("copy_us", 10, "Fixed cost of an upload", _LOOSE),
     *_each("link", "Factor on uploads under {}", vulkan=1.3, sycl=1.3),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from simulator.domain.devices import GROUP
 from simulator.domain.memo import memoised
 from simulator.domain.schedule import Layout, Schedule
 from simulator.domain.workload import Phase
@@ -70,12 +71,18 @@ class Loaded:
 @memoised
 def _kind_of(layout: Layout) -> Kind:
     is_matrix, devices = layout.model.table.is_matrix, layout.devices
-    furthest = layout.stored.tensors[is_matrix].max(initial=0)
-    if devices.drive in (furthest, layout.stored.caches.max()):
+    stored, computed = (
+        {
+            max(layout.group) if device == GROUP else device
+            for device in set(where.tensors[is_matrix].tolist())
+        }
+        for where in (layout.stored, layout.computed)
+    )
+    if devices.drive in stored or devices.drive in layout.stored.caches:
         return "overflowing"
-    if furthest < devices.n_gpus:
+    if all(device < devices.n_gpus for device in stored):
         return "gpu"
-    return "cpu" if layout.computed.tensors[is_matrix].min() >= devices.n_gpus else "offloaded"
+    return "cpu" if min(computed) >= devices.n_gpus else "offloaded"
 
 
 def load(job: Job) -> Loaded:

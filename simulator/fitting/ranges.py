@@ -23,7 +23,9 @@ _GUESSES = {
     "ram_channels": (0.8, HOST_TERMS),
     "gpu": (0.8, GPU_TERMS),
     "drive": (1.0, ("nvme",)),
+    "network": (2.0, ("network",)),
 }
+_UNMEASURED_TIERS = ("stream", "shared", "nvme")
 _SMALL_DOUBT = 0.12  # any guess, whatever it touches
 _UNVALIDATED_DOUBT = 1.5
 _OTHER_ENGINE_DOUBT = 0.7
@@ -43,8 +45,15 @@ class Doubts(NamedTuple):
 def unvalidated(loaded: Loaded) -> list[str]:
     """What this prediction relies on that few or no measurements check."""
     job, footprint, gpus = loaded.job, loaded.footprint, loaded.job.machine.all_gpus
+    layout = loaded.schedule.layout
     features = {
         job.engine.title: not job.engine.is_validated,
+        "tensor parallelism": layout.cut is not None and len(layout.group) > 1,
+        "RPC": bool(job.machine.remotes),
+        **{
+            f"the tier {rule.tier}": rule.tier in _UNMEASURED_TIERS
+            for rule in loaded.settings.by_hand
+        },
         "speculative decoding": job.draft is not None,
         "paging": min(footprint.expert_residency, footprint.dense_residency) < 1,
         "several sockets": job.machine.cpu.sockets > 1 and loaded.uses_host,

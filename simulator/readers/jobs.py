@@ -15,6 +15,7 @@ from simulator.domain.workload import Workload
 from simulator.engines.base import Engine
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.builds import FIRST_BUILD
+from simulator.engines.llama_cpp.rpc import connected
 from simulator.engines.parser import ParsedFlags, parse_flags
 from simulator.engines.patterns import check_pattern
 from simulator.engines.registry import find_engine
@@ -32,8 +33,9 @@ _TYPICAL_PROJECTOR_MIB = 1024
 
 
 class Options(TypedDict, total=False):
-    """Keyword arguments that every study takes. docs/reference.md describes them."""
+    """Keyword arguments of the studies; `help(predict)` describes them."""
 
+    place: str | Sequence[str] | None
     engine: str | None
     build: str | int | None
     depth: int | str
@@ -71,7 +73,14 @@ def job_with_options(
         model = replace(model, location=parsed.extras["model"])
     corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
     return job_from_parts(
-        model, machine, engine, parsed, workload, corrections, options.get("draft")
+        model,
+        machine,
+        engine,
+        parsed,
+        workload,
+        corrections,
+        options.get("draft"),
+        options.get("place"),
     )
 
 
@@ -90,6 +99,7 @@ def job_from_parts(
     workload: Mapping[str, object],
     corrections: Corrections | None = None,
     draft: ModelLike | None = None,
+    place: object = None,
 ) -> Job:
     settings, assumptions, warnings = parsed.settings, list[str](), list(parsed.warnings)
     from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
@@ -104,6 +114,19 @@ def job_from_parts(
         named = {"spec_type": "draft-mtp"} if is_own else {"draft_model": drafter.file_name}
         settings = settings.stating(**named)
     model = engine.as_loaded(model, settings)
+    engine.check(model, settings)
+    if drafter:
+        engine.check(drafter, settings)
+    if unused := len(machine.remotes[len(settings.rpc) :]):
+        warnings.append(
+            f"{unused} [[remote]] computer(s) stay unused: each needs an address in --rpc."
+        )
+    if place:
+        from simulator.engines.hand_rules import idle_rule_warnings, read_rules
+
+        rules = read_rules(place, model, connected(machine, len(settings.rpc)))
+        settings = settings.stating(by_hand=rules)
+        warnings += idle_rule_warnings(rules, model)
     for rule in settings.overrides:
         check_pattern(rule.pattern, model.table.names)
     if parsed.lists:

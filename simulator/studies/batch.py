@@ -1,6 +1,6 @@
 """Answer many run records, one result each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from simulator.errors import InputError
@@ -10,13 +10,21 @@ from simulator.readers.runs.record import Setup, job_of
 from simulator.studies.predict import predict_job
 
 
-def batch(text: str, calibration: Calibration | None = None) -> Iterator[dict[str, Any]]:
-    """A record that cannot be answered gives an error, and the others still run."""
+def batch(
+    text: str, calibration: Calibration | None = None, place: Sequence[str] = ()
+) -> Iterator[dict[str, Any]]:
+    """A record that cannot be answered gives an error, and the others still run.
+
+    `place` is for the records that have none of their own.
+    """
     for record in json_records(text):
         if isinstance(record, InputError):
             yield {"error": str(record)}
             continue
         try:
-            yield predict_job(job_of(Setup.parse(record), calibration=calibration)).to_dict()
+            setup = Setup.parse(record)
+            if place and not setup.place:
+                setup = setup.model_copy(update={"place": list(place)})
+            yield predict_job(job_of(setup, calibration=calibration)).to_dict()
         except InputError as error:
             yield {"error": str(error)}

@@ -39,11 +39,19 @@ class FittedRun:
 
 @dataclass(frozen=True, repr=False)
 class Calibrated(Result):
+    """The result of `calibrate`.
+
+    Attributes:
+        calibration: For each rig, factors on the time of its components. 2 is half the speed.
+        runs: Each with its `measured_tok_s`, and the prediction `before_tok_s` and `after_tok_s`.
+    """
+
     calibration: Calibration
     runs: list[FittedRun]
     warnings: list[str]
 
     def save(self, path: PathLike) -> None:
+        """Write the calibration as JSON."""
         self.calibration.save(path)
 
 
@@ -58,9 +66,21 @@ def calibrate(
     rig: str | None = None,
     progress: Progress = silently,
 ) -> Calibrated:
-    """Fit corrections to measured runs: files, or records such as {"flags": "-cmoe", "tg": 21}.
+    """Fit corrections for your own machine to measured runs.
 
-    The other arguments supply what the runs do not say. Pass the result as `calibration=`.
+    Args:
+        runs: Files (llama-bench output, server logs, run records, typed tables), or records such
+            as {"flags": "-cmoe", "tg": 21}, with `tg` and `pp` in tok/s.
+        model: For runs that do not name theirs.
+        machine: For runs that do not describe theirs.
+        flags: The engine's own, before each run's.
+        engine: Such as "llama-bench", for runs that do not name theirs.
+        build: Such as "b9222".
+        rig: The name of the entry to write.
+        progress: Wraps the list of work, to show a progress bar.
+
+    Returns:
+        `Calibrated`. Pass it to any study as `calibration=`, or `save` it.
     """
     measured, warnings = read_measured(runs, model, machine, flags, engine, build, rig)
     rigs, fitted = {}, []

@@ -13,6 +13,7 @@ from simulator.errors import InputError
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.model.catalogue import model_names
 from simulator.readers.model.load import load_model
+from simulator.studies.help_text import with_options_help
 from simulator.studies.planning.search import Goal, Search, quick_best
 from simulator.studies.predict import Prediction, prediction_of
 from simulator.studies.result import Result
@@ -34,15 +35,23 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Result):
-    """Entries that fit come first, the fastest decode at the top."""
+    """The result of `compare`.
+
+    Attributes:
+        entries: Those that fit first, the fastest decode at the top. Each has its `engine`,
+            `bits_per_weight`, `file_gib`, `fits` and `prediction`.
+        depth: Tokens in the cache.
+        below_target: How many were left out for not reaching `min_tok_s`.
+    """
 
     entries: list[Entry]
     depth: int
-    below_target: int  # entries left out for not reaching `min_tok_s`
+    below_target: int
     assumptions: list[str]
     warnings: list[str]
 
 
+@with_options_help
 def compare(
     models: ModelLike | Sequence[ModelLike] | None,
     machines: Machine | Sequence[Machine],
@@ -55,7 +64,21 @@ def compare(
     progress: Progress = silently,
     **options: Unpack[Options],
 ) -> Comparison:
-    """Every combination of the models, machines, quants and engines. `None` is every model."""
+    """Every combination of models, machines, quantisations and engines, at its best placement.
+
+    Args:
+        models: One or several, as for `predict`. None is the whole catalogue.
+        machines: One or several.
+        flags: The engines' own, which are kept.
+        quants: Quantisations to try for each model, such as ["Q4_K_M", "Q8_0"].
+        engines: Engines to try.
+        min_tok_s: Leave out what decodes fewer tokens a second.
+        margin_mib: Free MiB to leave on each card. 1024 by default.
+        progress: Wraps the list of work, to show a progress bar.
+
+    Returns:
+        A `Comparison`, whose `entries` each have a `prediction` in tok/s and MiB.
+    """
     if min_tok_s is not None and not min_tok_s > 0:
         raise InputError(f"the least speed must be above 0, not {min_tok_s}")
     goal = Goal.parse({"margin_mib": margin_mib})

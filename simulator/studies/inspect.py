@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from simulator.domain.blocks import block_ranges
 from simulator.domain.model import Model
 from simulator.domain.names import words
 from simulator.domain.tensors import Role
@@ -11,7 +12,6 @@ from simulator.engines.registry import engines
 from simulator.readers.machine import catalogue
 from simulator.readers.model.catalogue import catalogue_model, catalogue_spec, model_names
 from simulator.readers.model.recipes import RECIPES
-from simulator.readers.model.spec import block_ranges
 from simulator.studies.result import Result
 from simulator.units import GIB, MIB
 

@@ -4,6 +4,7 @@ import math
 
 from simulator.engines.llama_cpp.assign import override_warnings
 from simulator.engines.llama_cpp.runtime import default_threads
+from simulator.engines.scheduling import rules_without_flags
 from simulator.engines.settings import AUTO
 from simulator.fitting.pipeline import Loaded
 from simulator.fitting.ranges import unvalidated
@@ -13,6 +14,7 @@ from simulator.physics.memory.footprint import can_spill
 from simulator.units import GIB, MIB
 
 _TIGHT_VRAM = 256 * MIB
+_OF_A_REMOTE = ("os", "backend", "gpu", "gpu_size", "gpu_share")  # what its GPUs depend on
 
 
 def assumptions_of(loaded: Loaded) -> list[str]:
@@ -35,6 +37,16 @@ def assumptions_of(loaded: Loaded) -> list[str]:
         ),
         f"The system keeps {ram_reserve_bytes(machine) / GIB:g} GiB of RAM.",
     ]
+    if machine.remotes and "remote" not in machine.assumed:
+        notes += [
+            f"Remote {number}: {text}"
+            for number, remote in enumerate(machine.remotes, 1)
+            for topic, text in remote.assumed.items()
+            if topic in _OF_A_REMOTE or (topic != "drive" and not remote.gpus)
+        ]
+    if machine.remotes and machine.network:
+        latency = machine.network.latency_us
+        notes.append(f"A round trip over the network takes {latency:g} microseconds (latency_us).")
     if not job.settings.states("ctx"):
         notes.append(f"No context was given: the engine takes {context.n_ctx} tokens.")
     if context.sequences > workload.parallel:
@@ -49,7 +61,7 @@ def assumptions_of(loaded: Loaded) -> list[str]:
         if first.free_mib is None and first.desktop_mib is None:
             desktop = desktop_mib(machine, machine.gpus[0], True)
             notes.append(f"The desktop takes {desktop:g} MiB of the first GPU (desktop_mib).")
-        if uses_host and first.slot is None and first.pcie_gbs is None:
+        if (uses_host or len(loaded.gpus) > 1) and first.slot is None and first.pcie_gbs is None:
             notes.append(f"The first GPU's link is {machine.link(first)}.")
     if lazy := lazy_bytes(loaded.schedule.layout):
         notes.append(
@@ -75,7 +87,15 @@ def general_warnings(loaded: Loaded) -> list[str]:
     """Those that are not about how much memory is left."""
     job = loaded.job
     found = [*job.warnings, *job.model.warnings, *job.machine.warnings]
+    for number, remote in enumerate(job.machine.remotes * ("remote" not in job.machine.assumed), 1):
+        found += [f"Remote {number}: {warning}" for warning in remote.warnings]
     found += override_warnings(job.model, job.settings.overrides) + _setting_warnings(loaded)
+    if loaded.settings.by_hand:
+        rules = ", ".join(rule.text for rule in rules_without_flags(job, loaded.settings))
+        found.append(
+            f"{job.engine.label} has no flags for --place {rules}. Those shown come nearest, "
+            "and will not give these figures."
+        )
     if job.engine.basis:
         found.append(
             f"{job.engine.name} rests on measured runs, not on its source: {job.engine.basis}."
@@ -122,6 +142,8 @@ def _memory_warnings(loaded: Loaded) -> list[str]:
             "weights page in from the drive" if runtime.pages else "without mmap it cannot load"
         )
         found.append(f"RAM is {short:,.1f} GiB short: {effect}.")
+    for number, short in enumerate(footprint.short[devices.host + 1 : devices.drive] / GIB, 1):
+        found += [f"The RAM of remote {number} is {short:,.1f} GiB short."] * bool(short)
     if footprint.outcome == "oom":
         found.append("It does not fit. The speeds are those that enough memory would give.")
     return found
@@ -165,6 +187,6 @@ def _setting_warnings(loaded: Loaded) -> list[str]:
     ):
         found.append("Current builds refuse an MLA model whose -ctk and -ctv differ.")
     found += job.engine.warnings(job, settings)
-    if not job.machine.gpus and job.settings.n_gpu_layers not in (0, AUTO):
+    if not job.machine.has_more_than_host and job.settings.n_gpu_layers not in (0, AUTO):
         found.append("The machine has no GPU, so -ngl does nothing.")
     return found

@@ -17,6 +17,7 @@ from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, TERMS
 from simulator.physics.traffic.routing import hit_rate
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.studies.help_text import with_options_help
 from simulator.studies.nearest import MeasuredRun, nearest_runs
 from simulator.studies.notes import assumptions_of, warnings_of
 from simulator.studies.result import Result
@@ -25,10 +26,22 @@ from simulator.units import MIB, Quantity
 
 @dataclass(frozen=True)
 class Speed:
+    """The speed of decode or of prefill.
+
+    Attributes:
+        tok_s: Tokens a second, summed over sequences.
+        low, high: Its 80% range.
+        bottleneck: The largest term of `seconds`, with an `explanation` in words.
+        seconds: By term, for one step. They add up to `tokens_per_step` / `tok_s`.
+        depth: Tokens in the cache.
+        gpu_busy: The share of the time in which a GPU works.
+        disk_mib_per_token: Read from the drive.
+    """
+
     tok_s: float
     low: float
     high: float
-    bottleneck: str  # the largest term of `seconds`
+    bottleneck: str
     explanation: str
     seconds: dict[str, float]
     tokens_per_step: float
@@ -49,6 +62,7 @@ class GpuMemory:
     spilled_mib: float
     low_mib: float
     high_mib: float
+    computer: int  # 0 is this one, and the others count in the order of --rpc
 
 
 @dataclass(frozen=True)
@@ -63,8 +77,21 @@ class HostMemory:
 
 @dataclass(frozen=True)
 class Memory:
+    """Memory in MiB.
+
+    Attributes:
+        gpus: This computer's cards and then the other computers'. Each has a `name`, its
+            `computer`, `weights_mib`, `context_mib`, `compute_mib` and `overhead_mib`, their sum
+            `total_mib` with its range `low_mib` to `high_mib`, `capacity_mib` and `spilled_mib`.
+        host: This computer's RAM, likewise. Its `lazy_mib` of weights stay on the drive.
+        disk_mib: All that stays on the drive.
+        remote_hosts: The RAM of each other computer.
+    """
+
     gpus: list[GpuMemory]
     host: HostMemory
+    disk_mib: float
+    remote_hosts: list[HostMemory]
 
 
 @dataclass(frozen=True)
@@ -77,6 +104,21 @@ class Speculation:
 
 @dataclass(frozen=True, repr=False)
 class Prediction(Result):
+    """The result of `predict`.
+
+    Attributes:
+        model, machine: Their names.
+        outcome: "ok", "spill" (into shared memory), "paging" (from the drive) or "oom".
+        flags: What the engine ends up using, quoted for a POSIX shell.
+        decode, prefill: Each a `Speed`, at the stated depth.
+        decode_full, prefill_full: The same with the context full.
+        first_token_s, first_token_full_s: Seconds for the prompt, in those two cases.
+        memory: A `Memory`.
+        expert_cache_hit_rate: From 0 to 1, or None without that cache.
+        speculation: Its `gain` and `gain_all_on_gpu` as factors, or None without a draft.
+        assumptions, warnings: Sentences for people.
+    """
+
     model: str
     machine: str
     outcome: str
@@ -100,10 +142,27 @@ class Prediction(Result):
         return nearest_runs(self._loaded)
 
 
+@with_options_help
 def predict(
     model: ModelLike, machine: Machine, flags: Flags = "", **options: Unpack[Options]
 ) -> Prediction:
-    """Speed and memory under the engine's `flags`, such as "-ngl 99 -ncmoe 24 -c 4096"."""
+    """Does it fit, how fast is it, and what holds it back?
+
+    Args:
+        model: A name such as "gpt-oss-120b:Q4_K_M", a GGUF path, or a result of `load_model`.
+        machine: A result of `machine` or `load_machine`.
+        flags: The engine's own, such as "-ngl 99 -ncmoe 24 -c 4096". It chooses what they omit.
+        place: Rules WHAT[:BLOCKS]=WHERE, such as ["experts:0-11=nvme", "cache=ram"]. The first
+            that matches wins. WHAT is experts, shared_experts, ffn, attention, embeddings,
+            output, cache, all or /pattern/. WHERE is gpu, gpu1..., ram, stream, shared or nvme.
+
+    Returns:
+        A `Prediction`: speeds in tok/s, and memory in MiB. A model that does not fit is an
+        answer, with the outcome "oom".
+
+    Raises:
+        InputError: For input that cannot be used.
+    """
     return predict_job(make_job(model, machine, flags, **options))
 
 
@@ -178,25 +237,25 @@ def _speed(step: Step, phase: Phase, depth: int, doubts: Doubts) -> Speed:
 
 
 def _memory(loaded: Loaded) -> Memory:
-    held, machine = loaded.footprint, loaded.job.machine
+    held, machine, devices = loaded.footprint, loaded.job.machine, loaded.job.machine.devices
     columns = (*held.buffers[:3], held.overhead, held.total, held.capacity, held.spilled)
     weights, context, compute, overhead, total, capacity, spilled = (
         np.array(columns) / MIB
     ).tolist()
 
-    def card(device: int, gpu: Gpu) -> GpuMemory:
-        sizes = (weights, context, compute, overhead, total, capacity, spilled)
-        return GpuMemory(
-            gpu.name, *(size[device] for size in sizes), *vram_range_mib(total[device])
-        )  # type: ignore[call-arg]
+    def card(n: int, gpu: Gpu) -> GpuMemory:
+        low, high = vram_range_mib(total[n])
+        sizes = (weights[n], context[n], compute[n], overhead[n], total[n], capacity[n], spilled[n])
+        return GpuMemory(gpu.name, *sizes, low, high, devices.computer[n])
 
-    def host(device: int, lazy: float) -> HostMemory:
-        sizes = (context, compute, total, capacity)
-        return HostMemory(weights[device] + lazy, *(size[device] for size in sizes), lazy)  # type: ignore[call-arg]
+    def host(n: int, lazy: float = 0.0) -> HostMemory:
+        return HostMemory(weights[n] + lazy, context[n], compute[n], total[n], capacity[n], lazy)
 
     return Memory(
-        [card(*numbered) for numbered in enumerate(machine.all_gpus)],
-        host(machine.devices.host, lazy_bytes(loaded.schedule.layout) / MIB),
+        gpus=[card(*numbered) for numbered in enumerate(machine.all_gpus)],
+        host=host(devices.host, lazy_bytes(loaded.schedule.layout) / MIB),
+        disk_mib=total[devices.drive],
+        remote_hosts=list(map(host, range(devices.host + 1, devices.drive))),
     )
 
 

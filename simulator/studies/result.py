@@ -1,4 +1,7 @@
-"""What every result can do: print, show itself in a notebook, and become JSON or a page."""
+"""What every result can do: print, show itself in a notebook, and become JSON or a page.
+
+This is the one way from a study up to presentation, which is imported on first use.
+"""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """The one way from a study up to presentation, which is imported on first use."""
+    """A result prints as a table, and shows itself in a notebook."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -139,8 +139,8 @@ def test_nothing_that_matters_is_skipped_silently(text, warning):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--rpc host:1", "RPC"),
-        ("-sm tensor", "tensor parallelism"),
+        ("--rpc host:1,,", "not a list of servers"),
+        ("-sm tensor -fa off", "needs flash attention"),
         ("-ot (=CPU", "not a valid regular expression"),
         ("-ot (.*)*!=CPU", "backtracks without end"),
         ("-ot exps=CUDA3", "1 visible GPU"),

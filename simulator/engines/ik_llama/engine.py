@@ -1,6 +1,7 @@
 """ik_llama.cpp's rules."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from simulator.domain.derived import with_latent_cache
 from simulator.domain.model import Model
@@ -12,6 +13,7 @@ from simulator.engines.llama_cpp.builds import Build, build_on
 from simulator.engines.settings import ALL_LAYERS, Settings
 
 _SPELLINGS = {spelling for flag in FLAGS for spelling in flag.spellings.split()}
+_OWN_SPLIT_MODES = {(flag, mode) for flag in ("-sm", "--split-mode") for mode in ("graph", "attn")}
 
 
 class IkLlama(Engine):
@@ -24,13 +26,15 @@ class IkLlama(Engine):
     rules_build = 6400
     speed_family = "ik"
     basis = "llama.cpp's placement with factors fitted to measured runs"
-    takes_patterns = takes_load_mode = True
+    tensor_split_mode = "graph"
+    has_rpc = takes_patterns = takes_load_mode = True
 
     @classmethod
     def is_started_by(
         cls, program: str, words: Sequence[str], text: str, variables: Sequence[str]
     ) -> bool:
-        return "ik_llama" in text or not _SPELLINGS.isdisjoint(words)
+        has_own_split = any(pair in _OWN_SPLIT_MODES for pair in pairwise(words))
+        return "ik_llama" in text or has_own_split or not _SPELLINGS.isdisjoint(words)
 
     def recognise_build(self, text: str, date: str = "") -> Build | None:
         """Its build numbers are its own."""

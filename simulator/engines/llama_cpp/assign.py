@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.domain.devices import Devices
+from simulator.domain.devices import GROUP, Devices
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
-from simulator.domain.schedule import Layout, Where
+from simulator.domain.schedule import AllReduce, Layout, Where
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.devices import group_of, named_device
+from simulator.engines.llama_cpp.tensor_split import all_reduce_of, cut_of
 from simulator.engines.patterns import matched_by, pattern_text
 from simulator.engines.settings import AUTO, Override, Settings
+from simulator.errors import InputError
 from simulator.units import GIB, Floats, Mask
 
 _LAZY_FROM_BYTES = {"on": 0, "auto": 4 * GIB, "off": np.inf}
@@ -31,12 +33,17 @@ class _Decided(NamedTuple):
     repacked: bool
     reads_ram_directly: bool
     pipelined: bool
+    cut_weights: tuple[float, ...]  # of the members, if tensors are split
+    all_reduce: AllReduce | None
 
 
 def assign(job: Job, settings: Settings, free_bytes: Floats) -> Layout:
     machine, devices = job.machine, job.machine.devices
-    group = group_of(machine, settings)
+    group, is_cut = group_of(machine, settings), settings.splits_tensors
+    if is_cut and not group:
+        raise InputError("tensor parallelism needs a GPU in use")
     home = _homes(job, settings, group, free_bytes)
+    # Neither a remote device nor a group with a cut takes the host's weights.
     first_gpu = next(filter(devices.is_local_gpu, group), None)
     has_no_gpu_buffers = first_gpu is None or not settings.pinned_host
     decided = _Decided(
@@ -46,15 +53,13 @@ def assign(job: Job, settings: Settings, free_bytes: Floats) -> Layout:
         moves=tuple(
             (
                 rule,
-                devices.host
-                if rule.device == "CPU"
-                else named_device(machine, settings, rule.device),
+                named_device(machine, settings, rule.device),
             )
             for rule in settings.overrides
         ),
         kv_offload=settings.kv_offload,
         lazy_mode=settings.lazy_mode,
-        uploads_to=first_gpu if settings.op_offload else None,
+        uploads_to=first_gpu if settings.op_offload and not is_cut else None,
         repacked=settings.run_time_repack or (has_no_gpu_buffers and settings.repack),
         reads_ram_directly=machine.backend == "metal" and all(g.integrated for g in machine.gpus),
         pipelined=len(group) > 1
@@ -63,6 +68,8 @@ def assign(job: Job, settings: Settings, free_bytes: Floats) -> Layout:
         and settings.kv_offload
         and not settings.has_overrides
         and not settings.moe_cache_mib,
+        cut_weights=split_weights(settings, group, np.ones(devices.size)) if is_cut else (),
+        all_reduce=all_reduce_of(machine, group) if is_cut else None,
     )
     return _layout(job.model, decided)
 
@@ -89,6 +96,8 @@ def _layout(model: Model, decided: _Decided) -> Layout:
         repacked=decided.repacked,
         reads_ram_directly=decided.reads_ram_directly,
         pipelined=decided.pipelined,
+        cut=decided.all_reduce
+        and cut_of(model, devices.size, decided.group, decided.cut_weights, decided.all_reduce),
     )
 
 
@@ -108,7 +117,10 @@ def _homes(
     count = min(asked, n_blocks + 1) if group else 0
     takes_output_first = job.engine.has("output_layer_first")
     first = n_blocks + 1 - count if takes_output_first else max(n_blocks - count, 0)
-    if len(group) > 1 and count:
+    dealt: tuple[int, ...]
+    if settings.splits_tensors:
+        dealt = (GROUP,) * count
+    elif len(group) > 1 and count:
         dealt = _dealt(count, group, split_weights(settings, group, free_bytes))
     else:
         dealt = group * count

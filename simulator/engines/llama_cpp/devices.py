@@ -2,7 +2,7 @@
 
 from simulator.domain.machine import Machine
 from simulator.engines.settings import Settings
-from simulator.engines.values import DEVICE_NAME
+from simulator.engines.values import DEVICE_NAME, RPC_NAME
 from simulator.errors import InputError
 
 _PREFIX = {"cuda": "CUDA", "rocm": "ROCm", "vulkan": "Vulkan", "metal": "MTL", "sycl": "SYCL"}
@@ -16,17 +16,41 @@ def visible_gpus(machine: Machine, settings: Settings) -> list[int]:
     return [index for index in dict.fromkeys(settings.visible_devices) if index < count]
 
 
+def _served_by(machine: Machine, computer: int) -> list[int]:
+    """What an RPC server offers: its GPUs, or else its CPU."""
+    return machine.devices.gpus_in(computer) or [machine.devices.host + computer]
+
+
+def _remote_devices(machine: Machine) -> list[int]:
+    computers = range(1, len(machine.remotes) + 1)
+    return [device for computer in computers for device in _served_by(machine, computer)]
+
+
 def device_name(machine: Machine, settings: Settings, device: int) -> str:
     """As -dev takes it."""
+    if machine.devices.computer[device]:
+        return f"RPC{_remote_devices(machine).index(device)}"
     return f"{_PREFIX[machine.backend]}{visible_gpus(machine, settings).index(device)}"
 
 
 def buffer_name(machine: Machine, settings: Settings, device: int) -> str:
-    """As -ot takes it."""
+    """As -ot takes it, which counts a remote device within its own server."""
+    if computer := machine.devices.computer[device]:
+        return f"RPC{_served_by(machine, computer).index(device)}[{settings.rpc[computer - 1]}]"
     return "CPU" if device == machine.devices.host else device_name(machine, settings, device)
 
 
 def named_device(machine: Machine, settings: Settings, name: str) -> int:
+    if name == "CPU":
+        return machine.devices.host
+    if remote := RPC_NAME.fullmatch(name):
+        number, address = int(remote[1] or 0), remote[2]
+        offered = [] if address else _remote_devices(machine)
+        if address in settings.rpc:
+            offered = _served_by(machine, settings.rpc.index(address) + 1)
+        if number >= len(offered):
+            raise InputError(f"the device {name} is named, but no server of --rpc offers it")
+        return offered[number]
     visible, match = visible_gpus(machine, settings), DEVICE_NAME.fullmatch(name)
     if not match or int(match[2] or 0) >= len(visible):
         raise InputError(
@@ -38,11 +62,15 @@ def named_device(machine: Machine, settings: Settings, name: str) -> int:
 def group_of(machine: Machine, settings: Settings) -> tuple[int, ...]:
     """The devices in use, in the order that -ts and -mg count them."""
     if settings.devices is not None:
+        if "CPU" in settings.devices:
+            raise InputError("-dev takes GPUs, not CPU; -dev none uses the CPU alone")
         group = list(dict.fromkeys(named_device(machine, settings, n) for n in settings.devices))
     else:
-        visible = visible_gpus(machine, settings)
+        visible, remote = visible_gpus(machine, settings), _remote_devices(machine)
         cards = [index for index in visible if not machine.gpus[index].integrated]
-        group = cards if cards and len(settings.tensor_split) <= len(cards) else visible
+        local = cards if cards and len(settings.tensor_split) <= len(cards + remote) else visible
+        # Remote devices take the first blocks, so that the output layer stays here.
+        group = local + remote if settings.splits_tensors else remote + local
     if settings.split_mode == "none" and group:
         if settings.main_gpu >= len(group):
             raise InputError(

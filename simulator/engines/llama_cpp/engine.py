@@ -6,6 +6,7 @@ from typing import Any
 from simulator.domain.model import Model
 from simulator.engines.base import Engine
 from simulator.engines.settings import Settings
+from simulator.errors import InputError
 
 TOOLS = ("server", "cli", "llama-bench", "sweep-bench", "batched-bench", "other")
 PROGRAM_TOOLS = {
@@ -15,6 +16,15 @@ PROGRAM_TOOLS = {
     "llama-sweep-bench": "sweep-bench",
     "llama-batched-bench": "batched-bench",
 }
+# From llm_arch_supports_sm_tensor in src/llama-arch.cpp, at commit f5e6915c2.
+_NO_TENSOR_SPLIT = frozenset({
+    "bailingmoe3", "bitnet", "clover_moe", "deepseek2", "deepseek32", "dots3note", "falcon-h1",
+    "flint", "gemma3n", "glm-dsa", "granitehybrid", "grok", "hy_v4", "inkling2", "inkling2_loop",
+    "jamba", "kimi-k3", "kimi-k31", "kimi-linear", "laguna", "limite", "mamba", "mamba2", "mellum",
+    "minicpm3", "minimax-01", "minimax-m2", "minimax-m3", "mistral-large4", "mistral4", "mpt",
+    "nemotron_h", "nemotron_h_moe", "olmo2", "olmoe", "plamo2", "qwen3tts", "t5", "xing4_0",
+    "zaya1",
+})  # fmt: skip
 _PROGRAMS = {tool: program for program, tool in PROGRAM_TOOLS.items()}
 
 
@@ -23,7 +33,8 @@ class LlamaCpp(Engine):
     aliases = ("llamacpp", "llama")
     program = "llama-server"
     model_flag = "-m"
-    has_fit = is_reference = takes_patterns = takes_load_mode = True
+    tensor_split_mode = "tensor"
+    has_fit = has_rpc = is_reference = takes_patterns = takes_load_mode = True
 
     @property
     def label(self) -> str:
@@ -37,6 +48,15 @@ class LlamaCpp(Engine):
         if is_open and self.has("server_has_four_sequences"):
             defaults |= {"parallel": 4, "kv_unified": True}
         return defaults
+
+    def check(self, model: Model, settings: Settings) -> None:
+        if settings.splits_tensors and model.architecture in _NO_TENSOR_SPLIT:
+            raise InputError(
+                f"llama.cpp refuses -sm tensor for {model.name}, whose architecture is "
+                f"{model.architecture}; use -sm layer"
+            )
+        if settings.splits_tensors and settings.moe_cache_mib:
+            raise InputError("llama.cpp's expert cache refuses -sm tensor; leave one of them out")
 
     def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         variables, (_, *rest) = super().invocation(model, words)

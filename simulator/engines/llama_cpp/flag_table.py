@@ -3,6 +3,7 @@
 from simulator.engines.flags import Flag, spellings
 
 LLAMA_FLAGS = (
+    Flag("--rpc -rpc", "rpc", "RPC"),  # first, since later flags can name its devices
     Flag("-ngl --gpu-layers --n-gpu-layers", "n_gpu_layers", "N_GPU_LAYERS"),
     Flag("-cmoe --cpu-moe", "cpu_moe", "CPU_MOE", True),
     Flag("-ncmoe --n-cpu-moe", "n_cpu_moe", "N_CPU_MOE"),
@@ -73,7 +74,6 @@ OTHER_VARIABLES = {
     "GGML_CUDA_DISABLE_GRAPHS": Flag("", "graphs", "", False),
 }
 
-REFUSED = {"--rpc": "RPC spreads the model over a network, which moesim does not model"}
 # These change speed or memory in ways that are not modelled.
 WARNED = spellings("""
     --lora --lora-scaled --control-vector -devd --device-draft -ngld --gpu-layers-draft

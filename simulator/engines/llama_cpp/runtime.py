@@ -27,11 +27,12 @@ def context_of(job: Job, settings: Settings, layout: Layout) -> Context:
 
 
 def _uses_flash_attention(job: Job, settings: Settings, layout: Layout) -> bool:
-    if CACHE_BITS[settings.cache_type_v] < 16:
+    if CACHE_BITS[settings.cache_type_v] < 16 or layout.cut:
         if not settings.states("flash_attn"):
             return True
         if settings.flash_attn == "off":
-            raise InputError(f"-ctv {settings.cache_type_v} needs flash attention; remove -fa off")
+            needs = "tensor parallelism" if layout.cut else f"-ctv {settings.cache_type_v}"
+            raise InputError(f"{needs} needs flash attention; remove -fa off")
     if settings.flash_attn != "auto" or job.engine.has("compact_buffers") or not layout.group:
         return settings.flash_attn != "off"
     # In older builds, attention sinks in a block on the host turn it off.
@@ -50,9 +51,11 @@ def runtime_of(job: Job, settings: Settings) -> Runtime:
     engine, is_mapped = job.engine, settings.mmap
     threads = settings.threads or default_threads(job.machine)
     is_compact, is_benchmark = engine.has("compact_buffers"), engine.is_benchmark
+    # An RPC server takes half of its logical CPUs.
+    remote = [max(one.cpu.threads * one.cpu.sockets // 2, 1) for one in job.machine.remotes]
     return Runtime(
-        threads=(threads,),
-        prefill_threads=(settings.threads_batch or threads,),
+        threads=(threads, *remote),
+        prefill_threads=(settings.threads_batch or threads, *remote),
         uses_one_socket=settings.numa == "isolate",
         places_by_socket=settings.numa is not None,
         copies_to_each_socket=settings.numa == "mirror",
@@ -75,7 +78,7 @@ def runtime_of(job: Job, settings: Settings) -> Runtime:
 
 def cache_budget(settings: Settings, layout: Layout, free_bytes: Floats) -> CacheBudget | None:
     """--moe-cache-mib, divided as the layers are."""
-    if not settings.moe_cache_mib or not layout.group:
+    if not settings.moe_cache_mib or not layout.group or layout.cut:
         return None
     weights = dict(
         zip(layout.group, split_weights(settings, layout.group, free_bytes), strict=True)

@@ -55,12 +55,17 @@ def spell(flag: Flag, settings: Settings, engine: "Engine") -> list[str]:
         return _old_load_flags(value, is_bench)
     if setting == "flash_attn" and (is_bench or not engine.has("automatic_defaults")):
         return [name, "1"] if is_bench and value == "on" else [name] * (value == "on")
+    if setting == "split_mode" and settings.splits_tensors:
+        return [name, engine.tensor_split_mode]
     if value is None or (setting.startswith("threads") and not value):
         return []
     if isinstance(value, tuple) and flag.takes_words:
-        return [name, *map(value_text, value)]
+        return [name, *map(value_text, value)] * bool(value)
     if isinstance(value, tuple):
-        return [name, ("/" if is_bench else ",").join(map(value_text, value)) or "none"]
+        return [
+            name,
+            ("/" if is_bench and setting != "rpc" else ",").join(map(value_text, value)) or "none",
+        ]
     return [name, "auto" if (setting, value) == ("n_gpu_layers", AUTO) else value_text(value)]
 
 

@@ -8,7 +8,7 @@ from simulator.domain.machine import Gpu, Machine
 from simulator.domain.memo import memoised
 from simulator.domain.schedule import Runtime
 from simulator.domain.workload import Phase
-from simulator.units import GB, TERA, Choice, Condition, Quantity
+from simulator.units import GB, MICROSECOND, TERA, Choice, Condition, Quantity
 
 GPU_BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl")
 GENERATIONS = ("other", "before_ampere", "blackwell", "intel")
@@ -59,6 +59,8 @@ class Rates(NamedTuple):
     gpus: tuple[GpuRates, ...]
     hosts: tuple[HostRates, ...]  # this computer's first
     disk: Quantity
+    network: Quantity  # bytes a second
+    network_latency: Quantity  # seconds, one way
     backend: Choice
     age_years: Quantity
     fuses_recurrent: Condition
@@ -75,6 +77,7 @@ class Rates(NamedTuple):
 @memoised
 def rates_of(machine: Machine, runtime: Runtime, phase: Phase) -> Rates:
     threads = runtime.prefill_threads if phase == "prefill" else runtime.threads
+    network = machine.network
     return Rates(
         gpus=tuple(_gpu_rates(owner, gpu) for owner in machine.computers for gpu in owner.gpus),
         hosts=tuple(
@@ -82,6 +85,8 @@ def rates_of(machine: Machine, runtime: Runtime, phase: Phase) -> Rates:
             for computer, count in zip(machine.computers, threads, strict=True)
         ),
         disk=machine.drive.read_gbs * GB,
+        network=network.bandwidth_gbs * GB if network else math.inf,
+        network_latency=network.latency_us * MICROSECOND / 2 if network else 0.0,
         backend=GPU_BACKENDS.index(machine.backend) if machine.gpus else 0,
         age_years=runtime.age_years,
         fuses_recurrent=runtime.fuses_recurrent,

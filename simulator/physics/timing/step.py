@@ -21,17 +21,20 @@ TERMS = {
     "cpu_attention": "attention on the CPU",
     "handover": "hand-overs between devices",
     "pcie": "uploading weights over PCIe",
-    "shared_memory": "reading spilled VRAM from shared memory",
-    "nvme": "paging weights in from the drive",
+    "shared_memory": "the GPU's reads of shared memory",
+    "nvme": "reading from the drive",
     "sampling": "sampling and serving",
     "draft": "running the draft model",
+    "activations": "sending activations over PCIe",
+    "all_reduce": "summing the cards' partial results",
+    "network": "the network",
 }
 GPU_TERMS = ("vram", "gpu_compute", "gpu_attention", "gpu_overhead")
 HOST_TERMS = ("ram", "cpu_compute", "cpu_attention")
 RESOURCES = {
     "gpu": (*GPU_TERMS, "draft"),
     "host": HOST_TERMS,
-    "link": ("pcie", "handover"),
+    "link": ("pcie", "handover", "activations", "all_reduce", "network"),
     "shared": ("shared_memory",),
     "nvme": ("nvme",),
     "sampling": ("sampling",),
@@ -57,6 +60,9 @@ def step_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quan
     seconds["pcie"] = larger(seconds["pcie"] - hidden, 0.0)
     overhead = rates.overhead_slowdown
     seconds["handover"] = transfers.handover_seconds(traffic.crossings, rates, c) * overhead
+    seconds["network"] = transfers.network_seconds(traffic.crossings, rates, c) * overhead
+    if traffic.together:
+        seconds["all_reduce"] = transfers.all_reduce_seconds(traffic, rates, c) * overhead
     seconds["nvme"] = traffic.disk_bytes / (rates.disk * c["fault_share"]) * rates.overflow_slowdown
     seconds["sampling"] = rates.samples * traffic.outputs * c["sampling_ms"] / 1000 * overhead
     return seconds
@@ -80,6 +86,9 @@ def _device_seconds(
             "gpu_attention": attention * gpu.attention_slowdown / overlap,
             "gpu_overhead": on_gpu.fixed_seconds(work, tokens, gpu, rates, c) * scale,
             "pcie": transfers.upload_seconds(work, gpu, ram, rates, c) * rates.link_slowdown,
+            "activations": transfers.activation_seconds(work, gpu, c)
+            * rates.link_slowdown
+            / overlap,
             "shared_memory": transfers.shared_seconds(work, gpu, ram, c) * rates.overflow_slowdown,
         }
     local, *remote = zip(works[len(rates.gpus) :], rates.hosts, strict=True)

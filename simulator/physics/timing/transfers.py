@@ -1,4 +1,4 @@
-"""Seconds spent on links: uploads, reads of shared memory, and hand-overs."""
+"""Seconds spent on links: weights and activations that cross them, and their latencies."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from simulator.domain.arrays import either, larger, smaller
 from simulator.physics.timing.constants import Constants, chosen, named
 from simulator.physics.timing.gpu import stream_rate
 from simulator.physics.timing.rates import GPU_BACKENDS, REFERENCE_HERTZ, GpuRates, Rates
-from simulator.physics.traffic.records import Crossings, Work
+from simulator.physics.traffic.records import Crossings, Traffic, Work
 from simulator.units import GB, MIB, MICROSECOND, Quantity
 
 _LINK, _VISIT = named("link", GPU_BACKENDS), named("visit", GPU_BACKENDS)
@@ -38,8 +38,38 @@ def shared_seconds(work: Work, gpu: GpuRates, ram_rate: Quantity, c: Constants) 
     return n_bytes / either(gpu.is_integrated, stream_rate(gpu, c), over_link)
 
 
+def activation_seconds(work: Work, gpu: GpuRates, c: Constants) -> Quantity:
+    """Bytes / (link x its share). The host's buffers for them are always pinned."""
+    return (work.sent_bytes + work.cache.mask_bytes) / (gpu.link * c["link_share"])
+
+
 def handover_seconds(crossings: Crossings, rates: Rates, c: Constants) -> Quantity:
-    """Driver work on one core. Slow-clocked CPUs also do less per cycle, hence the square."""
+    """The latency of PCIe transfers, which is the driver's work and not the wire's."""
     microseconds = crossings.host_visits * c["visit_us"] + crossings.gpu_hops * c["hop_us"]
+    return _driver_seconds(microseconds, rates, c)
+
+
+def all_reduce_seconds(traffic: Traffic, rates: Rates, c: Constants) -> Quantity:
+    """Bytes over the slowest member's link, plus a latency for each round or exchange.
+
+    Cards are taken to meet over PCIe, so a bridge between them is not counted.
+    """
+    seconds: Quantity = 0.0
+    for work, gpu in zip(traffic.together, rates.gpus, strict=False):
+        seconds = larger(seconds, work.reduced_bytes / (gpu.link * c["link_share"]))
+    copying = _driver_seconds(traffic.crossings.driver_exchanges * c["visit_us"], rates, c)
+    return seconds + copying + traffic.crossings.direct_rounds * c["reduce_us"] * MICROSECOND
+
+
+def network_seconds(crossings: Crossings, rates: Rates, c: Constants) -> Quantity:
+    """Messages x (half a round trip + the server's handling), plus bytes / (rate x its share)."""
+    each = rates.network_latency + c["remote_us"] * MICROSECOND
+    return crossings.network_messages * each + crossings.network_bytes / (
+        rates.network * c["link_share"]
+    )
+
+
+def _driver_seconds(microseconds: Quantity, rates: Rates, c: Constants) -> Quantity:
+    """Work on one core. Slow-clocked CPUs also do less per cycle, hence the square."""
     clock = (REFERENCE_HERTZ / rates.hosts[0].hertz) ** 2
     return microseconds * MICROSECOND * clock * chosen(c, _VISIT, rates.backend)

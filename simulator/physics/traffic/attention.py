@@ -8,7 +8,8 @@ from simulator.domain.arrays import larger, smaller
 from simulator.domain.caches import Cache
 from simulator.domain.devices import GROUP
 from simulator.domain.memo import memoised
-from simulator.domain.schedule import Context, Layout
+from simulator.domain.schedule import Layout, Schedule
+from simulator.physics.memory.compute import mask_value_bytes
 from simulator.physics.memory.context import cell_bytes
 from simulator.physics.traffic.records import Batch, CacheWork
 from simulator.units import Floats, Quantity
@@ -39,9 +40,10 @@ class _Attenders(NamedTuple):
     on_drive: int
 
 
-def cache_traffic(layout: Layout, context: Context, batch: Batch, depth: Quantity) -> CacheTraffic:
+def cache_traffic(schedule: Schedule, batch: Batch, depth: Quantity) -> CacheTraffic:
     """`depth` is the tokens before this batch in each sequence, and may be an array."""
-    n_devices = layout.devices.drive
+    layout, context = schedule.layout, schedule.context
+    n_devices, mask_value = layout.devices.drive, mask_value_bytes(schedule)
     in_turn, together = [_IDLE] * n_devices, [_IDLE] * (n_devices if layout.cut else 0)
     drive_bytes: Quantity = 0.0
     tokens, sequences = batch.tokens, batch.sequences
@@ -51,6 +53,7 @@ def cache_traffic(layout: Layout, context: Context, batch: Batch, depth: Quantit
         cells = in_use / cache.ratio
         if cache.window:
             cells = smaller(cells, max(cache.window + own_tokens, _CELLS_READ_TOGETHER))
+        mask = tokens * cells * mask_value * (cache.heads > 0)
         if cache.read_limit:
             cells = smaller(cells, cache.read_limit * own_tokens)
         # Recurrent state is F32, and is read and written back.
@@ -79,6 +82,7 @@ def cache_traffic(layout: Layout, context: Context, batch: Batch, depth: Quantit
                     indexing_layers=so_far.indexing_layers + touched * is_indexing,
                     uploaded_bytes=so_far.uploaded_bytes + uploaded * read,
                     in_place_bytes=so_far.in_place_bytes + in_place * read,
+                    mask_bytes=so_far.mask_bytes + mask,
                 )
         drive_bytes = drive_bytes + attenders.on_drive * read
     return CacheTraffic(in_turn, together, drive_bytes)

@@ -53,6 +53,7 @@ class CacheWork(NamedTuple):
     indexing_layers: Quantity = 0.0  # compressors and indexers
     uploaded_bytes: Quantity = 0.0
     in_place_bytes: Quantity = 0.0
+    mask_bytes: Quantity = 0.0  # which the host makes and sends
 
 
 class Spill(NamedTuple):
@@ -65,6 +66,8 @@ class Work(NamedTuple):
     kernels: Kernels = Kernels()
     fetches: Fetches = Fetches()
     cache: CacheWork = CacheWork()
+    sent_bytes: Quantity = 0.0  # activations over its own link, in either direction
+    reduced_bytes: Quantity = 0.0  # the same in all-reduces
     spill: Spill = Spill()
 
 
@@ -73,6 +76,10 @@ class Crossings(NamedTuple):
 
     host_visits: Quantity = 0.0  # round trips between a GPU and the CPU
     gpu_hops: Quantity = 0.0
+    network_messages: Quantity = 0.0
+    network_bytes: Quantity = 0.0
+    direct_rounds: Quantity = 0.0  # of all-reduces, as in AllReduce
+    driver_exchanges: Quantity = 0.0
 
 
 class Traffic(NamedTuple):

@@ -6,7 +6,7 @@ from simulator.domain.schedule import Schedule
 from simulator.domain.workload import Workload
 from simulator.physics.memory.footprint import Footprint
 from simulator.physics.traffic.attention import cache_traffic
-from simulator.physics.traffic.crossings import crossings_of
+from simulator.physics.traffic.crossings import crossing_traffic
 from simulator.physics.traffic.records import Batch, Spill, Traffic, Work
 from simulator.physics.traffic.routing import hit_rate, touched_share
 from simulator.physics.traffic.weights import WeightTraffic, weight_traffic
@@ -38,12 +38,26 @@ def prefill_traffic(
 def _traffic(
     schedule: Schedule, footprint: Footprint, batch: Batch, depth: Quantity, batches: int
 ) -> Traffic:
-    layout, context, runtime = schedule[:3]
+    layout, runtime = schedule.layout, schedule.runtime
     weights = weight_traffic(layout, batch, runtime.uploads_all_experts, schedule.expert_cache)
-    caches = cache_traffic(layout, context, batch, depth)
+    caches = cache_traffic(schedule, batch, depth)
+    crossings, sent_bytes, reduced_bytes = crossing_traffic(layout, batch)
     in_turn = [
-        Work(*own, cache) for own, cache in zip(weights.in_turn, caches.in_turn, strict=True)
+        Work(*own, cache, sent)
+        for own, cache, sent in zip(weights.in_turn, caches.in_turn, sent_bytes, strict=True)
     ]
+    together = [
+        Work(*own, cache, reduced_bytes=reduced_bytes * (device in layout.group))
+        for device, (own, cache) in enumerate(zip(weights.together, caches.together, strict=True))
+    ]
+    if max(layout.devices.computer):
+        masks = [
+            work.cache.mask_bytes
+            for works in (in_turn, together)
+            for work, computer in zip(works, layout.devices.computer, strict=False)
+            if computer
+        ]
+        crossings = crossings._replace(network_bytes=crossings.network_bytes + sum(masks))
     if footprint.outcome == "spill":  # most of a full card is experts, so that is what spills
         model = layout.model
         read = touched_share(model.n_experts, model.experts_used, batch.tokens, batch.sequences)
@@ -52,10 +66,8 @@ def _traffic(
     stages = len(set(layout.home.tolist())) if layout.pipelined else 1
     return Traffic(
         in_turn=tuple(in_turn),
-        together=tuple(
-            Work(*own, cache) for own, cache in zip(weights.together, caches.together, strict=True)
-        ),
-        crossings=crossings_of(layout, layout.is_bulk(batch.tokens)),
+        together=tuple(together),
+        crossings=crossings,
         tokens=batch.tokens,
         outputs=batch.outputs,
         pipeline_depth=stages * batches / (stages + batches - 1),

@@ -34,6 +34,7 @@ part_options = together(
     click.option("--unified", metavar="NAME", help="A unified-memory machine, such as 'M4 Max'."),
     click.option("--drive", metavar="NAME", help="The drive that weights page from."),
     click.option("--pcie", metavar="LINK", help="The slot: 4.0x8, oculink or thunderbolt."),
+    click.option("--network", metavar="NAME", help="To the servers of --rpc: 10GbE, USB4..."),
     click.option("--os", metavar="NAME", help="linux (default), windows, wsl or macos."),
     click.option("--backend", metavar="NAME", help="cuda, rocm, vulkan, metal, sycl or cpu."),
     click.option(
@@ -94,6 +95,14 @@ job_options = together(
     workload_options,
     file_size_option,
     pasted_options,
+)
+place_option = click.option(
+    "--place",
+    multiple=True,
+    metavar="WHAT[:BLOCKS]=WHERE",
+    help="Place by hand, as in experts:0-11=nvme; repeat it. WHAT is experts, shared_experts, ffn, "
+    "attention, embeddings, output, cache, all or /pattern/. WHERE is gpu, gpu1..., ram, stream, "
+    "shared or nvme.",
 )
 margin_option = click.option(
     "--margin", metavar="MIB", help="Free VRAM to leave on each card.  [default: 1024]"

@@ -14,6 +14,7 @@ from simulator.studies.result import plain
 
 @click.command("predict")
 @options.job_options
+@options.place_option
 @options.output_options
 def predict_command(**given: Any) -> None:
     """Does it fit, how fast is it, and what holds it back?
@@ -32,19 +33,23 @@ def predict_command(**given: Any) -> None:
 @click.command("batch")
 @click.argument("runs")
 @options.calibration_option
+@options.place_option
 @options.json_option
-def batch_command(runs: str, calibration: str | None, as_json: bool) -> None:
+def batch_command(
+    runs: str, calibration: str | None, place: tuple[str, ...], as_json: bool
+) -> None:
     """Predict each run record of a file, as one line of JSON each. - is standard input."""
     from simulator.studies.batch import batch
 
     for result in batch(
-        wiring.text_of(runs), load_calibration(calibration) if calibration else None
+        wiring.text_of(runs), load_calibration(calibration) if calibration else None, place
     ):
         wiring.print_json(result)
 
 
 @click.command("sweep")
 @options.job_options
+@options.place_option
 @click.option(
     "--vary",
     multiple=True,
@@ -57,8 +62,8 @@ def sweep_command(**given: Any) -> None:
     """How does speed change with N, context or RAM speed?
 
     NAME is n_cpu_moe, n_gpu_layers, ctx, depth, ubatch, threads, parallel, quant, gpu, vram_gib,
-    ram_gib, ram_mts, ram_channels, or a bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs
-    or nvme_gbs.
+    ram_gib, ram_mts, ram_channels, or a bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs,
+    nvme_gbs or network_gbs.
     """
     job, axes = wiring.request_from(given).job_and_axes()
     varied = dict(wiring.name_and_value(text, "--vary") for text in given["vary"])

@@ -19,7 +19,7 @@ from simulator.readers.jobs import Options
 from simulator.studies.result import Result
 
 Given: TypeAlias = Mapping[str, Any]
-_PARTS = ("gpu", "cpu", "ram", "unified", "drive", "pcie", "os", "backend")
+_PARTS = ("gpu", "cpu", "ram", "unified", "drive", "pcie", "network", "os", "backend")
 
 
 def engine_words() -> list[str]:

@@ -9,7 +9,7 @@ PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#999999", "#222222"
 RESOURCE_LOOKS = {
     "gpu": ("GPU", BLUE),
     "host": ("RAM and CPU", ORANGE),
-    "link": ("PCIe and hand-overs", GREEN),
+    "link": ("links and hand-overs", GREEN),
     "shared": ("shared memory", RED),
     "nvme": ("drive", PURPLE),
     "sampling": ("sampling", GREY),

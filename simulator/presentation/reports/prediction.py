@@ -1,6 +1,8 @@
 """The report of a prediction."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 from simulator.physics.timing.step import TERMS
 from simulator.presentation.blocks import (
@@ -14,7 +16,7 @@ from simulator.presentation.blocks import (
     span,
     whole,
 )
-from simulator.studies.predict import Prediction, Speed
+from simulator.studies.predict import GpuMemory, HostMemory, Memory, Prediction, Speed
 
 OUTCOMES = {
     "ok": "fits",
@@ -70,45 +72,28 @@ def speed_and_memory(result: Prediction) -> Iterator[Block]:
             ),
         ],
     )
-    rows = [
-        [
-            gpu.name,
-            *map(
-                whole,
-                (
-                    gpu.weights_mib,
-                    gpu.context_mib,
-                    gpu.compute_mib,
-                    gpu.overhead_mib,
-                    gpu.total_mib,
-                    gpu.capacity_mib,
-                ),
-            ),
-        ]
-        for gpu in result.memory.gpus
-    ]
-    host = result.memory.host
-    rows.append(
-        [
-            "Host",
-            *map(
-                whole,
-                (
-                    host.weights_mib,
-                    host.context_mib,
-                    host.compute_mib,
-                    None,
-                    host.total_mib,
-                    host.capacity_mib,
-                ),
-            ),
-        ]
-    )
     yield Table(
         "Memory in MiB",
         ["Device", "Weights", "Context", "Compute", "Overhead", "Total", "Capacity"],
-        rows,
+        [[name, *map(whole, sizes)] for name, *sizes in _memory_rows(result.memory)],
     )
+
+
+def _memory_rows(memory: Memory) -> Iterator[tuple[Any, ...]]:
+    def row(name: str, held: GpuMemory | HostMemory, overhead: float | None) -> tuple[Any, ...]:
+        buffers = (held.weights_mib, held.context_mib, held.compute_mib)
+        return name, *buffers, overhead, held.total_mib, held.capacity_mib
+
+    for gpu in memory.gpus:
+        yield row(gpu.name + f", remote {gpu.computer}" * bool(gpu.computer), gpu, gpu.overhead_mib)
+    # A lazy table also counts among the host's weights, as in llama.cpp's log. Show it once.
+    in_ram = replace(memory.host, weights_mib=memory.host.weights_mib - memory.host.lazy_mib)
+    yield row("Host", in_ram, None)
+    for number, host in enumerate(memory.remote_hosts, 1):
+        if host.total_mib:
+            yield row(f"Host, remote {number}", host, None)
+    if memory.disk_mib:
+        yield "Drive", None, None, None, None, memory.disk_mib, None
 
 
 def _time(result: Prediction) -> Iterator[Block]:

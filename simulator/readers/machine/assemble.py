@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from simulator.domain.machine import Cpu, Drive, Gpu, Machine, Pcie, Ram
+from simulator.domain.machine import MAX_GPUS, Cpu, Drive, Gpu, Machine, Pcie, Ram
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
-from simulator.readers.machine.description import MAX_GPUS, GpuDescription, MachineDescription
+from simulator.readers.machine.description import GpuDescription, MachineDescription
 from simulator.readers.machine.host import (
     platform_warnings,
     settle_cpu,
@@ -54,6 +54,13 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         warnings.append(f"The {backend} backend runs only on {vendor}'s GPUs.")
     if not gpus or backend == "cpu":
         gpus, backend = [], "cpu"
+    remotes: tuple[Machine, ...] = ()
+    network = None
+    if stated.remote or stated.network is not None:
+        from simulator.readers.machine.cluster import read_network, read_remotes
+
+        remotes = read_remotes(stated.remote, lambda remote: assemble(remote, strict))
+        network = None if stated.network is None else read_network(stated.network)
     return Machine(
         stated.name,
         tuple(gpus),
@@ -64,6 +71,8 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         backend,
         assumed,
         tuple(warnings),
+        remotes,
+        network,
     )
 
 

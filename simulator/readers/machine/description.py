@@ -1,12 +1,13 @@
 """What a user may say about a machine, in a TOML file, in Python or on the command line."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from simulator.domain import quantities
-from simulator.domain.machine import PCIE_LANE_GBS, Pcie
+from simulator.domain.machine import MAX_GPUS, PCIE_LANE_GBS, Pcie
 from simulator.domain.validation import (
     LOWER_CASE,
     Gibibytes,
@@ -16,10 +17,10 @@ from simulator.domain.validation import (
     Share,
     Validated,
     from_text,
+    plain_key,
 )
 from simulator.errors import InputError
 
-MAX_GPUS = 32
 _NAMED_LINKS = {
     "oculink": Pcie(4, 4),
     "thunderbolt5": Pcie(4, 4),
@@ -152,6 +153,10 @@ class MachineDescription(Validated):
         Annotated[Literal["cuda", "rocm", "vulkan", "metal", "sycl", "cpu"], LOWER_CASE] | None
     ) = None
 
+    # Checked when they are assembled, which spares every other machine the cost.
+    remote: Any = ()
+    network: Any = None
+
     @field_validator("gpu", mode="before")
     @classmethod
     def _as_list(cls, value: Any) -> Any:
@@ -160,3 +165,12 @@ class MachineDescription(Validated):
             several = _SEVERAL.fullmatch(card) if isinstance(card, str) else None
             cards.append({"name": several[2], "count": several[1]} if several else card)
         return [card for card in cards if str(card).lower() != "none"]
+
+
+def with_file_keys(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys in one spelling, and those that people write in the plural."""
+    tidy = {plain_key(key): value for key, value in data.items()}
+    for key in ("gpu", "remote"):
+        if f"{key}s" in tidy and key not in tidy:
+            tidy[key] = tidy.pop(f"{key}s")
+    return tidy

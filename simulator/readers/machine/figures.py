@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from simulator.domain.machine import Drive, Gpu, Machine, Pcie
+import numpy as np
+
+from simulator.domain.machine import Drive, Gpu, Machine, Network, Pcie
 from simulator.domain.validation import Gibibytes, Mebibytes, Positive, Validated
 from simulator.errors import InputError
 from simulator.readers.machine.assemble import assemble, usual_backend
@@ -19,6 +21,7 @@ RATE_FIGURES = (
     "pcie_gbs",
     "shared_gbs",
     "nvme_gbs",
+    "network_gbs",
 )
 _GPU_FIELDS = {"vram_gbs": "bandwidth_gbs", "pcie": "slot"} | {
     name: name for name in ("vram_gib", "pcie_gbs", "shared_gbs", "free_mib", "desktop_mib")
@@ -29,12 +32,13 @@ _SETTLES = {
     "ram_channels": ("ram_channels", "two_channels"),
     "ram_gbs": ("ram_speed", "ram_channels", "two_channels"),
     "nvme_gbs": ("drive",),
+    "network_gbs": ("network",),
     "vram_gib": ("gpu_share", "gpu_size"),
 }
 
 
 class Figures(Validated):
-    """GPU figures apply to every card."""
+    """GPU figures apply to every card of this computer."""
 
     vram_gib: Gibibytes | None = None
     free_mib: Mebibytes | None = None
@@ -48,6 +52,7 @@ class Figures(Validated):
     ram_channels: Positive | None = None
     ram_gbs: Positive | None = None
     nvme_gbs: Positive | None = None
+    network_gbs: Positive | None = None
 
 
 def checked_figures(typed: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,11 +90,16 @@ def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
             )
         return replace(gpu, **changes)
 
+    network = machine.network
+    if (rate := figures.get("network_gbs")) is not None:
+        named = Network(f"{np.max(rate):g} GB/s", rate)
+        network = named._replace(latency_us=network.latency_us) if network else named
     settled = {topic for name in figures for topic in _SETTLES.get(name, ())}
     return replace(
         machine,
         gpus=tuple(map(changed, machine.gpus)),
         ram=ram,
+        network=network,
         drive=Drive("drive", figures["nvme_gbs"]) if "nvme_gbs" in figures else machine.drive,
         assumed={topic: text for topic, text in machine.assumed.items() if topic not in settled},
     )
@@ -111,7 +121,9 @@ def with_card_named(machine: Machine, name: str) -> Machine:
     """Replace the cards. A unified-memory machine replaces the host too."""
     named = assemble(MachineDescription.parse({"gpu": name}))
     if any(gpu.integrated for gpu in named.gpus):
-        return named
+        remotes = () if "remote" in machine.assumed else machine.remotes
+        network = None if "network" in machine.assumed else machine.network
+        return replace(named, remotes=remotes, network=network)
     slot = machine.gpus[0].slot if machine.gpus else None
     cards = tuple(replace(gpu, slot=slot) for gpu in named.gpus)
     return with_gpus(machine, cards + tuple(gpu for gpu in machine.gpus if gpu.integrated))

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from simulator.domain.machine import Machine
-from simulator.domain.validation import check_version, plain_key
+from simulator.domain.validation import check_version
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, read_toml
 from simulator.readers.machine.assemble import assemble
-from simulator.readers.machine.description import MachineDescription
+from simulator.readers.machine.description import MachineDescription, with_file_keys
 from simulator.readers.machine.figures import checked_figures, with_figures
 
 Part: TypeAlias = str | Mapping[str, Any]
@@ -26,26 +26,54 @@ def machine(
     backend: str | None = None,
     gpu_share: float | None = None,
     name: str | None = None,
+    remote: Part | Machine | Sequence[Part | Machine] | None = None,
+    network: Part | None = None,
     **figures: float | str,
 ) -> Machine:
     """Build a machine from parts, each a catalogue name or a mapping as in a machine file.
 
-    `figures` override single values: vram_gib, free_mib, desktop_mib, vram_gbs, pcie, pcie_gbs,
-    shared_gbs, ram_gib, ram_mts, ram_channels, ram_gbs and nvme_gbs.
+    Whatever is left out gets a typical value, which answers list among their assumptions.
+
+    Args:
+        gpu: Such as "RTX 3090" or "2x RTX 3090", or a list of cards.
+        cpu: Such as "7950X" or "2x EPYC 7532".
+        ram: Such as "2x32GB DDR5-6000", or a size in GiB.
+        unified: A unified-memory machine, such as "M4 Max".
+        drive: Such as "NVMe PCIe 4.0", or {"read_gbs": 3.5}.
+        os: "linux", "windows", "wsl" or "macos".
+        backend: "cuda", "rocm", "vulkan", "metal", "sycl" or "cpu".
+        gpu_share: The most of unified memory that its GPU may take, from 0 to 1.
+        name: Its entry in a calibration.
+        remote: Other computers for --rpc: machines, or mappings of these keywords.
+        network: To those, such as "10GbE", or {"bandwidth_gbs": 1.2, "latency_us": 80}.
+        figures: Single values to override. For every card of this computer: vram_gib, free_mib,
+            desktop_mib, vram_gbs, pcie (such as "4.0x8"), pcie_gbs and shared_gbs. For the rest:
+            ram_gib, ram_mts, ram_channels, ram_gbs (as measured), nvme_gbs and network_gbs.
+            Sizes are binary, and `_gbs` is 10^9 bytes a second.
+
+    Returns:
+        A `Machine`.
     """
     parts = {"gpu": gpu, "cpu": cpu, "ram": ram, "unified": unified, "drive": drive}
-    rest = {"os": os, "backend": backend, "gpu_share": gpu_share, "name": name}
+    rest: dict[str, Any] = {"os": os, "backend": backend, "gpu_share": gpu_share, "name": name}
+    rest |= {"remote": remote, "network": network}
     return with_figures(assemble(MachineDescription.parse(parts | rest)), checked_figures(figures))
 
 
 def load_machine(path: PathLike, **changes: Any) -> Machine:
-    """Read a machine file. `changes` replace its parts or figures, as in `machine`."""
-    data = {plain_key(key): value for key, value in read_toml(path).items()}
+    """Read a machine file.
+
+    Args:
+        path: A TOML file, such as `moesim detect` writes.
+        changes: Parts or figures to replace, with the keywords and units of `machine`.
+
+    Returns:
+        A `Machine`, named after the file unless that gives a name.
+    """
+    data = with_file_keys(read_toml(path))
     check_version(data, path)
-    if not data.keys() - {"version", "name"}:
+    if not data.keys() - {"version", "name", "remote", "network"}:
         raise InputError(f"{path} describes no hardware; it needs a gpu, cpu, ram or unified key")
-    if "gpus" in data and "gpu" not in data:
-        data["gpu"] = data.pop("gpus")
     parts = {k: v for k, v in changes.items() if k in MachineDescription.model_fields}
     figures = checked_figures({k: v for k, v in changes.items() if k not in parts})
     stated = MachineDescription.parse({"name": Path(path).stem} | data | parts, str(path))

@@ -17,9 +17,15 @@ def load_model(
 ) -> Model:
     """Load a model without reading its weights.
 
-    `source` is `name[:quant]` from the catalogue, a GGUF file, shard or folder, a model spec,
-    `hf://owner/repo:QUANT` or a URL. `file_gib` is the size of a catalogue model's file, which
-    tells publishers' mixes of one label apart.
+    Args:
+        source: "name[:quant]" from the catalogue; a GGUF file, shard or folder; a model spec;
+            "hf://owner/repo:QUANT"; or a URL.
+        quant: Another quantisation, such as "Q4_K_M", "UD-Q3_K_XL" or "3.5bpw".
+        file_gib: The size of a catalogue model's file in GiB, which tells apart publishers' mixes
+            of one label.
+
+    Returns:
+        A `Model`.
     """
     if file_gib is not None and not 0 < file_gib < 1e6:
         raise InputError(f"the file size must be a positive number of GiB, not {file_gib}")

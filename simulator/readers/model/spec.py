@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
 from pydantic import Field
 
 from simulator.domain import ggml_types
+from simulator.domain.blocks import block_ranges, parse_blocks
 from simulator.domain.memo import memoised
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import MAX_BLOCKS, Model
@@ -111,28 +112,11 @@ def by_blocks(texts: Mapping[str, str]) -> ByBlocks:
     return dict(groups)
 
 
-def block_ranges(blocks: Iterable[int]) -> str:
-    rest, parts = sorted(blocks), []
-    while rest:
-        step = rest[1] - rest[0] if len(rest) > 1 else 1
-        run = next((n for n, block in enumerate(rest) if block != rest[0] + n * step), len(rest))
-        run = run if run > 2 else 1
-        ending = "" if run == 1 else f"-{rest[run - 1]}" + (f"/{step}" if step > 1 else "")
-        parts.append(f"{rest[0]}{ending}")
-        rest = rest[run:]
-    return ",".join(parts)
-
-
 def _blocks(text: str) -> list[int]:
-    blocks: set[int] = set()
-    for part in text.split(","):
-        match = re.fullmatch(
-            r"(\d{1,9})(?:-(\d{1,9})(?:/([1-9]\d{0,8}))?)?", part.strip(), re.ASCII
-        )
-        if not match or not int(match[1]) <= int(match[2] or match[1]) < MAX_BLOCKS:
-            raise InputError(f"{text!r} is not a list of blocks such as 0-35, 3-39/4 or 0,2,5")
-        blocks.update(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
-    return sorted(blocks)
+    blocks = parse_blocks(text, MAX_BLOCKS)
+    if blocks[-1] >= MAX_BLOCKS:
+        raise InputError(f"{text!r} is not a list of blocks below {MAX_BLOCKS}, such as 0-35")
+    return blocks
 
 
 def _tensor(name: str, text: str) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator
 
-from simulator.domain.machine import Machine
+from simulator.domain.machine import MAX_REMOTES, Machine
 from simulator.domain.model import Model
 from simulator.domain.validation import (
     LOWER_CASE,
@@ -64,6 +64,10 @@ class RunHardware(_Open):
     ram_measured_gbs: Positive | None = None
     storage: str = ""
     os: str | None = None
+    remote: Annotated[list["RunHardware"], Field(max_length=MAX_REMOTES)] = Field(
+        default_factory=list
+    )
+    network: Any = None
 
     def __hash__(self) -> int:
         return hash((self.cpu, self.unified, self.ram_gib, len(self.gpus)))
@@ -102,6 +106,7 @@ class Setup(_Open):
     depth: Count = 0
     prompt_tokens: Count = 0
     parallel: PositiveCount = 1
+    place: str | list[str] = ""
 
     @classmethod
     def parse(cls, data: Any, origin: str = "") -> Self:
@@ -198,7 +203,7 @@ def job_of(
     workload = {name: value for name, value in stated.items() if value}
     workload["prefill_from_empty"] = engine.tool not in ("llama-bench", "sweep-bench")
     corrections = calibration.rigs.get(setup.rig) if calibration else None
-    return job_from_parts(model, machine, engine, parsed, workload, corrections)
+    return job_from_parts(model, machine, engine, parsed, workload, corrections, place=setup.place)
 
 
 def engine_of(setup: Setup) -> Engine:
@@ -233,6 +238,8 @@ def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine
         "drive": _drive(hardware.storage),
         "os": hardware.os,
         "backend": backend,
+        "remote": [machine_of(remote, None, "") for remote in hardware.remote],
+        "network": hardware.network,
     }
     machine = assemble(MachineDescription.parse(described, "hardware"), strict=False)
     if hardware.ram_type and not kind:

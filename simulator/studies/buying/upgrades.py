@@ -22,6 +22,7 @@ from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.prices import item_key, load_prices
 from simulator.studies.buying.purchases import Purchase, upgrades_of, whole_builds
 from simulator.studies.compare import as_list
+from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of
 from simulator.studies.planning.layouts import Sizes
 from simulator.studies.planning.search import Goal, quick_best
@@ -61,6 +62,16 @@ class Option:
 
 @dataclass(frozen=True, repr=False)
 class Upgrades(Result):
+    """The result of `upgrades`.
+
+    Attributes:
+        current: The machine as it is, in the form of an option; or None.
+        options: Each with a `name`, its `kind` and `parts`, decode `tok_s` from `low` to `high`,
+            `prefill_tok_s`, `tok_s_by_model`, the `gain` (0.1 is 10%), your `price`, `launch_usd`,
+            and whether it is `too_close_to_next` to tell apart.
+        ranked_by: "speed" or "price".
+    """
+
     current: Option | None
     options: list[Option]
     ranked_by: str
@@ -73,6 +84,7 @@ def purchases_for(machine: Machine | None, builds: bool) -> list[Purchase]:
     return [*found, *whole_builds()] if builds or not found else found
 
 
+@with_options_help
 def upgrades(
     models: ModelLike | Sequence[ModelLike],
     machine: Machine | None = None,
@@ -85,9 +97,21 @@ def upgrades(
     progress: Progress = silently,
     **options: Unpack[Options],
 ) -> Upgrades:
-    """Rank changes to `machine`, or whole builds without one. `builds` adds those to the changes.
+    """Rank what to buy: changes to a machine, or whole builds.
 
-    With `prices` and a target speed the cheapest comes first; otherwise the fastest.
+    Args:
+        models: One or several, as for `predict`. All must fit.
+        machine: The one to upgrade. Without it, whole builds are ranked.
+        flags: The engine's own, which are kept.
+        prices: A price sheet's path, or prices by item, in any one currency.
+        budget: The most to spend, in that currency.
+        target_tok_s: The decode speed that each model must reach. With prices, the cheapest then
+            comes first; otherwise the fastest does.
+        builds: Whether to rank whole builds beside the changes.
+        progress: Wraps the list of work, to show a progress bar.
+
+    Returns:
+        `Upgrades`, with the `current` machine and the `options`, their speeds in tok/s.
     """
     limits = _Limits.parse({"budget": budget, "target_tok_s": target_tok_s})
     sheet = load_prices(prices) if prices is not None else {}
@@ -98,6 +122,8 @@ def upgrades(
     ]
     if not jobs:
         raise InputError("name at least one model")
+    if jobs[0][0].settings.rpc:
+        raise InputError("purchases are ranked for one computer, so leave --rpc out")
     current = _option(Purchase("current", machine.label, (), machine), jobs) if machine else None
 
     found, warnings = [], []

@@ -62,6 +62,14 @@ class RigDiagnosis:
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Result):
+    """The result of `diagnose`.
+
+    Attributes:
+        normal: Whether every run is.
+        rigs: Each with its `runs` and their verdicts, `slowdowns` by resource (2 is twice the
+            predicted time), and `causes`, the likeliest first, with their `evidence` and a `check`.
+    """
+
     normal: bool
     rigs: list[RigDiagnosis]
     assumptions: list[str]
@@ -84,9 +92,25 @@ def diagnose(
     rig: str | None = None,
     progress: Progress = silently,
 ) -> Diagnosis:
-    """Judge a measured decode (`tg`) or prefill (`pp`) speed, or `runs` as `calibrate` reads them.
+    """Is a measured speed normal, and if not, why?
 
-    A server log among the runs supplies the cards, the model and the settings.
+    Args:
+        model: As for `predict`. A server log among the runs can supply it.
+        machine: The same; a log supplies the cards.
+        flags: The engine's own, as they were run.
+        tg: The measured decode speed in tok/s.
+        pp: The measured prefill speed in tok/s.
+        runs: In place of those two, files or records as `calibrate` reads them.
+        depth: Tokens that were in the cache.
+        prompt: The prompt's length in tokens.
+        engine: Such as "llama-bench", for runs that do not name theirs.
+        build: Such as "b9222".
+        calibration: Judge against this result of `calibrate`, or the path of one.
+        rig: The calibration's entry to use.
+        progress: Wraps the list of work, to show a progress bar.
+
+    Returns:
+        A `Diagnosis`: whether all is `normal`, and the likely causes for each of its `rigs`.
     """
     if (runs is None) == (tg is None and pp is None):
         raise InputError("give either a measured speed (--tg, --pp) or a file of runs or a log")

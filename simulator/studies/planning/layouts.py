@@ -33,7 +33,10 @@ class Layouts:
         self.takes_patterns = engine.takes_patterns
         self.may_set_layers = engine.leaves_layers_open(stated)
         self.may_split = (
-            len(self.group) > 1 and not stated.states("tensor_split") and engine.takes_split
+            len(self.group) > 1
+            and not stated.states("tensor_split")
+            and engine.takes_split
+            and not base.splits_tensors
         )
         self.may_set_n = (
             all(rule.flag == "-ot" for rule in base.overrides)
@@ -136,7 +139,11 @@ class Layouts:
                 yield self.lean(most, base)
 
     def _distinct(self) -> list[int]:
-        return list({self.job.machine.gpus[gpu].name: gpu for gpu in reversed(self.group)}.values())
+        """One of each kind of card in this computer."""
+        cards = self.job.machine.gpus
+        return list(
+            {cards[gpu].name: gpu for gpu in reversed(self.group) if gpu < len(cards)}.values()
+        )
 
     def _packed(self) -> Iterator[Settings]:
         """-ncmoe empties only the first card, so give that one more layers with -ts."""
@@ -148,7 +155,10 @@ class Layouts:
 
         n = most - largest(0, most, lambda whole: self.fits(packed(most - whole)))
         yield from self._topped_up(packed(n), n)
-        speeds = [self.job.machine.gpus[gpu].bandwidth_gbs for gpu in self.group]
+        machine = self.job.machine
+        by_device = [gpu.bandwidth_gbs for gpu in machine.all_gpus]
+        by_device += [computer.ram.peak_gbs for computer in machine.computers]
+        speeds = [by_device[device] for device in self.group]
         if n == 0 and len(set(speeds)) > 1:
             yield self._pack(self.base, sorted(backwards, key=lambda device: -speeds[device]))
 
@@ -175,7 +185,7 @@ class Layouts:
     def _topped_up(self, settings: Settings, n: int) -> Iterator[Settings]:
         """Then use what is left on each card for single expert tensors of the last lean blocks."""
         yield settings
-        if not n or not self.takes_patterns or not self.model.n_experts:
+        if not n or not self.takes_patterns or not self.model.n_experts or settings.splits_tensors:
             return
         parts = [
             (block, part)

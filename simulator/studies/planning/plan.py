@@ -9,6 +9,7 @@ from simulator.engines.shells import SHELLS, quote, usual_shell
 from simulator.errors import InputError
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.studies.help_text import with_options_help
 from simulator.studies.planning.advice import alternatives, better_when_full, ways_to_fit
 from simulator.studies.planning.search import Candidate, Goal, Search
 from simulator.studies.predict import Prediction, flags_of, prediction_of
@@ -29,7 +30,18 @@ class Choice:
 
 @dataclass(frozen=True, repr=False)
 class Plan(Result):
-    """When nothing fits, `best` is the attempt that comes closest and `advice` says what would."""
+    """The result of `plan`.
+
+    Attributes:
+        best: A `Prediction`. When nothing fits, the attempt that comes closest.
+        fits: Whether it keeps the margin without paging.
+        flags, command: Its flags, and the whole command if the engine has one and it would run.
+        objective, request_s: What was made fastest, and a whole request's seconds if it was that.
+        gain_over_fit, gain_over_layer_split: 0.1 is 10% faster. None where they do not apply.
+        runners_up, alternatives: Each with a `note`, `flags`, `decode_tok_s`, `prefill_tok_s`
+            and `vram_mib`.
+        advice: When nothing fits, what would.
+    """
 
     best: Prediction
     fits: bool
@@ -52,6 +64,7 @@ class Plan(Result):
         return {**own.pop("best"), **own}
 
 
+@with_options_help
 def plan(
     model: ModelLike,
     machine: Machine,
@@ -63,10 +76,19 @@ def plan(
     shell: str | None = None,
     **options: Unpack[Options],
 ) -> Plan:
-    """The fastest flags that fit with a margin. Whatever `flags` states is kept.
+    """The fastest flags that fit with a margin.
 
-    The margin is 1024 MiB unless `margin_mib` or --fit-target gives another.
-    `objective` is "decode", "prefill", or "request" for a prompt and a `reply` of so many tokens.
+    Args:
+        model: A name such as "gpt-oss-120b:Q4_K_M", a GGUF path, or a result of `load_model`.
+        machine: A result of `machine` or `load_machine`.
+        flags: The engine's own. Whatever they state is kept.
+        objective: What to make fastest: "decode", "prefill", or a whole "request".
+        margin_mib: Free MiB to leave on each card. 1024, unless --fit-target gives another.
+        reply: The tokens of a request's reply.
+        shell: "posix", "powershell" or "cmd", for the command. By default the machine's usual one.
+
+    Returns:
+        A `Plan`, with a `command` to paste and its prediction in tok/s and MiB.
     """
     goal = Goal.parse({"objective": objective, "margin_mib": margin_mib, "reply": reply})
     return plan_job(make_job(model, machine, flags, **options), goal, shell)

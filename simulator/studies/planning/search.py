@@ -12,6 +12,7 @@ from simulator.engines.job import Job
 from simulator.engines.llama_cpp.runtime import default_threads
 from simulator.engines.scheduling import capacity_for, least_context, settle
 from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
+from simulator.errors import InputError
 from simulator.fitting.pipeline import Loaded, load_settled
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.planning.layouts import Layouts, Sizes
@@ -97,6 +98,10 @@ def best_of(candidates: Iterable[Candidate]) -> Candidate:
 
 class Search:
     def __init__(self, job: Job, goal: Goal, sizes: Sizes | None = None):
+        if job.settings.by_hand:
+            raise InputError(
+                "this study chooses the placement; `place` goes with predict and sweep"
+            )
         if job.settings.ctx is None or not job.settings.states("ctx"):
             longest = job.workload.prompt + goal.reply * (goal.objective == "request")
             longest += job.workload.depth * (goal.objective != "decode")
@@ -110,7 +115,11 @@ class Search:
             )
         self.job, self.goal, self.capacity = job, goal, capacity_for(job)
         is_open = job.settings.n_gpu_layers == AUTO or not job.settings.states("n_gpu_layers")
-        pinned = job.stating(n_gpu_layers=ALL_LAYERS) if is_open and job.machine.gpus else job
+        pinned = (
+            job.stating(n_gpu_layers=ALL_LAYERS)
+            if is_open and job.machine.has_more_than_host
+            else job
+        )
         self.base = settle(pinned)
         self.seen: list[Candidate] = []
         self.sizes = {} if sizes is None else sizes
@@ -169,6 +178,7 @@ class Search:
             or not engine.has("fit")
             or stated.n_gpu_layers != AUTO
             or stated.has_overrides
+            or stated.splits_tensors
         ):
             return None
         settings = stated.stating(fit=True, fit_target=(self.goal.margin_mib,))
@@ -212,6 +222,7 @@ class Search:
             job.engine.is_reference
             and not job.settings.states("moe_cache_mib")
             and not job.settings.has_overrides
+            and not job.settings.splits_tensors
         )
         if not (
             is_open

@@ -166,3 +166,4 @@ def _cells(placed: Sequence[_Placed], dimensions: int) -> Iterator[tuple[str, An
     for resource, terms in RESOURCES.items():
         yield f"{resource}_ms", sum(decode.seconds[term] for term in terms) * 1000 / decode.tokens
     yield "flags", column([quote(flags_of(loaded)) for loaded in every], object)
+    yield "disk_mib", total[devices.drive]

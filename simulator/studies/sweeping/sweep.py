@@ -11,6 +11,7 @@ from simulator.engines.scheduling import least_context
 from simulator.errors import InputError
 from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of, general_warnings
 from simulator.studies.result import Result
 from simulator.studies.sweeping import axes as sweep_axes
@@ -20,7 +21,15 @@ from simulator.studies.sweeping.grid import Grid
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sweep(Result):
-    """Columns of one length, the last axis varying fastest. `pandas.DataFrame(sweep.columns)`."""
+    """The result of `sweep`. `pandas.DataFrame(result.columns)` makes a table of it.
+
+    Attributes:
+        axes: Each axis with its values.
+        columns: Arrays of one length, the last axis varying fastest: the axes; outcome; decode_ and
+            prefill_ with tok_s, low, high and bottleneck; vram_mib, vram_capacity_mib,
+            spilled_mib, ram_mib, disk_mib; gpu_busy; a decoded token's gpu_ms, host_ms, link_ms,
+            shared_ms, nvme_ms and sampling_ms; and flags.
+    """
 
     model: str
     machine: str
@@ -52,11 +61,24 @@ class Sweep(Result):
         return Result.to_dict(replace(self, columns={})) | {"columns": columns}
 
 
+@with_options_help
 def sweep(model: ModelLike, machine: Machine, flags: Flags = "", **arguments: Any) -> Sweep:
     """Predict over a grid, such as `n_cpu_moe=range(41), ram_mts=[4800, 6000]`.
 
-    Other keyword arguments are the options of `predict`. `depth`, `prompt` and `parallel` are
-    axes when they have several values.
+    Args:
+        model: A name such as "gpt-oss-120b:Q4_K_M", a GGUF path, or a result of `load_model`.
+        machine: A result of `machine` or `load_machine`.
+        flags: The engine's own, for every point.
+        place: Rules for a placement by hand, as in `predict`.
+        arguments: Axes, each a list, a range or "first:last[:step]"; and the options below.
+            Placement: n_cpu_moe, n_gpu_layers, moe_cache_mib, load_mode.
+            In tokens: ctx, ubatch, batch; and depth and prompt if they have several values.
+            Other settings: parallel, threads, flash_attn, cache_type_k, cache_type_v.
+            Parts: quant, gpu, vram_gib, ram_gib, ram_mts, ram_channels.
+            In GB/s: ram_gbs, vram_gbs, pcie_gbs, shared_gbs, nvme_gbs, network_gbs.
+
+    Returns:
+        A `Sweep`, with a row for each point: speeds in tok/s, memory in MiB, and times in ms.
     """
 
     def is_option(name: str, value: Any) -> bool:

@@ -1,0 +1,29 @@
+"""The part of `help()` that the studies share."""
+
+from collections.abc import Callable
+from inspect import cleandoc
+from typing import TypeVar
+
+Study = TypeVar("Study", bound=Callable[..., object])
+
+_OPTIONS = """
+Options (keywords; sizes are binary, so "32k" is 32,768 and "2GB" is 2,048 MiB):
+    engine: Such as "llama-bench", "ik_llama.cpp", "ollama" or "vllm". llama-server by default.
+    build: Such as "b9222" or "2026-05". A current one by default.
+    depth: Tokens already in the cache. 0 by default.
+    prompt: The prompt's length in tokens. 512 by default.
+    parallel: Sequences decoded at once; speeds are their sum. 1 by default.
+    calibration: A result of `calibrate`, or the path of one.
+    rig: The calibration's entry to use.
+    draft: A draft model to speculate with, or "mtp" for the model's own head.
+    draft_tokens: Tokens drafted a step. 3 by default.
+    acceptance: The chance that each drafted token stands. 0.7 by default.
+    cache_bits: Bits for each cached value, in place of -ctk and -ctv.
+    projector_mib: MiB of the first GPU for a vision projector.
+    reserve_mib: MiB of the first GPU for other programs.
+"""
+
+
+def with_options_help(study: Study) -> Study:
+    study.__doc__ = f"{cleandoc(study.__doc__ or '')}\n{_OPTIONS}"
+    return study

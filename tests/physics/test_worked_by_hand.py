@@ -1,0 +1,256 @@
+"""Every term of small steps, from the equations of docs/model.md and round constants.
+
+No value here comes from the simulator, and none depends on the fitted constants.
+"""
+
+import math
+
+import pytest
+from helpers import synthetic_model
+
+import simulator as sim
+from simulator.fitting.constants import PRIORS
+from simulator.physics.timing.step import TERMS
+
+US = 1e-6
+CONSTANTS = PRIORS | {
+    "vram_share": 0.8, "unpack_linear": 2, "matrix_share": 0.5, "tile_unpack": 0.1,
+    "tile_tokens": 16, "activation_passes": 3, "cache_share": 0.5, "cache_unpack": 7,
+    "attention_share": 0.25, "narrow_attention": 4, "score_passes": 5, "matrix_us": 3,
+    "expert_matrix_us": 5, "vector_us": 1, "router_us": 11, "attention_us": 13, "batch_fixed": 3,
+    "measured_share": 0.8, "core_gbs": 5, "efficiency_core_share": 0.5, "cpu_linear": 0.2,
+    "cpu_batch": 0.5, "cpu_attention": 0.1, "cpu_matrix_us": 6, "cpu_thread_us": 0.25,
+    "visit_us": 80, "hop_us": 130, "link_share": 0.5, "staging_gbs": 20, "copy_us": 9,
+    "sampling_ms": 2, "fault_share": 0.25, "reduce_us": 17, "remote_us": 400,
+    "pipeline_share": 0.4, "spill_knee_mib": 100, "spill_reads": 3,
+}  # fmt: skip
+
+# Four blocks of width 256 in Q8_0. A token uses 2 of 8 experts. Block 0 has a window of 300.
+MODEL = synthetic_model(
+    kind="Q8_0", attention__sliding_window=300, attention__sliding_window_pattern=[1, 0, 0, 0]
+)
+Q8 = 34 / 32
+ATTENTION = 256 * (256 + 128 + 128 + 256)  # weights in a block
+EXPERTS = 8 * 3 * 256 * 256
+ROUTER, OUTPUT = 256 * 8, 256 * 1024
+NORM_BYTES = 4 * 256
+DENSE_BYTES = ATTENTION * Q8 + 4 * ROUTER + NORM_BYTES  # of a block; the router is F32
+OUTPUT_BYTES = OUTPUT * Q8 + NORM_BYTES
+# Values into and out of the products, for a token.
+DENSE_VALUES, EXPERT_VALUES = (2 * 512 + 2 * 384) + (256 + 8), 2 * 3 * 512
+OUTPUT_VALUES = 256 + 1024
+CELL_BYTES, CELL_OPERATIONS = 2 * (128 + 128), 2 * 4 * (64 + 64)
+HIDDEN_BYTES, LOGIT_BYTES = 4 * 256, 4 * 1024
+
+VECTOR, MATRIX = 10e12, 100e12  # Ampere's FP32 figure counts twice
+FAST = {
+    "like": "3090",
+    "bandwidth_gbs": 1000,
+    "fp32_tflops": 20,
+    "matrix_tflops": 100,
+    "pcie_gbs": 10,
+}
+SLOW = FAST | {"bandwidth_gbs": 500, "pcie_gbs": 4, "shared_gbs": 2}
+HOST = {
+    "cpu": {"name": "test", "cores": 8, "performance_cores": 4, "ghz": 4},
+    "ram": {"size_gib": 64, "measured_gbs": 50},
+    "drive": {"read_gbs": 2},
+}
+CORES = 4 + 0.5 * 4
+RAM_SECONDS_A_BYTE = (40e9**-4 + (CORES * 5e9) ** -4) ** 0.25
+CYCLE = 1 / (CORES * 4e9)
+
+# Blocks 0 and 1 are the fast card's. Blocks 2 and 3 and the output layer are the slow one's.
+TWO_CARDS = sim.machine(gpu=[FAST, SLOW], **HOST)
+FLAGS = "-ngl 99 -ts 2,3 -c 4096 -t 8"
+PLACE = ["experts:0=nvme", "experts:1=stream", "experts:2=shared", "cache:3=ram"]
+
+
+def seconds(phase, machine, flags, model=MODEL, **options):
+    loaded = sim.predict(model, machine, flags, **options)._loaded
+    return loaded.step(phase, constants=CONSTANTS).seconds
+
+
+def exactly(terms):
+    return pytest.approx(dict.fromkeys(TERMS, 0) | terms, rel=1e-5, abs=1e-15)
+
+
+def arithmetic(unpacked, products, float_products, padding, values, bandwidth):
+    """Unpacking; products at 2 operations each, and their repeated unpacking; activations."""
+    mean_unpacking = 2 * products / (products + float_products)
+    each = 2 / (MATRIX * 0.5) + mean_unpacking * 0.1 / VECTOR
+    return (
+        unpacked * 2 / VECTOR
+        + (products + float_products + padding) * each
+        + 4 * values * 3 / (0.8 * bandwidth)
+    )
+
+
+def test_every_term_of_a_decode_step():
+    used = EXPERTS / 4
+    fast_weights, slow_weights = 2 * ATTENTION + used, 2 * ATTENTION + 2 * used + OUTPUT
+    fast_cells, slow_cells, host_cells = 301 + 1000, 1000, 1000
+    assert seconds("decode", TWO_CARDS, FLAGS, place=PLACE, depth=999) == exactly({
+        # Streamed experts are read from VRAM once they are there; shared ones never are.
+        "vram": (2 * DENSE_BYTES + used * Q8) / 800e9
+        + (2 * DENSE_BYTES + used * Q8 + OUTPUT_BYTES) / 400e9,
+        "gpu_compute": arithmetic(
+            fast_weights, fast_weights, 2 * ROUTER, 0, 2 * DENSE_VALUES + EXPERT_VALUES, 1000e9
+        )
+        + arithmetic(
+            slow_weights, slow_weights, 2 * ROUTER, 0,
+            2 * DENSE_VALUES + 2 * EXPERT_VALUES + OUTPUT_VALUES, 500e9,
+        ),
+        "gpu_attention": fast_cells * CELL_BYTES / 500e9
+        + slow_cells * CELL_BYTES / 250e9
+        + (fast_cells + slow_cells) * CELL_OPERATIONS * 4 / (MATRIX * 0.25),
+        "gpu_overhead": (21 * 3 + 9 * 5 + 5 * 1 + 4 * 11 + 3 * 13) * US,
+        "ram": used * Q8 * RAM_SECONDS_A_BYTE,
+        "cpu_compute": used * 0.2 * CYCLE + 3 * (6 + 0.25 * 8) * US,
+        "cpu_attention": host_cells * CELL_BYTES * RAM_SECONDS_A_BYTE
+        + host_cells * CELL_OPERATIONS * 0.1 * CYCLE,
+        # To the CPU for block 0's experts and for block 3's cache, and from card to card.
+        "handover": (2 * 80 + 130) * US,
+        # Two of eight experts lie in 8 x 1/4 x 3/4 runs, in each of three tensors.
+        "pcie": used * Q8 * (1 / 5e9 + 1 / 20e9) + 3 * 1.5 * 9 * US,
+        "shared_memory": used * Q8 / 1e9,
+        "nvme": used * Q8 / 0.5e9,
+        "sampling": 2e-3,
+        # Fast: the embedding, to the experts, two back, and onwards. Slow: in, to the cache, back.
+        "activations": (5 * HIDDEN_BYTES + 2 * fast_cells) / 5e9
+        + (3 * HIDDEN_BYTES + LOGIT_BYTES + 2 * slow_cells) / 2e9,
+    })  # fmt: skip
+
+
+def test_every_term_of_a_prefill_step():
+    """With 64 tokens, the host's experts and cache are uploaded, and the CPU does nothing."""
+    touched = 1 - 0.75 * (1 + 0.55 * 0.25 / (2.4 * 0.75) * 63) ** -2.4
+    read, used, tile = EXPERTS * touched, EXPERTS / 4, 16 * 64 / 128
+    products, values = 64 * 2 * (ATTENTION + used), 64 * 2 * (DENSE_VALUES + EXPERT_VALUES)
+    fast_cells, slow_cells = 364 + 1000, 2 * 1000
+    assert seconds("prefill", TWO_CARDS, FLAGS, place=PLACE, depth=936, prompt=64) == exactly({
+        "vram": (2 * DENSE_BYTES + 2 * read * Q8) / 800e9
+        + (2 * DENSE_BYTES + read * Q8 + OUTPUT_BYTES) / 400e9,
+        # Only the last token goes through the output layer.
+        "gpu_compute": arithmetic(
+            2 * (ATTENTION + read), products, 128 * ROUTER, 2 * read * tile, values, 1000e9
+        )
+        + arithmetic(
+            2 * (ATTENTION + read) + OUTPUT, products + OUTPUT, 128 * ROUTER, 2 * read * tile,
+            values + OUTPUT_VALUES, 500e9,
+        ),
+        "gpu_attention": fast_cells * CELL_BYTES / 500e9
+        + slow_cells * CELL_BYTES / 250e9
+        + 64 * (fast_cells + slow_cells) * CELL_OPERATIONS / (MATRIX * 0.25),
+        "gpu_overhead": (21 * 3 + 12 * 5 + 5 * 1 + 4 * 11 + 4 * 13) * US * (1 + 2 * 63 / 96),
+        "handover": 130 * US,
+        "pcie": 2 * read * Q8 * (1 / 5e9 + 1 / 20e9) + 6 * 9 * US
+        + 1000 * CELL_BYTES * (1 / 2e9 + 1 / 20e9),
+        "shared_memory": read * Q8 / 1e9,
+        "nvme": read * Q8 / 0.5e9,
+        "sampling": 2e-3,
+        # A card gets one mask for all its blocks of a kind.
+        "activations": 64 * (2 * HIDDEN_BYTES + 2 * fast_cells) / 5e9
+        + (64 * (HIDDEN_BYTES + 2 * 1000) + LOGIT_BYTES) / 2e9,
+    })  # fmt: skip
+
+
+def test_a_quantised_cache_is_unpacked_and_scores_are_written_without_flash_attention():
+    cells, machine = 301 + 3 * 1000, sim.machine(gpu=FAST, **HOST)
+    own = seconds("decode", machine, "-ngl 99 -c 4096 -fa off -ctk q8_0", depth=999)
+    assert own["gpu_attention"] == pytest.approx(
+        cells * (128 * Q8 + 128 * 2) / 500e9
+        + cells * 4 * 4 * 5 / 1000e9
+        + cells * CELL_OPERATIONS * 4 / (MATRIX * 0.25)
+        + cells * 128 * 7 / VECTOR
+    )
+
+
+def test_a_batch_on_the_cpu():
+    own = seconds("prefill", sim.machine(**HOST), "-c 4096 -t 8", prompt=64)
+    cycles = (
+        0.2 * (64 * 4 * (ATTENTION + EXPERTS / 4) + OUTPUT) + PRIORS["cpu_float"] * 256 * ROUTER
+    )
+    assert own["cpu_compute"] == pytest.approx(cycles * 0.5 * CYCLE + 33 * (6 + 0.25 * 8) * US)
+
+
+def test_spilled_vram():
+    machine = sim.machine(gpu=SLOW, os="windows", **HOST)
+    card = sim.predict(MODEL, machine, "-ngl 99 -c 4096").memory.gpus[0]
+    over = card.capacity_mib - card.total_mib + 200
+    own = seconds("decode", machine, "-ngl 99 -c 4096", reserve_mib=over)
+    assert own["shared_memory"] == pytest.approx(
+        (100 * (1 - math.exp(-2)) + 3 * 200 / 4) * 2**20 / 1e9
+    )
+
+
+def test_a_pipeline_overlaps_its_cards():
+    """Four micro-batches through two cards take the time of five steps where eight are done."""
+    piped, plain = (
+        seconds("prefill", TWO_CARDS, f"{FLAGS} -ub 64 {more}", prompt=256)
+        for more in ("", "-ot nothing=CPU")
+    )
+    for term in ("vram", "gpu_compute", "gpu_attention", "gpu_overhead", "activations"):
+        assert plain[term] / piped[term] == pytest.approx(1 + (8 / 5 - 1) * 0.4)
+
+
+@pytest.mark.parametrize(
+    ("system", "backend", "tokens", "each"),
+    [
+        ("linux", "cuda", 1, 256 * 4 / 2e9 + 17 * US),
+        ("linux", "cuda", 128, 128 * 256 * 2 / 2e9 + 17 * US),  # BF16 from 32,768 values
+        ("windows", "cuda", 1, 2 * 256 * 2 / 2e9 + 17 * US),
+        ("linux", "vulkan", 1, 4 * 256 * 4 / 2e9 + 80 * PRIORS["visit_vulkan"] * US),
+    ],
+)
+def test_two_all_reduces_a_block_at_the_pace_of_the_slower_link(system, backend, tokens, each):
+    machine = sim.machine(gpu=[FAST, SLOW], os=system, backend=backend, **HOST)
+    own = seconds("prefill", machine, "-c 4096 -sm tensor", prompt=tokens)
+    assert own["all_reduce"] == pytest.approx(8 * each)
+
+
+def test_a_group_takes_the_time_of_its_slowest_member():
+    """Each card has half of what is cut, and all of the routers and norms."""
+    own = seconds("decode", TWO_CARDS, "-c 4096 -sm tensor", depth=999)
+    cut = (4 * (ATTENTION + EXPERTS / 4) + OUTPUT) * Q8
+    assert own["vram"] == pytest.approx((cut / 2 + 4 * 4 * ROUTER + 5 * NORM_BYTES) / 400e9)
+    assert own["gpu_attention"] == pytest.approx(
+        3301 / 2 * (CELL_BYTES / 250e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
+    )
+    assert own["gpu_overhead"] == pytest.approx((21 * 3 + 12 * 5 + 5 + 4 * 11 + 4 * 13) * US)
+    assert own["handover"] == 0
+
+
+def test_a_block_waits_for_its_heads_although_they_rotate():
+    """Two KV heads keep only two of four cards busy at a time."""
+    two, four = (
+        seconds("decode", sim.machine(gpu=[FAST] * n, **HOST), "-c 4096 -sm tensor", depth=999,
+                model=synthetic_model(kind="Q8_0"))
+        for n in (2, 4)
+    )  # fmt: skip
+    assert four["gpu_attention"] == pytest.approx(two["gpu_attention"])
+    assert four["all_reduce"] == pytest.approx(8 * (1.5 * 256 * 4 / 5e9 + 3 * 17 * US))
+
+
+@pytest.mark.parametrize(
+    ("flags", "messages", "hidden_states", "cells"),
+    [
+        ("--rpc a -ts 2,3", 2, 2, 301 + 1000),
+        ("--rpc a,b -ts 1,1,3", 4, 4, 301 + 1000),  # from one server to the next through here
+        ("--rpc a -ts 2,3 -ncmoe 1", 4, 2 + 1 + 2, 301 + 1000),  # to the experts, and two back
+    ],
+)
+def test_the_network(flags, messages, hidden_states, cells):
+    machine = sim.machine(gpu=FAST, network={"bandwidth_gbs": 0.1, "latency_us": 300}, **HOST)
+    own = seconds("decode", machine, f"-ngl 99 -c 4096 {flags}", depth=999)
+    assert own["network"] == pytest.approx(
+        messages * (150 + 400) * US + (hidden_states * HIDDEN_BYTES + 2 * cells) / 0.05e9
+    )
+
+
+def test_a_draft_takes_its_own_steps_without_sampling():
+    machine, small = sim.machine(gpu=FAST, **HOST), synthetic_model(blocks=1, experts=0)
+    alone = seconds("decode", machine, "-ngl 99 -c 4096", model=small)
+    own = seconds("decode", machine, "-ngl 99 -c 4096", draft=small, draft_tokens=2)
+    assert own["draft"] == pytest.approx(2 * (sum(alone.values()) - 2e-3))
+    assert own["sampling"] == pytest.approx(3 * 2e-3)
