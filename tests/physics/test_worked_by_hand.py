@@ -254,3 +254,64 @@ def test_a_draft_takes_its_own_steps_without_sampling():
     own = seconds("decode", machine, "-ngl 99 -c 4096", draft=small, draft_tokens=2)
     assert own["draft"] == pytest.approx(2 * (sum(alone.values()) - 2e-3))
     assert own["sampling"] == pytest.approx(3 * 2e-3)
+
+
+def test_each_sequence_reads_its_own_cache():
+    own = seconds("decode", sim.machine(gpu=FAST, **HOST), "-ngl 99 -c 4096", depth=999, parallel=3)
+    assert own["gpu_attention"] == pytest.approx(
+        3 * 3301 * (CELL_BYTES / 500e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
+    )
+
+
+def test_sparse_attention_reads_only_its_top_cells():
+    model, machine = synthetic_model(attention__indexer__top_k=400), sim.machine(gpu=FAST, **HOST)
+    own = seconds("decode", machine, "-ngl 99 -c 4096", model=model, depth=999)
+    assert own["gpu_attention"] == pytest.approx(
+        4 * 400 * (CELL_BYTES / 500e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
+    )
+
+
+def test_recurrent_state_is_read_updated_and_written_back():
+    def terms(state_size):
+        model = synthetic_model(
+            full_attention_interval=4, ssm__inner_size=512, ssm__state_size=state_size
+        )
+        return seconds("decode", sim.machine(gpu=FAST, **HOST), "-ngl 99 -c 4096", model=model)
+
+    small, large, more_values = terms(64), terms(128), 3 * 512 * 64
+    assert large["gpu_attention"] - small["gpu_attention"] == pytest.approx(8 * more_values / 500e9)
+    assert large["gpu_compute"] - small["gpu_compute"] == pytest.approx(
+        more_values * PRIORS["state_operations"] / VECTOR
+    )
+
+
+@pytest.mark.parametrize(
+    ("cpu", "ram", "flags", "rate", "crowding"),
+    [
+        ("7950X", "DDR5-4000", "-t 16", 64e9 * PRIORS["ram_share"], 1),
+        ("7700X", "DDR5-6000", "-t 8", 60e9 * PRIORS["cap_share"], 1),  # its one CCD's link
+        ("7950X", "DDR5-4000", "-t 32", 64e9 * PRIORS["ram_share"], 1 + PRIORS["cpu_smt"]),
+        ("7950X", "DDR5-4000", "-t 64", 64e9 * PRIORS["ram_share"], 4 * (1 + PRIORS["cpu_smt"])),
+        (
+            "2x EPYC 7532",
+            "DDR4-2000",
+            "-t 64",
+            256e9 * PRIORS["server_ram_share"] * PRIORS["numa_share"],
+            1,
+        ),
+    ],
+)
+def test_the_rate_of_ram_from_its_specification(cpu, ram, flags, rate, crowding):
+    machine = sim.machine(cpu=cpu, ram=ram)
+    by_cores = machine.cpu.cores * machine.cpu.sockets * 5e9
+    read = 4 * (DENSE_BYTES + EXPERTS / 4 * Q8) + OUTPUT_BYTES
+    assert seconds("decode", machine, f"-c 4096 {flags}")["ram"] == pytest.approx(
+        read * (rate**-4 + by_cores**-4) ** 0.25 * crowding
+    )
+
+
+def test_a_prefetch_uploads_whole_blocks_behind_the_gpus_work():
+    machine = sim.machine(gpu=FAST | {"pcie_gbs": 1}, **HOST)
+    own = seconds("decode", machine, "-c 4096 --offload-group-size 4", engine="vllm")
+    working = sum(own[term] for term in ("vram", "gpu_compute", "gpu_attention", "gpu_overhead"))
+    assert own["pcie"] == pytest.approx((DENSE_BYTES + EXPERTS * Q8) / 0.5e9 + 9 * 9 * US - working)
