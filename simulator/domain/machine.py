@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from simulator.domain.devices import Devices
+from simulator.domain.memo import Memo
 from simulator.units import Quantity
 
 MAX_GPUS, MAX_REMOTES = 32, 16
@@ -160,9 +161,9 @@ class Machine:
         return Devices.of(tuple(len(computer.gpus) for computer in self.computers))
 
     @cached_property
-    def memo(self) -> dict[Any, Any]:
+    def memo(self) -> Memo:
         """Room for later stages to keep what they derive from this machine."""
-        return {}
+        return Memo()
 
     def link(self, gpu: Gpu) -> Pcie:
         """The narrower of the card and its slot. Desktop boards share 16 lanes between cards."""

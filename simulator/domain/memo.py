@@ -7,9 +7,15 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 _MOST_KEPT = 256
 
 
+class Memo(dict[Hashable, Any]):
+    def __reduce__(self) -> tuple[type["Memo"], tuple[()]]:
+        """A copy or a pickle of its owner starts afresh."""
+        return Memo, ()
+
+
 class HasMemo(Protocol):
     @property
-    def memo(self) -> dict[Any, Any]: ...
+    def memo(self) -> Memo: ...
 
 
 Owner = TypeVar("Owner", bound=HasMemo)

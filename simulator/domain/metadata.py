@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from simulator.domain.memo import Memo
 from simulator.errors import InputError
 
 MAX_VALUE = 2**31
@@ -18,8 +19,8 @@ class Metadata(dict[str, Any]):
         return cls({k.removeprefix(prefix): v for k, v in values.items() if k.startswith(prefix)})
 
     @cached_property
-    def memo(self) -> dict[Any, Any]:
-        return {}
+    def memo(self) -> Memo:
+        return Memo()
 
     def at(self, key: str, block: int, default: int = 0) -> int:
         """The value for one block."""

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 
 from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout
-from simulator.domain.memo import memoised
+from simulator.domain.memo import Memo, memoised
 from simulator.domain.metadata import Metadata
 from simulator.domain.tensor_table import TensorTable, outline_of
 from simulator.domain.tensors import Role, Tensor, split_name
@@ -162,9 +161,9 @@ class Model:
         return tuple(found)
 
     @cached_property
-    def memo(self) -> dict[Any, Any]:
+    def memo(self) -> Memo:
         """Room for later stages to keep what they derive from this model."""
-        return {}
+        return Memo()
 
 
 # A model's quantisations have the same names and share their metadata, so these serve them all.

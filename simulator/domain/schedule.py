@@ -6,12 +6,13 @@ It is all that the physics knows of an engine. Devices are numbered as in `Devic
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from simulator.domain.caches import Cache
 from simulator.domain.devices import GROUP, Devices
+from simulator.domain.memo import Memo
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role
 from simulator.units import Floats, Ints, Mask
@@ -63,7 +64,7 @@ class Layout:
     pipelined: bool = False  # micro-batches follow each other through the group
     cut: Cut | None = None
     # Room for the physics to keep what it derives from this layout.
-    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    memo: Memo = field(default_factory=Memo, init=False, repr=False)
 
     def is_bulk(self, tokens: float) -> bool:
         return self.uploads_to is not None and tokens >= self.bulk_from_tokens

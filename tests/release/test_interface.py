@@ -1,6 +1,7 @@
 """A program written against a release keeps working: its names, arguments, options and JSON."""
 
 import json
+import pickle
 
 import pytest
 from release.interface import (
@@ -117,3 +118,12 @@ def test_results_keep_their_attributes_and_methods(pc):
     ]
     for result, names, *methods in expected:
         assert [name for name in (*names.split(), *methods) if not hasattr(result, name)] == []
+
+
+def test_models_machines_and_results_can_go_to_another_process(pc):
+    model = sim.load_model(MODEL)
+    result = sim.predict(model, pc, "-ncmoe 26")
+    model, machine, copied = pickle.loads(pickle.dumps((model, pc, result)))
+    assert (
+        sim.predict(model, machine, "-ncmoe 26").to_dict() == copied.to_dict() == result.to_dict()
+    )

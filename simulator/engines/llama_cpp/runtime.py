@@ -33,6 +33,8 @@ def _uses_flash_attention(job: Job, settings: Settings, layout: Layout) -> bool:
         if settings.flash_attn == "off":
             needs = "tensor parallelism" if layout.cut else f"-ctv {settings.cache_type_v}"
             raise InputError(f"{needs} needs flash attention; remove -fa off")
+    if layout.cut:
+        return True
     if settings.flash_attn != "auto" or job.engine.has("compact_buffers") or not layout.group:
         return settings.flash_attn != "off"
     # In older builds, attention sinks in a block on the host turn it off.

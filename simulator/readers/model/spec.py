@@ -10,7 +10,7 @@ from pydantic import Field
 
 from simulator.domain import ggml_types
 from simulator.domain.blocks import block_ranges, parse_blocks
-from simulator.domain.memo import memoised
+from simulator.domain.memo import Memo, memoised
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import MAX_BLOCKS, Model
 from simulator.domain.tensors import Tensor, split_name
@@ -62,8 +62,8 @@ class ModelSpec(Validated):
     files: list[PublishedFile] = Field(default_factory=list)
 
     @cached_property
-    def memo(self) -> dict[Any, Any]:
-        return {}
+    def memo(self) -> Memo:
+        return Memo()
 
     @memoised
     def layout(self, variant: str = "") -> tuple[Metadata, list[Tensor]]:

@@ -38,7 +38,7 @@ def _last(pattern: str, log: str) -> str | None:
 
 
 def _server_timings(log: str) -> Iterator[dict[str, Any]]:
-    """A reply's depth is what the slot held at its end, less half the reply; or its prompt."""
+    """A reply's depth is what its sequence held at its end, less half the reply; or its prompt."""
     record: dict[str, Any] = {}
     matches = list(_TIMING.finditer(log))
     for match, following in zip(matches, [*matches[1:], None], strict=False):
