@@ -15,7 +15,7 @@ from simulator.engines.llama_cpp.fit import Measure, fit
 from simulator.engines.llama_cpp.runtime import runtime_of
 from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Settings
 from simulator.engines.shells import shell_line
-from simulator.errors import InputError
+from simulator.errors import RefusedError
 from simulator.physics.memory.capacity import Capacity
 from simulator.units import Floats
 
@@ -105,9 +105,11 @@ class Engine:
     def check(self, model: Model, settings: Settings) -> None:
         """Refuse what it has no way to run."""
         if settings.rpc and not self.has_rpc:
-            raise InputError(f"--rpc is modelled for llama.cpp's programs, not for {self.title}")
+            raise RefusedError(f"--rpc is modelled for llama.cpp's programs, not for {self.title}")
         if settings.splits_tensors and not self.tensor_split_mode:
-            raise InputError(f"tensor parallelism is not modelled for {self.title}; use -sm layer")
+            raise RefusedError(
+                f"tensor parallelism is not modelled for {self.title}; use -sm layer"
+            )
 
     def as_loaded(self, model: Model, settings: Settings) -> Model:
         return model

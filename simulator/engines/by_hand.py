@@ -17,7 +17,10 @@ def placed_by_hand(layout: Layout, rules: tuple[HandRule, ...]) -> Layout:
     table, drive = layout.model.table, layout.devices.drive
     (tensors, caches), (products, attention) = layout.stored, layout.computed
     tensors_in_place, caches_in_place = layout.tensors_in_place, layout.caches_in_place
+    pipelined = layout.pipelined
     for rule, own, blocks in taken_by(rules, layout.model):
+        # As -ot does, a rule ends the pipeline, unless it takes only the tables ahead of it.
+        pipelined = pipelined and not (blocks.any() or (table.layer[own] >= 0).any())
         stored, computed = _devices(rule, layout)
         tensors = np.where(own, stored[table.layer], tensors)
         products = np.where(own, computed[table.layer], products)
@@ -34,7 +37,7 @@ def placed_by_hand(layout: Layout, rules: tuple[HandRule, ...]) -> Layout:
         tensors_in_place=tensors_in_place,
         caches_in_place=caches_in_place,
         lazy=layout.lazy & (tensors == drive),
-        pipelined=False,
+        pipelined=pipelined,
     )
 
 

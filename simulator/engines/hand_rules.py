@@ -18,6 +18,10 @@ from simulator.units import Mask
 
 MAX_RULES = 1000
 TIERS = ("gpu", "ram", "stream", "shared", "nvme")
+_USUALLY_MEANT = {
+    "cpu": "ram", "host": "ram", "vram": "gpu", "cuda": "gpu",
+    "disk": "nvme", "drive": "nvme", "ssd": "nvme",
+}  # fmt: skip
 _ROLES = {
     "experts": Role.EXPERT,
     "shared_experts": Role.SHARED_EXPERT,
@@ -80,8 +84,9 @@ def _blocks(text: str, part: str, model: Model) -> tuple[int, ...]:
 def _where(text: str, machine: Machine) -> tuple[str, int]:
     card = re.fullmatch(r"gpu ?(\d{0,9})", text, re.ASCII)
     if not card and text not in TIERS:
+        hint = suggestion(_USUALLY_MEANT.get(text, text), TIERS, 1, 0.6)
         raise InputError(
-            f"unknown tier {text!r}.{suggestion(text, TIERS, 1, 0.6)} "
+            f"unknown tier {text!r}.{hint} "
             f"Use gpu, gpu1 and so on, {', '.join(TIERS[1:-1])} or {TIERS[-1]}"
         )
     if not card:

@@ -22,7 +22,7 @@ from simulator.engines.llama_cpp.fit import Measure
 from simulator.engines.llama_cpp.placements import largest
 from simulator.engines.settings import ALL_LAYERS, HandRule, Settings
 from simulator.engines.values import pieces_of
-from simulator.errors import InputError
+from simulator.errors import RefusedError
 from simulator.physics.memory.capacity import Capacity
 from simulator.units import GIB, Floats, Mask
 
@@ -47,6 +47,7 @@ class VllmSettings(Settings):
     offload_prefetch_step: PositiveCount = 1
     gpu_memory_utilization: Annotated[Positive, Field(le=1)] = 0.9
     tensor_parallel: PositiveCount = 1
+    pipeline_parallel: PositiveCount = 1
 
     @property
     def prefetches(self) -> bool:
@@ -63,6 +64,15 @@ class _Offload(NamedTuple):
 def _own(settings: Settings) -> VllmSettings:
     assert isinstance(settings, VllmSettings)
     return settings
+
+
+def _cards(job: Job, settings: Settings) -> list[int]:
+    visible = visible_gpus(job.machine, settings)
+    return [gpu for gpu in visible if not job.machine.gpus[gpu].integrated] or visible
+
+
+def _divides_heads(model: Model, size: int) -> bool:
+    return model.metadata.largest("attention.head_count") % size == 0
 
 
 class Vllm(Engine):
@@ -87,10 +97,9 @@ class Vllm(Engine):
         Flag("--gpu-memory-utilization", "gpu_memory_utilization"),
         Flag("--enforce-eager", "graphs", "", False),
         Flag("--tensor-parallel-size -tp", "tensor_parallel"),
+        Flag("--pipeline-parallel-size -pp", "pipeline_parallel"),
     )
-    warned_flags = spellings(
-        "--pipeline-parallel-size -pp --enable-expert-parallel --speculative-config --quantization"
-    )
+    warned_flags = spellings("--enable-expert-parallel --speculative-config --quantization")
     harmless_flags = spellings("""
         --served-model-name --trust-remote-code --dtype --max-num-seqs --tool-call-parser
         --enable-auto-tool-choice --reasoning-parser --enable-prefix-caching
@@ -105,22 +114,27 @@ class Vllm(Engine):
         "ctx": 0,
     }
     tensor_split_mode = "tensor"
-    is_validated = takes_layers = takes_block_quantised_cache = False
+    is_validated = takes_layers = takes_split = takes_block_quantised_cache = False
 
     def takes(self, flag: Flag) -> bool:
         return flag in self.own_flags or flag.setting in _COMMON
 
     def in_common_terms(self, job: Job, settings: Settings) -> Settings:
-        """-tp N cuts every block over the first N cards."""
-        size, cards = _own(settings).tensor_parallel, visible_gpus(job.machine, settings)
-        if size == 1:
+        """It takes the first cards: -tp cuts every block over them, and -pp deals out blocks."""
+        own, cards = _own(settings), _cards(job, settings)
+        count = own.tensor_parallel * own.pipeline_parallel
+        if count == 1 and len(cards) <= 1:
             return settings
-        if size > len(cards):
-            raise InputError(
-                f"--tensor-parallel-size is {size}, but the machine has {len(cards)} visible GPU(s)"
+        if count > len(cards):
+            raise RefusedError(
+                f"-tp and -pp ask for {count} cards, "
+                f"but the machine has {len(cards)} visible GPU(s)"
             )
-        names = tuple(device_name(job.machine, settings, card) for card in cards[:size])
-        return settings.stating(split_mode="tensor", devices=names)
+        return settings.stating(
+            split_mode="tensor" if own.tensor_parallel > 1 else "layer",
+            devices=tuple(device_name(job.machine, settings, card) for card in cards[:count]),
+            tensor_split=(1.0,) * count,
+        )
 
     def nearest_flags(
         self, job: Job, settings: Settings, rules: tuple[HandRule, ...], lay_out: LayOut
@@ -159,8 +173,16 @@ class Vllm(Engine):
         )
 
     def warnings(self, job: Job, settings: Settings) -> list[str]:
-        backend = job.machine.backend
-        return [f"vLLM does not run on {backend}."] * (backend in ("metal", "vulkan"))
+        own, backend = _own(settings), job.machine.backend
+        size, stages = own.tensor_parallel, own.pipeline_parallel
+        found = [f"vLLM does not run on {backend}."] * (backend in ("metal", "vulkan"))
+        if not _divides_heads(job.model, size):
+            found.append(f"vLLM refuses -tp {size}, which does not divide the attention heads.")
+        if size > 1 and stages > 1:
+            found.append(f"-tp with -pp is predicted as -tp {size * stages}.")
+        if size * stages == 1 and len(_cards(job, settings)) > 1:
+            found.append("vLLM uses only the first card unless -tp or -pp gives it more.")
+        return found
 
     def all_on_gpus(self, settings: Settings) -> Settings:
         return super().all_on_gpus(settings).stating(cpu_offload_gib=0)
@@ -177,10 +199,27 @@ class Vllm(Engine):
         measure: Measure,
         fits: Callable[[Settings], bool],
     ) -> Iterator[Settings]:
-        """The least offload that fits in its share, of experts alone if it may choose."""
+        """On one card, on each number of them that -tp takes, and on all in a pipeline."""
+        count, spreads = len(_cards(job, base)), [base]
+        if count > 1 and not job.settings.states("tensor_parallel", "pipeline_parallel"):
+            sizes = [size for size in range(2, count + 1) if _divides_heads(job.model, size)]
+            spreads += [base.stating(tensor_parallel=size) for size in sizes]
+            spreads.append(base.stating(pipeline_parallel=count))
+        for spread in spreads:
+            settled = self.in_common_terms(job, spread)
+            yield self._least_offload(job, settled, capacity, measure, fits)
+
+    def _least_offload(
+        self,
+        job: Job,
+        base: Settings,
+        capacity: Capacity,
+        measure: Measure,
+        fits: Callable[[Settings], bool],
+    ) -> Settings:
+        """What fits in its share of the memory, with experts alone offloaded if it may choose."""
         if job.settings.states("cpu_offload_gib", "offload_group_size"):
-            yield base
-            return
+            return base
         only_experts = job.model.n_experts and not _own(base).offload_params
         offloading = base.stating(offload_params=("experts",)) if only_experts else base
         most = int(job.model.file_bytes / GIB) + 1
@@ -192,7 +231,7 @@ class Vllm(Engine):
             return fits(trial) and bool(((share - measure(trial))[gpus] > GIB / 8).all())
 
         budget = most - largest(0, most, fits_in_share)
-        yield offloading.stating(cpu_offload_gib=budget) if budget else base
+        return offloading.stating(cpu_offload_gib=budget) if budget else base
 
     def arguments(self, settings: Settings) -> list[str]:
         return [word for flag in self.own_flags for word in self.spell(flag, settings)]

@@ -43,7 +43,8 @@ _ACCURACY = """# Accuracy
 - Unhealthy machines (grade C) are not scored. They exist, and are often several times slower;
   `moesim diagnose` is for them.
 - Rows with few rigs say little. Prefill on the CPU, and any run that overflows, are rough.
-- Other engines, speculation, several sockets, tensor parallelism and RPC have too few runs to score.
+- Other engines, speculation, several sockets, tensor parallelism and RPC have too few runs to
+  score.
 
 ## The worst misses
 

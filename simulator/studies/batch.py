@@ -15,7 +15,7 @@ def batch(
 ) -> Iterator[dict[str, Any]]:
     """A record that cannot be answered gives an error, and the others still run.
 
-    `place` is for the records that have none of their own.
+    The rules of `place` come after a record's own.
     """
     for record in json_records(text):
         if isinstance(record, InputError):
@@ -23,8 +23,9 @@ def batch(
             continue
         try:
             setup = Setup.parse(record)
-            if place and not setup.place:
-                setup = setup.model_copy(update={"place": list(place)})
+            if place:
+                own = [setup.place] if isinstance(setup.place, str) else setup.place
+                setup = setup.model_copy(update={"place": [*filter(None, own), *place]})
             yield predict_job(job_of(setup, calibration=calibration)).to_dict()
         except InputError as error:
             yield {"error": str(error)}

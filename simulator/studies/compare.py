@@ -9,7 +9,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
-from simulator.errors import InputError
+from simulator.errors import InputError, RefusedError
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.model.catalogue import model_names
 from simulator.readers.model.load import load_model
@@ -93,11 +93,16 @@ def compare(
         raise InputError(
             f"a comparison takes 1 to {MAX_ENTRIES} combinations of models and machines"
         )
-    entries = []
+    entries, refusals = [], []
     for model, quant, machine, engine in progress(combinations, "Planning each"):
         own: Options = {**options, "engine": engine}
-        job = make_job(load_model(model, quant), machine, flags, **own)
-        entries.append(_entry(job, goal, len(combinations) <= _THOROUGH_UP_TO))
+        try:
+            job = make_job(load_model(model, quant), machine, flags, **own)
+            entries.append(_entry(job, goal, len(combinations) <= _THOROUGH_UP_TO))
+        except RefusedError as refusal:
+            refusals.append(refusal)
+    if not entries:
+        raise refusals[0]
     entries.sort(
         key=lambda entry: (
             not entry.fits,
@@ -125,7 +130,7 @@ def compare(
         predictions[0].decode.depth,
         len(entries) - len(kept),
         [_QUALITY, *shared],
-        list(dict.fromkeys(notable)),
+        list(dict.fromkeys([*(f"Left out: {refusal}." for refusal in refusals), *notable])),
     )
 
 

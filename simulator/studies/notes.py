@@ -138,10 +138,9 @@ def _memory_warnings(loaded: Loaded) -> list[str]:
             )
             found.append(f"{name} has only {left / MIB:,.0f} MiB to spare, so it may {risk}.")
     if short := footprint.short[devices.host] / GIB:
-        effect = (
-            "weights page in from the drive" if runtime.pages else "without mmap it cannot load"
-        )
-        found.append(f"RAM is {short:,.1f} GiB short: {effect}.")
+        paging = ": weights page in from the drive" * (footprint.outcome != "oom")
+        effect = paging if runtime.pages else ": without mmap it cannot load"
+        found.append(f"RAM is {short:,.1f} GiB short{effect}.")
     for number, short in enumerate(footprint.short[devices.host + 1 : devices.drive] / GIB, 1):
         found += [f"The RAM of remote {number} is {short:,.1f} GiB short."] * bool(short)
     if footprint.outcome == "oom":

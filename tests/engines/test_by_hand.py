@@ -6,6 +6,7 @@ import pytest
 from helpers import PC, synthetic_model
 
 import simulator as sim
+from simulator.studies.batch import batch
 
 MODEL, QWEN = "gpt-oss-120b", "qwen3-30b-a3b"
 BLOCK_MIB = 128 * 3 * 2880 * (2880 * 17 / 32 + 4) / 2**20  # its experts, with their biases
@@ -209,3 +210,38 @@ def test_rules_that_this_machine_or_study_cannot_follow(pc):
         sim.predict(MODEL, TWO_CARDS, "CUDA_VISIBLE_DEVICES=0", place="experts:3=gpu1")
     with pytest.raises(sim.InputError, match="chooses the placement"):
         sim.plan(MODEL, pc, place="experts=ram")
+
+
+@pytest.mark.parametrize(("place", "is_kept"), [("embeddings=nvme", True), ("cache:0=ram", False)])
+def test_only_a_rule_inside_the_blocks_ends_the_pipeline(place, is_kept):
+    plain, placed = (
+        sim.predict(QWEN, TWO_CARDS, "-ngl 999 -c 16384", prompt=8192, place=rules).prefill.seconds
+        for rules in (None, place)
+    )
+    assert (placed["gpu_compute"] < 1.05 * plain["gpu_compute"]) == is_kept
+
+
+def test_without_a_split_the_main_gpu_takes_everything():
+    result = sim.predict(QWEN, TWO_CARDS, "-sm none -c 4096", place="all=gpu1")
+    assert "-mg 1" in result.flags
+    assert not lacks_flags(result)
+
+
+def test_shared_weights_beyond_the_ram_are_not_said_to_page():
+    small = sim.machine(gpu="RTX 3090", ram="32GB")
+    result = sim.predict(MODEL, small, "-c 4096", place="experts=shared")
+    (warning,) = [warning for warning in result.warnings if warning.startswith("RAM is")]
+    assert (result.outcome, "page" in warning) == ("oom", False)
+
+
+def test_the_cpu_is_not_taken_for_a_misspelt_gpu(pc):
+    with pytest.raises(sim.InputError, match="Did you mean ram"):
+        sim.predict(MODEL, pc, place="experts=cpu")
+
+
+def test_the_rules_of_a_batch_follow_a_records_own():
+    hardware = {"gpus": ["RTX 3090"], "ram_gib": 64}
+    record = {"model": QWEN, "hardware": hardware, "flags": "-c 4096", "place": "experts:0-9=gpu"}
+    (answer,) = batch(json.dumps(record), place=["experts=ram"])
+    record["place"] = "experts:10-47=ram"
+    assert answer["memory"] == next(batch(json.dumps(record)))["memory"]

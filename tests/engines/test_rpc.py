@@ -197,3 +197,25 @@ def test_networks(network, gbs):
 def test_bad_descriptions(parts, flags, cause):
     with pytest.raises(sim.InputError, match=cause):
         sim.predict(QWEN, sim.machine(gpu="3090", **parts), flags)
+
+
+def test_a_records_network_replaces_its_hardwares():
+    hardware = {"gpus": ["RTX 3090"], "ram_gib": 64, "network": "1GbE"}
+    record = {"model": QWEN, "hardware": hardware, "flags": "--rpc a:1", "network": "100GbE"}
+    assert next(batch(json.dumps(record)))["machine"].endswith("over 100GbE")
+
+
+@pytest.mark.parametrize(
+    ("cards", "flags", "cause"),
+    [(1, "--rpc a:1", "a slow network"), (4, "", "slow exchanges between cards")],
+)
+def test_a_slow_split_is_blamed_on_what_joins_it(cards, flags, cause):
+    machine = sim.machine(gpu=f"{cards}x RTX 3090", cpu="7950X", network="1GbE")
+    result = sim.diagnose("llama-3-70b", machine, f"{flags} -sm tensor -c 4096", tg=3 * cards - 2)
+    assert result.rigs[0].causes[0].name == cause
+
+
+def test_upgrades_are_for_this_computer_and_say_so(cluster):
+    result = sim.upgrades(QWEN, cluster, "-c 4096")
+    assert "3060" not in result.current.name
+    assert any("this computer alone" in warning for warning in result.warnings)

@@ -118,3 +118,57 @@ def test_a_plan_keeps_it_and_moves_experts_until_it_fits():
 def test_what_cannot_run(flags, engine, cause):
     with pytest.raises(sim.InputError, match=cause):
         sim.predict(QWEN, cards(2), flags, engine=engine)
+
+
+@pytest.mark.parametrize("model", ["qwen3-32b:Q6_K", "gpt-oss-120b", "llama-3-70b"])
+def test_a_plan_gives_unlike_cards_unlike_shares(model):
+    unlike = sim.machine(gpu=["RTX 3090", "RTX 3060 12GB"], cpu="7950X", ram="128GB")
+    free, even, stated = (
+        sim.plan(model, unlike, f"-sm tensor -c 8192 {shares}").best
+        for shares in ("", "-ts 1,1", "-ts 2,1")
+    )
+    assert free.decode.tok_s > 1.2 * even.decode.tok_s
+    assert free.decode.tok_s > 0.98 * stated.decode.tok_s
+    assert "-ts 2,1" in stated.flags
+
+
+def test_a_comparison_leaves_out_what_an_engine_refuses():
+    result = sim.compare(
+        [QWEN, "deepseek-v3"], cards(2), "-sm tensor -c 4096", engines=["llama.cpp", "ollama"]
+    )
+    assert [(e.prediction.model, e.engine) for e in result.entries] == [
+        (f"{QWEN}:Q4_K_M", "llama-server")
+    ]
+    left_out = " ".join(w for w in result.warnings if w.startswith("Left out"))
+    assert "deepseek-v3" in left_out
+    assert "Ollama" in left_out
+    with pytest.raises(sim.InputError, match="refuses -sm tensor"):
+        sim.compare("deepseek-v3", cards(2), "-sm tensor")
+
+
+@pytest.mark.parametrize(
+    ("flags", "used", "outcome", "warning"),
+    [
+        ("", 1, "oom", "only the first card"),
+        ("-tp 1", 1, "oom", "only the first card"),
+        ("-pp 3", 3, "ok", "Unvalidated"),
+        ("-tp 3", 3, "ok", "does not divide the attention heads"),
+        ("-tp 2 -pp 2", 4, "ok", "predicted as -tp 4"),
+    ],
+)
+def test_vllm_uses_the_cards_that_it_is_given(flags, used, outcome, warning):
+    result = sim.predict("llama-3-70b:INT4", cards(4), f"{flags} -c 4096", engine="vllm")
+    assert sum(gpu.weights_mib > 0 for gpu in result.memory.gpus) == used
+    assert result.outcome == outcome
+    assert warning in " ".join(result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("quant", "flag"),
+    [("INT4", "--tensor-parallel-size 2"), ("Q6_K", "--pipeline-parallel-size 3")],
+)
+def test_a_plan_for_vllm_spreads_as_the_heads_and_the_memory_allow(quant, flag):
+    model = f"llama-3-70b:{quant}"
+    plan = sim.plan(model, cards(3), "-c 4096", engine="vllm")
+    assert plan.command.endswith(flag)
+    assert sim.predict(model, cards(3), plan.flags, engine="vllm").decode == plan.best.decode

@@ -14,7 +14,7 @@ from simulator.engines.llama_cpp.devices import group_of, named_device
 from simulator.engines.llama_cpp.tensor_split import all_reduce_of, cut_of
 from simulator.engines.patterns import matched_by, pattern_text
 from simulator.engines.settings import AUTO, Override, Settings
-from simulator.errors import InputError
+from simulator.errors import RefusedError
 from simulator.units import GIB, Floats, Mask
 
 _LAZY_FROM_BYTES = {"on": 0, "auto": 4 * GIB, "off": np.inf}
@@ -41,7 +41,7 @@ def assign(job: Job, settings: Settings, free_bytes: Floats) -> Layout:
     machine, devices = job.machine, job.machine.devices
     group, is_cut = group_of(machine, settings), settings.splits_tensors
     if is_cut and not group:
-        raise InputError("tensor parallelism needs a GPU in use")
+        raise RefusedError("tensor parallelism needs a GPU in use")
     home = _homes(job, settings, group, free_bytes)
     # Neither a remote device nor a group with a cut takes the host's weights.
     first_gpu = next(filter(devices.is_local_gpu, group), None)

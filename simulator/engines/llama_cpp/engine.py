@@ -6,7 +6,7 @@ from typing import Any
 from simulator.domain.model import Model
 from simulator.engines.base import Engine
 from simulator.engines.settings import Settings
-from simulator.errors import InputError
+from simulator.errors import RefusedError
 
 TOOLS = ("server", "cli", "llama-bench", "sweep-bench", "batched-bench", "other")
 PROGRAM_TOOLS = {
@@ -51,12 +51,12 @@ class LlamaCpp(Engine):
 
     def check(self, model: Model, settings: Settings) -> None:
         if settings.splits_tensors and model.architecture in _NO_TENSOR_SPLIT:
-            raise InputError(
+            raise RefusedError(
                 f"llama.cpp refuses -sm tensor for {model.name}, whose architecture is "
                 f"{model.architecture}; use -sm layer"
             )
         if settings.splits_tensors and settings.moe_cache_mib:
-            raise InputError("llama.cpp's expert cache refuses -sm tensor; leave one of them out")
+            raise RefusedError("llama.cpp's expert cache refuses -sm tensor; leave one of them out")
 
     def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         variables, (_, *rest) = super().invocation(model, words)

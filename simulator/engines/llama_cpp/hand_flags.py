@@ -13,7 +13,7 @@ from simulator.engines.base import LayOut
 from simulator.engines.by_hand import placed_by_hand
 from simulator.engines.hand_rules import taken_by
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.devices import buffer_name, visible_gpus
+from simulator.engines.llama_cpp.devices import buffer_name, group_of, visible_gpus
 from simulator.engines.llama_cpp.placements import with_layers
 from simulator.engines.settings import ALL_LAYERS, HandRule, Override, Settings
 from simulator.errors import InputError
@@ -24,6 +24,7 @@ def nearest_flags(
     job: Job, settings: Settings, rules: tuple[HandRule, ...], lay_out: LayOut
 ) -> Settings:
     """Whatever the rules keep off the GPUs, the flags keep in RAM."""
+    settings = _with_main_gpu(job, settings, rules)
     plain, host = lay_out(settings), job.machine.devices.host
     wanted = placed_by_hand(plain, rules)
     if (wanted.lazy != plain.lazy).any():
@@ -59,6 +60,20 @@ def nearest_flags(
         for override in _overrides(job, moved & (target == device), _name(job, settings, device))
     ]
     return settings.stating(overrides=(*overrides, *settings.overrides))
+
+
+def _with_main_gpu(job: Job, settings: Settings, rules: tuple[HandRule, ...]) -> Settings:
+    """Under -sm none, it is -mg that puts whole layers on another card."""
+    cards = {rule.gpu for rule in rules if (rule.part, rule.tier) == ("all", "gpu")}
+    if settings.split_mode != "none" or settings.states("main_gpu") or len(cards) != 1:
+        return settings
+    offered, card = group_of(job.machine, settings.stating(split_mode="layer")), cards.pop()
+    is_for_all = any(
+        rule.part == "all" and rule.tier == "gpu" and not rule.blocks for rule in rules
+    )
+    if not is_for_all or card not in offered[1:]:
+        return settings
+    return settings.stating(main_gpu=offered.index(card))
 
 
 def _name(job: Job, settings: Settings, device: int) -> str:

@@ -12,7 +12,7 @@ _RESOURCE_WORDS = {
     "host": "The host (RAM and CPU)",
     "gpu": "The GPU",
     "link": "The PCIe link",
-    "overhead": "Hand-over and serving",
+    "overhead": "Hand-over, any network, and serving",
     "overflow": "Overflowed memory",
 }
 _FLAGS_WIDTH = 60

@@ -107,6 +107,7 @@ class Setup(_Open):
     prompt_tokens: Count = 0
     parallel: PositiveCount = 1
     place: str | list[str] = ""
+    network: Any = None  # as --network, which overrides the hardware's
 
     @classmethod
     def parse(cls, data: Any, origin: str = "") -> Self:
@@ -199,6 +200,10 @@ def job_of(
         machine = machine_of(setup.hardware, setup.engine.backend, setup.rig)
     if machine is None:
         raise InputError("the record has no hardware")
+    if setup.network and parsed.settings.rpc:
+        from simulator.readers.machine.cluster import read_network
+
+        machine = replace(machine, network=read_network(setup.network))
     stated = {"depth": setup.depth, "prompt": setup.prompt_tokens, "parallel": setup.parallel}
     workload = {name: value for name, value in stated.items() if value}
     workload["prefill_from_empty"] = engine.tool not in ("llama-bench", "sweep-bench")

@@ -115,6 +115,12 @@ def upgrades(
     """
     limits = _Limits.parse({"budget": budget, "target_tok_s": target_tok_s})
     sheet = load_prices(prices) if prices is not None else {}
+    warnings = []
+    if machine and machine.remotes:
+        machine = replace(machine, remotes=())
+        warnings.append(
+            "Purchases are ranked for this computer alone, without its [[remote]] ones."
+        )
     purchases = purchases_for(machine, builds)
     jobs: list[tuple[Job, Sizes]] = [
         (make_job(model, machine or purchases[0].machine, flags, **options), {})
@@ -126,7 +132,7 @@ def upgrades(
         raise InputError("purchases are ranked for one computer, so leave --rpc out")
     current = _option(Purchase("current", machine.label, (), machine), jobs) if machine else None
 
-    found, warnings = [], []
+    found = []
     for purchase in progress(purchases, "Planning each purchase"):
         costs = [sheet.get(item_key(part)) for part in purchase.parts]
         price = None if None in costs else sum(filter(None, costs))

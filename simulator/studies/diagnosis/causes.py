@@ -47,7 +47,12 @@ def ranked_causes(clues: Clues) -> list[Cause]:
         blame = clues.blame.get(suspect.resource, 0) if suspect.resource else 1
         return suspect.weight * blame * math.exp(-2 * outside)
 
-    suspects = [*_memory_suspects(clues), *_cpu_suspects(clues), *_other_suspects(clues)]
+    suspects = [
+        *_memory_suspects(clues),
+        *_cpu_suspects(clues),
+        *_split_suspects(clues),
+        *_other_suspects(clues),
+    ]
     return [s.cause for s in sorted(suspects, key=score, reverse=True) if score(s) >= _LEAST_SCORE]
 
 
@@ -148,6 +153,27 @@ def _cpu_suspects(clues: Clues) -> Iterator[_Suspect]:
             (1.3, 4),
             Cause("NUMA", f"{cpu.sockets} socket(s) of a server CPU", check),
         )
+
+
+def _split_suspects(clues: Clues) -> Iterator[_Suspect]:
+    """Either can be many times slower than assumed, so even a small share of the step counts."""
+    step = clues.loaded.step("prefill" if clues.prefill_only else "decode")
+    network = clues.loaded.job.machine.network
+    if network and (share := float(step.seconds["network"] / step.total)):
+        cause = Cause(
+            "a slow network",
+            f"{share:.0%} of the predicted step is on {network.name}, "
+            f"with a round trip of {network.latency_us:g} microseconds",
+            "Measure it with `ping` and `iperf3`, and use a cable in place of Wi-Fi.",
+        )
+        yield _Suspect(1 + 4 * share, "", (1, 100), cause)
+    if share := float(step.seconds["all_reduce"] / step.total):
+        cause = Cause(
+            "slow exchanges between cards",
+            f"{share:.0%} of the predicted step sums their partial results",
+            "Compare with -sm layer. On NVIDIA cards, look for NCCL in the build.",
+        )
+        yield _Suspect(0.7 + 2 * share, "", (1.2, 10), cause)
 
 
 def _other_suspects(clues: Clues) -> Iterator[_Suspect]:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+
 from simulator.domain.tensors import DENSE_FFN_PATTERN
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.devices import buffer_name, device_name, group_of
@@ -16,6 +18,8 @@ from simulator.units import Floats
 # Buffer sizes already worked out for one model and workload. Most machines can share them.
 Sizes: TypeAlias = dict[object, Floats]
 _EXPERT_PARTS = ("gate_up", "gate", "up", "down")  # in the order of their use
+_BLENDS = 5  # the shares tried for a tensor split, from those by bandwidth to those by memory
+_PARTS = (8, 16, 32)  # which they are rounded to; the coarser tend to fall on whole heads
 
 
 class Layouts:
@@ -32,12 +36,9 @@ class Layouts:
         stated, engine = job.settings, job.engine
         self.takes_patterns = engine.takes_patterns
         self.may_set_layers = engine.leaves_layers_open(stated)
-        self.may_split = (
-            len(self.group) > 1
-            and not stated.states("tensor_split")
-            and engine.takes_split
-            and not base.splits_tensors
-        )
+        is_open = len(self.group) > 1 and not stated.states("tensor_split") and engine.takes_split
+        self.may_split = is_open and not base.splits_tensors
+        self.uneven = self._uneven_cuts() if is_open and base.splits_tensors else []
         self.may_set_n = (
             all(rule.flag == "-ot" for rule in base.overrides)
             and (self.takes_patterns or bool(self.model.n_experts))
@@ -97,7 +98,7 @@ class Layouts:
         yield self.base
         if not self.group or (len(self.group) == 1 and self.fits(self.base)):
             return
-        bases = [self.base]
+        bases = [self.base, *self.uneven]
         if (
             self.may_split
             and not self.job.settings.states("devices", "split_mode")
@@ -116,9 +117,10 @@ class Layouts:
     def layer_splits(self) -> Iterator[Settings]:
         """For when even the lean blocks do not all fit, or the GPU is hardly faster."""
         if self.group and self.may_set_layers:
-            yield self.whole_layers()
-            if self.may_set_n:
-                yield self.whole_layers(self.lean(self.model.n_running_blocks))
+            for base in (self.base, *self.uneven):
+                yield self.whole_layers(base)
+                if self.may_set_n:
+                    yield self.whole_layers(self.lean(self.model.n_running_blocks, base))
 
     def all_plain(self) -> Iterator[Settings]:
         """Every N, and for every -ngl the least N that fits, and the most."""
@@ -138,6 +140,22 @@ class Layouts:
             if most and layers % 8 == 0:
                 yield self.lean(most, base)
 
+    def _bandwidths(self) -> list[float]:
+        machine = self.job.machine
+        by_device = [gpu.bandwidth_gbs for gpu in machine.all_gpus]
+        by_device += [computer.ram.peak_gbs for computer in machine.computers]
+        return [float(by_device[device]) for device in self.group]
+
+    def _uneven_cuts(self) -> list[Settings]:
+        """Shares for unlike cards: by bandwidth they finish together, by memory they hold most."""
+        speeds, room = np.array(self._bandwidths()), np.maximum(self.target[self.group], 1)
+        if np.isinf(room).any():
+            room = speeds
+        blends = np.linspace(speeds / speeds.sum(), room / room.sum(), _BLENDS)
+        parts = np.concatenate([np.round(blends * n) for n in _PARTS]).clip(1).astype(int)
+        shares = dict.fromkeys(tuple(map(float, row // np.gcd.reduce(row))) for row in parts)
+        return [self.base.stating(tensor_split=one) for one in shares if len(set(one)) > 1]
+
     def _distinct(self) -> list[int]:
         """One of each kind of card in this computer."""
         cards = self.job.machine.gpus
@@ -155,10 +173,7 @@ class Layouts:
 
         n = most - largest(0, most, lambda whole: self.fits(packed(most - whole)))
         yield from self._topped_up(packed(n), n)
-        machine = self.job.machine
-        by_device = [gpu.bandwidth_gbs for gpu in machine.all_gpus]
-        by_device += [computer.ram.peak_gbs for computer in machine.computers]
-        speeds = [by_device[device] for device in self.group]
+        speeds = self._bandwidths()
         if n == 0 and len(set(speeds)) > 1:
             yield self._pack(self.base, sorted(backwards, key=lambda device: -speeds[device]))
 
