@@ -14,12 +14,22 @@ _WINDOW_PERIODS = {
     "plamo3": 8, "smallthinker": -4,
 }  # fmt: skip
 _LLAMA4_CHUNK = 8192
+_MOST_PASSES = 64
+_STATE_STEMS = ("ssm_", "shortconv", "time_mix", "attn_k_conv")
 _INDEXED_RATIO = 4  # DeepSeek V4 searches only its lightly compressed caches with an indexer
-CHECKED_ARCHITECTURES = frozenset(
-    {"deepseek2", "deepseek4", "gemma3", "gemma4", "glm4moe", "gpt-oss", "lfm2", "llama", "llama4"}
-    | {"minimax-m2", "nemotron_h_moe", "qwen3", "qwen35", "qwen35moe", "qwen3moe", "qwen3next"}
-    | {"qwen4exp"}
-)
+_WITHOUT_CACHE = ("dream", "llada", "llada-moe", "rnd1")  # diffusion models
+COMPRESSING = ("deepseek4", "deepseek41")
+_POOLED_INDEXER_ROWS = {"qwen4exp": 2, "glm5-next": 3}  # the key, a gate, and the pooled key
+_SHARES_INDEXERS_FROM = 2**20  # the training context by which GLM-5.2's older files are known
+
+CHECKED_ARCHITECTURES = frozenset({
+    "bailingmoe2", "deepseek2", "deepseek32", "deepseek4", "deepseek41", "dots3note", "gemma3",
+    "gemma4", "glm-dsa", "glm4moe", "glm5-next", "gpt-oss", "granitehybrid", "hunyuan-moe", "hy_v4",
+    "inkling2_loop", "kimi-linear", "laguna", "lfm2", "lfm2moe", "llada-moe", "llama", "llama4",
+    "minimax-01", "minimax-m2", "minimax-m3", "mistral-large4", "mistral4", "nemotron_h_moe",
+    "qwen3", "qwen35", "qwen35moe", "qwen3moe", "qwen3next", "qwen3vlmoe", "qwen4exp", "rnd1",
+    "step35",
+})  # fmt: skip
 
 
 class Cache(NamedTuple):
@@ -34,42 +44,68 @@ class Cache(NamedTuple):
     ratio: int = 1  # tokens per cell
     read_limit: int = 0  # sparse attention reads at most this many cells
     state_values: int = 0  # F32, per sequence
+    kv_heads: int = 1
+    is_borrowed: bool = False  # an earlier block's, so it is read and takes no memory
 
 
 def cache_layout(
     architecture: str, metadata: Metadata, stems: Mapping[int, Set[str]], n_running: int
 ) -> dict[Cache, tuple[int, ...]]:
-    """Each distinct cache with the blocks that have it. `stems` are the blocks' tensor names."""
+    """Each distinct cache with the blocks that have it, a looped block once for each pass.
+
+    `stems` are the blocks' tensor names.
+    """
     blocks: dict[Cache, list[int]] = defaultdict(list)
-    for block in range(n_running - metadata.largest("attention.shared_kv_layers")):
+    first_borrower = n_running - metadata.largest("attention.shared_kv_layers")
+    for block in range(0 if architecture in _WITHOUT_CACHE else n_running):
+        source = metadata.at("attention.kv_source_map", block, block)
         for cache in _caches_of(architecture, metadata, block, stems.get(block, frozenset())):
-            blocks[cache].append(block)
+            if block >= first_borrower or (source != block and cache.kind != "indexer"):
+                cache = cache._replace(is_borrowed=True)
+            blocks[cache] += [block] * passes_through(metadata, block)
     return {cache: tuple(found) for cache, found in blocks.items()}
 
 
+def passes_through(metadata: Metadata, block: int) -> int:
+    """How often a token runs this block."""
+    is_looped = metadata.largest("loop.start") <= block < metadata.largest("loop.end")
+    return min(max(metadata.largest("loop.count"), 1), _MOST_PASSES) if is_looped else 1
+
+
 def _caches_of(architecture: str, meta: Metadata, block: int, stems: Set[str]) -> Iterator[Cache]:
-    interval = meta.largest("full_attention_interval")
-    recurrent = any(stem.startswith(("ssm_", "shortconv", "time_mix")) for stem in stems)
-    recurrent = recurrent or bool(interval and (block + 1) % interval)
-    if recurrent:
-        yield Cache("recurrent", state_values=_state_values(meta, block))
     heads = meta.at("attention.head_count", block)
     kv_heads = meta.at("attention.head_count_kv", block, heads)
-    if heads and kv_heads and (not recurrent or (not interval and "attn_output.weight" in stems)):
-        if architecture == "deepseek4":
+    interval = meta.largest("full_attention_interval", 8 * (architecture == "minimax-01"))
+    if "attention.recurrent_layers" in meta:
+        only_recurrent = bool(meta.at("attention.recurrent_layers", block))
+    else:
+        only_recurrent = bool(interval and (block + 1) % interval)
+    has_state = any(stem.startswith(_STATE_STEMS) for stem in stems)
+    if only_recurrent or has_state:
+        yield Cache("recurrent", state_values=_state_values(architecture, meta, block))
+    attends = not has_state or (not interval and "attn_output.weight" in stems)
+    if heads and kv_heads and attends and not only_recurrent:
+        if architecture in COMPRESSING:
             yield from _compressed_caches(meta, block, heads)
         else:
             yield from _attention_caches(architecture, meta, block, heads, kv_heads)
 
 
-def _state_values(meta: Metadata, block: int) -> int:
-    width = meta.largest("embedding_length")
+def _state_values(architecture: str, meta: Metadata, block: int) -> int:
+    width, heads = meta.largest("embedding_length"), meta.largest("attention.head_count")
+    key = meta.largest("attention.key_length", width // max(heads, 1))
+    if architecture == "minimax-01":
+        return heads * key**2
     inner, state = meta.largest("ssm.inner_size"), meta.largest("ssm.state_size")
-    convolved = inner + 2 * meta.largest("ssm.group_count") * state
-    values = max(meta.largest("ssm.conv_kernel") - 1, 0) * convolved + state * inner
-    values += max(meta.largest("shortconv.l_cache") - 1, 0) * width
+    history = max(meta.largest("ssm.conv_kernel") - 1, 0)
+    values = history * (inner + 2 * meta.largest("ssm.group_count") * state) + state * inner
+    delta_head = meta.largest("kda.head_dim")
+    values += heads * delta_head * (delta_head + 3 * history)
+    convolved = width
+    if architecture.startswith("inkling2"):  # keys, values, and both halves' outputs
+        convolved = 2 * (width + key * meta.largest("attention.head_count_kv"))
+    values += max(meta.largest("shortconv.l_cache") - 1, 0) * convolved
     values += meta.largest("wkv.head_size") * width
-    values += meta.largest("kda.head_dim") ** 2 * meta.at("attention.head_count", block)
     ngram_blocks = meta.get("ple.layers")
     if isinstance(ngram_blocks, list) and block in ngram_blocks:
         history = max(meta.largest("ple.conv_kernel") - 1, 0) * meta.largest("ple.ngram_size")
@@ -77,20 +113,29 @@ def _state_values(meta: Metadata, block: int) -> int:
     return values
 
 
+def has_latent_cache(meta: Metadata) -> bool:
+    """Files that llama.cpp saves hold these keys as zeros."""
+    return all(meta.largest(f"attention.{side}_length_mla") for side in ("key", "value"))
+
+
 def _attention_caches(
     architecture: str, meta: Metadata, block: int, heads: int, kv_heads: int
 ) -> Iterator[Cache]:
     window = _window(architecture, meta, block)
-    key = meta.at("attention.key_length", block, meta.largest("embedding_length") // heads)
-    value = meta.at("attention.value_length", block, meta.largest("embedding_length") // heads)
-    if window:
-        key = meta.at("attention.key_length_swa", block, key)
-        value = meta.at("attention.value_length_swa", block, value)
-    top_k = meta.largest("attention.indexer.top_k")
-    if "attention.key_length_mla" in meta and "attention.value_length_mla" in meta:
-        latent = meta.largest("attention.kv_lora_rank")
-        row = latent + meta.largest("rope.dimension_count")
-        yield Cache("MLA", row, 0, heads, 2 * heads * (row + latent), read_limit=top_k)
+
+    def size(key: str, default: int = 0) -> int:
+        usual = meta.at(key, block, default)
+        return (meta.at(f"{key}_swa", block) or usual) if window else usual
+
+    key = size("attention.key_length", meta.largest("embedding_length") // heads)
+    value = size("attention.value_length", meta.largest("embedding_length") // heads)
+    is_sparse = not window and not _is_dense_lead(architecture, meta, block)
+    top_k = meta.largest("attention.indexer.top_k") * is_sparse
+    top_k *= meta.largest("attention.indexer.block_size") or 1
+    if has_latent_cache(meta):
+        latent = size("attention.kv_lora_rank")
+        row = latent + size("rope.dimension_count")
+        yield Cache("MLA", row, 0, heads, 2 * heads * (row + latent), window, read_limit=top_k)
     else:
         yield Cache(
             "sliding-window" if window else "full",
@@ -100,9 +145,25 @@ def _attention_caches(
             2 * heads * (key + value),
             window,
             read_limit=top_k,
+            kv_heads=kv_heads,
         )
-    if length := meta.largest("attention.indexer.key_length"):
-        yield _indexer(meta, 2 * length if architecture == "qwen4exp" else length)
+    length = meta.largest("attention.indexer.key_length")
+    if length and is_sparse and _has_own_indexer(architecture, meta, block):
+        indexer = _indexer(meta, length * _POOLED_INDEXER_ROWS.get(architecture, 1))
+        yield indexer._replace(value_values=value) if architecture == "minimax-m3" else indexer
+
+
+def _is_dense_lead(architecture: str, meta: Metadata, block: int) -> bool:
+    if architecture != "minimax-m3":
+        return False
+    is_later = block >= meta.largest("leading_dense_block_count")
+    return not meta.at("attention.indexer.types", block, is_later)
+
+
+def _has_own_indexer(architecture: str, meta: Metadata, block: int) -> bool:
+    """The other blocks reuse the last choice of cells."""
+    shares = architecture == "glm-dsa" and meta.largest("context_length") >= _SHARES_INDEXERS_FROM
+    return bool(meta.at("attention.indexer.types", block, not shares or block < 2 or block % 4 == 2))
 
 
 def _indexer(meta: Metadata, row: int, ratio: int = 1, state_values: int = 0) -> Cache:
@@ -113,13 +174,20 @@ def _indexer(meta: Metadata, row: int, ratio: int = 1, state_values: int = 0) ->
 
 def _compressed_caches(meta: Metadata, block: int, heads: int) -> Iterator[Cache]:
     """DeepSeek V4: a short window of keys, and one key for every few tokens before it."""
-    key = meta.largest("attention.key_length")
+    key, index = meta.largest("attention.key_length"), meta.largest("attention.indexer.key_length")
     base = Cache("compressed", key, 0, heads, 4 * heads * key)
     yield base._replace(kind="sliding-window", window=meta.largest("attention.sliding_window"))
     ratio = meta.at("attention.compress_ratios", block)
-    if ratio == _INDEXED_RATIO:
-        top_k = meta.largest("attention.indexer.top_k")
-        index = meta.largest("attention.indexer.key_length")
+    top_k, sources = meta.largest("attention.indexer.top_k"), meta.get("attention.kv_source_layers")
+    if ratio and isinstance(sources, list) and sources:  # V4.1, with the index in the same row
+        yield base._replace(
+            key_values=key + index,
+            ratio=ratio,
+            read_limit=top_k,
+            state_values=2 * ratio * key,
+            is_borrowed=block not in sources,
+        )
+    elif ratio == _INDEXED_RATIO:
         yield base._replace(ratio=ratio, read_limit=top_k, state_values=8 * ratio * key)
         yield _indexer(meta, index, ratio, 8 * ratio * index)
     elif ratio:

@@ -1,10 +1,18 @@
 """Models derived from a model: its MTP head, and changes that an engine makes on loading."""
 
+from simulator.domain.caches import has_latent_cache
 from dataclasses import replace
 
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role, split_name
+
+
+_DENSE_DRAFTS = ("glm-dsa", "deepseek32", "dots3note")  # their MTP blocks run no indexer
+_COPIES = {
+    "nextn.embed_tokens.weight": "token_embd.weight",
+    "nextn.shared_head_head.weight": "output.weight",
+}
 
 
 def with_experts_used(model: Model, experts_used: int) -> Model:
@@ -13,10 +21,7 @@ def with_experts_used(model: Model, experts_used: int) -> Model:
 
 def with_latent_cache(model: Model) -> Model:
     """Some engines use MLA even on files that predate its metadata."""
-    if (
-        "attention.kv_lora_rank" not in model.metadata
-        or "attention.key_length_mla" in model.metadata
-    ):
+    if not model.metadata.largest("attention.kv_lora_rank") or has_latent_cache(model.metadata):
         return model
     lengths = {
         f"attention.{n}_length_mla": model.metadata.largest(f"attention.{n}_length")
@@ -26,7 +31,7 @@ def with_latent_cache(model: Model) -> Model:
 
 
 def mtp_head(model: Model) -> Model:
-    """The MTP block as a one-block model that borrows the main output matrix.
+    """The MTP block as a one-block model. It borrows the matrices that it has no copy of.
 
     Where the file has none, its last attention block stands in, with the last experts.
     """
@@ -40,29 +45,29 @@ def mtp_head(model: Model) -> Model:
             (t.block or 0 for t in model.tensors if t.role == Role.EXPERT), default=last
         )
         notes = ("This file has no MTP block: one like its last block stands in.",)
-    tensors = [
-        tensor
-        for tensor in model.tensors
-        if tensor.block is None and "per_layer" not in tensor.name
-    ]
+    outside = {t.name: t for t in model.tensors if t.block is None and "per_layer" not in t.name}
+    tensors, own_copies = [], {}
     for tensor in model.tensors:
         block, stem = split_name(tensor.name)
-        is_copy_of_output = "embed_tokens" in stem or "shared_head_head" in stem
-        if (
-            block == (mixer if tensor.role == Role.MIXER else feed_forward)
-            and not is_copy_of_output
-        ):
+        if stem in _COPIES and block == last:
+            own_copies[_COPIES[stem]] = tensor._replace(name=_COPIES[stem])
+        elif block == (mixer if tensor.role == Role.MIXER else feed_forward):
             tensors.append(tensor._replace(name=f"blk.0.{stem}"))
     metadata = Metadata(
         (key, value[mixer : mixer + 1] if isinstance(value, list) else value)
         for key, value in model.metadata.items()
     )
     metadata |= {"block_count": 1, "nextn_predict_layers": 0, "full_attention_interval": 0}
+    if model.architecture in _DENSE_DRAFTS:
+        metadata["attention.indexer.key_length"] = metadata["attention.indexer.top_k"] = 0
+    for key in ("attention.kv_source_map", "attention.shared_kv_layers", "loop.end"):
+        metadata.pop(key, None)
     return replace(
         model,
         name="MTP head",
         is_mtp_head=True,
         metadata=metadata,
-        tensors=tuple(tensors),
+        tensors=(*(outside | own_copies).values(), *tensors),
+        borrowed=tuple(name for name in outside if name not in own_copies),
         assumptions=notes,
     )

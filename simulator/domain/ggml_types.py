@@ -21,6 +21,8 @@ class Family(IntEnum):
     CODEBOOK = 4  # a lattice look-up: IQ1 to IQ3
 
 
+# Those that llama.cpp has, and older releases of the `gguf` package lack.
+_NEWER_TYPES = {"Q2_0": TensorType(42, 64, 18), "F8_E4M3": TensorType(43, 1, 1)}
 # Formats of safetensors checkpoints. INT4 has a scale and zero per 128 values.
 _CHECKPOINT_TYPES = {"FP8": TensorType(-1, 1, 1), "INT4": TensorType(-2, 256, 133)}
 # Values and bytes a block, for the commonest types. Loading the `gguf` package's
@@ -44,7 +46,8 @@ def types() -> dict[str, TensorType]:
     constants = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(constants)
     sizes = constants.GGML_QUANT_SIZES
-    return {kind.name: TensorType(kind.value, *sizes[kind]) for kind in sizes} | _CHECKPOINT_TYPES
+    listed = {kind.name: TensorType(kind.value, *sizes[kind]) for kind in sizes}
+    return listed | _NEWER_TYPES | _CHECKPOINT_TYPES
 
 
 def is_known(type_name: str) -> bool:

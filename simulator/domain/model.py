@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout
+from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout, passes_through
 from simulator.domain.memo import Memo, memoised
 from simulator.domain.metadata import Metadata
 from simulator.domain.tensor_table import TensorTable, outline_of
@@ -39,7 +39,9 @@ class Model:
     estimated_mix: bool = False
     # What to pass to the engine: a path, or a repository for -hf.
     location: str = ""
-    is_mtp_head: bool = False  # it then borrows the main model's embedding and output matrix
+    is_mtp_head: bool = False
+    borrowed: tuple[str, ...] = ()  # tensors that it reads, and the main model stores
+    entry: str = ""  # the catalogue's model that has its shapes
     # Catalogue models know their published files in other quantisations.
     requantise: Callable[[str], "Model"] | None = field(default=None, compare=False)
 
@@ -113,6 +115,12 @@ class Model:
         """The share of each loaded tensor that one token reads."""
         routed = self.experts_used / self.n_experts if self.n_experts else 1.0
         return np.where(self.table.is_expert, routed, self.table.role != Role.LOOKUP)
+
+    @cached_property
+    def passes(self) -> Floats:
+        """How often a token uses each loaded tensor: more than once in a looped block."""
+        by_layer = [passes_through(self.metadata, block) for block in range(self.n_blocks)]
+        return np.array([*by_layer, 1.0])[self.table.layer]
 
     @property
     def active_params(self) -> float:

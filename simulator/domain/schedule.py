@@ -136,6 +136,9 @@ class Runtime(NamedTuple):
     half_masks: bool = True  # attention masks are F16 from the start
     widens_cache_in_buffer: bool = True  # a quantised cache's F16 copy, or else from a pool
     keeps_all_logits: bool = False
+    rotates_cache: bool = False  # with a matrix for each block, if it is quantised
+    shares_tied_embedding: bool = False  # with the output layer, on one device
+    keeps_draft_states: bool = False  # a recurrent state for each drafted token, to roll back to
     score_limit_bytes: float = math.inf
     projector_bytes: float = 0
 

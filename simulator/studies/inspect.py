@@ -115,8 +115,8 @@ def inspect(model: Model) -> Inspection:
     caches = [
         CacheGroup(
             c.kind,
-            block_ranges(blocks),
-            2 * len(blocks) * (c.key_values + c.value_values) / c.ratio,
+            block_ranges(set(blocks)),
+            2 * len(blocks) * (c.key_values + c.value_values) / c.ratio * (not c.is_borrowed),
             c.window,
             4 * len(blocks) * c.state_values / MIB,
         )

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from simulator.domain import ggml_types
-from simulator.domain.caches import Cache
+from simulator.domain.caches import COMPRESSING, Cache
 from simulator.domain.machine import Machine
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
@@ -23,7 +23,6 @@ _BY_INNER_WIDTH = re.compile(
     r"ffn_(up|gate|gate_up|down(?!\w*\.bias))(|_exps|_shexp)\.(weight|bias)"
 )
 _CUTS_SHARED_EXPERTS = ("deepseek4", "deepseek41", "glm5-next")
-_COMPRESSED = ("deepseek4", "deepseek41")  # they copy their caches and their output matrix
 _FASTEST_STEP = 128  # values; a cut falls on a multiple of this and of the type's block
 _NCCL_HALF_PRECISION_FROM = {2: 32768, 3: 131072, 4: 262144}  # values, by the number of GPUs
 
@@ -72,7 +71,7 @@ def cut_of(
     ]
 
     def shares_of(name: str, stem: str, layer: int) -> Floats:
-        if layer < 0 or (name == "output.weight" and model.architecture not in _COMPRESSED):
+        if layer < 0 or (name == "output.weight" and model.architecture not in COMPRESSING):
             return shares(tensors[name].shape[-1], 1, model.n_running_blocks)
         if layer == model.n_blocks:
             return copied
@@ -94,7 +93,7 @@ def cut_of(
         return shares(down.shape[0], _step(down), rotations[layer]) if down else copied
 
     def cache_shares(cache: Cache, block: int) -> Floats:
-        is_whole = cache.kind in ("MLA", "indexer") or model.architecture in _COMPRESSED
+        is_whole = cache.kind in ("MLA", "indexer") or model.architecture in COMPRESSING
         return copied if is_whole else mixers[block]
 
     stems = [table.stems[stem] for stem in table.stem.tolist()]
@@ -150,13 +149,13 @@ def _mixer_units(
         )
         total = by_key_heads or state_output.shape[0]
         return total, math.lcm(_step(state_output), head)
-    if model.architecture in _COMPRESSED:
+    if model.architecture in COMPRESSING:
         return max(metadata.largest("attention.output_group_count"), 1), 1
     output = tensors.get(f"blk.{block}.attn_output.weight")
     heads = metadata.at("attention.head_count", block)
     if not output or not heads:
         return None
-    is_latent = "attention.kv_lora_rank" in metadata
+    is_latent = metadata.largest("attention.kv_lora_rank") > 0
     kv_heads = heads if is_latent else metadata.at("attention.head_count_kv", block, heads) or heads
     query_group = max(output.shape[0] // kv_heads, 1)  # whole KV heads, with their queries
     step = _quant_block(output)

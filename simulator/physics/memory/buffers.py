@@ -28,7 +28,8 @@ class Buffers(NamedTuple):
 
 def buffers_of(schedule: Schedule, machine: Machine) -> Buffers:
     layout, runtime = schedule.layout, schedule.runtime
-    weights, compute = _weight_bytes(layout), compute_bytes(schedule, machine)
+    weights = _weight_bytes(layout, runtime.shares_tied_embedding)
+    compute = compute_bytes(schedule, machine)
     context, cache = context_bytes(schedule), expert_cache(schedule)
     if cache:
         context += cache.n_bytes
@@ -45,12 +46,16 @@ def buffers_of(schedule: Schedule, machine: Machine) -> Buffers:
 
 
 @memoised
-def _weight_bytes(layout: Layout) -> Floats:
-    table = layout.model.table
+def _weight_bytes(layout: Layout, shares_tied_embedding: bool) -> Floats:
+    model, table, stored = layout.model, layout.model.table, layout.stored.tensors
     sizes = table.n_bytes
-    if layout.model.is_mtp_head:  # the embedding and the output matrix are the main model's
-        sizes = sizes * (table.layer == 0)
-    return layout.tensor_shares(layout.stored.tensors) @ sizes
+    if model.borrowed:
+        sizes = sizes * ~np.isin(table.names, model.borrowed)
+    elif shares_tied_embedding and model.tied_output and "token_embd.weight" in table.names:
+        embedding, output = np.flatnonzero(table.named(r"^token_embd\.weight"))
+        if stored[embedding] == stored[output] and not layout.repacked:
+            sizes = sizes * (np.arange(len(sizes)) != embedding)
+    return layout.tensor_shares(stored) @ sizes
 
 
 @memoised

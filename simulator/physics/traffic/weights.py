@@ -130,12 +130,12 @@ def _by_tensor(model: Model, batch: Batch) -> _ByTensor:
     touched = touched_share(model.n_experts, model.experts_used, batch.tokens, batch.sequences)
     read = np.where(table.is_expert, touched, model.activation_ratio)
     uses = model.activation_ratio * np.where(table.role == Role.OUTPUT, batch.outputs, batch.tokens)
-    weights = table.params * table.is_matrix
+    uses, weights = uses * model.passes, table.params * table.is_matrix
     matrices = np.where(table.is_expert, model.n_experts, 1) * table.is_matrix
     return _ByTensor(
         read=read,
-        read_bytes=table.n_bytes * read,
-        unpacked=weights * read,
+        read_bytes=table.n_bytes * read * model.passes,
+        unpacked=weights * read * model.passes,
         products=weights * uses,
         activation_bytes=4 * (table.row + table.width) * matrices * uses,
     )
@@ -153,7 +153,7 @@ def _kinds_of(model: Model) -> _Kinds:
     }
     return _Kinds(
         family=np.eye(len(Family))[table.family],
-        kernel=np.array([kernels[field] for field in Kernels._fields], dtype=float).T,
+        kernel=np.array([kernels[field] for field in Kernels._fields], dtype=float).T * model.passes[:, None],
     )
 
 

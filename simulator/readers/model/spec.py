@@ -29,7 +29,7 @@ class Variant(Validated):
     """How some files differ from the usual layout, such as by an MTP block."""
 
     metadata: dict[str, Any] = Field(default_factory=dict)
-    without: list[str] = Field(default_factory=list)  # metadata keys and tensor names
+    without: list[str] = Field(default_factory=list)  # metadata keys, tensor names and "blk.N"
     tensors: ByBlocks = Field(default_factory=dict)
 
 
@@ -75,9 +75,14 @@ class ModelSpec(Validated):
         texts = {
             name: text
             for name, text in by_name(self.tensors).items()
-            if not change.without or split_name(name)[1] not in change.without
+            if not change.without or not _is_among(name, change.without)
         } | by_name(change.tensors)
         return Metadata(metadata | change.metadata), [_tensor(*item) for item in texts.items()]
+
+
+def _is_among(name: str, listed: list[str]) -> bool:
+    block, stem = split_name(name)
+    return stem in listed or f"blk.{block}" in listed
 
 
 def read_spec(path: PathLike) -> ModelSpec:
