@@ -15,6 +15,7 @@ _WINDOW_PERIODS = {
 }  # fmt: skip
 _LLAMA4_CHUNK = 8192
 _MOST_PASSES = 64
+_ALWAYS_ATTENDING = ("falcon-h1", "inkling2", "inkling2_loop", "zaya1")
 _STATE_STEMS = ("ssm_", "shortconv", "time_mix", "attn_k_conv")
 _INDEXED_RATIO = 4  # DeepSeek V4 searches only its lightly compressed caches with an indexer
 _WITHOUT_CACHE = ("dream", "llada", "llada-moe", "rnd1")  # diffusion models
@@ -83,8 +84,11 @@ def _caches_of(architecture: str, meta: Metadata, block: int, stems: Set[str]) -
     has_state = any(stem.startswith(_STATE_STEMS) for stem in stems)
     if only_recurrent or has_state:
         yield Cache("recurrent", state_values=_state_values(architecture, meta, block))
-    attends = not has_state or (not interval and "attn_output.weight" in stems)
-    if heads and kv_heads and attends and not only_recurrent:
+    is_plain = not only_recurrent and not has_state
+    if architecture.startswith("nemotron_h"):  # a block is a mixer or a feed-forward part
+        is_plain = is_plain and not meta.at("feed_forward_length", block)
+    has_both = has_state and not interval and "attn_output.weight" in stems and not only_recurrent
+    if heads and kv_heads and (is_plain or has_both or architecture in _ALWAYS_ATTENDING):
         if architecture in COMPRESSING:
             yield from _compressed_caches(meta, block, heads)
         else:
@@ -162,8 +166,12 @@ def _is_dense_lead(architecture: str, meta: Metadata, block: int) -> bool:
 
 def _has_own_indexer(architecture: str, meta: Metadata, block: int) -> bool:
     """The other blocks reuse the last choice of cells."""
+    if architecture in ("deepseek32", "qwen4exp"):
+        return True
     shares = architecture == "glm-dsa" and meta.largest("context_length") >= _SHARES_INDEXERS_FROM
-    return bool(meta.at("attention.indexer.types", block, not shares or block < 2 or block % 4 == 2))
+    return bool(
+        meta.at("attention.indexer.types", block, not shares or block < 2 or block % 4 == 2)
+    )
 
 
 def _indexer(meta: Metadata, row: int, ratio: int = 1, state_values: int = 0) -> Cache:

@@ -1,12 +1,11 @@
 """Models derived from a model: its MTP head, and changes that an engine makes on loading."""
 
-from simulator.domain.caches import has_latent_cache
 from dataclasses import replace
 
+from simulator.domain.caches import has_latent_cache
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role, split_name
-
 
 _DENSE_DRAFTS = ("glm-dsa", "deepseek32", "dots3note")  # their MTP blocks run no indexer
 _COPIES = {

@@ -36,6 +36,7 @@ class Model:
     vocab_size: int
     tensors: tuple[Tensor, ...]
     assumptions: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()  # warnings from whatever read it
     estimated_mix: bool = False
     # What to pass to the engine: a path, or a repository for -hf.
     location: str = ""
@@ -154,7 +155,7 @@ class Model:
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
-        found = []
+        found = list(self.cautions)
         if self.architecture not in CHECKED_ARCHITECTURES:
             found.append(
                 f"Architecture {self.architecture!r} is unknown or unchecked: its cache layout "

@@ -1,26 +1,32 @@
-"""Loose matching of typed names against a catalogue."""
+"""Matching typed names against a catalogue. Words may be left out, but none may disagree."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from simulator.errors import InputError
 
 Entry = TypeVar("Entry")
+Words = tuple[str, ...]
 
-_BRAND_WORDS = frozenset(
-    {"nvidia", "geforce", "amd", "radeon", "intel", "apple", "gpu", "cpu", "graphics", "processor"}
-    | {"with", "w", "edition"}
-)
+_VENDORS = {"nvidia": "NVIDIA", "geforce": "NVIDIA", "amd": "AMD", "radeon": "AMD"} | {
+    "intel": "Intel",
+    "apple": "Apple",
+}
+_BRAND_WORDS = frozenset({*_VENDORS, "gpu", "cpu", "graphics", "processor", "with", "w", "edition"})
 _DECORATION = re.compile(r"\((?:r|tm)\)|[\u00ae\u2122]|@.*|\b\d+-cores? processor|\d+th gen\b")
 
 
 @lru_cache(maxsize=8192)
-def words(name: str) -> tuple[str, ...]:
-    """Runs of letters and of digits, without brands: 'GeForce RTX-3090Ti' gives rtx, 3090, ti."""
-    found = re.findall(r"\bw\d{4}|[a-z]+|\d+|\+", _DECORATION.sub(" ", name.lower()))
-    return tuple(word for word in found if word not in _BRAND_WORDS)
+def words(name: str) -> Words:
+    """Runs of letters, and numbers, without brands: 'GeForce RTX-3090Ti' gives rtx, 3090, ti."""
+    found = re.findall(r"\bw\d{4}|[a-z]+|\d+(?:\.\d+)?|\+", _DECORATION.sub(" ", name.lower()))
+    return tuple(word.removesuffix(".0") for word in found if word not in _BRAND_WORDS)
+
+
+def vendors_in(name: str) -> set[str]:
+    return {_VENDORS[word] for word in re.findall("[a-z]+", name.lower()) if word in _VENDORS}
 
 
 def suggestion(typed: str, choices: Iterable[str], most: int = 3, cutoff: float = 0.4) -> str:
@@ -32,28 +38,73 @@ def suggestion(typed: str, choices: Iterable[str], most: int = 3, cutoff: float 
     return f" Did you mean {' or '.join(by_lower[name] for name in near)}?" if near else ""
 
 
-class Index(Generic[Entry]):
-    """Entries by name and alias. A match is exact, or the only name that ends in the words."""
+class Omissible(NamedTuple):
+    """Patterns for the parts of a name that need not be typed, by where they stand.
 
-    def __init__(self, kind: str, entries: Mapping[str, Entry], aliases: Mapping[str, str]):
+    A part, such as 'A770' or '16GB', is typed whole or not at all.
+    """
+
+    before: str = ".*"
+    between: str = ".*"
+    after: str = ".*"
+
+
+class Index(Generic[Entry]):
+    """Entries by name and alias. `tidy` brings typed and listed names to one spelling."""
+
+    def __init__(
+        self,
+        kind: str,
+        entries: Mapping[str, Entry],
+        aliases: Mapping[str, str],
+        omissible: Omissible,
+        tidy: Callable[[str], str] = str,
+        vendor_of: Callable[[Entry], str] = lambda _: "",
+    ):
         self.kind = kind
         self.entries = dict(entries)
-        self._spellings = {**aliases, **{name: name for name in entries}}
-        self.candidates = lru_cache(maxsize=1024)(self._candidates)
+        self.spellings = {**aliases, **{name: name for name in entries}}
+        self._omissible, self._tidy, self._vendor_of = omissible, tidy, vendor_of
+        self.spellings_of = lru_cache(maxsize=1024)(self._spellings_of)
 
-    def _candidates(self, typed: str) -> list[str]:
-        wanted = words(typed)
+    def _spellings_of(self, typed: str) -> list[str]:
+        """The exact one; or else those that end in the typed words; or else all that hold them."""
+        text = self._tidy(typed)
+        wanted, vendors = words(text), vendors_in(text)
         if not wanted:
             return []
-        # Any match holds the typed digits, which rules out nearly every name at little cost.
-        digits = max(filter(str.isdecimal, wanted), key=len, default="")
-        near = {words(text): name for text, name in self._spellings.items() if digits in text}
-        if exact := [name for key, name in near.items() if "".join(key) == "".join(wanted)]:
+        # Any match holds the first digit typed, which rules out most names at little cost.
+        digits = next((word for word in wanted if word[0].isdecimal()), "")
+        digits = (
+            digits if len(digits) in (3, 4) and digits.isdecimal() and " " in text else digits[:1]
+        )
+        near = {
+            spelling: self._tidy(spelling)
+            for spelling, name in self.spellings.items()
+            if digits in spelling
+            and (not vendors or self._vendor_of(self.entries[name]) in (*vendors, ""))
+        }
+        if exact := [one for one, tidy in near.items() if _is_same(wanted, words(tidy), text)]:
             return exact[-1:]
-        size = len(wanted)
-        ending = [name for key, name in near.items() if key[-size:] == wanted]
-        holding = [name for key, name in near.items() if set(wanted) <= set(key)]
-        return list(dict.fromkeys(ending or holding))
+        gaps = {one: self._gaps(wanted, tidy) for one, tidy in near.items()}
+        ending = [one for one, count in gaps.items() if count == 0]
+        return ending or [one for one, count in gaps.items() if count is not None]
+
+    def _gaps(self, wanted: Words, name: str) -> int | None:
+        """How many parts of the name are left out after the first typed one; None if it differs."""
+        position = gaps = 0
+        for text in re.split(r"[\s_:/()-]+", name.lower()):
+            part = words(text)
+            if wanted[position : position + len(part)] == part:
+                position += len(part)
+            elif re.fullmatch(self._omissible[(position > 0) + (position == len(wanted))], text):
+                gaps += position > 0
+            else:
+                return None
+        return gaps if position == len(wanted) else None
+
+    def candidates(self, typed: str) -> list[str]:
+        return list(dict.fromkeys(self.spellings[one] for one in self.spellings_of(typed)))
 
     def get(self, typed: str) -> Entry | None:
         found = self.candidates(typed)
@@ -66,5 +117,18 @@ class Index(Generic[Entry]):
         if found:
             more = f" and {len(found) - 8} more" if len(found) > 8 else ""
             raise InputError(f"{self.kind} {typed!r} is ambiguous: {', '.join(found[:8])}{more}")
-        hint = suggestion(typed, self._spellings)
+        hint = suggestion(typed, self.spellings)
         raise InputError(f"unknown {self.kind} {typed!r}.{hint} {advice}".strip())
+
+
+def _is_same(typed: Words, listed: Words, text: str) -> bool:
+    """The same letters and numbers. 4.5 may be typed 45 or 4-5, but '3-8' is not '38'."""
+    if "".join(typed).replace(".", "") != "".join(listed).replace(".", ""):
+        return False
+    own, theirs = ([word for word in side if word[0].isdecimal()] for side in (typed, listed))
+    spelled = (
+        theirs,
+        [number.replace(".", "") for number in theirs],
+        [piece for number in theirs for piece in number.split(".")],
+    )
+    return own in spelled or (text.isalnum() and len("".join(own)) > 4)  # such as i714700k

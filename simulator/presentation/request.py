@@ -80,7 +80,7 @@ class Request(NamedTuple):
         if model is None and parsed.extras.keys() & {"model", "hf"}:
             from simulator.readers.pasted.command import Pasted
 
-            model = Pasted(parsed, engine).load_model()
+            model = Pasted(parsed, engine).load_model(self.file_gib)
         if model is None:
             raise InputError("name a model: one from `moesim list models`, or a GGUF file")
         axes = _bench_axes(parsed) if takes_lists else {}

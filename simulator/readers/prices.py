@@ -21,7 +21,7 @@ def item_key(item: str) -> str:
     ):
         ram = parse_ram(item)
         return f"{ram.get('size_gib', 0):g}GB {ram.get('type')}-{ram.get('mts')}".upper()
-    if card := catalogue.index("gpus").get(item):
+    if card := catalogue.card_named(item):
         return card["name"]
     hosts = {words(row["name"]): row["name"] for row in catalogue.rows("hosts")}
     if words(item) in hosts:

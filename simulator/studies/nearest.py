@@ -29,9 +29,10 @@ class MeasuredRun:
 
 def nearest_runs(loaded: Loaded) -> list[MeasuredRun]:
     """The same model on like hardware with a like placement, one run a rig."""
-    marker = json.dumps(loaded.job.model.name)
+    name = loaded.job.model.entry or loaded.job.model.name
+    marker = json.dumps(name)
     records = [json.loads(line) for line in shipped_lines() if marker in line]
-    usable = [r for r in records if r.get("tg") and r["model"]["name"] == loaded.job.model.name]
+    usable = [r for r in records if r.get("tg") and r["model"]["name"] == name]
     by_rig: dict[str, dict[str, Any]] = {}
     for record in sorted(usable, key=lambda record: _distance(record, loaded)):
         by_rig.setdefault(record["rig"], record)

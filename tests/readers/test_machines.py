@@ -62,7 +62,7 @@ def test_every_catalogue_row_has_a_source_and_gives_a_prediction(table, part):
     ("parts", "cause"),
     [
         ({"gpu": "RTX 3091"}, "Did you mean RTX 3090"),
-        ({"gpu": "Max-Q"}, "ambiguous"),
+        ({"gpu": "Tesla V100 32GB"}, "ambiguous"),
         ({"cpu": "7951X"}, "unknown CPU"),
         ({"ram": "lots"}, "2x32GB DDR5-6000"),
         ({"ram": "0GB"}, "size_gib"),

@@ -114,7 +114,7 @@ def test_every_spec_is_valid_and_gives_its_published_sizes(path):
     spec = read_spec(path)
     assert spec.name == path.stem
     assert spec.sources
-    assert {sim.load_model(alias).name for alias in spec.aliases} <= {spec.name}
+    assert {sim.load_model(alias).entry for alias in spec.aliases} <= {spec.name}
     for file in spec.files:
         model = sim.load_model(spec.name, file.label, file_gib=file.size_gib)
         assert model.file_bytes / 2**30 == pytest.approx(file.size_gib, rel=0.005)
@@ -158,12 +158,12 @@ def test_a_saved_spec_loads_as_the_same_model(tmp_path):
 @pytest.mark.parametrize(
     ("name", "entry"),
     [
-        ("E:\\m\\Qwen3-Coder-30B-A3B-Instruct-UD-Q6_K_XL.gguf", "qwen3-30b-a3b:UD-Q6_K_XL"),
+        ("E:\\m\\Qwen3-Coder-30B-A3B-Instruct-UD-Q6_K_XL.gguf", "qwen3-coder-30b-a3b:UD-Q6_K_XL"),
         ("/m/gpt-oss-120b-mxfp4-00001-of-00003.gguf", "gpt-oss-120b:MXFP4"),
         ("GLM-4.5-Air-Q4_K_M.gguf", "glm-4.5-air:Q4_K_M"),
-        ("unsloth/Qwen3-Coder-Next-GGUF:UD-IQ3_XXS", "qwen3-next-80b-a3b:UD-IQ3_XXS"),
+        ("unsloth/Qwen3-Coder-Next-GGUF:UD-IQ3_XXS", "qwen3-coder-next:UD-IQ3_XXS"),
         ("DeepSeek-R1-Distill-Qwen-7B-Q4_K_M.gguf", None),
-        ("DeepSeek-R1-0528-Qwen3-8B-Q4_K_M.gguf", None),
+        ("DeepSeek-R1-0528-Qwen3-14B-Q4_K_M.gguf", None),
         ("moe.gguf", None),
     ],
 )

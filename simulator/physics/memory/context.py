@@ -8,7 +8,6 @@ from simulator.domain.model import Model
 from simulator.domain.schedule import Context, Layout, Schedule
 from simulator.units import Floats, pad
 
-
 _LEAST_ROTATION = 64
 
 
@@ -44,7 +43,9 @@ def _block_bytes(model: Model, context: Context, state_copies: int, rotates: boo
             cache = cache._replace(value_values=widest_value)  # V is then stored transposed
         cells = stream_cells(cache, context, own_streams) * streams
         state = 4 * cache.state_values * context.sequences * state_copies
-        sizes.append((cells * cell_bytes(cache, context) + state + rotation) * (not cache.is_borrowed))
+        sizes.append(
+            (cells * cell_bytes(cache, context) + state + rotation) * (not cache.is_borrowed)
+        )
     return np.array(sizes, dtype=float)
 
 
@@ -53,7 +54,9 @@ def _rotation_bytes(cache: Cache, context: Context) -> int:
     key, value = cache.key_values // cache.kv_heads, cache.value_values // cache.kv_heads
     rotates_keys = context.key_bits < 16 or (cache.kind == "indexer" and not value)
     key_side = (key & -key) * (rotates_keys and key % _LEAST_ROTATION == 0)
-    value_side = _LEAST_ROTATION * (context.value_bits < 16 and value % _LEAST_ROTATION == 0 < value)
+    value_side = _LEAST_ROTATION * (
+        context.value_bits < 16 and value % _LEAST_ROTATION == 0 < value
+    )
     return 4 * (key_side**2 + value_side**2)
 
 

@@ -153,7 +153,8 @@ def _kinds_of(model: Model) -> _Kinds:
     }
     return _Kinds(
         family=np.eye(len(Family))[table.family],
-        kernel=np.array([kernels[field] for field in Kernels._fields], dtype=float).T * model.passes[:, None],
+        kernel=np.array([kernels[field] for field in Kernels._fields], dtype=float).T
+        * model.passes[:, None],
     )
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from simulator.domain.machine import MAX_GPUS, Cpu, Drive, Gpu, Machine, Pcie, Ram
+from simulator.domain.machine import MAX_GPUS, Cpu, Drive, Gpu, Machine, Ram
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import GpuDescription, MachineDescription
+from simulator.readers.machine.gpus import Found, find_gpu, settle_card, with_gpu_figures
 from simulator.readers.machine.host import (
     platform_warnings,
     settle_cpu,
@@ -16,33 +17,33 @@ from simulator.readers.machine.host import (
 _USUAL_BACKEND = {"NVIDIA": "cuda", "AMD": "rocm", "Apple": "metal", "Intel": "vulkan"}
 _BACKEND_VENDOR = {"cuda": "NVIDIA", "rocm": "AMD", "metal": "Apple", "sycl": "Intel"}
 _BEFORE_ROCM = ("GCN 4", "GCN 5", "RDNA 1")
-_GPU_FIGURES = {
-    "vram_gib", "bandwidth_gbs", "fp32_tflops", "matrix_tflops",
-    "pcie_gbs", "shared_gbs", "free_mib", "desktop_mib",
-}  # fmt: skip
 _TYPICAL_DRIVE = "NVMe PCIe 4.0"
+_TYPICAL_SHARED_GIB, _DEFAULT_SHARE = 32, 0.5  # for a GPU inside an ordinary CPU
 # How far AMD's and Intel's drivers let the GPU's share be raised: 124 of 128 GiB, 96 on Windows.
 _RAISED_SHARE = {"linux": 124 / 128, "windows": 0.75, "wsl": 0.75}
 
 
 def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
-    """Without `strict`, an unlisted CPU gets a typical stand-in instead of an error."""
+    """Without `strict`, a CPU of no known family gets a typical stand-in instead of an error."""
     assumed: dict[str, str] = {}
-    integrated, cards = stated.unified, []
-    for one in stated.gpu:
-        if integrated is None and _names_unified(one.like or one.name):
-            integrated = one
+    chip, cards, doubts = None, [], []
+    for one in [*filter(None, [stated.unified]), *stated.gpu]:
+        name = one.like or one.name
+        found = find_gpu(name, one.vram_gib, stated.cpu.name)
+        if one is stated.unified and (found is None or found.table == "gpus"):
+            found = Found("unified", catalogue.index("unified").find(name))
+        if found is None or found.table == "gpus" or (one.bandwidth_gbs and found.doubt):
+            cards += [settle_card(one, found, assumed)] * one.count
+        elif chip is None:
+            chip = one, found
         else:
-            cards += [_card(one, assumed)] * one.count
+            raise InputError(f"{name} is a second integrated GPU; a machine has at most one")
+        doubts += [found.doubt] if found and found.doubt and not one.bandwidth_gbs else []
     if len(cards) > MAX_GPUS:
         raise InputError(f"{len(cards)} GPUs is over the limit of {MAX_GPUS}")
-    if integrated:
-        gpu, cpu, ram = _unified(integrated, stated, assumed)
-        gpus, warnings = [*cards, gpu], []
-    else:
-        cpu = settle_cpu(stated.cpu, stated.ram, cards, assumed, strict)
-        ram = settle_ram(stated.ram, cpu, assumed)
-        gpus, warnings = cards, platform_warnings(cpu, ram)
+    gpus, cpu, ram, warnings = _host(stated, chip, cards, assumed, strict)
+    warnings = list(dict.fromkeys([*doubts, *warnings]))
+    warnings += [assumed["cpu"]] if "cpu" in assumed and stated.cpu.name else []
     os = stated.os or ("macos" if cpu.vendor == "Apple" else "linux")
     backend = stated.backend or usual_backend(gpus)
     if not stated.os:
@@ -78,88 +79,68 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
 
 def usual_backend(gpus: list[Gpu] | tuple[Gpu, ...]) -> str:
     backends = {
-        "vulkan" if gpu.architecture in _BEFORE_ROCM else _USUAL_BACKEND.get(gpu.vendor, "cuda")
+        "vulkan"
+        if gpu.architecture in _BEFORE_ROCM or (gpu.integrated and gpu.architecture == "GCN 5.1")
+        else _USUAL_BACKEND.get(gpu.vendor, "cuda")
         for gpu in [gpu for gpu in gpus if not gpu.integrated] or gpus
     }
     return "cpu" if not gpus else backends.pop() if len(backends) == 1 else "vulkan"
 
 
-def _names_unified(name: str) -> bool:
-    if len(catalogue.index("gpus").candidates(name)) == 1:
-        return False
-    return bool(catalogue.index("unified").candidates(name))
+def _host(
+    stated: MachineDescription,
+    chip: tuple[GpuDescription, Found] | None,
+    cards: list[Gpu],
+    assumed: dict[str, str],
+    strict: bool,
+) -> tuple[list[Gpu], Cpu, Ram, list[str]]:
+    """Every GPU, the CPU and the RAM, and warnings about how they suit each other."""
+    if chip and chip[1].doubt:
+        assumed["gpu"] = chip[1].doubt
+    if chip and chip[1].table == "unified":
+        gpu, cpu, ram, shares = _unified(chip[1].row, stated, assumed)
+        return [*cards, _with_share(gpu, chip[0], ram, shares, stated, assumed)], cpu, ram, []
+    name = stated.cpu.like or stated.cpu.name
+    is_unlisted = name and not chip and not catalogue.index("cpus").get(name)
+    if is_unlisted and (row := catalogue.index("unified").get(name)):  # its GPU stays idle
+        _, cpu, ram, _ = _unified(row, stated, assumed)
+        return cards, cpu, ram, []
+    cpu = settle_cpu(stated.cpu, stated.ram, cards, assumed, strict)
+    ram = settle_ram(stated.ram, cpu, assumed)
+    if chip:
+        ram = _with_size(ram, _TYPICAL_SHARED_GIB, "is taken", assumed)
+        gpu = catalogue.chip_of(chip[1].row, ram)
+        cards = [*cards, _with_share(gpu, chip[0], ram, {0: _DEFAULT_SHARE}, stated, assumed)]
+    return cards, cpu, ram, platform_warnings(cpu, ram)
 
 
-def _card(stated: GpuDescription, assumed: dict[str, str]) -> Gpu:
-    index, name = catalogue.index("gpus"), stated.like or stated.name
-    if stated.vram_gib and stated.bandwidth_gbs and not stated.like and not index.get(name):
-        return _with_figures(_unlisted_card(stated, stated.bandwidth_gbs, assumed), stated)
-    sized = index.get(f"{name} {stated.vram_gib:g}GB") if stated.vram_gib else None
-    row = (
-        sized
-        or _sized_by_name(name)
-        or index.find(
-            name, "For an unlisted GPU, state vram_gib and bandwidth_gbs in a machine file"
-        )
-    )
-    sizes = {sibling["vram_gib"] for sibling in catalogue.gpu_family(row["family"])}
-    if len(sizes) > 1 and not stated.vram_gib and "gb" not in name.lower():
-        assumed["gpu_size"] = f"{name} comes in several sizes: this is the {row['name']}."
-    gpu = catalogue.gpu_of(catalogue.same_family(row, stated.vram_gib or 0))
-    return _with_figures(
-        replace(gpu, name=stated.name) if stated.like and stated.name else gpu, stated
-    )
-
-
-def _sized_by_name(name: str) -> catalogue.Row | None:
-    """'RTX 3090 24GB' names a card that the catalogue lists without its size."""
-    index = catalogue.index("gpus")
-    bare, _, size = name.lower().replace(" gb", "gb").rpartition(" ")
-    row = index.get(bare) if size.endswith("gb") and not index.get(name) else None
-    return row if row and f"{row['vram_gib']}gb" == size else None
-
-
-def _unlisted_card(stated: GpuDescription, bandwidth_gbs: float, assumed: dict[str, str]) -> Gpu:
-    """Scaled by bandwidth from the median recent desktop card of the catalogue."""
-    recent = [
-        catalogue.gpu_of(row)
-        for row in catalogue.rows("gpus")
-        if (row["vendor"], row["kind"]) == ("NVIDIA", "desktop") and int(row["launch_year"]) >= 2022
-    ]
-    median = sorted(recent, key=lambda gpu: gpu.fp32_tflops / gpu.bandwidth_gbs)[len(recent) // 2]
-    fp32 = stated.fp32_tflops or median.fp32_tflops * bandwidth_gbs / float(median.bandwidth_gbs)
-    name = stated.name or "unnamed GPU"
-    if not stated.fp32_tflops:
-        assumed["gpu"] = f"{name} is not in the catalogue: {fp32:.0f} TFLOPS suits its bandwidth."
-    scale = fp32 / median.fp32_tflops
-    return replace(
-        median,
-        name=name,
-        fp32_tflops=fp32,
-        matrix_tflops=median.matrix_tflops * scale,
-        compute_units=min(round(median.compute_units * scale), 200),
-        connector=Pcie(6, 16),
-        launch_usd=None,
-    )
-
-
-def _with_figures(gpu: Gpu, stated: GpuDescription) -> Gpu:
-    figures = stated.model_dump(include=_GPU_FIGURES, exclude_none=True)
-    return replace(gpu, slot=stated.pcie, **figures)
+def _with_size(ram: Ram, gib: float, why: str, assumed: dict[str, str]) -> Ram:
+    if not ram.size_gib:
+        assumed["ram_size"] = f"Memory size was not given: {gib:g} GiB {why}."
+    return replace(ram, size_gib=ram.size_gib or gib)
 
 
 def _unified(
-    chip: GpuDescription, stated: MachineDescription, assumed: dict[str, str]
-) -> tuple[Gpu, Cpu, Ram]:
-    row = catalogue.index("unified").find(chip.like or chip.name)
-    gpu, cpu, ram, shares = catalogue.unified_of(row)
+    row: catalogue.Row, stated: MachineDescription, assumed: dict[str, str]
+) -> catalogue.Unified:
+    gpu, cpu, listed, shares = catalogue.unified_of(row)
     listed_cpu = catalogue.index("cpus").get(stated.cpu.name)
     cpu = with_cpu_figures(catalogue.cpu_of(listed_cpu) if listed_cpu else cpu, stated.cpu, True)
-    size = stated.ram.size_gib or max(shares)
-    if not stated.ram.size_gib:
-        assumed["ram_size"] = f"Memory size was not given: {size:g} GiB is the most that is sold."
-    listed_peak = ram.peak_gbs
-    ram = replace(replace(ram, size_gib=size), **stated.ram.model_dump(exclude_none=True))
+    ram = replace(replace(listed, size_gib=None), **stated.ram.model_dump(exclude_none=True))
+    ram = _with_size(ram, max(shares), "is the most that is sold", assumed)
+    gpu = replace(gpu, bandwidth_gbs=gpu.bandwidth_gbs * ram.peak_gbs / listed.peak_gbs)
+    return catalogue.Unified(gpu, cpu, ram, shares)
+
+
+def _with_share(
+    gpu: Gpu,
+    chip: GpuDescription,
+    ram: Ram,
+    shares: dict[float, float],
+    stated: MachineDescription,
+    assumed: dict[str, str],
+) -> Gpu:
+    size = ram.size_gib or 0
     default = shares[min(shares, key=lambda option: abs(option - size))]
     raised = _RAISED_SHARE.get(stated.os or "linux", 0) if gpu.vendor in ("AMD", "Intel") else 0
     share = stated.gpu_share or max(default, raised)
@@ -170,10 +151,9 @@ def _unified(
         gpu,
         name=chip.name if chip.like and chip.name else gpu.name,
         vram_gib=size * share,
-        bandwidth_gbs=gpu.bandwidth_gbs * ram.peak_gbs / listed_peak,
         default_limit_gib=size * default if "gpu_share" in assumed else None,
     )
-    return _with_figures(gpu, chip), cpu, ram
+    return with_gpu_figures(gpu, chip)
 
 
 def _drive(stated: MachineDescription, assumed: dict[str, str], strict: bool) -> Drive:

@@ -2,15 +2,31 @@
 
 import csv
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from simulator.domain.machine import Cpu, Drive, Gpu, Pcie, Ram
-from simulator.domain.names import Index
+from simulator.domain.names import Index, Omissible
 from simulator.readers.files import data_folder
+from simulator.readers.machine.spellings import tidy_chip, tidy_cpu, tidy_gpu
 
 Row = dict[str, str]
 _TYPICAL_GHZ = 3.0  # for the few rows without a clock
+_SERIES = r"\D*\d?"  # RTX, Ryzen 9, Core i7: anything short of the model's number
+_VERSION = r"\d+gb|\d+c|pcie|sxm\d?|blackwell|ada|100"
+_CARD = Omissible(_SERIES, rf"{_VERSION}|pro|ai|rtx|rx|instinct", _VERSION)
+_CPU = Omissible(_SERIES, r"\D+|[iew]?\d", r"(?!plus|max)\D+")
+_CHIP = Omissible(".*", r"(?!pro|max|ultra).*", r"(?!pro|max|ultra|super|1\d0[tv]|3\d\d$|\d{4}[hu]).*")
+_INDEXES: dict[str, tuple[str, Omissible, Callable[[str], str]]] = {
+    "gpus": ("GPU", _CARD, tidy_gpu),
+    "more_gpus": ("GPU", _CARD, tidy_gpu),
+    "integrated": ("integrated GPU", Omissible("", "", ""), tidy_gpu),
+    "unified": ("unified-memory machine", _CHIP, tidy_chip),
+    "cpus": ("CPU", _CPU, tidy_cpu),
+    "drives": ("drive", Omissible(), str),
+}
 
 
 class Unified(NamedTuple):
@@ -30,9 +46,17 @@ def rows(table: str) -> list[Row]:
 
 @cache
 def index(table: str) -> Index[Row]:
-    kind = {"gpus": "GPU", "cpus": "CPU", "unified": "unified-memory machine", "drives": "drive"}
+    kind, omissible, tidy = _INDEXES[table]
     aliases = {a: row["name"] for row in rows(table) for a in row["aliases"].split("|") if a}
-    return Index(kind[table], {row["name"]: row for row in rows(table)}, aliases)
+    entries = {row["name"]: row for row in rows(table)}
+    return Index(kind, entries, aliases, omissible, tidy, lambda row: row.get("vendor", ""))
+
+
+def card_named(name: str) -> Row | None:
+    """The wider table is read only for a name that the checked one lacks."""
+    return (
+        index("gpus").get(name) if index("gpus").candidates(name) else index("more_gpus").get(name)
+    )
 
 
 @cache
@@ -57,13 +81,21 @@ def gpu_of(row: Row) -> Gpu:
         compute_units=int(row["compute_units"]),
         connector=Pcie(int(row["pcie_gen"]), int(row["pcie_lanes"])),
         memory_type=row["memory_type"],
-        launch_usd=_optional(row["launch_usd"]),
+        launch_usd=_optional(row.get("launch_usd", "")),
     )
+
+
+def chip_of(row: Row, ram: Ram) -> Gpu:
+    """A GPU inside a CPU, which reads the host's RAM. The caller sets its share of that."""
+    memory = {"vram_gib": "0", "bandwidth_gbs": "0", "memory_type": "", "kind": "integrated"}
+    gpu = gpu_of(row | memory | {"pcie_gen": "4", "pcie_lanes": "16"})
+    return replace(gpu, bandwidth_gbs=ram.peak_gbs)
 
 
 @cache
 def gpu_family(family: str) -> list[Row]:
-    return [row for row in rows("gpus") if row["family"] == family]
+    listed = [row for row in rows("gpus") if row["family"] == family]
+    return listed or [row for row in rows("more_gpus") if row["family"] == family]
 
 
 def same_family(row: Row, vram_gib: float) -> Row:

@@ -28,7 +28,8 @@ _NAMED_LINKS = {
 } | dict.fromkeys(("thunderbolt", "thunderbolt3", "thunderbolt4", "tb3", "tb4", "usb4"), Pcie(3, 4))
 _CHANNEL_WORDS = {"single": 1, "dual": 2, "triple": 3, "quad": 4, "hexa": 6, "octa": 8}
 _OS_NAMES = {"mac": "macos", "darwin": "macos", "osx": "macos", "wsl2": "wsl", "ubuntu": "linux"}
-_SEVERAL = re.compile(r"(\d{1,2}) ?[x\u00d7] ?(.+)")
+_COUNT_FIRST = re.compile(r"(?P<count>\d{1,2}) ?[x*\u00d7] ?(?P<name>.+)")
+_COUNT_LAST = re.compile(r"(?P<name>.+?)(?: x| ?[*\u00d7]) ?(?P<count>[1-8])")
 _RAM_PARTS = re.compile(
     r"""(?:(?P<modules>\d+)\s*[x*\u00d7]\s*)?(?P<size>\d+(?:[.,]\d+)?\s*[gt](?:i?b)?)\b
     | (?P<type>(?:lp)?ddr\s?\d x? | mrdimm)
@@ -69,6 +70,10 @@ def parse_ram(text: str) -> dict[str, Any]:
             if value is not None and found.setdefault(key, value) != value:
                 raise InputError(f"the RAM {text!r} gives two values for its {key}")
     return found
+
+
+def _several(text: str) -> re.Match[str] | None:
+    return _COUNT_FIRST.fullmatch(text) or _COUNT_LAST.fullmatch(text)
 
 
 def _os_name(text: str) -> str:
@@ -113,8 +118,8 @@ class CpuDescription(_Named):
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, data: Any) -> Any:
-        if isinstance(data, str) and (several := _SEVERAL.fullmatch(data)):
-            return {"name": several[2], "sockets": several[1]}
+        if isinstance(data, str) and (several := _several(data)):
+            return {"name": several["name"], "sockets": several["count"]}
         return {"name": str(data)} if isinstance(data, str | int) else data
 
 
@@ -162,8 +167,8 @@ class MachineDescription(Validated):
     def _as_list(cls, value: Any) -> Any:
         cards = []
         for card in value if isinstance(value, list | tuple) else [value]:
-            several = _SEVERAL.fullmatch(card) if isinstance(card, str) else None
-            cards.append({"name": several[2], "count": several[1]} if several else card)
+            several = _several(card) if isinstance(card, str) else None
+            cards.append(several.groupdict() if several else card)
         return [card for card in cards if str(card).lower() != "none"]
 
 

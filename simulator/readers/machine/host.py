@@ -20,21 +20,29 @@ def settle_cpu(
     assumed: dict[str, str],
     strict: bool,
 ) -> Cpu:
-    """With `strict`, an unlisted name is an error unless its cores are given."""
+    """With `strict`, a name of no known family is an error unless its cores are given."""
     index, name = catalogue.index("cpus"), stated.like or stated.name
-    row = index.get(name) if name else None
-    if name and not row and (stated.like or (strict and not stated.cores)):
-        if catalogue.index("unified").candidates(name):
-            raise InputError(f"{name} has unified memory: give it as `unified`, not as the CPU")
+    if row := index.get(name):
+        return with_cpu_figures(catalogue.cpu_of(row), stated, keep_name=not stated.like)
+    in_name = re.search(r"\b([1-9]\d{0,2})[ -]cores?\b", name, re.IGNORECASE)
+    cores = stated.cores or (int(in_name[1]) if in_name else None)
+    relative = None
+    if name and not stated.like:
+        from simulator.readers.machine.relatives import nearest_cpu
+
+        relative = nearest_cpu(name)
+    if name and not relative and (stated.like or (strict and not stated.cores)):
         index.find(name, "For an unlisted CPU, state its cores in a machine file")
-    if row:
-        cpu = catalogue.cpu_of(row)
+    what = f"CPU {name!r} is not in the catalogue" if name else "No CPU was named"
+    if relative:
+        cpu = catalogue.cpu_of(relative)
+        assumed["cpu"] = (
+            f"{what}: its relative {cpu.name} stands in, with {cores or cpu.cores} cores."
+        )
     else:
-        in_name = re.search(r"(\d{1,3})[ -]cores?\b", name, re.IGNORECASE)
-        cpu = _typical_cpu(stated, ram, cards, stated.cores or (int(in_name[1]) if in_name else 0))
-        what = f"CPU {name!r} is not in the catalogue" if name else "No CPU was named"
+        cpu = _typical_cpu(stated, ram, cards, cores or 0)
         assumed["cpu"] = f"{what}: a typical {cpu.cores}-core {cpu.kind} CPU stands in."
-    return with_cpu_figures(cpu, stated, keep_name=bool(row and not stated.like))
+    return with_cpu_figures(cpu, stated.model_copy(update={"cores": cores}), keep_name=False)
 
 
 def with_cpu_figures(cpu: Cpu, stated: CpuDescription, keep_name: bool) -> Cpu:

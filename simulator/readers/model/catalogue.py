@@ -1,12 +1,13 @@
 """The shipped models, by name or alias."""
 
 import re
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from simulator.domain.model import Model
-from simulator.domain.names import Index, words
+from simulator.domain.names import Index, Omissible, words
 from simulator.readers.files import data_folder, read_toml
 from simulator.readers.model.from_spec import build_model
 from simulator.readers.model.labels import label_in
@@ -16,7 +17,13 @@ from simulator.readers.model.spec import UNCHANGED, ModelSpec, PublishedFile
 _SAME_SHAPE = re.compile(
     r"([-_. ](instruct|it|thinking|chat|gguf|mtp|2[4-9]\d\d))+$", re.IGNORECASE
 )
-_OTHER_SHAPE = re.compile(r"distill|reap|eagle|dflash|draft|mmproj|\dv(?![a-z\d])", re.IGNORECASE)
+_OTHER_SHAPE = re.compile(r"\b(distill\w*|reap|eagle|dflash|dspark|draft|mmproj|assistant)\b")
+# Words that make another model of the name before them, as 'Air' does of GLM-4.5.
+_OTHER_SIZE = re.compile(
+    r"(v(?! \d)|air|flash|lite|mini|nano|small|large|pro|max|ultra|turbo|omni)\b"
+)
+_NOT_A_KIND = r"(?!(lite|air|flash|mini|nano|super|coder|next|vl|linear|distill|safeguard)$).*"
+_OMISSIBLE = Omissible(".*", rf"coder|next|nano|super|{_NOT_A_KIND}", _NOT_A_KIND)
 
 
 @cache
@@ -34,7 +41,7 @@ def _aliases() -> dict[str, str]:
 
 @cache
 def _index() -> Index[str]:
-    return Index("model", {name: name for name in _aliases().values()}, _aliases())
+    return Index("model", {name: name for name in _aliases().values()}, _aliases(), _OMISSIBLE)
 
 
 def model_names() -> list[str]:
@@ -48,6 +55,16 @@ def known_name(name: str) -> str | None:
 def catalogue_spec(name: str) -> ModelSpec:
     advice = "`moesim list models` shows them all; a GGUF path or hf://owner/repo:QUANT works too"
     return _spec(known_name(name) or _index().find(name, advice))
+
+
+def _name_asked_for(typed: str, entry: str) -> str:
+    """In the catalogue's spelling, with any ending that was typed. Tags name no file."""
+    ending = "" if _index().get(typed) else typed[len(_SAME_SHAPE.sub("", typed)) :]
+    spelling = min(
+        _index().spellings_of(typed.removesuffix(ending)), key=lambda s: (s != entry, len(s))
+    )
+    ending = re.sub(r"[-_. ]+(gguf)?", "-", ending.lower()).replace("--", "-").rstrip("-")
+    return (entry if re.search("[:/]", spelling) else spelling) + ending
 
 
 @cache
@@ -64,24 +81,40 @@ def _spec(name: str) -> ModelSpec:
 
 @lru_cache(maxsize=256)
 def catalogue_model(name: str, quant: str | None = None, file_gib: float | None = None) -> Model:
-    return build_model(catalogue_spec(name), quant, file_gib)
+    spec = catalogue_spec(name)
+    model, own = build_model(spec, quant, file_gib), _name_asked_for(name, spec.name)
+    notes = [f"{own} has the shapes of {spec.name}, whose figures are used."] * (own != spec.name)
+    return replace(
+        model,
+        name=own,
+        entry=spec.name,
+        assumptions=(*notes, *model.assumptions),
+        requantise=partial(catalogue_model, own),
+    )
 
 
 def catalogue_entry_for(file_or_repository: str) -> str | None:
     """'name:quant' for a file or repository whose name holds a catalogue model's name."""
     last = Path(file_or_repository.replace("\\", "/")).name
-    letters = f" {' '.join(words(last))} "
-    held = [spelling for spelling in _aliases() if f" {' '.join(words(spelling))} " in letters]
-    if not held or _OTHER_SHAPE.search(last):
+    letters = _spaced(re.sub(r"(?<=[a-z-]\d)_(?=\d-)", ".", last, flags=re.IGNORECASE))
+    held = [spelling for spelling in _aliases() if _spaced(spelling) in letters]
+    if not held:
         return None
-    spelling = max(held, key=len)
-    name, label = _aliases()[spelling], label_in(last)
-    # 'DeepSeek-R1-0528-Qwen3-8B' holds the name, but its size gives it away.
-    for size in re.findall(r"(?<![a-z\d.])(\d{1,4}(?:\.\d)?)b(?![a-z])", last.lower()):
-        model = catalogue_model(name)
+    spelling = max(held, key=lambda one: (len(words(one)), ":" not in one, len(one)))
+    before, _, after = letters.partition(_spaced(spelling))
+    if _OTHER_SHAPE.search(f"{before} {after}") or _OTHER_SIZE.match(after):
+        return None
+    # 'Qwen3-30B-A3B-pruned-15B' holds the name, but its size gives it away.
+    for size in re.findall(r"(?<![b-z\d.])(\d{1,4}(?:\.\d)?)b(?![a-z])", last.lower()):
+        model = catalogue_model(spelling)
         is_near = [
             abs(float(size) * 1e9 / n - 1) < 0.15 for n in (model.params, model.active_params)
         ]
-        if f"{size}b" not in spelling and not any(is_near):
+        if f"{size}b" not in f"{spelling} {model.entry}" and not any(is_near):
             return None
+    name, label = _name_asked_for(spelling, _aliases()[spelling]), label_in(last)
     return f"{name}:{label}" if label else name
+
+
+def _spaced(name: str) -> str:
+    return f" {' '.join(words(name))} "

@@ -66,5 +66,6 @@ def label_of_bits(text: str, bits_per_weight: float) -> Label:
 
 def label_in(file_name: str) -> str | None:
     """The label that a file name ends in, if any."""
-    found = _IN_FILE_NAME.findall(file_name.upper())
+    name = re.sub(r"_MTP\b|(?<=MXFP4_MOE)_B?F16", "", file_name.upper())
+    found = _IN_FILE_NAME.findall(name)
     return canonical(found[-1]) if found else None

@@ -42,7 +42,7 @@ def load_model(
     name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
     if text and os.path.exists(path) and not _is_stray_folder(path, text):  # noqa: PTH110
         if path.suffix.lower() == ".toml":
-            return build_model(read_spec(path), quant, file_gib)
+            return _from_spec_file(path, quant, file_gib)
         from simulator.readers.model.gguf_files import read_gguf
 
         return load_model(read_gguf(path), quant)
@@ -58,6 +58,14 @@ def load_model(
     return catalogue_model(name, quant or label or None, file_gib)
 
 
+def _from_spec_file(path: Path, quant: str | None, file_gib: float | None) -> Model:
+    from simulator.readers.model.consistency import check_consistent
+
+    model = build_model(read_spec(path), quant, file_gib)
+    check_consistent(str(path), model.metadata, model.vocab_size, model.tensors)
+    return model
+
+
 def load_named_file(path: str, file_gib: float | None = None, other_name: str = "") -> Model:
     """The file that a command or a log names, or the catalogue's entry if it is not here."""
     if path.startswith(("http://", "https://")) or os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
@@ -68,9 +76,16 @@ def load_named_file(path: str, file_gib: float | None = None, other_name: str = 
             f"the model {path or other_name!r} is neither on this disk nor in the catalogue; "
             "name the model"
         )
-    model = load_model(entry, file_gib=file_gib)
-    note = f"{path or other_name} is not on this disk: the catalogue's {model.label} stands in."
-    return replace(model, assumptions=(note, *model.assumptions), location=path)
+    model, named = load_model(entry, file_gib=file_gib), path or other_name
+    notes = [f"{named} is not on this disk: the catalogue's {model.label} stands in."]
+    cautions = []
+    if ":" not in entry and not file_gib and path:
+        cautions = [
+            f"The name of {path} gives no known quantisation, so it is taken as {model.quant}; "
+            "give the file's size with --file-gib."
+        ]
+    notes += [note for note in model.assumptions if not (cautions and "none was named" in note)]
+    return replace(model, assumptions=tuple(notes), cautions=tuple(cautions), location=path)
 
 
 def _has_folder(text: str) -> bool:

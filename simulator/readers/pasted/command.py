@@ -56,11 +56,11 @@ class Pasted:
     flags: ParsedFlags
     engine: Engine
 
-    def load_model(self) -> Model | None:
+    def load_model(self, file_gib: float | None = None) -> Model | None:
         """From -m or -hf. The catalogue stands in for what is out of reach."""
         extras = self.flags.extras
         if "hf" not in extras:
-            return load_named_file(extras["model"]) if "model" in extras else None
+            return load_named_file(extras["model"], file_gib) if "model" in extras else None
         file = extras.get("hf_file")
         reference = f"{extras['hf'].partition(':')[0]}/{file}" if file else extras["hf"]
         try:
@@ -69,7 +69,7 @@ class Pasted:
             entry = catalogue_entry_for(reference)
             if entry is None:
                 raise
-            model = load_model(entry)
+            model = load_model(entry, file_gib=file_gib)
             note = (
                 f"The catalogue's {model.label} stands in for {reference}: "
                 f"{str(error).partition('. ')[0]}."

@@ -182,7 +182,7 @@ def job_of(
             tool=engine.tool if setup.tool else pasted.engine.tool,
         )
         if model is None and not (setup.model.name or setup.model.path):
-            model = pasted.load_model()
+            model = pasted.load_model(setup.model.file_gib)
     else:
         parsed = read_flags(setup.flags, replace(engine, tool="server"))
         if setup.command:

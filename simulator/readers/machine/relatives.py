@@ -1,0 +1,105 @@
+"""The nearest listed relative of a part that the catalogue lacks."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from simulator.readers.machine import catalogue
+from simulator.readers.machine.spellings import tidy_cpu, tidy_gpu
+
+_MOST_GENERATIONS_APART = 3
+_LEAST_WORKSTATION_CORE = 800  # the i7-5820K and its like have four channels
+
+
+class _Lineage(NamedTuple):
+    family: str
+    generation: float
+    rank: float  # within a generation; one step of the maker's ladder is about 1
+
+
+def nearest_cpu(name: str) -> catalogue.Row | None:
+    listed = ((row, _cpu_lineage(row["name"])) for row in catalogue.rows("cpus"))
+    return _nearest(_cpu_lineage(name), listed)
+
+
+def nearest_integrated(name: str) -> str | None:
+    names = [*catalogue.index("integrated").spellings, *catalogue.index("unified").spellings]
+    row = _nearest(_chip_lineage(name), (({"name": one}, _chip_lineage(one)) for one in names))
+    return row["name"] if row else None
+
+
+def stand_in(name: str) -> catalogue.Row | None:
+    """For code names, and for cards of which no figures were at hand."""
+    rows = catalogue.rows("stand_ins")
+    return next((row for row in rows if re.search(row["pattern"], name[:300], re.IGNORECASE)), None)
+
+
+def _nearest(
+    own: _Lineage | None, listed: Iterable[tuple[catalogue.Row, _Lineage | None]]
+) -> catalogue.Row | None:
+    distances = [
+        (1.5 * apart + abs(other.rank - own.rank), position, row)
+        for position, (row, other) in enumerate(listed)
+        if own and other and other.family == own.family
+        and (apart := abs(other.generation - own.generation)) <= _MOST_GENERATIONS_APART
+    ]  # fmt: skip
+    return min(distances)[2] if distances else None
+
+
+def _cpu_lineage(name: str) -> _Lineage | None:
+    text = tidy_cpu(name).replace(" cpu", "")
+    if match := re.search(r"\bi([3579])[- ]?(\d{4,5})([a-z]*)\d?\b", text):
+        tier, number, suffix = int(match[1]), int(match[2]), match[3]
+        generation = number // (100 if number < 2000 else 1000)
+        is_wide = generation < 8 and number % 1000 >= _LEAST_WORKSTATION_CORE and suffix == "k"
+        kind = "wide" if is_wide or suffix in ("x", "xe") else _form(suffix)
+        return _Lineage(
+            f"core {kind}", generation, tier / 2 + number % 1000 / 200 + ("k" in suffix) / 4
+        )
+    if match := re.search(r"\bultra x?([3579]) (\d)(\d\d)([a-z]*)", text):
+        kind = "v" if match[4] == "v" else _form(match[4])
+        return _Lineage(f"ultra {kind}", int(match[2]), int(match[3]) / 20)
+    if match := re.search(r"threadripper (?:pro )?(\d)9(\d\d)(w?)x", text):
+        return _Lineage(f"threadripper {match[3]}", int(match[1]) / 2, int(match[2]) / 10)
+    if match := re.search(r"ryzen ai max\+? (?:pro )?(\d)(\d\d)", text):
+        return _Lineage("ryzen max", int(match[1]), int(match[2]) / 5)
+    if match := re.search(r"ryzen (?:ai )?([3579]) (?:hx |h |pro )*(\d)(\d\d)\b", text):
+        return _Lineage("ryzen ai", int(match[2]), int(match[1]) / 2 + int(match[3]) / 20)
+    if match := re.search(r"ryzen (?:[3579] )?(?:pro )?(\d)(\d{3})([a-z]*)", text):
+        generation, suffix = int(match[1]), match[3]
+        kind = "g" if suffix.startswith("g") else _form(suffix)
+        kind = "mobile" if kind == "hx" and generation < 7 else kind  # one die until Zen 4
+        return _Lineage(f"ryzen {kind}", generation, int(match[2]) / 100)
+    if match := re.search(r"epyc ([79])([\da-z])(\w)(\d)", text):
+        size = (
+            int(match[2]) + (int(match[3]) if match[3].isdecimal() else 5) / 10
+            if match[2].isdecimal()
+            else 7
+        )
+        return _Lineage(f"epyc {match[1]}", 2 * int(match[4]), size)
+    if match := re.search(r"\be([57])[- ]?\d\d(\d\d)[a-z]?(?: ?v(\d))?", text):
+        return _Lineage("xeon e", int(match[3] or 1), int(match[2]) / 10 + int(match[1]))
+    if match := re.search(r"xeon w(\d?)-(\d)(\d)(\d\d)", text):
+        return _Lineage(f"xeon w{match[2] * bool(match[1])}", int(match[3]), int(match[4]) / 10)
+    if match := re.search(r"xeon 6(\d)(\d\d)[pe]\b", text):
+        return _Lineage("xeon 6", int(match[1]) / 2, int(match[2]) / 10)
+    if match := re.search(r"xeon (?:bronze |silver |gold |platinum )?([3-9])([1-5])(\d\d)", text):
+        return _Lineage("xeon", 2 * int(match[2]), int(match[1]) / 2 + int(match[3]) / 20)
+    return None
+
+
+def _form(suffix: str) -> str:
+    return "hx" if "hx" in suffix else "mobile" if suffix[:1] in tuple("hupgyv") else "desktop"
+
+
+def _chip_lineage(name: str) -> _Lineage | None:
+    text = tidy_gpu(name)
+    if match := re.search(r"radeon ([6-9])(\d)0m\b", text):
+        return _Lineage("radeon", int(match[1]), int(match[2]))
+    if match := re.search(r"\bvega (\d|1[01])\b", text):
+        return _Lineage("vega", 0, int(match[1]))
+    if match := re.search(r"\barc (?:pro )?(?:1(\d)0([tv])|b3([79])0)\b", text):
+        return _Lineage("arc", match[2] == "v", int(match[1] or match[3]))
+    if match := re.search(r"\bu?hd (?:graphics )?p?([5-7])(\d\d)\b", text):
+        return _Lineage("uhd", int(match[1]), int(match[2]) / 10)
+    return None

@@ -1,0 +1,63 @@
+"""Names of parts as drivers, `lscpu`, `lspci` and logs spell them."""
+
+import re
+from functools import lru_cache
+
+_LONGEST_NAME = 300
+_GPU_NOISE = re.compile(
+    r"\((?:r|tm)\)|\((?:radv|rev|dg\d|bmg|acm|lnl|mtl|arl|gfx|uuid|nvk|amd )[^)]*\)|,? *\bgfx\w+.*"
+    r"|\b(corporation|generation|design|lite hash rate|lhr|founders|oc|series|rev\. \w)\b"
+    r"|\b(asus|msi|gigabyte|zotac|evga|pny|palit|sapphire|powercolor|xfx|asrock)\b(?! ascent)"
+)
+_CPU_NOISE = re.compile(
+    r"^model name\s*:|\((?:r|tm)\)|@.*|\b(w/|with )\s*radeon.*|\d+th gen\b"
+    r"|\b(\d+|dual|quad|six|eight|twelve|sixteen)[- ]cores?\b"
+)
+_SIZE = re.compile(r"(?<![a-z\d])(\d+) ?gi?b\b")
+
+
+@lru_cache(maxsize=4096)
+def tidy_gpu(name: str) -> str:
+    """In lower case, with 'laptop' and the memory size last, where the catalogue has them."""
+    text = _GPU_NOISE.sub(" ", name[:_LONGEST_NAME].lower())
+    text, laptop = re.subn(r"(laptop|mobile|notebook)\b", " ", text)
+    size = _SIZE.search(text)
+    text = _SIZE.sub(" ", text) + " laptop" * bool(laptop) + (f" {size[1]}gb" if size else "")
+    return " ".join(text.split())
+
+
+@lru_cache(maxsize=4096)
+def tidy_cpu(name: str) -> str:
+    text = _CPU_NOISE.sub(" ", name[:_LONGEST_NAME].lower())
+    return " ".join(text.split())
+
+
+def tidy_chip(name: str) -> str:
+    """Apple's chips go by their GPU cores; the others may be named as a CPU or as a GPU."""
+    text = name[:_LONGEST_NAME].lower()
+    if re.search(r"\bm\d", text):
+        text = re.sub(r"\(?\b(\d{1,2})([- ]?cores?( gpu)?\)?|$)", r"\1c", text)
+    return tidy_gpu(tidy_cpu(text))
+
+
+def size_in(name: str) -> tuple[str, float | None]:
+    """A GPU's name without its memory size, and that in GiB."""
+    text = tidy_gpu(name)
+    size = _SIZE.search(text)
+    return _SIZE.sub("", text).strip(), size and float(size[1])
+
+
+def named_gpus(name: str) -> list[str]:
+    """Each card that a name may mean. `lspci` names a family: '[Radeon RX 7900 XT/7900 XTX]'."""
+    bracketed = re.findall(r"\[([^\[\]]+)\]", name[:_LONGEST_NAME])
+    listed = [text for text in bracketed if not re.fullmatch(r"AMD/ATI|[\da-f:]{4,9}", text)]
+    first, *others = re.split(r"\s*(?<!\bw)/\s*", listed[-1] if listed else name[:_LONGEST_NAME])
+    model = re.match(r"(.*?)(\b\w?\d{3,4})", first)
+    if not model:
+        return [first, *others]
+    series, numbered = model[1], model[0]
+    return [first] + [
+        other if re.match(r"Radeon|GeForce", other) else f"{series}{other}"
+        if re.match(r"\w?\d{3}", other) else f"{numbered} {other}"
+        for other in others
+    ]  # fmt: skip
