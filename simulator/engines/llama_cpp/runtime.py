@@ -82,12 +82,18 @@ def runtime_of(job: Job, settings: Settings) -> Runtime:
 
 
 def cache_budget(settings: Settings, layout: Layout, free_bytes: Floats) -> CacheBudget | None:
-    """--moe-cache-mib, divided as the layers are."""
+    """--moe-cache-mib, divided as layers are among the cards whose blocks have host experts."""
     if not settings.moe_cache_mib or not layout.group or layout.cut:
         return None
     weights = dict(
         zip(layout.group, split_weights(settings, layout.group, free_bytes), strict=True)
     )
+    table = layout.model.table
+    on_host = table.is_expert & (layout.stored.tensors == layout.devices.host)
+    owners = set(layout.home[table.layer[on_host]].tolist())
+    weights = {device: weight for device, weight in weights.items() if device in owners and weight}
+    if not weights:
+        return None
     total = settings.moe_cache_mib * MIB
     parts = (total * weights.get(n, 0) / sum(weights.values()) for n in range(layout.devices.size))
     return CacheBudget(tuple(parts), settings.moe_cache_cpu_share)

@@ -1,30 +1,36 @@
-"""The compute buffer: the largest of the peaks along the graph of one full micro-batch.
+"""The compute buffer: the room that the graph of one full micro-batch takes on each device."""
 
-Lists by device have one more entry at their end, for the GROUP. Each member takes all of that.
-"""
-
+import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from simulator.domain.caches import Cache
+from simulator.domain.caches import COMPRESSING, Cache, has_latent_cache
 from simulator.domain.devices import GROUP
 from simulator.domain.machine import Machine
 from simulator.domain.memo import memoised
-from simulator.domain.model import Model
 from simulator.domain.schedule import Context, Layout, Schedule
 from simulator.domain.tensors import Role
+from simulator.physics.memory.allocator import high_water
+from simulator.physics.memory.block_shapes import block_shapes
 from simulator.physics.memory.context import cell_bytes, stream_cells
-from simulator.units import Floats
+from simulator.physics.memory.graph import Block, Plan, Size, events_of
+from simulator.units import Floats, Ints
 
-_PIPELINE_COPIES = 4
 _POOLED_BACKENDS = ("cuda", "rocm")
+_REPEATS = 1  # blocks that are followed after each new kind of block
 
 
-class _Products(NamedTuple):
-    peaks: list[float]
-    output_device: int
-    output_upload: float
+class _Scale(NamedTuple):
+    """What turns a graph's sizes into bytes."""
+
+    context: Context
+    weights: tuple[float, ...]
+    mask_bytes: int
+    logit_bytes: float
+    score_limit_bytes: float
+    widens_cache: bool
 
 
 def mask_value_bytes(schedule: Schedule) -> int:
@@ -33,38 +39,111 @@ def mask_value_bytes(schedule: Schedule) -> int:
 
 
 def compute_bytes(schedule: Schedule, machine: Machine) -> Floats:
-    """Space is reused along the graph: a device needs its masks plus one peak, or the logits."""
     layout, context, runtime = schedule[:3]
-    model, host, tokens = layout.model, layout.devices.host, context.ubatch
-    products = _product_peaks(layout, tokens, context.flash_attn, runtime.uploads_take_buffer)
-    attention, mask_cells = _attention_peaks(schedule, machine)
-    peak = list(map(max, products.peaks, attention))
-
-    sent_bytes = mask_value_bytes(schedule)
-    converts = context.flash_attn and not runtime.half_masks  # on the first device
-    hidden_state = 4 * tokens * model.width
-    copies = _PIPELINE_COPIES if layout.pipelined else 1
-    masks = [tokens * cells * (sent_bytes * copies + 2.0 * converts) for cells in mask_cells]
-    if layout.pipelined:
-        for order, device in enumerate(device for device in layout.group if mask_cells[device]):
-            if order:
-                masks[device] = (
-                    tokens * mask_cells[device] * copies * (2 if converts else sent_bytes)
-                )
-            masks[device] += copies * hidden_state
-    total = [one + other for one, other in zip(peak, masks, strict=True)]
-
+    tokens = context.ubatch
+    plan, weights = _plan(
+        layout,
+        layout.is_bulk(tokens),
+        context.flash_attn,
+        runtime.half_masks,
+        runtime.uploads_take_buffer,
+    )
     rows = tokens if runtime.keeps_all_logits else min(context.sequences, tokens)
-    logits = 4 * rows * model.vocab_size + hidden_state + products.output_upload
-    last = products.output_device
-    total[last] = max(total[last], logits + masks[last] * layout.pipelined)
+    scale = _Scale(
+        context,
+        weights,
+        mask_value_bytes(schedule),
+        4 * rows * layout.model.vocab_size,
+        runtime.score_limit_bytes,
+        runtime.widens_cache_in_buffer and machine.backend in _POOLED_BACKENDS,
+    )
+    total = np.zeros(layout.devices.size)
+    for device, n_bytes in _high_waters(plan, scale):
+        total[list(layout.group) if device == GROUP else device] += n_bytes
+    return total
 
-    all_cells = sum(stream_cells(cache, context) for cache in model.caches if cache.heads)
-    inputs = tokens * all_cells * sent_bytes * copies + 2 * hidden_state
-    total[host] = max(total[host], inputs + peak[host])
-    for member in layout.group if layout.cut else ():
-        total[member] += total[GROUP]
-    return np.array(total[:GROUP])
+
+@lru_cache(maxsize=4096)
+def _high_waters(plan: Plan, scale: _Scale) -> list[tuple[int, float]]:
+    sizes, by_device = events_of(plan)
+    n_bytes = [float(math.ceil(_bytes(size, scale))) for size in sizes]  # whole, so that ends meet
+    return [(device, high_water(events, n_bytes)) for device, events in by_device.items()]
+
+
+def _bytes(size: Size, scale: _Scale) -> float:
+    (unit, count, cache), context = size, scale.context
+    if unit == "values":
+        return 4 * count * context.ubatch
+    if unit == "logits":
+        return scale.logit_bytes
+    if cache is None:
+        return scale.weights[count]
+    cells = stream_cells(cache, context)
+    if unit == "attended":
+        is_widened = scale.widens_cache and context.key_bits < 16
+        return 4 * count * context.ubatch + is_widened * _widened_bytes(cache, context)
+    if unit == "cache":
+        return cells * context.streams * cell_bytes(cache, context)
+    if unit == "scores":
+        return min(count * cache.heads * cells * context.ubatch, scale.score_limit_bytes)
+    return (scale.mask_bytes if unit == "mask" else count) * cells * context.ubatch
+
+
+@memoised
+def _plan(
+    layout: Layout, in_bulk: bool, flash_attn: bool, half_masks: bool, buffers_uploads: bool
+) -> tuple[Plan, tuple[float, ...]]:
+    """With the bytes of each part of its blocks, and last of the output matrix."""
+    model, table, host = layout.model, layout.model.table, layout.devices.host
+    shapes, shape, rows = block_shapes(model)
+    running, stored, count = layout.running(in_bulk), layout.stored, len(rows)
+    is_copied = (running.tensors != stored.tensors) & (running.tensors != host)
+    is_copied &= ~layout.tensors_in_place & buffers_uploads
+    copies_cache = (running.caches != stored.caches) & ~layout.caches_in_place
+    is_there = rows >= 0
+    weights = (table.n_bytes * is_copied)[rows] * is_there
+    devices = np.column_stack([running.tensors[rows] * is_there, running.caches[:count]])
+    kept = _telling_blocks(np.column_stack([shape, devices, copies_cache[:count]]), weights)
+    copied = np.column_stack([weights > 0, copies_cache[:count]])
+    output = (table.n_bytes * (table.role == Role.OUTPUT)).argmax()
+    plan = Plan(
+        blocks=tuple(
+            Block(shapes[number], tuple(where), tuple(flags))
+            for number, where, flags in zip(
+                shape[kept].tolist(), devices[kept].tolist(), copied[kept].tolist(), strict=True
+            )
+        ),
+        width=model.width,
+        streams=max(model.metadata.largest("hyper_connection.count"), 1),
+        experts=model.n_experts,
+        experts_used=model.experts_used,
+        host=host,
+        output_device=int(running.tensors[output]),
+        output_copied=bool(is_copied[output]),
+        flash_attn=flash_attn,
+        half_masks=half_masks,
+        pipelined=layout.pipelined,
+        biases_scores=model.metadata.largest("attention.relative_length") > 0,
+        takes_embeddings=half_masks and model.architecture not in COMPRESSING,
+        gates_streams=bool(table.named("_inject").any()),
+        mask_pool=model.metadata.largest("attention.indexer.kpool", 1)
+        if has_latent_cache(model.metadata)
+        else 1,
+    )
+    return plan, (*weights[kept].ravel().tolist(), float(table.n_bytes[output]))
+
+
+def _telling_blocks(kinds: Ints, weights: Floats) -> list[int]:
+    """A block like an earlier one, which uploads no more than that did, reuses its holes."""
+    most: dict[bytes, float] = {}
+    kept, wanted = [], 0
+    for block, (kind, uploaded) in enumerate(zip(map(bytes, kinds), weights.sum(axis=1).tolist(), strict=True)):
+        if uploaded > most.get(kind, -1):
+            most[kind], wanted = uploaded, 1 + _REPEATS
+        if wanted:
+            kept.append(block)
+            wanted -= 1
+    return kept
 
 
 def scratch_bytes(schedule: Schedule, backend: str) -> float:
@@ -83,91 +162,3 @@ def _widened_bytes(cache: Cache, context: Context) -> int:
     return (
         2 * stream_cells(cache, context) * context.streams * (cache.key_values + cache.value_values)
     )
-
-
-@memoised
-def _product_peaks(
-    layout: Layout, tokens: int, flash_attn: bool, buffers_uploads: bool
-) -> _Products:
-    """The live activations of a product, and its weight if that had to be copied."""
-    model, table, host = layout.model, layout.model.table, layout.devices.host
-    running = layout.running(layout.is_bulk(tokens)).tensors
-    peaks, uploading = _live_values(model) * (4 * tokens)
-    is_copied = (running != layout.stored.tensors) & (running != host) & ~layout.tensors_in_place
-    uploaded = table.n_bytes * (is_copied & (table.role != Role.LOOKUP) & buffers_uploads)
-    if uploaded.any():
-        home = layout.home[table.layer]
-        is_foreign = (home != running) & (home != host)
-        twice = table.is_expert & (is_foreign | _leaves_no_hole(model, flash_attn))
-        with_weight = np.maximum((uploaded + uploading) * (uploaded > 0), uploaded * (1 + twice))
-        peaks = np.maximum(peaks, with_weight)
-    peak = np.zeros(layout.devices.size + 1)
-    is_output = table.role == Role.OUTPUT
-    np.maximum.at(peak, running, peaks * ~is_output)
-    output = (table.n_bytes * is_output).argmax()
-    return _Products(peak.tolist(), int(running[output]), float(uploaded[output]))
-
-
-@memoised
-def _leaves_no_hole(model: Model, flash_attn: bool) -> bool:
-    """Graphs that were seen to hold two copied expert tensors at once."""
-    table = model.table
-    routed = np.flatnonzero(table.is_expert & table.is_matrix).tolist()
-    sizes = {table.names[index].split(".")[2]: table.n_bytes[index] for index in routed}
-    grows = len(sizes) == 2 and sizes.get("ffn_down_exps", 0) > sizes.get("ffn_up_exps", np.inf)
-    has_scores = not flash_attn and all(cache.kind != "MLA" for cache in model.caches)
-    return bool(grows or (has_scores and Role.SHARED_EXPERT in table.role))
-
-
-def _attention_peaks(schedule: Schedule, machine: Machine) -> tuple[list[float], list[int]]:
-    """By device: the largest attention peak, and the cells of the masks that it needs."""
-    layout, context, runtime = schedule[:3]
-    value_bytes = 4 * context.ubatch
-    widens_cache = runtime.widens_cache_in_buffer and machine.backend in _POOLED_BACKENDS
-    peak, mask_cells = [0.0] * (layout.devices.size + 1), [0] * (layout.devices.size + 1)
-    for cache, attending in _attending(layout, layout.is_bulk(context.ubatch)).items():
-        cells = stream_cells(cache, context)
-        size = value_bytes * (cache.operations / 2 + 2 * layout.model.width)
-        if not context.flash_attn or cache.kind == "indexer":
-            scores = value_bytes * cells * (1 if cache.kind == "indexer" else cache.heads)
-            size += min(scores, runtime.score_limit_bytes)
-        elif widens_cache and context.key_bits < 16:
-            size += _widened_bytes(cache, context)
-        for device, is_copying in attending.items():
-            copy = cells * context.streams * cell_bytes(cache, context) if is_copying else 0
-            peak[device] = max(peak[device], size + copy)
-            mask_cells[device] += cells
-    return peak, mask_cells
-
-
-@memoised
-def _attending(layout: Layout, in_bulk: bool) -> dict[Cache, dict[int, bool]]:
-    """For each cache, the devices that attend to it, and whether they copy it in first."""
-    running = layout.running(in_bulk).caches
-    copies = ((running != layout.stored.caches) & ~layout.caches_in_place).tolist()
-    devices, found = running.tolist(), {}
-    for cache, blocks in layout.model.caches.items():
-        if cache.heads:
-            found[cache] = dict(sorted({(devices[block], copies[block]) for block in blocks}))
-    return found
-
-
-@memoised
-def _live_values(model: Model) -> Floats:
-    """Activations per token around each tensor's product: with its weight resident, and copied."""
-    table, used = model.table, model.experts_used
-    is_down, is_fused = table.named("down"), table.named("gate_up")
-    inner = np.where(is_down, table.row, table.width) / (1 + is_fused)
-    outer = np.where(is_down, table.width, table.row)
-    n_inner = 2 + table.named(r"^ffn_gate(?!.*_inp)").any()
-    is_mixer, mixer = table.role == Role.MIXER, table.row + table.width
-    resident = np.where(
-        table.is_expert,
-        used * np.maximum(n_inner * inner, 2 * outer),
-        np.where(is_mixer, mixer, n_inner * inner),
-    )
-    uploading = np.where(
-        table.is_expert, used * (inner + outer), np.where(is_mixer, mixer, 2 * inner)
-    )
-    live: Floats = (np.array([resident, uploading]) + 2 * model.width) * table.is_matrix
-    return live
