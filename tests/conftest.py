@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 import simulator as sim
 from simulator.presentation.cli import run
 
+os.environ.pop("HF_HUB_OFFLINE", None)  # the tests serve their own Hub
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # it would call the Hub and write to the home folder
 
 settings.register_profile(

@@ -5,14 +5,14 @@ It is all that the physics knows of an engine. Devices are numbered as in `Devic
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from simulator.domain.caches import Cache
 from simulator.domain.devices import GROUP, Devices
-from simulator.domain.memo import Memo
+from simulator.domain.memo import Memo, memoised
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role
 from simulator.units import Floats, Ints, Mask
@@ -23,6 +23,14 @@ class Where(NamedTuple):
 
     tensors: Ints
     caches: Ints
+
+
+class Bulk(IntEnum):
+    """What a batch is large enough for the GPU to take over from the host."""
+
+    NONE = 0
+    DENSE = 1
+    ALL = 2
 
 
 class AllReduce(NamedTuple):
@@ -59,6 +67,7 @@ class Layout:
     # From `bulk_from_tokens` on, the host's work is uploaded to this GPU and done there.
     uploads_to: int | None = None
     bulk_from_tokens: int = 32
+    experts_bulk_from_tokens: int = 0  # where they need more than the rest
     repacked: bool = False  # the host's weights, which no GPU can then take
     reads_ram_directly: bool = False  # so that an upload of weights moves nothing
     pipelined: bool = False  # micro-batches follow each other through the group
@@ -66,19 +75,22 @@ class Layout:
     # Room for the physics to keep what it derives from this layout.
     memo: Memo = field(default_factory=Memo, init=False, repr=False)
 
-    def is_bulk(self, tokens: float) -> bool:
-        return self.uploads_to is not None and tokens >= self.bulk_from_tokens
+    def bulk(self, tokens: float) -> Bulk:
+        if self.uploads_to is None or tokens < self.bulk_from_tokens:
+            return Bulk.NONE
+        return Bulk.ALL if tokens >= self.experts_bulk_from_tokens else Bulk.DENSE
 
-    def running(self, in_bulk: bool) -> Where:
-        return self._computed_in_bulk if in_bulk else self.computed
-
-    @cached_property
-    def _computed_in_bulk(self) -> Where:
-        (tensors, caches), host = self.computed, self.devices.host
-        gpu = host if self.uploads_to is None else self.uploads_to
-        moves = (tensors == host) & (self.model.table.role != Role.LOOKUP) & (not self.repacked)
-        nearest = self.nearest_gpu(gpu)[:-1]
-        return Where(np.where(moves, gpu, tensors), np.where(caches == host, nearest, caches))
+    @memoised
+    def running(self, bulk: Bulk) -> Where:
+        (tensors, caches), host, table = self.computed, self.devices.host, self.model.table
+        if not bulk or self.uploads_to is None:
+            return self.computed
+        moves = (tensors == host) & (table.role != Role.LOOKUP) & (not self.repacked)
+        moves &= ~table.is_expert | (bulk == Bulk.ALL)
+        nearest = self.nearest_gpu(self.uploads_to)[:-1]
+        return Where(
+            np.where(moves, self.uploads_to, tensors), np.where(caches == host, nearest, caches)
+        )
 
     def nearest_gpu(self, otherwise: int) -> Ints:
         """By layer: its home if that is a GPU of this computer, or a group with a cut."""
@@ -141,6 +153,8 @@ class Runtime(NamedTuple):
     keeps_draft_states: bool = False  # a recurrent state for each drafted token, to roll back to
     score_limit_bytes: float = math.inf
     projector_bytes: float = 0
+    prompt_cache_bytes: float = 0  # of RAM, which it grows into
+    checkpoints: int = 0  # of the state that cannot be rolled back, also in RAM
 
     # Uploads
     uploads_take_buffer: bool = True  # a whole tensor's room in the compute buffer

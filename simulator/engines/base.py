@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.schedule import Layout, Runtime
 from simulator.engines.flags import Flag
+from simulator.engines.ik_llama.flag_table import SETTINGS as FORK_SETTINGS
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp import spelling
 from simulator.engines.llama_cpp.assign import assign
 from simulator.engines.llama_cpp.builds import Build, build_on, numbered_build
 from simulator.engines.llama_cpp.fit import Measure, fit
-from simulator.engines.llama_cpp.runtime import runtime_of
-from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Settings
+from simulator.engines.llama_cpp.runtime import default_threads, runtime_of
+from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Override, Settings
 from simulator.engines.shells import shell_line
 from simulator.errors import RefusedError
 from simulator.physics.memory.capacity import Capacity
@@ -47,6 +49,7 @@ class Engine:
     has_fit: ClassVar[bool] = False
     chooses_context: ClassVar[bool] = False
     overhead_mib: ClassVar[float] = 0  # of VRAM on each card, beyond llama.cpp's
+    needs_spec_type: ClassVar[bool] = False  # or else it drops a draft model
     has_rpc: ClassVar[bool] = False
     tensor_split_mode: ClassVar[str] = ""  # its name for tensor parallelism, if it has that
     # How well it is known
@@ -79,7 +82,7 @@ class Engine:
         cls, program: str, words: Sequence[str], text: str, variables: Sequence[str]
     ) -> bool:
         """Whether pasted text runs this engine. `program` is empty if the text names none."""
-        return bool(program) and program.startswith(cls.program.split()[0])
+        return bool(program) and program.startswith(cls.program.split()[0].lower())
 
     def recognise_build(self, text: str, date: str = "") -> Build | None:
         """`date` decides where the text does not."""
@@ -87,6 +90,14 @@ class Engine:
 
     def takes(self, flag: Flag) -> bool:
         return True
+
+    def refusal(self, spelling: str) -> str | None:
+        """A warning, if its program would stop at this spelling, which is read all the same."""
+        return None
+
+    def passes_on(self, spelling: str) -> bool:
+        """Whether a flag that changes no prediction is its own, and so stays in a command."""
+        return spelling in self.harmless_flags or spelling in self.warned_flags
 
     def apply_defaults(self, settings: Settings) -> Settings:
         return settings.with_defaults(**self.build_defaults(settings) | dict(self.defaults))
@@ -144,6 +155,9 @@ class Engine:
     def layout(self, job: Job, settings: Settings, free_bytes: Floats) -> Layout:
         return assign(job, settings, free_bytes)
 
+    def default_threads(self, machine: Machine) -> int:
+        return default_threads(machine)
+
     def runtime(self, job: Job, settings: Settings) -> Runtime:
         return runtime_of(job, settings)
 
@@ -154,6 +168,14 @@ class Engine:
         return []
 
     # Planning
+
+    def planning_from(self, job: Job) -> Job:
+        """With whatever every plan for it should state."""
+        return job
+
+    def lean_rule(self, blocks: int) -> Override:
+        """Keeps the experts of the first so many blocks on the host."""
+        return Override.cpu_moe(blocks)
 
     def all_on_gpus(self, settings: Settings) -> Settings:
         return settings.stating(n_gpu_layers=ALL_LAYERS, overrides=(), by_hand=(), moe_cache_mib=0)
@@ -180,6 +202,20 @@ class Engine:
 
     # Spelling
 
+    def has_option_for(self, setting: str, settings: Settings) -> bool:
+        """Whether a command of its own can give this setting its value."""
+        return setting not in FORK_SETTINGS
+
+    def inexpressible(self, settings: Settings) -> list[str]:
+        """The stated settings that change something, and that it has no option for."""
+        lacking = [
+            n for n in sorted(settings.model_fields_set) if not self.has_option_for(n, settings)
+        ]
+        if not lacking:
+            return []
+        plain = self.apply_defaults(settings.only_stating(()))
+        return [name for name in lacking if getattr(settings, name) != getattr(plain, name)]
+
     def arguments(self, settings: Settings) -> list[str]:
         return spelling.arguments(settings, self)
 
@@ -195,6 +231,14 @@ class Engine:
             named = ["-mu" if "://" in location else str(self.model_flag), location]
         return {}, [*self.program.split(), *named, *words]
 
+    def other_words(self, job: Job) -> list[str]:
+        """What a command needs beside its settings."""
+        return []
+
+    def dialog(self, job: Job, settings: Settings) -> dict[str, str]:
+        """The settings by their names in its own window, where it has no command."""
+        return {}
+
     def after_launch(self, words: Sequence[str]) -> tuple[str, str] | None:
         """Where to put the arguments that its command does not take, and those."""
         return None
@@ -207,6 +251,10 @@ class Engine:
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, settings.visible_devices))
         if settings.managed_memory:
             variables["GGML_CUDA_ENABLE_UNIFIED_MEMORY"] = "1"
+        if settings.states("upload_from_tokens"):
+            variables["GGML_OP_OFFLOAD_MIN_BATCH"] = str(settings.upload_from_tokens)
+        if not settings.graphs and all(flag.setting != "graphs" for flag in self.own_flags):
+            variables["GGML_CUDA_DISABLE_GRAPHS"] = "1"
         own, call = self.invocation(model, words)
         return shell_line(variables | own, call, shell)
 

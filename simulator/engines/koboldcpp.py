@@ -1,10 +1,34 @@
 """KoboldCpp."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from simulator.domain.machine import Machine
+from simulator.domain.model import Model
 from simulator.engines.base import Wrapper
 from simulator.engines.flags import Flag, spellings
-from simulator.engines.settings import Settings
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.spelling import override_words
+from simulator.engines.settings import AUTO, Settings
+from simulator.engines.values import own_threads
 
-_FLASH = {"on": ["--flashattention"], "off": ["--noflashattention"], "auto": []}
+_BACKEND_FLAGS = {"cuda": "--usecuda", "rocm": "--usecuda", "vulkan": "--usevulkan"}
+_CACHE_TYPES = ("f16", "q8_0", "q4_0")  # by their number in --quantkv
+_BATCHES = [2**power for power in range(4, 13)]
+_MOST_INTEL_THREADS = 8
+_SWITCHES = {
+    ("flash_attn", "on"): ["--flashattention"],
+    ("flash_attn", "auto"): ["--flashattention"],
+    ("kv_offload", False): ["--lowvram"],
+    ("swa_full", False): ["--useswa"],
+    ("mmproj_offload", False): ["--mmprojcpu"],
+    ("load_mode", "auto"): ["--usemmap"],
+    ("load_mode", "mmap"): ["--usemmap"],
+    ("load_mode", "mmap+mlock"): ["--usemmap", "--usemlock"],
+    ("load_mode", "mlock"): ["--usemlock"],
+}
+_SWITCHED = {setting for setting, _ in _SWITCHES}
+_GIVEN_OTHERWISE = ("spec_type", "by_hand", "visible_devices", "managed_memory", "graphs")
 
 
 class KoboldCpp(Wrapper):
@@ -17,9 +41,16 @@ class KoboldCpp(Wrapper):
         Flag("--overridetensors", "overrides"),
         Flag("--tensor_split", "tensor_split", takes_words=True),
         Flag("--contextsize", "ctx"),
-        Flag("--blasbatchsize --batchsize", "batch_and_ubatch"),
-        Flag("--threads", "threads"),
-        Flag("--blasthreads", "threads_batch"),
+        Flag("--batchsize --blasbatchsize -b", "batch_and_ubatch"),
+        Flag("--ubatchsize", "ubatch"),
+        Flag("--threads", "threads", read=own_threads("threads")),
+        Flag("--blasthreads", "threads_batch", read=own_threads("threads_batch")),
+        Flag("--useswa", "swa_full", "", False),
+        Flag("--noswa", "swa_full", "", True),
+        Flag("--draftmodel", "draft_model"),
+        Flag("--draftamount", "draft_tokens"),
+        Flag("--mmproj", "mmproj"),
+        Flag("--mmprojcpu", "mmproj_offload", "", False),
         Flag("--flashattention", "flash_attn", "", "on"),
         Flag("--noflashattention", "flash_attn", "", "off"),
         Flag("--quantkv", "cache_types"),
@@ -28,13 +59,53 @@ class KoboldCpp(Wrapper):
         Flag("--usemlock", "mlock", "", True),
         Flag("--moeexperts", "experts_used"),
     )
-    warned_flags = spellings("--draftmodel")
-    harmless_flags = spellings("--usecublas --usecuda --usevulkan")
-    defaults = {"ctx": 8192, "load_mode": "none"}
+    harmless_flags = spellings("--usecublas --usecuda --usevulkan --usecpu --host --port --jinja")
+    defaults = {"ctx": 8192, "load_mode": "none", "swa_full": True}
     basis = "llama.cpp's placement; only three measured runs check it"
     takes_patterns = True
 
-    def spell(self, flag: Flag, settings: Settings) -> list[str]:
-        if flag.setting == "flash_attn":
-            return _FLASH[settings.flash_attn] * (flag in self.own_flags)
-        return super().spell(flag, settings)
+    def default_threads(self, machine: Machine) -> int:
+        half = max(machine.cpu.threads * machine.cpu.sockets // 2 - 1, 1)
+        return min(half, _MOST_INTEL_THREADS) if machine.cpu.vendor == "Intel" else half
+
+    def planning_from(self, job: Job) -> Job:
+        """Its releases differ in these defaults, and neither costs quality."""
+        wanted: dict[str, object] = {"flash_attn": "on"}
+        if any(cache.window for cache in job.model.caches):
+            wanted["swa_full"] = False
+        return job.stating(**{k: v for k, v in wanted.items() if not job.settings.states(k)})
+
+    def has_option_for(self, setting: str, settings: Settings) -> bool:
+        if setting in ("cache_type_k", "cache_type_v"):
+            return settings.cache_type_k == settings.cache_type_v in _CACHE_TYPES
+        if setting in ("batch", "ubatch"):
+            return min(settings.batch, settings.ubatch) in _BATCHES
+        if setting == "spec_type":
+            return "draft-mtp" not in settings.spec_type
+        own = {flag.setting for flag in self.own_flags}
+        return setting in own or setting in _SWITCHED or setting in _GIVEN_OTHERWISE
+
+    def arguments(self, settings: Settings) -> list[str]:
+        def has(*names: str) -> bool:
+            return settings.states(*names) and self.has_option_for(names[0], settings)
+
+        words = override_words(settings.overrides, self)
+        for flag in self.own_flags:
+            is_plain = flag.sets is None and flag.setting not in ("overrides", "ubatch")
+            if is_plain and has(flag.setting) and getattr(settings, flag.setting) != AUTO:
+                words += self.spell(flag, settings)
+        if has("ubatch", "batch"):
+            words += ["--batchsize", str(min(settings.batch, settings.ubatch))]
+        if has("cache_type_k"):
+            words += ["--quantkv", str(_CACHE_TYPES.index(settings.cache_type_k))]
+        for setting in sorted(filter(settings.states, _SWITCHED)):
+            words += _SWITCHES.get((setting, getattr(settings, setting)), [])
+        return words
+
+    def other_words(self, job: Job) -> list[str]:
+        is_given = any(word.startswith("--use") for word in job.other_flags)
+        return [flag] if (flag := _BACKEND_FLAGS.get(job.machine.backend)) and not is_given else []
+
+    def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        path = replace(model, location="") if model.location.startswith("hf://") else model
+        return {}, [self.program, "--model", path.file_name, *words]

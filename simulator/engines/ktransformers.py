@@ -12,8 +12,13 @@ class KTransformers(Engine):
     name, title = "ktransformers", "KTransformers"
     aliases = ("kt",)
     program = "ktransformers"
-    own_flags = (Flag("--cpu_infer --kt-cpuinfer", "threads"), Flag("--cache_lens", "ctx"))
-    warned_flags = spellings("--kt-num-gpu-experts")
+    own_flags = (
+        Flag("--kt-cpuinfer --cpu_infer", "threads"),
+        Flag("--context-length --cache_lens", "ctx"),
+        Flag("--chunked-prefill-size --chunk_size", "batch_and_ubatch"),
+    )
+    warned_flags = spellings("--kt-num-gpu-experts --kt-gpu-prefill-token-threshold")
+    harmless_flags = spellings("--kt-method --kt-weight-path --kt-threadpool-count")
     has_command = takes_layers = False
     defaults = {
         "n_gpu_layers": ALL_LAYERS,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from simulator.domain.model import Model
 from simulator.engines.base import Engine
@@ -10,11 +11,14 @@ from simulator.engines.flags import Flag
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.builds import CURRENT, Build, build_on
 from simulator.engines.llama_cpp.devices import group_of, visible_gpus
+from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.engines.llama_cpp.fit import Measure, fit
+from simulator.engines.llama_cpp.flag_table import LLAMA_FLAGS, OTHER_VARIABLES
 from simulator.engines.llama_cpp.placements import largest, with_layers
-from simulator.engines.llama_cpp.spelling import value_text
+from simulator.engines.llama_cpp.spelling import spell
 from simulator.engines.patterns import pattern_text
 from simulator.engines.settings import AUTO, Settings
+from simulator.engines.values import own_threads
 from simulator.units import GIB, MIB, Floats
 
 # From this release, and the llama.cpp build of its day, it starts llama-server and uses --fit.
@@ -22,6 +26,19 @@ _FIRST_FITTING_RELEASE, _FIRST_FITTING_BUILD = (0, 30), 9200
 _CONTEXT_BY_VRAM = ((47, 262144), (23, 32768), (0, 4096))  # from so many GiB in all
 _BATCH_BY_CONTEXT = ((32768, 0.60, 2048), (4096, 0.75, 1024))  # above a context, below a share
 _ONE_GPU_SHARE = 0.8
+_ONE_SEQUENCE_ONLY = (
+    "qwen35", "qwen35moe", "qwen3next", "qwen3vl", "qwen3vlmoe", "lfm2", "lfm2moe", "nemotron_h",
+    "nemotron_h_moe",
+)  # fmt: skip
+# Settings that it passes itself, so that llama-server's variables cannot change them.
+_ITS_OWN = (
+    "n_gpu_layers", "ctx", "batch", "ubatch", "threads", "parallel", "cache_type_k", "cache_type_v",
+    "flash_attn", "overrides", "spec_type", "draft_tokens", "fit_ctx",
+)  # fmt: skip
+
+
+def _own_head(text: str) -> dict[str, Any]:
+    return {} if text == "0" else {"spec_type": ["draft-mtp"], "draft_tokens": text}
 
 
 class Ollama(Engine):
@@ -31,7 +48,8 @@ class Ollama(Engine):
         Flag("--num-gpu", "n_gpu_layers"),
         Flag("--num-ctx", "ctx", "CONTEXT_LENGTH"),
         Flag("--num-batch", "batch_and_ubatch"),
-        Flag("--num-thread", "threads"),
+        Flag("--num-thread", "threads", read=own_threads("threads")),
+        Flag("--draft-num-predict", "draft_tokens", read=_own_head),
         Flag("--use-mmap", "mmap", "", True),
         Flag("--num-parallel", "parallel", "NUM_PARALLEL"),
         Flag("--kv-cache-type", "cache_types", "KV_CACHE_TYPE"),
@@ -67,6 +85,8 @@ class Ollama(Engine):
         self, job: Job, settings: Settings, free_bytes: Floats, measure: Measure
     ) -> Settings:
         machine, is_recent = job.machine, self.takes_overrides
+        if job.model.architecture in _ONE_SEQUENCE_ONLY and job.workload.parallel == 1:
+            settings = settings.stating(parallel=1)
         gpus = list(group_of(machine, settings))
         vram_gib = sum(machine.gpus[gpu].vram_gib for gpu in gpus) if is_recent else 0
         usual = next(ctx for least, ctx in _CONTEXT_BY_VRAM if vram_gib >= least)
@@ -76,6 +96,8 @@ class Ollama(Engine):
             settings = settings.with_defaults(load_mode="none")
         if not gpus:
             return settings
+        if machine.backend in ("cuda", "rocm") and machine.gpus[gpus[0]].integrated:
+            settings = settings.with_defaults(load_mode="dio")
 
         cache_values = sum(
             (c.key_values + c.value_values) * len(b) for c, b in job.model.caches.items()
@@ -95,27 +117,72 @@ class Ollama(Engine):
         batch = next(
             (b for ctx, most, b in _BATCH_BY_CONTEXT if num_ctx > ctx and share < most), 512
         )
-        return fit(job, settings.with_defaults(batch=batch, ubatch=batch), free_bytes, measure)
+        settings = fit(job, settings.with_defaults(batch=batch, ubatch=batch), free_bytes, measure)
+        is_partial = settings.has_overrides or 0 <= settings.n_gpu_layers <= job.model.n_blocks
+        is_unmapped = is_partial and machine.backend == "metal"
+        return settings.with_defaults(load_mode="none") if is_unmapped else settings
 
     def warnings(self, job: Job, settings: Settings) -> list[str]:
         if settings.has_overrides and not self.takes_overrides:
             return [
                 "Ollama passes LLAMA_ARG_* on only since May 2026; it is modelled all the same."
             ]
+        if (
+            job.model.architecture in _ONE_SEQUENCE_ONLY
+            and job.settings.parallel * job.workload.parallel > 1
+        ):
+            return [f"Ollama runs {job.model.name} one sequence at a time, whatever it is told."]
         return []
+
+    def has_option_for(self, setting: str, settings: Settings) -> bool:
+        if setting in ("cache_type_k", "cache_type_v"):
+            return settings.cache_type_k == settings.cache_type_v in ("f16", "q8_0", "q4_0")
+        if setting == "spec_type":
+            return settings.spec_type == ("draft-mtp",)
+        by_variable = (*LLAMA_FLAGS, *OTHER_VARIABLES.values())
+        is_passed = any(
+            flag.setting == setting and (flag.variable or not flag.spellings)
+            for flag in by_variable
+        )
+        return setting in (*_ITS_OWN, "by_hand") or (is_passed and setting != "draft_model")
 
     def arguments(self, settings: Settings) -> list[str]:
         return [*_variables(settings), *_options(settings)]
 
+    def _as_variables(self, words: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+        """The variables that say as much as they can, and the options that are left."""
+        named = {"num_ctx": "OLLAMA_CONTEXT_LENGTH"}
+        if self.takes_overrides:
+            named |= {"num_gpu": "LLAMA_ARG_N_GPU_LAYERS", "num_thread": "LLAMA_ARG_THREADS"}
+        pairs = (word.partition("=") for word in words)
+        given = {named.get(name, name): value for name, _, value in pairs}
+        options = {name: value for name, value in given.items() if name.islower()}
+        return {name: value for name, value in given.items() if name not in options}, options
+
     def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-        assignments = (
-            re.fullmatch(r"((?:LLAMA_ARG|OLLAMA)_\w+)=(.*)", word, re.DOTALL) for word in words
+        return self._as_variables(words)[0], self.program.split()
+
+    def command_line(
+        self, model: Model, words: Sequence[str], settings: Settings, shell: str
+    ) -> str:
+        """What no variable can say follows as a comment, which is read back when pasted."""
+        line, options = (
+            super().command_line(model, words, settings, shell),
+            self._as_variables(words)[1],
         )
-        return {match[1]: match[2] for match in assignments if match}, self.program.split()
+        remark = "rem" if shell == "cmd" else "#"
+        later = (
+            f"\n{remark} then: /set parameter {name} {value}" for name, value in options.items()
+        )
+        return line + "".join(later)
 
     def after_launch(self, words: Sequence[str]) -> tuple[str, str] | None:
-        options = " ".join(word for word in words if word.startswith("num_"))
-        return "Then set its options, with /set parameter or in a Modelfile:", options
+        options = " ".join(map("=".join, self._as_variables(words)[1].items()))
+        return (
+            ("Then set its options, with /set parameter or in a Modelfile:", options)
+            if options
+            else None
+        )
 
 
 def _whole_blocks(
@@ -134,25 +201,25 @@ def _whole_blocks(
 
 
 def _variables(settings: Settings) -> Iterator[str]:
-    """It hands LLAMA_ARG_* on to its llama-server."""
-    for rule in settings.overrides:
-        if rule.flag == "-cmoe":
-            yield "LLAMA_ARG_CPU_MOE=1"
-        elif rule.flag == "-ncmoe":
-            yield f"LLAMA_ARG_N_CPU_MOE={rule.end_block}"
+    """It hands LLAMA_ARG_* on to its llama-server, which applies patterns before -ncmoe."""
     patterns = [r for r in settings.overrides if r.flag not in ("-cmoe", "-ncmoe")]
     if patterns:
         yield "LLAMA_ARG_OVERRIDE_TENSOR=" + ",".join(
             f"{pattern_text(r)}={r.device}" for r in patterns
         )
-    if settings.tensor_split:
-        yield "LLAMA_ARG_TENSOR_SPLIT=" + ",".join(map(value_text, settings.tensor_split))
-    if settings.states("cache_type_k"):
+    for rule in settings.overrides:
+        if rule.flag == "-cmoe":
+            yield "LLAMA_ARG_CPU_MOE=1"
+        elif rule.flag == "-ncmoe":
+            yield f"LLAMA_ARG_N_CPU_MOE={rule.end_block}"
+    for flag in LLAMA_FLAGS:
+        is_passed = flag.variable and flag.setting not in (*_ITS_OWN, "draft_model")
+        if is_passed and (words := spell(flag, settings, LlamaCpp())):
+            yield f"LLAMA_ARG_{flag.variable}={words[1] if len(words) > 1 else 1}"
+    if settings.states("cache_type_k") and settings.cache_type_k == settings.cache_type_v:
         yield f"OLLAMA_KV_CACHE_TYPE={settings.cache_type_k}"
     if settings.states("flash_attn") and settings.flash_attn != "auto":
         yield f"OLLAMA_FLASH_ATTENTION={int(settings.flash_attn == 'on')}"
-    if not settings.kv_offload:
-        yield "LLAMA_ARG_NO_KV_OFFLOAD=1"
     if settings.parallel > 1:
         yield f"OLLAMA_NUM_PARALLEL={settings.parallel}"
 
@@ -163,5 +230,7 @@ def _options(settings: Settings) -> Iterator[str]:
     yield f"num_ctx={(settings.ctx or 0) // settings.parallel}"
     if settings.states("ubatch"):
         yield f"num_batch={settings.ubatch}"
-    if settings.threads:
+    if settings.threads > 0:
         yield f"num_thread={settings.threads}"
+    if "draft-mtp" in settings.spec_type:
+        yield f"draft_num_predict={settings.draft_tokens}"

@@ -12,6 +12,7 @@ from simulator.engines.base import Engine
 from simulator.engines.flags import Flag
 from simulator.engines.ik_llama import flag_table as fork_table
 from simulator.engines.llama_cpp import flag_table
+from simulator.engines.llama_cpp.refusals import BARE_FLASH_ATTN, IGNORED_VARIABLES
 from simulator.engines.registry import engines
 from simulator.engines.settings import Override, Settings
 from simulator.engines.values import TRUTHS, read_value, truth
@@ -21,6 +22,8 @@ MAX_LIST_LENGTH = 10_000
 UNRESOLVED = "\0"  # marks a word that holds a variable whose value is unknown
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?", re.ASCII)
+_OPTIONS = ("num_", "use_", "draft_")  # Ollama's, which have no dashes
+_ADDING_UP = {"overrides", "draft_overrides", "override_kv", "rpc", "spec_type"}
 _NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth")
 
 
@@ -64,6 +67,16 @@ def known_flags(engine: Engine) -> dict[str, Flag]:
     return {_plain(spelling): flag for flag in table for spelling in flag.spellings.split()}
 
 
+def option_name(setting: str) -> str:
+    """As llama.cpp spells it, or the fork that has it."""
+    flags = (*flag_table.LLAMA_FLAGS, *fork_table.FLAGS)
+    own = (flag.name for flag in flags if flag.setting == setting)
+    variables = (
+        name for name, flag in flag_table.OTHER_VARIABLES.items() if flag.setting == setting
+    )
+    return next(own, None) or next(variables, setting)
+
+
 def _plain(spelling: str) -> str:
     return spelling.replace("_", "-")
 
@@ -76,9 +89,7 @@ def _grouped(words: Sequence[str], known: Mapping[str, Flag]) -> Iterator[tuple[
             bare = word[dashes.end() :]
             word = f"-{bare}" if f"-{_plain(bare)}" in known else f"--{bare}"
         name, equals, value = word.partition("=")
-        is_option = (
-            bool(equals) and f"--{_plain(name)}" in known and name.startswith(("num_", "use_"))
-        )
+        is_option = bool(equals) and f"--{_plain(name)}" in known and name.startswith(_OPTIONS)
         if is_option or (equals and is_engine_variable(name)) or re.match(r"--?[A-Za-z]\S*$", name):
             if spelling or values:
                 yield spelling, values
@@ -114,8 +125,14 @@ class _Parser:
             if flag.variable
         }
         is_harmless = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}" in flag_table.HARMLESS
+        if name in IGNORED_VARIABLES and self.engine.has("ignores_old_variables"):
+            self.warnings.append(
+                f"Current builds ignore {name}; for what is predicted, set {IGNORED_VARIABLES[name]}."
+            )
         if name.startswith("LLAMA_ARG_") and self.is_bench:
             self.warnings.append(f"llama-bench does not read {name}.")
+        elif name in known and name.startswith("LLAMA_ARG_NO_"):  # whatever its value
+            self._apply(name, known[name], ["1"])
         elif name in known and (value or known[name].setting == "visible_devices"):
             self._apply(name, known[name], [value])
         elif name.startswith("LLAMA_ARG_") and name not in known and not is_harmless:
@@ -133,14 +150,22 @@ class _Parser:
         elif plain in self.flags and not self.engine.takes(self.flags[plain]):
             self.warnings.append(f"{spelling} was skipped: {self.engine.title} has no such option.")
         elif plain in self.flags:
+            is_bare = self.flags[plain].name == "-fa" and not values
+            self._is_refused(BARE_FLASH_ATTN if is_bare else plain)
             self._apply(spelling, self.flags[plain], values)
         elif is_warned or plain in flag_table.HARMLESS or plain in self.engine.harmless_flags:
-            self.skipped += [word.replace(UNRESOLVED, "") for word in (spelling, *values)]
+            if not self._is_refused(plain) and self.engine.passes_on(plain):
+                self.skipped += [word.replace(UNRESOLVED, "") for word in (spelling, *values)]
             if is_warned:
                 self.warnings.append(f"{spelling} changes speed or memory and is not modelled.")
         else:
             hint = suggestion(spelling, self.flags, 1, cutoff=0.75)
             self.warnings.append(f"Unknown flag {spelling} was skipped.{hint}")
+
+    def _is_refused(self, spelling: str) -> bool:
+        refusal = self.engine.refusal(spelling)
+        self.warnings += [refusal] if refusal else []
+        return bool(refusal)
 
     def _apply(self, spelling: str, flag: Flag, words: list[str]) -> None:
         if words and UNRESOLVED in words[0]:
@@ -181,15 +206,16 @@ class _Parser:
             changes = flag.read(text)
         elif flag.sets is None:
             changes = read_value(flag.setting, text)
-        elif flag.setting == "cpu_moe":
-            changes = {"overrides": [Override.cpu_moe()]} if truth(text) else {}
+        elif flag.setting in ("cpu_moe", "draft_cpu_moe"):
+            rules = flag.setting.replace("cpu_moe", "overrides")
+            changes = {rules: [Override.cpu_moe()]} if truth(text) else {}
         elif isinstance(flag.sets, str):
             changes = {flag.setting: flag.sets} if truth(text) else {}
         else:
             changes = {flag.setting: flag.sets == truth(text)}
         if changes.pop("unmodelled", False):
             self.warnings.append(f"{spelling} {text[:60]} is not modelled.")
-        for name in changes.keys() & {"overrides", "override_kv", "rpc"}:  # these add up
+        for name in changes.keys() & _ADDING_UP:
             changes[name] = self.values.get(name, []) + changes[name]
         self.values |= changes
         self.spelled |= dict.fromkeys(changes, spelling)
@@ -200,7 +226,8 @@ class _Parser:
         if "load_mode" not in values and (mmap is not None or mlock or direct):
             unmapped = "mlock" if mlock else "none"
             mapped = "mmap+mlock" if mlock else "mmap"
-            values["load_mode"] = "dio" if direct else unmapped if mmap is False else mapped
+            is_mapped = self.engine.defaults.get("load_mode") != "none" if mmap is None else mmap
+            values["load_mode"] = "dio" if direct else mapped if is_mapped else unmapped
         if self.is_bench and "overrides" in values:
             values["overrides"].sort(key=lambda rule: rule.flag != "-ot")
         if "rpc" in values:

@@ -33,18 +33,22 @@ def schedule_of(job: Job, settings: Settings) -> Schedule:
     schedule = Schedule(layout, context, engine.runtime(job, settings), budget)
     if job.draft is None:
         return schedule
-    # A draft runs on the GPUs. An MTP head is the last block, so only -cmoe reaches it.
-    is_lean = settings.draft_cpu_moe or (
-        job.draft.is_mtp_head and Override.cpu_moe() in settings.overrides
-    )
+    # An MTP head is the model's last block, so -cmoe reaches it too.
+    is_lean = job.draft.is_mtp_head and Override.cpu_moe() in settings.overrides
+    layers = ALL_LAYERS if settings.draft_layers == AUTO else settings.draft_layers
     own = settings.stating(
-        n_gpu_layers=ALL_LAYERS if settings.n_gpu_layers else 0,
-        overrides=(Override.cpu_moe(),) if is_lean else (),
+        n_gpu_layers=layers if settings.n_gpu_layers or not job.draft.is_mtp_head else 0,
+        overrides=(Override.cpu_moe(),) if is_lean else settings.draft_overrides,
         by_hand=(),
         ctx=context.n_ctx,
+        ubatch=settings.draft_ubatch or settings.ubatch,
+        cache_type_k=settings.draft_cache_type_k,
+        cache_type_v=settings.draft_cache_type_v,
         moe_cache_mib=0,
     )
-    draft = replace(job.with_workload(projector_mib=0), model=job.draft, draft=None)
+    draft = replace(
+        job.with_workload(projector_mib=0, cache_bits=None), model=job.draft, draft=None
+    )
     return schedule._replace(draft=schedule_of(draft, own), draft_tokens=settings.draft_tokens)
 
 

@@ -1,5 +1,6 @@
 """Everything that an engine is told, in llama.cpp's terms whatever the engine."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, InstanceOf
@@ -17,6 +18,8 @@ from simulator.domain.validation import (
 
 AUTO = -1
 ALL_LAYERS = 999
+ALL_THREADS = NO_LIMIT = -1
+Threads = Annotated[int, Field(ge=ALL_THREADS, le=65536)]
 CACHE_BITS = {
     "f32": 32, "f16": 16, "bf16": 16, "q8_0": 8.5, "f8_e4m3": 8, "q6_0": 6.5,
     "q5_1": 6, "q5_0": 5.5, "q4_1": 5, "q4_0": 4.5, "iq4_nl": 4.5,
@@ -77,6 +80,7 @@ class Settings(Validated):
     ubatch: PositiveCount = 512
     parallel: Annotated[PositiveCount, Field(le=4096)] = 1
     kv_unified: bool = False
+    ctx_per_slot: Count = 0
     kv_offload: bool = True
     swa_full: bool = False
     flash_attn: Literal["on", "off", "auto"] = "auto"
@@ -84,12 +88,13 @@ class Settings(Validated):
     cache_type_v: str = "f16"
 
     # Host
-    threads: Annotated[Count, Field(le=65536)] = 0  # 0 lets the engine choose
-    threads_batch: Annotated[Count, Field(le=65536)] = 0
+    threads: Threads = 0  # 0 lets the engine choose
+    threads_batch: Threads = 0
     numa: Annotated[Literal["distribute", "isolate", "numactl", "mirror"], LOWER_CASE] | None = None
     load_mode: str = "auto"
     lazy_mode: Annotated[Literal["auto", "on", "off"], LOWER_CASE] = "auto"
     op_offload: bool = True
+    upload_from_tokens: PositiveCount = 32  # GGML_OP_OFFLOAD_MIN_BATCH
     pinned_host: bool = True
     repack: bool = True
     managed_memory: bool = False  # GGML_CUDA_ENABLE_UNIFIED_MEMORY
@@ -99,13 +104,21 @@ class Settings(Validated):
     moe_cache_mib: Mebibytes = 0
     moe_cache_cpu_share: Share = 0
 
+    # What the server keeps of earlier prompts
+    cache_ram_mib: Annotated[int, Field(ge=NO_LIMIT, le=2**31)] = 8192
+    checkpoints: Count = 32  # a slot
+
     # Extras
     experts_used: PositiveCount | None = None
     override_kv: tuple[str, ...] = ()
-    spec_type: str = ""
+    spec_type: tuple[str, ...] = ()
     draft_model: str = ""
     draft_tokens: Annotated[PositiveCount, Field(le=256)] = 3
-    draft_cpu_moe: bool = False
+    draft_layers: Annotated[int, Field(ge=AUTO, le=2**31)] = AUTO
+    draft_overrides: tuple[Override, ...] = ()
+    draft_cache_type_k: str = "f16"
+    draft_cache_type_v: str = "f16"
+    draft_ubatch: Count = 0
     mmproj: str = ""
     mmproj_offload: bool = True
 
@@ -114,6 +127,7 @@ class Settings(Validated):
     fused_moe: bool = False
     mla: Annotated[Count, Field(le=3)] = 3
     attention_max_mib: Count = 0
+    swa_compress: bool = False
 
     def states(self, *names: str) -> bool:
         """Whether the user gave any of these, as opposed to a default."""
@@ -128,6 +142,10 @@ class Settings(Validated):
         filled = self.model_copy(update=missing)
         filled.model_fields_set.difference_update(missing)
         return filled
+
+    def only_stating(self, names: Iterable[str]) -> Self:
+        """Everything else goes back to its plain default."""
+        return self.model_construct(**{name: getattr(self, name) for name in names})
 
     def with_n_cpu_moe(self, blocks: int) -> Self:
         kept = [rule for rule in self.overrides if rule.flag not in ("-cmoe", "-ncmoe")]

@@ -5,7 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from simulator.domain import quantities
-from simulator.engines.settings import ALL_LAYERS, AUTO, CACHE_BITS, LOAD_MODES, Override
+from simulator.engines.settings import (
+    ALL_LAYERS,
+    ALL_THREADS,
+    AUTO,
+    CACHE_BITS,
+    LOAD_MODES,
+    Override,
+)
 from simulator.errors import InputError
 
 TRUTHS = dict.fromkeys(("1", "on", "true", "yes", "enabled"), True) | dict.fromkeys(
@@ -13,7 +20,10 @@ TRUTHS = dict.fromkeys(("1", "on", "true", "yes", "enabled"), True) | dict.fromk
 )
 DEVICE_NAME = re.compile(r"(CUDA|ROCm|Vulkan|SYCL|MTL|Metal|HIP)(\d{0,3})", re.ASCII)
 RPC_NAME = re.compile(r"RPC(\d{0,3})(?:\[(\S+)\])?", re.ASCII)
-_CACHE_SPELLINGS = {"0": "f16", "1": "q8_0", "2": "q4_0", "auto": "f16", "bfloat16": "bf16"}
+_CACHE_SPELLINGS = {
+    "0": "f16", "1": "q8_0", "2": "q4_0", "auto": "f16", "float16": "f16", "bfloat16": "bf16",
+}  # fmt: skip
+_SPECULATION_SPELLINGS = {"mtp": "draft-mtp", "draft": "draft-simple"}
 
 
 def truth(text: str) -> bool:
@@ -85,7 +95,20 @@ def _override_kv(text: str) -> dict[str, Any]:
 
 
 def _threads(text: str) -> int:
-    return 0 if text == "-1" else quantities.count(text)
+    return ALL_THREADS if text in ("0", "-1") else quantities.count(text)
+
+
+def own_threads(setting: str) -> Callable[[str], dict[str, Any]]:
+    """For the programs to which 0 means their own default, and not every CPU."""
+    return lambda text: {setting: max(_threads(text), 0)}
+
+
+def _speculation(text: str) -> dict[str, Any]:
+    """'draft-mtp,ngram-mod', or as ik_llama.cpp has it, 'mtp:n_max=3,p_min=0.5'."""
+    kinds, _, options = text.lower().partition(":")
+    listed = [_SPECULATION_SPELLINGS.get(kind, kind) for kind in pieces_of(kinds)]
+    most = re.search(r"\bn_max=(\w+)", options)
+    return {"spec_type": listed} | ({"draft_tokens": most[1]} if most else {})
 
 
 def _visible(text: str) -> dict[str, Any]:
@@ -106,6 +129,11 @@ _ONE_SETTING: dict[str, Callable[[str], Any]] = {
     "flash_attn": lambda t: "auto" if t.lower() in ("auto", "-1") else "on" if truth(t) else "off",
     "cache_type_k": _cache_type,
     "cache_type_v": _cache_type,
+    "draft_cache_type_k": _cache_type,
+    "draft_cache_type_v": _cache_type,
+    "draft_layers": _layers,
+    "draft_overrides": _overrides,
+    "cache_ram_mib": quantities.count,
     "load_mode": _load_mode,
     "threads": _threads,
     "threads_batch": _threads,
@@ -117,6 +145,9 @@ _SEVERAL_SETTINGS: dict[str, Callable[[str], dict[str, Any]]] = {
     "batch_and_ubatch": lambda text: {"batch": text, "ubatch": text},
     "cache_types": lambda text: dict.fromkeys(("cache_type_k", "cache_type_v"), _cache_type(text)),
     "override_kv": _override_kv,
+    "spec_type": _speculation,
+    "draft_n_cpu_moe": lambda text: {"draft_overrides": [Override.cpu_moe(_blocks(text))]},
+    "mmproj_device": lambda text: {"mmproj_offload": text.lower() != "none"},
     "visible_devices": _visible,
 }
 

@@ -38,14 +38,20 @@ _SEGMENTS = {
 _COMMON = ("model", "hf", "ctx", "parallel", "ubatch", "cache_type_k", "cache_type_v")
 
 
+_BATCH_BY_VRAM = ((160, 16384), (70, 8192), (0, 2048))  # tokens, from so many GiB
+_CACHE_DTYPES = {"f16": "auto", "bf16": "bfloat16", "f8_e4m3": "fp8_e4m3"}
+_CHECKPOINTS = ("FP8", "INT4", "BF16", "F16", "MXFP4")
+
+
 class VllmSettings(Settings):
     cpu_offload_gib: Mebibytes = 0
     offload_params: tuple[str, ...] = ()
+    prefetch_params: tuple[str, ...] = ()
     offload_backend: Annotated[Literal["auto", "uva", "prefetch"], LOWER_CASE] = "auto"
     offload_group_size: Count = 0
     offload_num_in_group: PositiveCount = 1
     offload_prefetch_step: PositiveCount = 1
-    gpu_memory_utilization: Annotated[Positive, Field(le=1)] = 0.9
+    gpu_memory_utilization: Annotated[Positive, Field(le=1)] = 0.92
     tensor_parallel: PositiveCount = 1
     pipeline_parallel: PositiveCount = 1
 
@@ -75,18 +81,18 @@ def _divides_heads(model: Model, size: int) -> bool:
     return model.metadata.largest("attention.head_count") % size == 0
 
 
+def _names_flag(spelling: str, setting: str) -> Flag:
+    return Flag(spelling, setting, takes_words=True, read=lambda text: {setting: pieces_of(text)})
+
+
 class Vllm(Engine):
     name, title = "vllm", "vLLM"
     program = "vllm serve"
     settings_type = VllmSettings
     own_flags = (
         Flag("--cpu-offload-gb", "cpu_offload_gib"),
-        Flag(
-            "--cpu-offload-params --offload-params",
-            "offload_params",
-            takes_words=True,
-            read=lambda text: {"offload_params": pieces_of(text)},
-        ),
+        _names_flag("--cpu-offload-params", "offload_params"),
+        _names_flag("--offload-params", "prefetch_params"),
         Flag("--offload-backend", "offload_backend"),
         Flag("--offload-group-size", "offload_group_size"),
         Flag("--offload-num-in-group", "offload_num_in_group"),
@@ -102,13 +108,12 @@ class Vllm(Engine):
     warned_flags = spellings("--enable-expert-parallel --speculative-config --quantization")
     harmless_flags = spellings("""
         --served-model-name --trust-remote-code --dtype --max-num-seqs --tool-call-parser
-        --enable-auto-tool-choice --reasoning-parser --enable-prefix-caching
+        --host --port --api-key --enable-auto-tool-choice --reasoning-parser --enable-prefix-caching
     """)
     model_flag = None
     defaults = {
         "n_gpu_layers": ALL_LAYERS,
         "load_mode": "none",
-        "swa_full": True,
         "ubatch": 2048,
         "flash_attn": "on",
         "ctx": 0,
@@ -122,6 +127,11 @@ class Vllm(Engine):
     def in_common_terms(self, job: Job, settings: Settings) -> Settings:
         """It takes the first cards: -tp cuts every block over them, and -pp deals out blocks."""
         own, cards = _own(settings), _cards(job, settings)
+        size = min((job.machine.gpus[card].vram_gib for card in cards), default=0)
+        tokens = next(tokens for least, tokens in _BATCH_BY_VRAM if size >= least)
+        settings = settings.with_defaults(batch=max(tokens, settings.ubatch), ubatch=tokens)
+        if job.machine.backend in ("cuda", "rocm"):  # their cache grows as far as it can
+            settings = settings.with_defaults(gpu_memory_utilization=1.0)
         count = own.tensor_parallel * own.pipeline_parallel
         if count == 1 and len(cards) <= 1:
             return settings
@@ -155,7 +165,7 @@ class Vllm(Engine):
     def layout(self, job: Job, settings: Settings, free_bytes: Floats) -> Layout:
         own, layout = _own(settings), super().layout(job, settings, free_bytes)
         offload = _Offload(
-            own.offload_params,
+            own.prefetch_params if own.prefetches else own.offload_params,
             own.cpu_offload_gib * GIB,
             own.offload_group_size * own.prefetches,
             own.offload_num_in_group,
@@ -167,6 +177,7 @@ class Vllm(Engine):
         prefetches = own.prefetches and bool(job.machine.gpus)
         return runtime._replace(
             claimed_share=own.gpu_memory_utilization,
+            rotates_cache=False,
             uploads_take_buffer=False,
             uploads_all_experts=prefetches or runtime.uploads_all_experts,
             prefetched_blocks=own.offload_prefetch_step * prefetches,
@@ -178,6 +189,11 @@ class Vllm(Engine):
         found = [f"vLLM does not run on {backend}."] * (backend in ("metal", "vulkan"))
         if not _divides_heads(job.model, size):
             found.append(f"vLLM refuses -tp {size}, which does not divide the attention heads.")
+        if own.offload_params if own.prefetches else own.prefetch_params:
+            found.append(
+                "--cpu-offload-params filters only --cpu-offload-gb, and --offload-params only "
+                "--offload-group-size; the other one offloads whole layers."
+            )
         if size > 1 and stages > 1:
             found.append(f"-tp with -pp is predicted as -tp {size * stages}.")
         if size * stages == 1 and len(_cards(job, settings)) > 1:
@@ -233,11 +249,23 @@ class Vllm(Engine):
         budget = most - largest(0, most, fits_in_share)
         return offloading.stating(cpu_offload_gib=budget) if budget else base
 
+    def has_option_for(self, setting: str, settings: Settings) -> bool:
+        if setting in ("cache_type_k", "cache_type_v"):
+            return settings.cache_type_k == settings.cache_type_v in _CACHE_DTYPES
+        return not setting.startswith(("draft", "spec"))
+
     def arguments(self, settings: Settings) -> list[str]:
-        return [word for flag in self.own_flags for word in self.spell(flag, settings)]
+        others = [flag for flag in self.own_flags if flag.setting != "cache_types"]
+        words = [word for flag in others for word in self.spell(flag, settings)]
+        if settings.states("cache_type_k") and self.has_option_for("cache_type_k", settings):
+            words += ["--kv-cache-dtype", _CACHE_DTYPES[settings.cache_type_k]]
+        return words
 
     def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-        return {}, [*self.program.split(), model.name, *words]
+        """A checkpoint is a folder or a repository, and anything else a GGUF file."""
+        is_checkpoint = model.quant in _CHECKPOINTS and not model.location
+        named = f"{model.name}-{model.quant}" if is_checkpoint else model.file_name
+        return {}, [*self.program.split(), named.removeprefix("hf://"), *words]
 
 
 @memoised

@@ -1,7 +1,6 @@
 """What a front end collects from its user, and the machine and job that this makes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,8 +74,8 @@ class Request(NamedTuple):
         else:
             from simulator.readers.pasted.command import read_command
 
-            pasted = read_command(self.command, engine if named else None, self.flags)
-            parsed, engine = pasted.flags, replace(pasted.engine, build=engine.build)
+            pasted = read_command(self.command, engine if named else None, self.flags, engine.build)
+            parsed, engine = pasted.flags, pasted.engine
         if model is None and parsed.extras.keys() & {"model", "hf"}:
             from simulator.readers.pasted.command import Pasted
 

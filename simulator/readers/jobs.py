@@ -14,9 +14,8 @@ from simulator.domain.names import suggestion
 from simulator.domain.workload import Workload
 from simulator.engines.base import Engine
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.builds import FIRST_BUILD
 from simulator.engines.llama_cpp.rpc import connected
-from simulator.engines.parser import ParsedFlags, parse_flags
+from simulator.engines.parser import ParsedFlags, option_name, parse_flags
 from simulator.engines.patterns import check_pattern
 from simulator.engines.registry import find_engine
 from simulator.engines.settings import Settings
@@ -108,11 +107,9 @@ def job_from_parts(
         stated["projector_mib"] = _projector_mib(settings.mmproj, assumptions)
     if experts_used := _experts_used(model, settings, warnings):
         model = with_experts_used(model, experts_used)
-    drafter = _draft(model, settings, draft, warnings)
+    drafter = _draft(model, engine, settings, draft, warnings)
     if draft is not None and drafter is not None:  # so that printed flags ask for it
-        is_own = isinstance(draft, str) and draft.lower() == "mtp"
-        named = {"spec_type": "draft-mtp"} if is_own else {"draft_model": drafter.file_name}
-        settings = settings.stating(**named)
+        settings = _asking_for(drafter, settings)
     model = engine.as_loaded(model, settings)
     engine.check(model, settings)
     if drafter:
@@ -132,18 +129,17 @@ def job_from_parts(
     if parsed.lists:
         warnings.append(f"Only the first value of {', '.join(parsed.lists)} is used.")
     warnings += [
-        f"{flag} needs a build from about b{FIRST_BUILD[rule]}; it is modelled all the same."
-        for flag, rule, used in (
-            ("--moe-cache-mib", "expert_cache", settings.moe_cache_mib),
-            ("-ncffn", "n_cpu_ffn", any(r.flag == "-ncffn" for r in settings.overrides)),
-        )
-        if used and not engine.has(rule)
+        f"{engine.label} has no option for {option_name(name)}; it is predicted all the same."
+        for name in engine.inexpressible(settings)
     ]
+    settings = engine.apply_defaults(settings)
+    if settings.ctx_per_slot and settings.ctx is None:
+        settings = settings.stating(ctx=settings.ctx_per_slot * settings.parallel)
     return Job(
         model,
         machine,
         engine,
-        engine.apply_defaults(settings),
+        settings,
         Workload.parse(stated) if stated else Workload.model_construct(),
         drafter,
         corrections,
@@ -179,20 +175,34 @@ def _projector_mib(path: str, assumptions: list[str]) -> float:
 
 
 def _draft(
-    model: Model, settings: Settings, draft: ModelLike | None, warnings: list[str]
+    model: Model, engine: Engine, settings: Settings, draft: ModelLike | None, warnings: list[str]
 ) -> Model | None:
-    if (isinstance(draft, str) and draft.lower() == "mtp") or (
-        draft is None and "mtp" in settings.spec_type
-    ):
-        return mtp_head(model)
+    kinds = [kind for kind in settings.spec_type if kind != "none"]
+    if others := [kind for kind in kinds if kind not in ("draft-mtp", "draft-simple")]:
+        warnings.append(f"--spec-type {','.join(others)} is not modelled.")
     if draft is not None:
-        return load_model(draft)
-    if settings.draft_model:
-        try:
-            is_file = settings.draft_model.lower().endswith(".gguf")
-            return (load_named_file if is_file else load_model)(settings.draft_model)
-        except InputError as error:
-            warnings.append(f"The draft model is left out ({error}); name one with --draft.")
-    elif settings.spec_type not in ("", "none"):
-        warnings.append(f"--spec-type {settings.spec_type} is not modelled.")
-    return None
+        return mtp_head(model) if str(draft).lower() == "mtp" else load_model(draft)
+    name = settings.draft_model
+    if "draft-mtp" in kinds or (not kinds and re.search(r"(^|[/\\])mtp-", name)):
+        return mtp_head(model)
+    if not name or (others and "draft-simple" not in kinds):
+        return None
+    if not kinds and engine.needs_spec_type and engine.has("spec_types"):
+        warnings.append(
+            "The server drops a draft model that comes without --spec-type, so none is predicted; "
+            "add --spec-type draft-simple."
+        )
+        return None
+    try:
+        is_file = name.lower().endswith(".gguf") or re.fullmatch(r"[\w.-]+/[\w.:-]+", name)
+        return (load_named_file if is_file else load_model)(name)
+    except InputError as error:
+        warnings.append(f"The draft model is left out ({error}); name one with --draft.")
+        return None
+
+
+def _asking_for(drafter: Model, settings: Settings) -> Settings:
+    others = [kind for kind in settings.spec_type if kind.startswith("ngram")]
+    if drafter.is_mtp_head:
+        return settings.stating(spec_type=(*others, "draft-mtp"))
+    return settings.stating(spec_type=(*others, "draft-simple"), draft_model=drafter.file_name)

@@ -3,7 +3,7 @@
 import math
 
 from simulator.engines.llama_cpp.assign import override_warnings
-from simulator.engines.llama_cpp.runtime import default_threads
+from simulator.engines.parser import option_name
 from simulator.engines.scheduling import rules_without_flags
 from simulator.engines.settings import AUTO
 from simulator.fitting.pipeline import Loaded
@@ -11,6 +11,7 @@ from simulator.fitting.ranges import unvalidated
 from simulator.physics.memory.buffers import lazy_bytes
 from simulator.physics.memory.capacity import desktop_mib, ram_reserve_bytes
 from simulator.physics.memory.footprint import can_spill
+from simulator.studies.server_limits import limits_for_ram
 from simulator.units import GIB, MIB
 
 _TIGHT_VRAM = 256 * MIB
@@ -55,7 +56,7 @@ def assumptions_of(loaded: Loaded) -> list[str]:
             f"and {workload.parallel} is decoded (--parallel)."
         )
     if uses_host and not loaded.settings.threads:
-        notes.append(f"The CPU runs {default_threads(machine)} threads.")
+        notes.append(f"The CPU runs {loaded.schedule.runtime.threads[0]} threads.")
     first = next((machine.gpus[gpu] for gpu in loaded.gpus if gpu < len(machine.gpus)), None)
     if first and not first.integrated:
         if first.free_mib is None and first.desktop_mib is None:
@@ -143,6 +144,13 @@ def _memory_warnings(loaded: Loaded) -> list[str]:
         found.append(f"RAM is {short:,.1f} GiB short{effect}.")
     for number, short in enumerate(footprint.short[devices.host + 1 : devices.drive] / GIB, 1):
         found += [f"The RAM of remote {number} is {short:,.1f} GiB short."] * bool(short)
+    if footprint.outcome != "oom" and (limits := limits_for_ram(loaded)):
+        words = " ".join(f"{option_name(name)} {value}" for name, value in limits.items())
+        found.append(
+            "The server's prompt cache and checkpoints can outgrow the "
+            f"{max(footprint.ram_left, 0) / GIB:.1f} GiB of RAM that is left, and it would then "
+            f"slow down; {words} would keep them within it."
+        )
     if footprint.outcome == "oom":
         found.append("It does not fit. The speeds are those that enough memory would give.")
     return found
@@ -171,20 +179,17 @@ def _setting_warnings(loaded: Loaded) -> list[str]:
     if settings.threads > available and "cpu" not in job.machine.assumed and loaded.kind != "gpu":
         found.append(f"{settings.threads} threads on {available:g} CPUs wait for each other.")
     if settings.split_mode == "row" and len(loaded.gpus) > 1:
+        found.append("-sm row is not modelled; this is -sm layer.")
+    if job.model.passes.max() > 1 and len(set(loaded.schedule.layout.home.tolist())) > 1:
         found.append(
-            "-sm row is not modelled, and current CUDA builds refuse it; this is -sm layer."
+            "llama.cpp counts a looped block once for each pass when it deals out layers, which "
+            "is not modelled; each device's share may differ."
         )
     if settings.moe_cache_mib and loaded.footprint.buffers.cache is None:
         found.append(
             "The expert cache is unused: it is too small, or no block has all its experts on "
             "the host."
         )
-    if (
-        job.engine.has("compact_buffers")
-        and settings.cache_type_k != settings.cache_type_v
-        and any(c.kind == "MLA" for c in job.model.caches)
-    ):
-        found.append("Current builds refuse an MLA model whose -ctk and -ctv differ.")
     found += job.engine.warnings(job, settings)
     if not job.machine.has_more_than_host and job.settings.n_gpu_layers not in (0, AUTO):
         found.append("The machine has no GPU, so -ngl does nothing.")

@@ -13,6 +13,7 @@ from simulator.engines.shells import quote
 from simulator.fitting.pipeline import Loaded, load
 from simulator.fitting.ranges import Doubts, doubts_of, range_within, vram_range_mib
 from simulator.physics.memory.buffers import lazy_bytes
+from simulator.physics.memory.server_caches import server_caches
 from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, TERMS
 from simulator.physics.traffic.routing import hit_rate
@@ -73,6 +74,9 @@ class HostMemory:
     total_mib: float
     capacity_mib: float
     lazy_mib: float  # the part of the weights that stays on disk, and is not in the total
+    # The most that a server adds as it keeps earlier prompts. They are not in the total either.
+    prompt_cache_mib: float
+    checkpoints_mib: float
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ class Memory:
             `computer`, `weights_mib`, `context_mib`, `compute_mib` and `overhead_mib`, their sum
             `total_mib` with its range `low_mib` to `high_mib`, `capacity_mib` and `spilled_mib`.
         host: This computer's RAM, likewise. Its `lazy_mib` of weights stay on the drive.
+            A server can add up to `prompt_cache_mib` and `checkpoints_mib` to the total.
         disk_mib: All that stays on the drive.
         remote_hosts: The RAM of each other computer.
     """
@@ -248,12 +253,16 @@ def _memory(loaded: Loaded) -> Memory:
         sizes = (weights[n], context[n], compute[n], overhead[n], total[n], capacity[n], spilled[n])
         return GpuMemory(gpu.name, *sizes, low, high, devices.computer[n])
 
-    def host(n: int, lazy: float = 0.0) -> HostMemory:
-        return HostMemory(weights[n] + lazy, context[n], compute[n], total[n], capacity[n], lazy)
+    def host(n: int, lazy: float = 0.0, kept: tuple[float, float] = (0.0, 0.0)) -> HostMemory:
+        sizes = (weights[n] + lazy, context[n], compute[n], total[n], capacity[n])
+        return HostMemory(*sizes, lazy, *kept)
+
+    caches = server_caches(loaded.schedule)
+    kept = caches.prompt_bytes / MIB, caches.checkpoints * caches.checkpoint_bytes / MIB
 
     return Memory(
         gpus=[card(*numbered) for numbered in enumerate(machine.all_gpus)],
-        host=host(devices.host, lazy_bytes(loaded.schedule.layout) / MIB),
+        host=host(devices.host, lazy_bytes(loaded.schedule.layout) / MIB, kept),
         disk_mib=total[devices.drive],
         remote_hosts=list(map(host, range(devices.host + 1, devices.drive))),
     )

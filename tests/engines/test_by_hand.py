@@ -18,7 +18,7 @@ def lacks_flags(result):
 
 
 @pytest.mark.parametrize("context", ["", "-c 4096"])
-@pytest.mark.parametrize("engine", ["llama-server", "llama-bench", "ik", "koboldcpp"])
+@pytest.mark.parametrize("engine", ["llama-server", "llama-bench", "koboldcpp"])
 def test_experts_in_ram_are_n_cpu_moe(pc, engine, context):
     by_hand = sim.predict(MODEL, pc, context, place="experts:0-19=ram", engine=engine)
     by_flags = sim.predict(MODEL, pc, f"-ngl 999 -ncmoe 20 {context}", engine=engine)

@@ -68,7 +68,9 @@ def test_the_server_sizes_recurrent_state_for_four_sequences(pc):
 
 def test_deepseek_v4_caches_equal_its_load_log():
     machine = sim.machine(gpu="RTX PRO 6000", ram="512GB")
-    result = sim.predict("deepseek-v4-flash", machine, "-ngl 99 -c 262144 -ub 128 -np 1")
+    result = sim.predict(
+        "deepseek-v4-flash", machine, "-ngl 99 -c 262144 -ub 128 -np 1", build="b10800"
+    )
     assert result.memory.gpus[0].context_mib == pytest.approx(1730.75 + 11.64, abs=0.01)
 
 
@@ -122,7 +124,9 @@ def test_other_engines_spell_llama_cpp_placements(pc, engine, own, same):
     for result in (theirs, again):
         assert result.memory.host.weights_mib == ours.memory.host.weights_mib
         assert result.memory.gpus[0].context_mib == ours.memory.gpus[0].context_mib
-    assert (engine == "ollama") != any("rests on measured runs" in w for w in theirs.warnings)
+    assert (engine in ("ollama", "ik_llama.cpp")) != any(
+        "rests on measured runs" in w for w in theirs.warnings
+    )
 
 
 def test_repacked_weights_are_never_uploaded(pc):

@@ -19,7 +19,8 @@ def test_each_members_buffers_match_llama_cpp():
     for case in CASES:
         machine = sim.machine(gpu=["RTX 4090"] * case["gpus"], backend="vulkan", vram_gib=1024)
         model = two_type_model(case["model"], case["type"], case["experts_type"])
-        result = sim.predict(model, machine, case["flags"])
+        # The recordings leave out the rotation matrices, as this build does.
+        result = sim.predict(model, machine, case["flags"], build="b12200")
         for ours, real in zip(result.memory.gpus, case["buffers"], strict=True):
             assert ours.weights_mib == pytest.approx(real["model"], abs=2), case
             assert ours.context_mib == pytest.approx(real["context"], abs=2), case

@@ -160,13 +160,22 @@ def test_experts_off_the_gpu_slow_every_step(slower, case, data):
     assert (speeds(after) < speeds(before)).all()
 
 
+def second_embedding(result):
+    """A tied one is loaded again for the output, unless both land in one buffer."""
+    layout = result._loaded.schedule.layout
+    table, model = layout.model.table, layout.model
+    places = layout.stored.tensors[table.named("token_embd")]
+    is_again = model.tied_output and (places[0] != places[1] or layout.repacked)
+    return model.tensors[0].n_bytes * is_again
+
+
 @given(schedules())
 def test_every_byte_of_a_schedule_is_stored_once_or_as_often_as_the_rule_copies_it(case):
     result, table, n_cards = case.predict(), case.model.table, len(case.machine.gpus)
     memory, on_group = result.memory, result._loaded.schedule.layout.stored.tensors == GROUP
     is_copied = [bool(re.search("norm|gate_inp|token_embd", name)) for name in table.names]
     copies = table.n_bytes @ (on_group & is_copied) * (n_cards - 1)
-    tied = case.model.tensors[0].n_bytes * case.model.tied_output
+    tied = second_embedding(result)
     cache = case.model.n_blocks * 32768 * 2 * 2 * 128 * 2
     in_memory = sum(one.weights_mib + one.context_mib for one in (*memory.gpus, memory.host))
     assert (in_memory + memory.disk_mib) * 2**20 == pytest.approx(
@@ -189,7 +198,7 @@ def test_a_schedules_flags_give_its_answer_unless_it_warns(case):
 @given(models(), machines(), placements() | st.just(""))
 def test_every_byte_is_on_one_device_and_the_terms_add_up(model, machine, flags):
     result = sim.predict(model, machine, flags)
-    tied = model.tensors[0].n_bytes * model.tied_output
+    tied = second_embedding(result)
     held = sum(device.weights_mib for device in (*result.memory.gpus, result.memory.host))
     assert held * 2**20 == pytest.approx(model.file_bytes + tied)
     for gpu in result.memory.gpus:

@@ -99,5 +99,8 @@ def test_cache_bits_and_reserved_memory_change_the_budget(pc):
     def gpu(**options):
         return sim.predict(QWEN, pc, "-ngl 99 -c 32768", **options).memory.gpus[0]
 
-    assert gpu(cache_bits=3).context_mib == gpu().context_mib * 3 / 16
+    assert (
+        gpu(cache_bits=3).context_mib
+        == gpu().context_mib * 3 / 16 + 48 * 4 * (128**2 + 64**2) / 2**20
+    )
     assert gpu(reserve_mib=2000).total_mib == pytest.approx(gpu().total_mib + 2000)

@@ -38,7 +38,7 @@ def seen(text):
         "fit": lambda: {"fit": "on" if own.fit else "off"},
         "fit_target": lambda: {"fit_target": own.fit_target[0]},
         "load_mode": lambda: {"mmap": own.mmap, "mlock": own.mlock},
-        "threads": lambda: {"threads": own.threads or -1},
+        "threads": lambda: {"threads": own.threads},
         "n_gpu_layers": lambda: {
             "n_gpu_layers": "auto" if own.n_gpu_layers == AUTO else own.n_gpu_layers
         },
@@ -46,6 +46,7 @@ def seen(text):
             "override_kv": {k: int(v) for k, v in (kv.split("=int:") for kv in own.override_kv)}
         },
         "draft_model": lambda: {"draft_model": True},
+        "spec_type": lambda: {"spec_type": ",".join(own.spec_type)},
         "mmproj": lambda: {"mmproj": True},
     }
     for name in renamed.keys() & found.keys():

@@ -62,7 +62,7 @@ def test_every_catalogue_row_has_a_source_and_gives_a_prediction(table, part):
     ("parts", "cause"),
     [
         ({"gpu": "RTX 3091"}, "Did you mean RTX 3090"),
-        ({"gpu": "Tesla V100 32GB"}, "ambiguous"),
+        ({"gpu": "Tesla V100 SXM2"}, "ambiguous"),
         ({"cpu": "7951X"}, "unknown CPU"),
         ({"ram": "lots"}, "2x32GB DDR5-6000"),
         ({"ram": "0GB"}, "size_gib"),
@@ -252,3 +252,56 @@ def test_detect_on_this_computer_writes_a_usable_file_and_keeps_an_existing_one(
     before = path.read_text()
     assert moesim("detect", "-o", path).status == 2
     assert path.read_text() == before
+
+
+def cpu_named(name, cores):
+    return {"name": name, "sockets": 1, "cores": cores, "isa": "avx2", "quota": None}
+
+
+def test_detect_knows_a_dgx_spark(monkeypatch, tmp_path):
+    machine, _ = detected(
+        monkeypatch, tmp_path, system="linux", ram_gib=119.7, cpu=cpu_named("Cortex-X925", 20),
+        nvidia_gpus=[{"name": "NVIDIA GB10"}], other_gpus=[], memory_modules=[],
+    )  # fmt: skip
+    assert machine.label == "DGX Spark GB10, 128 GiB LPDDR5X-8533"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Advanced Micro Devices, Inc. [AMD/ATI] Strix Halo [Radeon Graphics / Radeon 8050S "
+        "Graphics / Radeon 8060S Graphics] (rev c1)",
+        "AMD Radeon Graphics",
+    ],
+)
+def test_detect_adds_strix_halos_carve_out_to_its_memory(monkeypatch, tmp_path, name):
+    machine, _ = detected(
+        monkeypatch, tmp_path, system="linux", ram_gib=31, nvidia_gpus=[], memory_modules=[],
+        cpu=cpu_named("AMD RYZEN AI MAX+ 395 w/ Radeon 8060S", 16),
+        other_gpus=[{"name": name, "vram_gib": 96}],
+    )  # fmt: skip
+    assert machine.label == "Ryzen AI Max+ 395, 128 GiB LPDDR5X-8000"
+
+
+@pytest.mark.parametrize(
+    ("probed", "listed"),
+    [
+        ({"name": "Navi 31 [Radeon RX 7900 XT/7900 XTX]", "vram_gib": 19.98}, "RX 7900 XT"),
+        ({"name": "AMD Radeon RX 9060 XT", "vram_gib": 7.9}, "RX 9060 XT 8GB"),
+    ],
+)
+def test_detect_tells_radeons_apart_by_their_memory(monkeypatch, tmp_path, probed, listed):
+    machine, _ = detected(
+        monkeypatch, tmp_path, system="linux", ram_gib=31, nvidia_gpus=[], memory_modules=[],
+        cpu=cpu_named("AMD Ryzen 5 5600X 6-Core Processor", 6), other_gpus=[probed],
+    )  # fmt: skip
+    assert ([gpu.name for gpu in machine.gpus], machine.warnings) == ([listed], ())
+
+
+def test_a_radeons_link_is_its_slots_and_not_the_one_inside_it(tmp_path):
+    port = tmp_path
+    for name, speed, width in [("root", 16, 8), ("up", 32, 8), ("down", 32, 16), ("gpu", 32, 16)]:
+        (port := port / name).mkdir()
+        (port / "max_link_speed").write_text(f"{speed}.0 GT/s PCIe")
+        (port / "current_link_width").write_text(str(width))
+    assert probes._slot_link(port) == "4.0x8"

@@ -3,12 +3,14 @@
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from helpers import PC, synthetic_model, write_gguf, write_shards
 
 import simulator as sim
+from simulator.readers.model.remote import _file_for
 
 MODEL = synthetic_model(experts=64, inner=1024)  # 110 MB, so that reading it all would show
 
@@ -27,7 +29,9 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, self.path.partition("?")[0]
         server.tokens.append(self.headers.get("Authorization"))
-        if "/gated/" in path and "/resolve/" in path:
+        if time.monotonic() < server.busy_until:
+            self.reply(429, Retry_After=server.retry_after)
+        elif "/gated/" in path and "/resolve/" in path:
             self.reply(401, X_Error_Code="GatedRepo")
         elif "/missing/" in path:
             self.reply(404, X_Error_Code="RepoNotFound")
@@ -74,6 +78,7 @@ def hub(tmp_path, monkeypatch):
         False,
         [],
     )
+    server.busy_until, server.retry_after = 0, 1
     server.folder.mkdir()
     write_shards(server.folder, MODEL, 2, "tiny-UD-Q4_K_XL", tokens=70_000)
     write_gguf(server.folder / "tiny-Q8_0.gguf", synthetic_model(kind="Q8_0"))
@@ -134,3 +139,44 @@ def test_a_connection_that_keeps_dropping_is_reported(hub):
 def test_offline_the_catalogue_is_offered():
     with pytest.raises(sim.InputError, match="The catalogue has qwen3-30b-a3b:Q4_K_M"):
         sim.load_model("hf://unsloth/Qwen3-30B-A3B-GGUF:Q4_K_M")
+
+
+@pytest.mark.parametrize("reference", ["hf://owner/tiny:Q8_0", "hf://owner/tiny/tiny-Q8_0.gguf"])
+def test_a_busy_hub_is_given_the_time_that_it_asks_for(hub, reference):
+    hub.busy_until = time.monotonic() + 0.8
+    assert sim.load_model(reference).quant == "Q8_0"
+
+
+def test_a_long_wait_is_reported_and_not_sat_through(hub):
+    hub.busy_until, hub.retry_after = float("inf"), 3600
+    with pytest.raises(sim.InputError, match="try again in 3600 seconds"):
+        sim.load_model("hf://owner/tiny/tiny-Q8_0.gguf")
+    assert len(hub.tokens) == 1
+
+
+def test_offline_mode_asks_the_hub_for_nothing(hub, monkeypatch):
+    sim.load_model("hf://owner/tiny:Q8_0")
+    hub.tokens.clear()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert sim.load_model("hf://owner/tiny:Q8_0").quant == "Q8_0"
+    with pytest.raises(sim.InputError, match="HF_HUB_OFFLINE"):
+        sim.load_model("hf://owner/tiny/tiny-Q8_0.gguf")
+    assert hub.tokens == []
+
+
+@pytest.mark.parametrize(
+    ("tag", "chosen"),
+    [
+        ("", "m-Q8_0.gguf"),
+        ("mini", "m-APEX-Mini.gguf"),
+        ("F16", "m.F16.gguf"),
+        ("i1-IQ2_M", "m.i1-IQ2_M.gguf"),
+        ("Q2_K_XL", "UD-Q2_K_XL/m-00001-of-00002.gguf"),
+    ],
+)
+def test_the_hubs_file_is_the_one_that_llama_cpp_takes(tag, chosen):
+    files = [
+        "a-mtp-Q4_K_M.gguf", "dflash-m-Q4_K_M.gguf", "mmproj-F16.gguf", "m-BF16.gguf", "m.F16.gguf",
+        "m-APEX-Mini.gguf", "m-Q8_0.gguf", "m.i1-IQ2_M.gguf", "UD-Q2_K_XL/m-00001-of-00002.gguf",
+    ]  # fmt: skip
+    assert _file_for("owner/m", files, tag) == chosen

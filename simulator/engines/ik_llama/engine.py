@@ -1,19 +1,45 @@
 """ik_llama.cpp's rules."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
+
+import numpy as np
 
 from simulator.domain.derived import with_latent_cache
+from simulator.domain.memo import memoised
 from simulator.domain.model import Model
-from simulator.domain.schedule import Runtime
+from simulator.domain.schedule import Layout, Runtime
 from simulator.engines.base import Engine
+from simulator.engines.flags import Flag
 from simulator.engines.ik_llama.flag_table import FLAGS
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.builds import Build, build_on
-from simulator.engines.settings import ALL_LAYERS, Settings
+from simulator.engines.llama_cpp.engine import PROGRAM_TOOLS
+from simulator.engines.llama_cpp.flag_table import BENCH_HARMLESS
+from simulator.engines.llama_cpp.placements import experts_on_host
+from simulator.engines.settings import ALL_LAYERS, Override, Settings
+from simulator.units import Floats
 
 _SPELLINGS = {spelling for flag in FLAGS for spelling in flag.spellings.split()}
 _OWN_SPLIT_MODES = {(flag, mode) for flag in ("-sm", "--split-mode") for mode in ("graph", "attn")}
+
+# When its rules changed. The first two are approximate.
+_WEIGHS_UPLOADS, _FUSES_BY_DEFAULT, _TAKES_LAST_BLOCKS = "2025-06", "2025-10-25", "2026-03-19"
+_COMPRESSES_WINDOWS = ("deepseek4", "laguna", "openpangu")
+_LACKS = frozenset({
+    "kv_unified", "swa_full", "ctx_per_slot", "lazy_mode", "pinned_host", "repack", "fit_target",
+    "fit_ctx", "moe_cache_mib", "moe_cache_cpu_share", "draft_ubatch", "upload_from_tokens", "fit",
+})  # fmt: skip
+_REFUSED = {
+    "-hf": "download the file, and write -m",
+    "--spec-draft-n-max": "write --spec-type mtp:n_max=N or draft:n_max=N",
+    "-lm": "write --no-mmap or --mlock",
+    "--load-mode": "write --no-mmap or --mlock",
+    "--no-op-offload": "write -op -1,0",
+}
 
 
 class IkLlama(Engine):
@@ -22,10 +48,9 @@ class IkLlama(Engine):
     program = "llama-server"
     model_flag = "-m"
     bench_lists_overrides = False
-    defaults = {"fit": False, "n_gpu_layers": ALL_LAYERS}
+    defaults = {"fit": False, "n_gpu_layers": ALL_LAYERS, "swa_full": True}
     rules_build = 6400
     speed_family = "ik"
-    basis = "llama.cpp's placement with factors fitted to measured runs"
     tensor_split_mode = "graph"
     has_rpc = takes_patterns = takes_load_mode = True
 
@@ -40,6 +65,86 @@ class IkLlama(Engine):
         """Its build numbers are its own."""
         return build_on(text) or build_on(date)
 
+    def is_from(self, date: str) -> bool:
+        return self.build.number >= (build_on(date) or Build()).number
+
+    def refusal(self, spelling: str) -> str | None:
+        if spelling in ("-fmoe", "--fused-moe") and self.is_from(_FUSES_BY_DEFAULT):
+            return (
+                None if self.is_benchmark else f"{spelling} is gone, and the default; leave it out."
+            )
+        return (
+            f"{self.title} refuses {spelling}; {_REFUSED[spelling]}."
+            if spelling in _REFUSED
+            else None
+        )
+
+    def passes_on(self, spelling: str) -> bool:
+        return self.tool != "llama-bench" or spelling in BENCH_HARMLESS
+
+    def build_defaults(self, settings: Settings) -> dict[str, Any]:
+        is_fusing = self.is_from(_FUSES_BY_DEFAULT)
+        defaults = {"fused_moe": is_fusing, "flash_attn": "on" if is_fusing else "off"}
+        return super().build_defaults(settings) | defaults
+
+    def in_common_terms(self, job: Job, settings: Settings) -> Settings:
+        if settings.swa_compress and job.model.architecture in _COMPRESSES_WINDOWS:
+            return settings.with_defaults(swa_full=False)
+        return settings
+
+    def layout(self, job: Job, settings: Settings, free_bytes: Floats) -> Layout:
+        counted = [rule for rule in settings.overrides if rule.flag == "-ncmoe"]
+        if counted and self.is_from(_TAKES_LAST_BLOCKS):
+            patterns = tuple(rule for rule in settings.overrides if rule.flag != "-ncmoe")
+            plain = super().layout(job, settings.stating(overrides=patterns), free_bytes)
+            last = _last_blocks(plain, counted[-1].end_block or 0)
+            settings = settings.stating(overrides=(*patterns, *last))
+        layout = super().layout(job, settings, free_bytes)
+        is_weighed = job.model.n_experts and self.is_from(_WEIGHS_UPLOADS)
+        return _with_weighed_uploads(layout) if is_weighed else layout
+
+    def lean_rule(self, blocks: int) -> Override:
+        """Its -ncmoe has meant two things, and a pattern only one."""
+        return experts_on_host(0, blocks)[0]
+
+    def has_option_for(self, setting: str, settings: Settings) -> bool:
+        return setting not in _LACKS
+
+    def spell(self, flag: Flag, settings: Settings) -> list[str]:
+        is_fusing, value = self.is_from(_FUSES_BY_DEFAULT), getattr(settings, flag.setting, None)
+        if flag.setting == "op_offload":
+            return ["-op", "-1,0"] * (flag.sets is False and not value)
+        if flag.setting == "spec_type":
+            kinds = [
+                {"draft-mtp": "mtp", "draft-simple": "draft"}.get(kind)
+                for kind in settings.spec_type
+            ]
+            return [
+                word
+                for kind in kinds
+                if kind
+                for word in (flag.name, f"{kind}:n_max={settings.draft_tokens}")
+            ]
+        if flag.setting == "draft_tokens" and settings.spec_type:
+            return []
+        if self.tool == "llama-bench":
+            return [flag.name, "1"] * (flag.sets is True is value) or super().spell(flag, settings)
+        if flag.setting == "fused_moe" and value == is_fusing:
+            return []
+        if flag.setting == "flash_attn":
+            is_on = value != "off"
+            return ["-fa" if is_on else "-no-fa"] * (flag.sets is None and is_on != is_fusing)
+        return super().spell(flag, settings)
+
+    def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        """It has no -hf, and llama.cpp's programs, so their folder says which is meant."""
+        local = replace(model, location="") if model.location.startswith("hf://") else model
+        variables, (_, *rest) = super().invocation(local, words)
+        program = next(
+            (name for name, tool in PROGRAM_TOOLS.items() if tool == self.tool), self.program
+        )
+        return variables, [f"ik_llama.cpp/build/bin/{program}", *rest]
+
     def as_loaded(self, model: Model, settings: Settings) -> Model:
         return with_latent_cache(model) if settings.mla else model
 
@@ -53,3 +158,31 @@ class IkLlama(Engine):
                 repacks=settings.run_time_repack,
             )
         )
+
+
+@memoised
+def _last_blocks(layout: Layout, count: int) -> list[Override]:
+    """-ncmoe is shared out by the cards' blocks, and takes each one's last that have experts."""
+    table = layout.model.table
+    blocks = np.unique(table.layer[table.is_expert])
+    homes = [
+        device
+        for device in dict.fromkeys(layout.home[blocks].tolist())
+        if device != layout.devices.host
+    ]
+    owned = [blocks[layout.home[blocks] == device].tolist() for device in homes]
+    total, rules, before = sum(map(len, owned)), [], 0
+    count = min(count, total)
+    for own in owned:
+        taken = round(count * (before + len(own)) / total) - round(count * before / total)
+        rules += experts_on_host(own[-min(taken, len(own))], own[-1] + 1) if taken else []
+        before += len(own)
+    return rules
+
+
+@memoised
+def _with_weighed_uploads(layout: Layout) -> Layout:
+    """It uploads experts only once each would get as many tokens as a dense matrix needs."""
+    model = layout.model
+    tokens = math.ceil(layout.bulk_from_tokens * model.n_experts / model.experts_used)
+    return replace(layout, experts_bulk_from_tokens=tokens)

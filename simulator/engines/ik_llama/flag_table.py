@@ -5,7 +5,7 @@ from typing import Any
 from simulator.engines.flags import Flag, spellings
 from simulator.engines.values import pieces_of
 
-_EXPERT_PRODUCT_OPS = ("-1", "27", "29")  # its ids for "all" and the expert products
+_EXPERT_PRODUCT_OPS = ("-1", "27", "28", "29", "31")  # "all", and the products' old and new ids
 
 
 def _offload_policy(text: str) -> dict[str, Any]:
@@ -21,6 +21,10 @@ FLAGS = (
     Flag("-no-fmoe --no-fused-moe", "fused_moe", "", False),
     Flag("-mla --mla-use", "mla"),
     Flag("-amb --attention-max-batch", "attention_max_mib"),
+    Flag("--swa-compress", "swa_compress", "", True),
     Flag("-op --offload-policy", "offload_policy", read=_offload_policy),
 )
-WARNED = spellings("-ser --smart-expert-reduction -no-ooae -mqkv -muge -ger -gr")
+SETTINGS = frozenset(flag.setting for flag in FLAGS)
+WARNED = spellings("""
+    -ser --smart-expert-reduction -no-ooae -mqkv -muge -ger -gr --defer-experts -sas -khad
+""")

@@ -30,6 +30,7 @@ class _Decided(NamedTuple):
     kv_offload: bool
     lazy_mode: str
     uploads_to: int | None
+    bulk_from_tokens: int
     repacked: bool
     reads_ram_directly: bool
     pipelined: bool
@@ -60,6 +61,7 @@ def assign(job: Job, settings: Settings, free_bytes: Floats) -> Layout:
         kv_offload=settings.kv_offload,
         lazy_mode=settings.lazy_mode,
         uploads_to=first_gpu if settings.op_offload and not is_cut else None,
+        bulk_from_tokens=settings.upload_from_tokens,
         repacked=settings.run_time_repack or (has_no_gpu_buffers and settings.repack),
         reads_ram_directly=machine.backend == "metal" and all(g.integrated for g in machine.gpus),
         pipelined=len(group) > 1
@@ -93,6 +95,7 @@ def _layout(model: Model, decided: _Decided) -> Layout:
         caches_in_place=np.zeros(len(caches), dtype=bool),
         lazy=lazy,
         uploads_to=decided.uploads_to,
+        bulk_from_tokens=decided.bulk_from_tokens,
         repacked=decided.repacked,
         reads_ram_directly=decided.reads_ram_directly,
         pipelined=decided.pipelined,

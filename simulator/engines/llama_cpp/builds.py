@@ -23,14 +23,18 @@ FIRST_BUILD = {
     "cpu_moe_flags": 6090,
     "uploads_used_experts": 6200,
     "automatic_defaults": 6325,  # -fa auto, and all layers offloaded
+    "prompt_cache": 6720,
     "server_has_four_sequences": 6930,
     "fit": 7410,
     "output_layer_first": 7470,
     "fused_recurrent": 8300,
+    "spec_types": 9100,  # a draft model needs --spec-type
     "compact_buffers": 9500,  # F16 masks, one row of logits a sequence, -fa auto in llama-bench
     "load_mode": 10500,
     "n_cpu_ffn": 10600,
     "expert_cache": 11500,
+    "ignores_old_variables": 12300,
+    "rotation_buffers": 12300,
 }
 
 

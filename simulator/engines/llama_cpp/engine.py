@@ -1,12 +1,19 @@
 """llama.cpp's own programs."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from simulator.domain.model import Model
+from simulator.domain.schedule import Runtime
 from simulator.engines.base import Engine
-from simulator.engines.settings import Settings
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.devices import group_of
+from simulator.engines.llama_cpp.flag_table import BENCH_HARMLESS
+from simulator.engines.llama_cpp.refusals import refused_spelling, refused_values
+from simulator.engines.settings import NO_LIMIT, Settings
 from simulator.errors import RefusedError
+from simulator.units import MIB
 
 TOOLS = ("server", "cli", "llama-bench", "sweep-bench", "batched-bench", "other")
 PROGRAM_TOOLS = {
@@ -25,6 +32,14 @@ _NO_TENSOR_SPLIT = frozenset({
     "nemotron_h", "nemotron_h_moe", "olmo2", "olmoe", "plamo2", "qwen3tts", "t5", "xing4_0",
     "zaya1",
 })  # fmt: skip
+_BENCH_PROMPT = 512
+_BENCH_SETTINGS = frozenset({
+    "n_gpu_layers", "overrides", "tensor_split", "split_mode", "main_gpu", "devices", "rpc",
+    "visible_devices", "by_hand", "fit", "fit_target", "fit_ctx", "ctx", "batch", "ubatch",
+    "kv_offload", "flash_attn", "cache_type_k", "cache_type_v", "threads", "numa", "load_mode",
+    "lazy_mode", "op_offload", "upload_from_tokens", "pinned_host", "repack", "managed_memory",
+    "graphs",
+})  # fmt: skip
 _PROGRAMS = {tool: program for program, tool in PROGRAM_TOOLS.items()}
 
 
@@ -34,7 +49,7 @@ class LlamaCpp(Engine):
     program = "llama-server"
     model_flag = "-m"
     tensor_split_mode = "tensor"
-    has_fit = has_rpc = is_reference = takes_patterns = takes_load_mode = True
+    has_fit = has_rpc = is_reference = needs_spec_type = takes_patterns = takes_load_mode = True
 
     @property
     def label(self) -> str:
@@ -48,6 +63,59 @@ class LlamaCpp(Engine):
         if is_open and self.has("server_has_four_sequences"):
             defaults |= {"parallel": 4, "kv_unified": True}
         return defaults
+
+    def refusal(self, spelling: str) -> str | None:
+        return refused_spelling(self, spelling)
+
+    def passes_on(self, spelling: str) -> bool:
+        return self.tool != "llama-bench" or spelling in BENCH_HARMLESS
+
+    def has_option_for(self, setting: str, settings: Settings) -> bool:
+        if self.tool == "llama-bench":
+            return setting in _BENCH_SETTINGS
+        if setting in ("cache_ram_mib", "checkpoints"):
+            return self.tool in ("server", "cli", "other") and self.has("prompt_cache")
+        return super().has_option_for(setting, settings)
+
+    def other_words(self, job: Job) -> list[str]:
+        if self.tool != "llama-bench":
+            return []
+        depth, prompt = job.workload.depth, job.workload.prompt
+        return ["-d", str(depth)] * (depth > 0) + ["-p", str(prompt)] * (prompt != _BENCH_PROMPT)
+
+    def in_common_terms(self, job: Job, settings: Settings) -> Settings:
+        """An integrated GPU, Apple's apart, would hold a mapped file twice."""
+        machine = job.machine
+        is_shared = machine.backend != "metal" and any(gpu.integrated for gpu in machine.gpus)
+        if not is_shared or settings.load_mode != "auto" or not self.has("load_mode"):
+            return settings
+        if not any(
+            machine.all_gpus[d].integrated
+            for d in group_of(machine, settings)
+            if d < len(machine.gpus)
+        ):
+            return settings
+        unmapped = {"load_mode": "none"} | (
+            {"lazy_mode": "off"} if settings.lazy_mode == "auto" else {}
+        )
+        stated = {name: value for name, value in unmapped.items() if settings.states(name)}
+        return settings.stating(**stated).with_defaults(**unmapped)
+
+    def runtime(self, job: Job, settings: Settings) -> Runtime:
+        runtime = super().runtime(job, settings)
+        if self.tool != "server" or not self.has("prompt_cache"):
+            return runtime
+        # A unified cache clears idle slots, and their checkpoints with them.
+        slots = (
+            job.workload.parallel
+            if settings.kv_unified and settings.cache_ram_mib
+            else settings.parallel
+        )
+        size = math.inf if settings.cache_ram_mib == NO_LIMIT else settings.cache_ram_mib * MIB
+        return runtime._replace(prompt_cache_bytes=size, checkpoints=settings.checkpoints * slots)
+
+    def warnings(self, job: Job, settings: Settings) -> list[str]:
+        return [*super().warnings(job, settings), *refused_values(job, settings)]
 
     def check(self, model: Model, settings: Settings) -> None:
         if settings.splits_tensors and model.architecture in _NO_TENSOR_SPLIT:

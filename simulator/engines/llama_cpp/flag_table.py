@@ -1,6 +1,15 @@
 """The flags of llama.cpp: what each sets, and which ones do not matter."""
 
+from collections.abc import Callable
+from typing import Any
+
 from simulator.engines.flags import Flag, spellings
+
+
+def _preset(model: str) -> Callable[[str], dict[str, Any]]:
+    sizes = {"ubatch": 2048, "batch": 32768, "parallel": 2, "ctx": 2 * 131072}
+    return lambda _: {"hf": f"ggml-org/{model}-GGUF", **sizes}
+
 
 LLAMA_FLAGS = (
     Flag("--rpc -rpc", "rpc", "RPC"),  # first, since later flags can name its devices
@@ -25,6 +34,7 @@ LLAMA_FLAGS = (
     Flag("-np --parallel", "parallel", "N_PARALLEL"),
     Flag("-kvu --kv-unified", "kv_unified", "KV_UNIFIED", True),
     Flag("-no-kvu --no-kv-unified", "kv_unified", "", False),
+    Flag("--kv-unified-per-slot", "ctx_per_slot", "KV_UNIFIED_PER_SLOT"),
     Flag("--swa-full", "swa_full", "SWA_FULL", True),
     Flag("-t --threads", "threads", "THREADS"),
     Flag("-tb --threads-batch", "threads_batch"),
@@ -47,10 +57,28 @@ LLAMA_FLAGS = (
     Flag("-fitt --fit-target", "fit_target", "FIT_TARGET"),
     Flag("-fitc --fit-ctx", "fit_ctx", "FIT_CTX"),
     Flag("--override-kv", "override_kv"),
+    Flag("-cram --cache-ram", "cache_ram_mib", "CACHE_RAM"),
+    Flag("--ctx-checkpoints -ctxcp --swa-checkpoints", "checkpoints", "CTX_CHECKPOINTS"),
     Flag("--spec-type", "spec_type", "SPEC_TYPE"),
-    Flag("-md --model-draft --spec-draft-model -hfd --hf-repo-draft", "draft_model", "MODEL_DRAFT"),
+    Flag("--spec-default", "spec_default", read=lambda _: {"spec_type": ["ngram-mod"]}, bare="1"),
+    Flag(
+        "-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf",
+        "draft_model",
+        "SPEC_DRAFT_MODEL",
+    ),
     Flag("--spec-draft-n-max --draft --draft-n --draft-max", "draft_tokens", "SPEC_DRAFT_N_MAX"),
-    Flag("-cmoed --cpu-moe-draft --spec-draft-cpu-moe", "draft_cpu_moe", "", True),
+    Flag("-ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl", "draft_layers"),
+    Flag(
+        "-cmoed --cpu-moe-draft --spec-draft-cpu-moe", "draft_cpu_moe", "SPEC_DRAFT_CPU_MOE", True
+    ),
+    Flag("-ncmoed --n-cpu-moe-draft --spec-draft-n-cpu-moe --spec-draft-ncmoe", "draft_n_cpu_moe"),
+    Flag("-otd --override-tensor-draft --spec-draft-override-tensor", "draft_overrides"),
+    Flag("-ctkd --cache-type-k-draft --spec-draft-type-k", "draft_cache_type_k"),
+    Flag("-ctvd --cache-type-v-draft --spec-draft-type-v", "draft_cache_type_v"),
+    Flag("--spec-draft-n-ubatch", "draft_ubatch", "SPEC_DRAFT_N_UBATCH"),
+    Flag("-mmdev --mmproj-device", "mmproj_device"),
+    Flag("--gpt-oss-20b-default", "preset", read=_preset("gpt-oss-20b"), bare="1"),
+    Flag("--gpt-oss-120b-default", "preset", read=_preset("gpt-oss-120b"), bare="1"),
     Flag("--mmproj -mm", "mmproj", "MMPROJ"),
     Flag("--no-mmproj-offload", "mmproj_offload", "NO_MMPROJ_OFFLOAD", False),
     Flag("--mmproj-offload", "mmproj_offload", "MMPROJ_OFFLOAD", True),
@@ -72,14 +100,22 @@ OTHER_VARIABLES = {
     "GGML_VK_VISIBLE_DEVICES": Flag("", "visible_devices"),
     "GGML_CUDA_ENABLE_UNIFIED_MEMORY": Flag("", "managed_memory", "", True),
     "GGML_CUDA_DISABLE_GRAPHS": Flag("", "graphs", "", False),
+    "GGML_OP_OFFLOAD_MIN_BATCH": Flag("", "upload_from_tokens"),
+    "LLAMA_ARG_MODEL_DRAFT": Flag("", "draft_model"),
+    "LLAMA_ARG_SPEC_DRAFT_HF_REPO": Flag("", "draft_model"),
 }
 
 # These change speed or memory in ways that are not modelled.
 WARNED = spellings("""
-    --lora --lora-scaled --control-vector -devd --device-draft -ngld --gpu-layers-draft
-    --n-gpu-layers-draft --spec-draft-ngl --spec-draft-device -otd --override-tensor-draft
-    -ncmoed --n-cpu-moe-draft -ctkd -ctvd -cd --ctx-size-draft -C --cpu-mask -Cr --cpu-range
-    --embedding --embeddings --reranking -pg --mmproj-url
+    --lora --lora-scaled --control-vector -devd --device-draft --spec-draft-device -cd
+    --ctx-size-draft -C --cpu-mask -Cr --cpu-range -Cb --cpu-mask-batch -Crb --cpu-range-batch
+    --embedding --embeddings --reranking --rerank -pg --mmproj-url -mmu --shard --ple -td
+    --threads-draft --spec-draft-threads -tbd --threads-batch-draft -bs --backend-sampling
+""")
+# Of the flags that follow, those that llama-bench takes too.
+BENCH_HARMLESS = spellings("""
+    -r --repetitions --prio --delay -o --output -oe -v --verbose --progress --no-warmup -hft
+    --hf-token --offline -pg -C --cpu-mask --cpu-strict --poll
 """)
 # Sampling, serving, templates and logging.
 HARMLESS = spellings("""
@@ -94,7 +130,7 @@ HARMLESS = spellings("""
     --log-verbosity --log-file --log-colors --log-disable --log-prefix --log-timestamps
     --metrics --slots --no-slots --props --no-webui --webui --path --prio --prio-batch --poll
     --poll-batch --cpu-strict --no-warmup --warmup --warmup-batch -wb -cb --cont-batching -nocb
-    --no-cont-batching --cache-reuse -cram --cache-ram --ctx-checkpoints --swa-checkpoints
+    --no-cont-batching --cache-reuse -cms --checkpoint-min-step --cache-idle-slots
     --cache-prompt --no-cache-prompt --slot-save-path --context-shift --no-context-shift --keep
     -to --timeout --threads-http --rope-scaling --rope-scale --rope-freq-base --rope-freq-scale
     --yarn-orig-ctx --models-dir --models-max --models-preset --no-mmproj --offline --hf-token
@@ -102,5 +138,14 @@ HARMLESS = spellings("""
     --special -sp --ignore-eos --simple-io --no-display-prompt --grammar --grammar-file
     --json-schema -e --escape --check-tensors -dt --defrag-thold --sleep-idle-seconds
     --draft-min --draft-p-min --spec-draft-n-min --spec-draft-p-min -npp -ntg -npl
-    --image-min-tokens --image-max-tokens --ui --no-ui
+    --image-min-tokens --image-max-tokens --ui --no-ui --no-cache-idle-slots --draft-n-min
+    --yarn-ext-factor --yarn-attn-factor --yarn-beta-slow --yarn-beta-fast --log-jsonl
+    --no-log-prefix --no-log-timestamps --sampler-seq --top-n-sigma --typical-p --dry-allowed-length
+    --dry-penalty-last-n --dry-sequence-breaker --dynatemp-range --dynatemp-exp --mirostat-lr
+    --mirostat-ent -j -jf --json-schema-file --mmproj-auto --no-mmproj-auto --tags --reuse-port
+    --cors-origins --api-prefix --ui-config --webui-config --ui-mcp-proxy --webui-mcp-proxy --tools
+    --ssl-key-file --ssl-cert-file --media-path --models-autoload --no-models-autoload -sps
+    --slot-prompt-similarity --reasoning-budget-message --reasoning-preserve --no-reasoning-preserve
+    --prefill-assistant --no-prefill-assistant --spec-ngram-mod-n-min --spec-ngram-mod-n-max
+    --spec-ngram-mod-n-match
 """)

@@ -6,7 +6,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.schedule import CacheBudget, Context, Layout, Runtime
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.assign import split_weights
-from simulator.engines.settings import CACHE_BITS, Settings
+from simulator.engines.settings import ALL_THREADS, CACHE_BITS, Settings
 from simulator.errors import InputError
 from simulator.units import MIB, Floats, pad
 
@@ -46,18 +46,31 @@ def default_threads(machine: Machine) -> int:
     """Physical cores, less the efficiency cores where llama.cpp can tell them apart."""
     cpu = machine.cpu
     tells_apart = machine.os == "macos" or (machine.os == "linux" and cpu.isa != "neon")
-    return (cpu.performance_cores if tells_apart else cpu.cores) * cpu.sockets
+    if not tells_apart or cpu.performance_cores == cpu.cores:
+        return cpu.cores * cpu.sockets
+    if cpu.vendor == "Intel" and cpu.threads == cpu.cores:
+        # It skips the CPU after each fast core, taking that for a second thread of the same one.
+        return (cpu.performance_cores + 1) // 2
+    if cpu.vendor == "AMD":  # its compact cores are not marked as another kind
+        return cpu.cores * cpu.sockets
+    return cpu.performance_cores * cpu.sockets
 
 
 def runtime_of(job: Job, settings: Settings) -> Runtime:
-    engine, is_mapped = job.engine, settings.mmap
-    threads = settings.threads or default_threads(job.machine)
+    engine, is_mapped, cpu = job.engine, settings.mmap, job.machine.cpu
+    threads, for_batches = (
+        cpu.threads * cpu.sockets if count == ALL_THREADS else count
+        for count in (
+            settings.threads or engine.default_threads(job.machine),
+            settings.threads_batch,
+        )
+    )
     is_compact, is_benchmark = engine.has("compact_buffers"), engine.is_benchmark
     # An RPC server takes half of its logical CPUs.
     remote = [max(one.cpu.threads * one.cpu.sockets // 2, 1) for one in job.machine.remotes]
     return Runtime(
         threads=(threads, *remote),
-        prefill_threads=(settings.threads_batch or threads, *remote),
+        prefill_threads=(for_batches or threads, *remote),
         uses_one_socket=settings.numa == "isolate",
         places_by_socket=settings.numa is not None,
         copies_to_each_socket=settings.numa == "mirror",
@@ -67,7 +80,7 @@ def runtime_of(job: Job, settings: Settings) -> Runtime:
         half_masks=is_compact,
         widens_cache_in_buffer=is_compact,
         keeps_all_logits=is_benchmark or not is_compact,
-        rotates_cache=is_compact,
+        rotates_cache=engine.has("rotation_buffers"),
         shares_tied_embedding=is_compact,
         keeps_draft_states=job.draft is not None and job.draft.is_mtp_head,
         score_limit_bytes=settings.attention_max_mib * MIB or math.inf,

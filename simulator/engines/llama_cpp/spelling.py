@@ -13,9 +13,7 @@ from simulator.engines.settings import AUTO, Override, Settings
 if TYPE_CHECKING:
     from simulator.engines.base import Engine
 
-_BENCH_LACKS = (
-    "ctx", "parallel", "kv_unified", "swa_full", "fit", "threads_batch", "fit_target", "fit_ctx"
-)  # fmt: skip
+_IMPLIED_IN_BENCH = ("ctx", "fit")
 _STANDS_FOR = {"cache_types": "cache_type_k", "batch_and_ubatch": "ubatch"}
 
 
@@ -26,7 +24,7 @@ def _flags_in_order(engine: "Engine") -> list[tuple[str, Flag]]:
     return [
         (flag.setting, own.get(flag.setting, flag) if flag.sets is None else flag)
         for flag in (*LLAMA_FLAGS, *fork_table.FLAGS)
-        if not (engine.tool == "llama-bench" and flag.setting in _BENCH_LACKS)
+        if not (engine.tool == "llama-bench" and flag.setting in _IMPLIED_IN_BENCH)
     ]
 
 
@@ -35,9 +33,14 @@ def arguments(settings: Settings, engine: "Engine") -> list[str]:
     words: list[str] = []
     stated = settings.model_fields_set
     for setting, flag in _flags_in_order(engine):
+        if setting not in stated or not engine.has_option_for(setting, settings):
+            continue
         if setting == "overrides":
-            words += _overrides(settings.overrides, engine)
-        elif setting in stated:
+            words += override_words(settings.overrides, engine)
+        elif setting == "draft_overrides":
+            own = override_words(settings.draft_overrides, engine)
+            words += [f"{word}d" if word in ("-ot", "-cmoe", "-ncmoe") else word for word in own]
+        else:
             words += engine.spell(flag, settings)
     return words
 
@@ -50,11 +53,23 @@ def spell(flag: Flag, settings: Settings, engine: "Engine") -> list[str]:
     if flag.sets is not None:
         if flag.sets != value or isinstance(value, str):
             return []
-        return [name, "1"] if is_bench else [name]
+        if is_bench and setting == "repack":
+            return ["--repack", str(int(value))]
+        return [name, "1"] * (not value) if is_bench else [name]
     if setting == "load_mode" and not engine.has("load_mode"):
         return _old_load_flags(value, is_bench)
-    if setting == "flash_attn" and (is_bench or not engine.has("automatic_defaults")):
-        return [name, "1"] if is_bench and value == "on" else [name] * (value == "on")
+    if setting == "flash_attn" and is_bench:
+        return [name, str(int(value == "on"))] * (value != "auto")
+    if setting == "flash_attn" and not engine.has("automatic_defaults"):
+        return [name] * (value == "on")
+    if setting == "draft_tokens" and not engine.has("spec_types"):
+        return ["--draft-max", str(value)]
+    if setting == "spec_type" and not (value and engine.has("spec_types")):
+        return []
+    if setting == "draft_model" and value.startswith("hf://"):
+        return ["-hfd", value.removeprefix("hf://")]
+    if setting == "n_gpu_layers" and value == AUTO and (is_bench or not engine.has("fit")):
+        return []
     if setting == "split_mode" and settings.splits_tensors:
         return [name, engine.tensor_split_mode]
     if value is None or (setting.startswith("threads") and not value):
@@ -66,7 +81,7 @@ def spell(flag: Flag, settings: Settings, engine: "Engine") -> list[str]:
             name,
             ("/" if is_bench and setting != "rpc" else ",").join(map(value_text, value)) or "none",
         ]
-    return [name, "auto" if (setting, value) == ("n_gpu_layers", AUTO) else value_text(value)]
+    return [name, "auto" if setting.endswith("_layers") and value == AUTO else value_text(value)]
 
 
 def value_text(value: Any) -> str:
@@ -75,7 +90,7 @@ def value_text(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def _overrides(rules: Sequence[Override], engine: "Engine") -> list[str]:
+def override_words(rules: Sequence[Override], engine: "Engine") -> list[str]:
     is_bench = engine.tool == "llama-bench"
     has_flag = {
         "-cmoe": engine.has("cpu_moe_flags") and not is_bench,
@@ -84,6 +99,8 @@ def _overrides(rules: Sequence[Override], engine: "Engine") -> list[str]:
     }
     renamed = {"overrides": "-ot", "cpu_moe": "-cmoe", "n_cpu_moe": "-ncmoe"}
     names = {renamed[own.setting]: own.name for own in engine.own_flags if own.setting in renamed}
+    if any(own.bare == "all" for own in engine.own_flags):
+        names["-cmoe"] = names["-ncmoe"]
     words: list[str] = []
     after_pattern = False
     for rule in rules:

@@ -10,7 +10,7 @@ from simulator.domain.caches import COMPRESSING, Cache, has_latent_cache
 from simulator.domain.devices import GROUP
 from simulator.domain.machine import Machine
 from simulator.domain.memo import memoised
-from simulator.domain.schedule import Context, Layout, Schedule
+from simulator.domain.schedule import Bulk, Context, Layout, Schedule
 from simulator.domain.tensors import Role
 from simulator.physics.memory.allocator import high_water
 from simulator.physics.memory.block_shapes import block_shapes
@@ -43,7 +43,7 @@ def compute_bytes(schedule: Schedule, machine: Machine) -> Floats:
     tokens = context.ubatch
     plan, weights = _plan(
         layout,
-        layout.is_bulk(tokens),
+        layout.bulk(tokens),
         context.flash_attn,
         runtime.half_masks,
         runtime.uploads_take_buffer,
@@ -84,6 +84,11 @@ def _bytes(size: Size, scale: _Scale) -> float:
         return 4 * count * context.ubatch + is_widened * _widened_bytes(cache, context)
     if unit == "cache":
         return cells * context.streams * cell_bytes(cache, context)
+    if unit == "pooled":
+        return count * cells * context.sequences * cache.key_values
+    if unit == "choices":  # sequences that share a cache attend to all of it
+        is_sparse = context.streams == context.sequences
+        return is_sparse * count * cache.heads * cells * context.ubatch / context.streams
     if unit == "scores":
         return min(count * cache.heads * cells * context.ubatch, scale.score_limit_bytes)
     return (scale.mask_bytes if unit == "mask" else count) * cells * context.ubatch
@@ -91,12 +96,12 @@ def _bytes(size: Size, scale: _Scale) -> float:
 
 @memoised
 def _plan(
-    layout: Layout, in_bulk: bool, flash_attn: bool, half_masks: bool, buffers_uploads: bool
+    layout: Layout, bulk: Bulk, flash_attn: bool, half_masks: bool, buffers_uploads: bool
 ) -> tuple[Plan, tuple[float, ...]]:
     """With the bytes of each part of its blocks, and last of the output matrix."""
     model, table, host = layout.model, layout.model.table, layout.devices.host
     shapes, shape, rows = block_shapes(model)
-    running, stored, count = layout.running(in_bulk), layout.stored, len(rows)
+    running, stored, count = layout.running(bulk), layout.stored, len(rows)
     is_copied = (running.tensors != stored.tensors) & (running.tensors != host)
     is_copied &= ~layout.tensors_in_place & buffers_uploads
     copies_cache = (running.caches != stored.caches) & ~layout.caches_in_place
@@ -137,7 +142,9 @@ def _telling_blocks(kinds: Ints, weights: Floats) -> list[int]:
     """A block like an earlier one, which uploads no more than that did, reuses its holes."""
     most: dict[bytes, float] = {}
     kept, wanted = [], 0
-    for block, (kind, uploaded) in enumerate(zip(map(bytes, kinds), weights.sum(axis=1).tolist(), strict=True)):
+    for block, (kind, uploaded) in enumerate(
+        zip(map(bytes, kinds), weights.sum(axis=1).tolist(), strict=True)
+    ):
         if uploaded > most.get(kind, -1):
             most[kind], wanted = uploaded, 1 + _REPEATS
         if wanted:

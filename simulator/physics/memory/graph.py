@@ -11,8 +11,9 @@ _PIPELINE_COPIES = 4
 
 
 Unit: TypeAlias = Literal[
-    "values", "weight", "logits", "mask", "cells", "scores", "cache", "attended"
-]
+    "values", "weight", "logits", "mask", "cells", "scores", "cache", "attended", "choices",
+    "pooled",
+]  # fmt: skip
 
 
 class Size(NamedTuple):
@@ -198,9 +199,7 @@ class _Builder:
         self.add(device, 0, self.add(near, cache.key_values, key), value)
         needed = [self.mask(one, device) for one in caches]
         for indexer in (one for one in shape.caches if one.kind == "indexer"):
-            asking = self.add(device, indexer.operations // 2, state)
-            scores = self.add(device, Size("cells", 4, indexer), asking, self.mask(indexer, device))
-            needed = [self.add(device, Size("cells", 2, indexer), scores, *needed)]
+            needed = [self.selection(state, indexer, needed)]
         halves = cache._replace(value_values=0), cache._replace(key_values=0)
         stored = tuple(
             [self.size(Size("cache", 1, half)) for half in halves if self.block.copied[-1]]
@@ -225,6 +224,19 @@ class _Builder:
         elif out > shape.mixer_inner:
             result = self.add(near, shape.mixer_inner, self.add(near, out, result))
         return result
+
+    def selection(self, state: Node, indexer: Cache, masks: list[Node]) -> Node:
+        """The mask that leaves only the cells that an indexer chose."""
+        device, mask = self.block.devices[-1], self.mask(indexer, self.block.devices[-1])
+        if indexer.value_values:  # it chooses runs of cells, for each head apart
+            chosen = self.add(device, Size("choices", 4, indexer), mask)
+            chosen = self.add(device, Size("choices", 4, indexer), chosen)
+            return self.add(device, Size("choices", 2, indexer), chosen, *masks)
+        if 2 * indexer.heads * indexer.key_values > indexer.operations:  # its keys are pooled
+            self.add(device, 0, self.add(device, Size("pooled", 4, indexer)))
+        asking = self.add(device, indexer.operations // 2, state)
+        scores = self.add(device, Size("cells", 4, indexer), asking, mask)
+        return self.add(device, Size("cells", 2, indexer), scores, *masks)
 
     def feed_forward(self, state: Node, part: str) -> Node:
         plan, results = self.plan, []

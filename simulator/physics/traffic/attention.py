@@ -8,7 +8,7 @@ from simulator.domain.arrays import larger, smaller
 from simulator.domain.caches import Cache
 from simulator.domain.devices import GROUP
 from simulator.domain.memo import memoised
-from simulator.domain.schedule import Layout, Schedule
+from simulator.domain.schedule import Bulk, Layout, Schedule
 from simulator.physics.memory.compute import mask_value_bytes
 from simulator.physics.memory.context import cell_bytes
 from simulator.physics.traffic.records import Batch, CacheWork
@@ -49,7 +49,7 @@ def cache_traffic(schedule: Schedule, batch: Batch, depth: Quantity) -> CacheTra
     tokens, sequences = batch.tokens, batch.sequences
     own_tokens = tokens / sequences
     in_use = larger(depth + own_tokens, _CELLS_READ_TOGETHER)
-    for cache, attenders in _attenders(layout, layout.is_bulk(tokens)).items():
+    for cache, attenders in _attenders(layout, layout.bulk(tokens)).items():
         cells = in_use / cache.ratio
         if cache.window:
             cells = smaller(cells, max(cache.window + own_tokens, _CELLS_READ_TOGETHER))
@@ -89,8 +89,8 @@ def cache_traffic(schedule: Schedule, batch: Batch, depth: Quantity) -> CacheTra
 
 
 @memoised
-def _attenders(layout: Layout, in_bulk: bool) -> dict[Cache, _Attenders]:
-    running = layout.running(in_bulk).caches
+def _attenders(layout: Layout, bulk: Bulk) -> dict[Cache, _Attenders]:
+    running = layout.running(bulk).caches
     stored, devices = layout.stored.caches, layout.devices
     is_uploaded = (running != stored) & (running != devices.host) & ~layout.caches_in_place
     ways = np.array([np.ones(len(running)), is_uploaded, layout.caches_in_place]).T

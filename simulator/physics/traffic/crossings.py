@@ -9,7 +9,7 @@ import numpy as np
 
 from simulator.domain.devices import GROUP
 from simulator.domain.memo import memoised
-from simulator.domain.schedule import Layout, Where
+from simulator.domain.schedule import Bulk, Layout, Where
 from simulator.domain.tensors import Role
 from simulator.physics.traffic.records import Batch, Crossings
 
@@ -38,7 +38,7 @@ def crossing_traffic(layout: Layout, batch: Batch) -> CrossingTraffic:
     """A GPU's data crosses its own link, and data between two other computers crosses this one."""
     devices, sent_bytes = layout.devices, [0.0] * layout.devices.drive
     visits = hops = messages = network_bytes = 0.0
-    for leg in _legs(layout, layout.is_bulk(batch.tokens)):
+    for leg in _legs(layout, layout.bulk(batch.tokens)):
         n_bytes = _VALUE_BYTES * (leg.values * batch.tokens + leg.output_values * batch.outputs)
         # Every member of a group has its result, and every member needs its input.
         source = layout.group[0] if leg.source == GROUP else leg.source
@@ -74,8 +74,8 @@ def crossing_traffic(layout: Layout, batch: Batch) -> CrossingTraffic:
 
 
 @memoised
-def _legs(layout: Layout, in_bulk: bool) -> list[_Leg]:
-    running = layout.running(in_bulk)
+def _legs(layout: Layout, bulk: Bulk) -> list[_Leg]:
+    running = layout.running(bulk)
     if not layout.group and running.tensors.min() == layout.devices.host:
         return []
     return [*_along_the_weights(layout, running), *_to_the_caches(layout, running)]
@@ -126,7 +126,7 @@ def _to_the_caches(layout: Layout, running: Where) -> Iterator[_Leg]:
         # A norm over enough heads counts as a large batch, and goes to the GPU.
         norm = "ssm_norm.weight" if cache.kind == "recurrent" else "attn_q_norm.weight"
         heads = cache.heads or model.metadata.largest("ssm.time_step_rank")
-        uploads_norm = layout.is_bulk(heads) and norm in model.stems.get(blocks[0], ())
+        uploads_norm = layout.bulk(heads) and norm in model.stems.get(blocks[0], ())
         own = [pairs[block] for block in blocks]
         for (mixer, attending), count in Counter(own).items():
             if mixer == attending == host and uploads_norm and layout.uploads_to is not None:

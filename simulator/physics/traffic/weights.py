@@ -55,7 +55,7 @@ def weight_traffic(
 ) -> WeightTraffic:
     model, table, devices = layout.model, layout.model.table, layout.devices
     asked, kinds = _by_tensor(model, batch), _kinds_of(model)
-    stored, running = layout.stored.tensors, layout.running(layout.is_bulk(batch.tokens)).tensors
+    stored, running = layout.stored.tensors, layout.running(layout.bulk(batch.tokens)).tensors
 
     # By tensor, the shares of it that are uploaded, and that leave RAM for any device.
     is_uploaded = (running != stored) & (running != devices.host) & ~layout.tensors_in_place

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from simulator.presentation.blocks import Block, Code, Line, Notes, figure, percent, whole
+from simulator.presentation.blocks import Block, Code, Line, Notes, Table, figure, percent, whole
 from simulator.presentation.reports.prediction import OUTCOMES, speed_and_memory
 from simulator.studies.planning.plan import Choice, Plan
 
@@ -24,6 +24,8 @@ def plan_report(result: Plan) -> Iterator[Block]:
         if result._after_launch:
             where, options = result._after_launch
             yield from (Line(where), Code(options))
+    elif result.fits and result.settings:
+        yield Table("In its load settings", ["Setting", "Value"], list(result.settings.items()))
     elif result.fits:
         yield Line("Choose the like of these in the engine's own settings:")
         yield Code(best.flags)

@@ -1,5 +1,6 @@
 """The report of a prediction."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -77,6 +78,14 @@ def speed_and_memory(result: Prediction) -> Iterator[Block]:
         ["Device", "Weights", "Context", "Compute", "Overhead", "Total", "Capacity"],
         [[name, *map(whole, sizes)] for name, *sizes in _memory_rows(result.memory)],
     )
+    host = result.memory.host
+    kept = {"its prompt cache": host.prompt_cache_mib, "checkpoints": host.checkpoints_mib}
+    if growing := [
+        f"{whole(mib) if math.isfinite(mib) else 'any number of'} MiB for {name}"
+        for name, mib in kept.items()
+        if mib
+    ]:
+        yield Line(f"In use, the server adds up to {' and '.join(growing)} to the host's total.")
 
 
 def _memory_rows(memory: Memory) -> Iterator[tuple[Any, ...]]:

@@ -17,7 +17,7 @@ _TYPICAL_GHZ = 3.0  # for the few rows without a clock
 _SERIES = r"\D*\d?"  # RTX, Ryzen 9, Core i7: anything short of the model's number
 _VERSION = r"\d+gb|\d+c|pcie|sxm\d?|blackwell|ada|100"
 _CARD = Omissible(_SERIES, rf"{_VERSION}|pro|ai|rtx|rx|instinct", _VERSION)
-_CPU = Omissible(_SERIES, r"\D+|[iew]?\d", r"(?!plus|max)\D+")
+_CPU = Omissible(_SERIES, r"(?!hx)\D+|[iew]?\d", r"(?!plus|max)\D+")
 _CHIP = Omissible(
     ".*", r"(?!pro|max|ultra).*", r"(?!pro|max|ultra|super|1\d0[tv]|3\d\d$|\d{4}[hu]).*"
 )

@@ -19,6 +19,9 @@ from simulator.units import GB, GIB, MIB
 
 _PCIE_GENERATION = {2: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}  # by GT/s
 _SMBIOS_MEMORY = {24: "DDR3", 26: "DDR4", 30: "LPDDR4X", 34: "DDR5", 35: "LPDDR5"}
+_DISPLAY_KEYS = (
+    r"HKLM:\SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}\0*"
+)
 _TRIALS, _TRIAL_SECONDS = 3, 0.5
 
 
@@ -38,12 +41,12 @@ def _text(path: Path) -> str:
         return ""
 
 
-def _windows_objects(kind: str, fields: str) -> list[dict[str, Any]]:
+def _windows_objects(source: str, fields: str) -> list[dict[str, Any]]:
     text = _output(
         "powershell",
         "-NoProfile",
         "-Command",
-        f"ConvertTo-Json @(Get-CimInstance {kind} | Select-Object {fields})",
+        f"ConvertTo-Json @({source} | Select-Object {fields})",
     )
     return json.loads(text) if text.lstrip().startswith("[") else []
 
@@ -85,7 +88,9 @@ def ram_gib() -> float:
 def memory_modules() -> list[tuple[str, int]]:
     """Each module's type and the speed that it runs at."""
     if system() == "windows":
-        modules = _windows_objects("Win32_PhysicalMemory", "SMBIOSMemoryType,ConfiguredClockSpeed")
+        modules = _windows_objects(
+            "Get-CimInstance Win32_PhysicalMemory", "SMBIOSMemoryType,ConfiguredClockSpeed"
+        )
         return [
             (_SMBIOS_MEMORY.get(m["SMBIOSMemoryType"], ""), m["ConfiguredClockSpeed"] or 0)
             for m in modules
@@ -123,34 +128,47 @@ def nvidia_gpus() -> list[dict[str, Any]]:
 def other_gpus(drm: Path = Path("/sys/class/drm")) -> list[dict[str, Any]]:
     """AMD's and Intel's."""
     if system() == "windows":
-        names = [card["Name"] or "" for card in _windows_objects("Win32_VideoController", "Name")]
-        return [{"name": name} for name in names if re.search(r"Radeon|Arc", name)]
+        return _windows_gpus()
     found = []
-    for device in sorted(drm.glob("card[0-9]/device")):
-        if _text(device / "vendor") not in ("0x1002", "0x8086"):
+    for device in sorted(drm.glob("card*/device")):
+        if "-" in device.parent.name or _text(device / "vendor") not in ("0x1002", "0x8086"):
             continue
-        listed = re.search(
-            r"\[([^\[\]]*(?:Radeon|Arc|Instinct)[^\[\]]*)\]",
-            _output("lspci", "-s", device.resolve().name),
-        )
-        gpu: dict[str, Any] = {
-            "name": _text(device / "product_name") or (listed[1] if listed else "")
-        }
+        listed = _output("lspci", "-s", device.resolve().name).strip().partition(": ")[2]
+        gpu: dict[str, Any] = {"name": _text(device / "product_name") or listed}
         total, used = _text(device / "mem_info_vram_total"), _text(device / "mem_info_vram_used")
         if total.isdecimal() and used.isdecimal():
-            gpu |= {
-                "vram_gib": round(int(total) / GIB) or None,
-                "desktop_mib": round(int(used) / MIB),
-            }
-        speed, width = (
-            re.match(r"\d+", _text(device / "max_link_speed")),
-            _text(device / "current_link_width"),
-        )
-        if speed and int(speed[0]) in _PCIE_GENERATION and width in ("1", "2", "4", "8", "16"):
-            gpu["pcie"] = f"{_PCIE_GENERATION[int(speed[0])]}.0x{width}"
+            gpu |= {"vram_gib": round(int(total) / GIB, 1), "desktop_mib": round(int(used) / MIB)}
+        if link := _slot_link(device.resolve()):
+            gpu["pcie"] = link
         if gpu["name"] or "vram_gib" in gpu:
             found.append(gpu)
     return found
+
+
+def _windows_gpus() -> list[dict[str, Any]]:
+    """The registry has each card's memory; the usual class stops counting at 4 GB."""
+    listed = _windows_objects("Get-CimInstance Win32_VideoController", "Name")
+    size = "HardwareInformation.qwMemorySize"
+    adapters = _windows_objects(f"Get-ItemProperty '{_DISPLAY_KEYS}' -EA 0", f"DriverDesc,'{size}'")
+    sizes = {one["DriverDesc"]: one[size] for one in adapters if isinstance(one[size], int)}
+    names = [card["Name"] for card in listed if re.search(r"Radeon|Intel", card["Name"] or "")]
+    return [
+        {"name": name} | ({"vram_gib": sizes[name] / GIB} if name in sizes else {})
+        for name in names
+    ]
+
+
+def _slot_link(device: Path) -> str | None:
+    """The narrowest on the way to the CPU. A card's own is often a link inside it, always full."""
+    links = []
+    for port in (device, *device.parents):
+        speed = re.match(r"\d+", _text(port / "max_link_speed"))
+        width = _text(port / "current_link_width")
+        if speed and int(speed[0]) in _PCIE_GENERATION and width in ("1", "2", "4", "8", "16"):
+            links.append((_PCIE_GENERATION[int(speed[0])], int(width)))
+    if _text(device / "vendor") == "0x8086" and len(links) > 2:
+        del links[:2]  # Arc's inner links claim to be 1.0 x1
+    return f"{min(gen for gen, _ in links)}.0x{min(n for _, n in links)}" if links else None
 
 
 def apple_gpu_cores() -> int | None:

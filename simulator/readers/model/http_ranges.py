@@ -1,7 +1,9 @@
 """Read the start of a remote file by range requests."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping
+from email.utils import parsedate_to_datetime
 
 import requests
 
@@ -10,7 +12,8 @@ from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.gguf_model import Shard
 
 _TIMEOUT_SECONDS = (5, 20)
-_ATTEMPTS = 3
+ATTEMPTS = 3
+_LONGEST_WAIT_SECONDS = 30
 _CHUNK_BYTES = 2**16
 _REFUSALS = {
     401: "is gated or private: accept its terms on the Hub, and set HF_TOKEN",
@@ -21,6 +24,26 @@ _REFUSALS = {
 
 class Unreachable(Exception):
     """The network failed, as opposed to the server saying no."""
+
+
+class Throttled(Unreachable):
+    """Trying again soon would not help."""
+
+
+def wait_as_told(headers: Mapping[str, str]) -> None:
+    """Sleep for Retry-After, in seconds or as a date, unless that is too long to sit through."""
+    text = headers.get("Retry-After", "").strip()
+    try:
+        seconds = (
+            float(text)
+            if text.isdecimal()
+            else parsedate_to_datetime(text).timestamp() - time.time()
+        )
+    except ValueError:
+        return
+    if seconds > _LONGEST_WAIT_SECONDS:
+        raise Throttled(f"the server asks to try again in {seconds:.0f} seconds")
+    time.sleep(max(seconds, 0))
 
 
 def read_remote_shard(url: str, headers: Mapping[str, str]) -> Shard:
@@ -51,11 +74,13 @@ class _RemoteFile:
     def fetch(self, offset: int, length: int) -> bytes:
         if self.size and offset >= self.size:
             return b""
-        for _ in range(_ATTEMPTS):
+        for _ in range(ATTEMPTS):
             try:
                 if not self._is_stream:
                     self._open(offset, length)
                 return self._read(offset, length)
+            except Throttled:
+                raise
             except (
                 requests.ConnectionError,
                 requests.Timeout,
@@ -85,6 +110,7 @@ class _RemoteFile:
         )
         status = response.status_code
         if status >= 500 or status == 429:
+            wait_as_told(response.headers)
             raise Unreachable(f"the server answered HTTP {status}")
         if status not in (200, 206, 416):
             raise InputError(f"{self.url} {_REFUSALS.get(status, 'was refused')} (HTTP {status})")

@@ -17,7 +17,7 @@ _MIX = re.compile(
 )
 _BITS_PER_WEIGHT = re.compile(r"(\d{1,2}(?:\.\d+)?) ?BPW")
 _IN_FILE_NAME = re.compile(
-    r"(?<![A-Z0-9])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3})*|MXFP4(?:_MOE)?|B?F16|F32))(?![A-Z0-9])"
+    r"(?<![A-Z0-9])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3})*|MXFP4(?:_MOE)?|B?F16|F32|FP8|INT4|AWQ|GPTQ))(?![A-Z0-9])"
 )
 _BY_BITS = {1: "IQ1_M", 2: "Q2_K_S", 3: "Q3_K_S", 4: "Q4_K_S", 5: "Q5_K_S", 6: "Q6_K", 8: "Q8_0"}
 

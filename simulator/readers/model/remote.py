@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,12 +20,18 @@ from simulator.readers.files import write_atomically
 from simulator.readers.model.catalogue import catalogue_entry_for
 from simulator.readers.model.from_spec import build_model
 from simulator.readers.model.gguf_model import model_from_shards, shard_names
-from simulator.readers.model.http_ranges import Unreachable, read_remote_shard
+from simulator.readers.model.http_ranges import (
+    ATTEMPTS,
+    Unreachable,
+    read_remote_shard,
+    wait_as_told,
+)
 from simulator.readers.model.labels import canonical, label_in
 from simulator.readers.model.spec import read_spec, spec_text
 
 _FRESH_SECONDS = 7 * 24 * 3600  # publishers do replace their files
 _PARALLEL_SHARDS = 8
+_NOT_MODELS = ("mmproj", "imatrix", "mtp-", "dflash-", "eagle3-", "dspark-")
 _PROJECTOR = (
     "The repository has a vision projector, which -hf loads too; count it with --projector-mib."
 )
@@ -40,6 +47,10 @@ def read_remote(reference: str) -> Model:
         with contextlib.suppress(InputError):
             return _from_cache(cached, reference)
     try:
+        if _is_offline() and (
+            reference.startswith(("hf", "hugging")) or reference.startswith(_endpoint())
+        ):
+            raise Unreachable("HF_HUB_OFFLINE is set")
         model = _from_hub(reference) if reference.startswith("hf://") else _from_url(reference)
     except Unreachable as error:
         if cached.exists():
@@ -51,6 +62,10 @@ def read_remote(reference: str) -> Model:
         cached.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(cached, spec_text(model))
     return model
+
+
+def _is_offline() -> bool:
+    return os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true")
 
 
 def _endpoint() -> str:
@@ -107,7 +122,7 @@ def _from_hub(reference: str) -> Model:
     return replace(model, assumptions=(*model.assumptions, *[_PROJECTOR] * has_projector))
 
 
-def _listing(repository: str) -> list[str]:
+def _listing(repository: str, attempts: int = ATTEMPTS) -> list[str]:
     try:
         return HfApi(endpoint=_endpoint()).list_repo_files(repository)
     except errors.GatedRepoError:
@@ -121,30 +136,35 @@ def _listing(repository: str) -> list[str]:
     except errors.HFValidationError as error:
         raise InputError(f"{repository} is not a repository's name: {error}") from None
     except Exception as error:  # its HTTP client, and so these types, change between releases
-        status = getattr(getattr(error, "response", None), "status_code", None)
+        response = getattr(error, "response", None)
+        status = getattr(response, "status_code", None)
+        if response is not None and status in (429, 503) and attempts > 1:
+            wait_as_told(response.headers)
+            return _listing(repository, attempts - 1)
         raise Unreachable(
             f"the Hub answered HTTP {status}" if status else "offline, or the Hub is down"
         ) from None
 
 
 def _file_for(repository: str, files: list[str], quant: str) -> str:
-    """Without a label, Q4_K_M or else the first file, as llama.cpp chooses."""
+    """As llama.cpp chooses: a tag is a whole word of the path; without one, Q4_K_M or Q8_0."""
     models = [
-        f
-        for f in sorted(files)
-        if f.lower().endswith(".gguf")
-        and not any(word in f.lower() for word in ("mmproj", "imatrix"))
+        file
+        for file in sorted(files)
+        if file.lower().endswith(".gguf")
+        and not any(word in file.rpartition("/")[2] for word in _NOT_MODELS)
     ]
-    models.sort(key=lambda file: file.lower().rpartition("/")[2].startswith(("mtp", "eagle")))
     if not models:
         raise InputError(
             f"{repository} holds no GGUF file; look for a repository whose name ends in -GGUF"
         )
-    wanted = canonical(quant or "Q4_K_M")
-    for label in (wanted, f"UD-{wanted}"):
-        if found := [file for file in models if label_in(file) == label]:
+    for tag in [quant] if quant else ["Q4_K_M", "Q8_0"]:
+        word = re.compile(rf"(^|[-./]){re.escape(tag)}[-.]", re.IGNORECASE)
+        if found := [file for file in models if word.search(file)]:
             return found[0]
     if not quant:
         return models[0]
+    if found := [file for file in models if label_in(file) == canonical(quant)]:
+        return found[0]  # another spelling of its label, such as MXFP4 for MXFP4_MOE
     labels = ", ".join(dict.fromkeys(label_in(file) or file for file in models))
     raise InputError(f"{repository} has no {quant} file; it has {labels}")

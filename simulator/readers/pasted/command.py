@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from simulator.domain.model import Model
 from simulator.engines.base import Engine
+from simulator.engines.llama_cpp.builds import Build
 from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.engines.parser import (
     UNRESOLVED,
@@ -27,7 +28,7 @@ from simulator.readers.pasted.words import split_flags
 Call: TypeAlias = tuple[str, list[str]]  # a program, if it is known, and its arguments
 MAX_COMMAND_LENGTH = 100_000
 _PROGRAM = re.compile(
-    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms)(?:\.exe|\.py|\.entrypoints.*)?",
+    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms|tensorsharp\.\w+)(?:\.exe|\.py|\.entrypoints.*)?",
     re.IGNORECASE,
 )
 _DOCKER_SWITCHES = re.compile(
@@ -36,6 +37,7 @@ _DOCKER_SWITCHES = re.compile(
 _START_PROCESS_WORDS = ("-argumentlist", "-nonewwindow", "-wait", "-passthru")
 # A whole command in one word, as `bash -c` takes it.
 _NESTED_COMMAND = re.compile(r"\b(llama-[a-z-]+|koboldcpp|vllm serve)\S{0,9} .{0,999}-\w")
+_OLLAMA_OPTION = re.compile(r"(?i:parameter) +((?:num|use|draft)_\w+) +(\w+)")
 _BEFORE_NAMES = (["-u"], ["--user"], ["--name"])  # `sudo -u llama-user` names no program
 _NEVER_ENGINES = (
     "cd", "echo", "cmake", "make", "git", "curl", "wget", "pkill", "mkdir", "pip", "hf",
@@ -79,7 +81,12 @@ class Pasted:
             )
 
 
-def read_command(text: str, engine: Engine | None = None, more_words: Sequence[str] = ()) -> Pasted:
+def read_command(
+    text: str,
+    engine: Engine | None = None,
+    more_words: Sequence[str] = (),
+    build: Build | None = None,
+) -> Pasted:
     """`engine` is what the user stated; otherwise the program and its flags tell."""
     if len(text) > MAX_COMMAND_LENGTH:
         raise InputError(f"the command is over the limit of {MAX_COMMAND_LENGTH} characters")
@@ -98,11 +105,14 @@ def read_command(text: str, engine: Engine | None = None, more_words: Sequence[s
     seen = engine_started_by(program, words, text, list(environment))
     if engine is not None:
         seen = replace(engine, tool=seen.tool if program else engine.tool)
+    seen = replace(seen, build=build or seen.build)
     if seen.model_flag is None:
         lead = next(
             (i for i, word in enumerate(words) if word.startswith("-") or "=" in word), len(words)
         )
         words = (["-m", words[lead - 1]] if lead > 1 else []) + words[lead:]
+    if seen.variable_prefix == "OLLAMA_":
+        words += [f"{name}={value}" for name, value in _OLLAMA_OPTION.findall(text)]
     flags = parse_flags([*words, *more_words], seen, environment)
     if (count := sum(bool(_known_flags(call[1])) for call in calls)) > 1:
         flags.warnings.append(f"The text holds {count} commands; only the first is used.")

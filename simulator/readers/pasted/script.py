@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -11,7 +12,9 @@ from simulator.readers.pasted.words import split_words
 
 MAX_EXPANDED_LENGTH = 1_000_000
 _POWERSHELL = re.compile(
-    r"`[ \t]*$|^\s*(\[\w+\])?\$(env:)?\w+\s*=|^\s*PS [^>\n]*>|^\s*& |Start-Process", re.MULTILINE
+    r"`[ \t]*$|^\s*(\[\w+\])?\$(env:)?\w+\s*=|^\s*PS [^>\n]*>|^\s*& |Start-Process"
+    r"|\s'[^'\n]*[^'\"\s]''",
+    re.MULTILINE,
 )
 _CMD = re.compile(
     r"\^[ \t]*$|^\s*(@echo |rem |set \"?\w+=)|%\w+%|(?<![\w/])[a-z]:\\|\.exe\b|^\s*\.\\",
@@ -50,6 +53,11 @@ def dialect_of(text: str) -> str:
         r"\w:\\|\.\\", text
     )
     return "cmd" if _CMD.search(text) and not continues_as_bash else "posix"
+
+
+def _with_apostrophes(quoted: re.Match[str]) -> str:
+    text = quoted[0]
+    return text if text[0] == '"' else shlex.quote(text[1:-1].replace("''", "'"))
 
 
 def read_script(text: str, variables: dict[str, str] | None = None) -> Script:
@@ -191,6 +199,10 @@ class _Reader:
         return re.sub(f"{self.quoted}|[^'\"]+", piece, text)
 
     def _words(self, line: str) -> list[str]:
+        if self.dialect == "powershell":  # within single quotes, two of them are an apostrophe
+            line = re.sub(r"\"[^\"]*\"|'(?:[^']|'')*'", _with_apostrophes, line)
+        elif self.dialect == "cmd":
+            line = line.replace('"^%"', "%")
         return split_words(line, escapes=self.dialect == "posix")
 
     def _add_statement(self, words: list[str]) -> None:

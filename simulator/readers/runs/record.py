@@ -174,11 +174,12 @@ def job_of(
     if setup.command and not setup.flags:
         from simulator.readers.pasted.command import read_command
 
-        pasted = read_command(setup.command, engine if setup.engine.name else None)
+        pasted = read_command(
+            setup.command, engine if setup.engine.name else None, build=engine.build
+        )
         parsed = pasted.flags
         engine = replace(
             pasted.engine,
-            build=engine.build,
             tool=engine.tool if setup.tool else pasted.engine.tool,
         )
         if model is None and not (setup.model.name or setup.model.path):

@@ -69,7 +69,7 @@ class Layouts:
         if not n:
             return base
         rule = (
-            Override.cpu_moe(n)
+            self.job.engine.lean_rule(n)
             if self.model.n_experts
             else Override(DENSE_FFN_PATTERN, "CPU", "-ot", n)
         )
@@ -103,6 +103,7 @@ class Layouts:
             self.may_split
             and not self.job.settings.states("devices", "split_mode")
             and self.takes_patterns
+            and self.job.engine.has_option_for("devices", self.base)
         ):
             bases += [
                 self.base.stating(devices=(device_name(self.job.machine, self.base, gpu),))

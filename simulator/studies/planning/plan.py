@@ -36,6 +36,7 @@ class Plan(Result):
         best: A `Prediction`. When nothing fits, the attempt that comes closest.
         fits: Whether it keeps the margin without paging.
         flags, command: Its flags, and the whole command if the engine has one and it would run.
+        settings: For LM Studio, the values by the names in its window.
         objective, request_s: What was made fastest, and a whole request's seconds if it was that.
         gain_over_fit, gain_over_layer_split: 0.1 is 10% faster. None where they do not apply.
         runners_up, alternatives: Each with a `note`, `flags`, `decode_tok_s`, `prefill_tok_s`
@@ -46,6 +47,7 @@ class Plan(Result):
     best: Prediction
     fits: bool
     command: str | None
+    settings: dict[str, str]
     objective: str
     request_s: float | None
     gain_over_fit: float | None
@@ -101,7 +103,7 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
     if job.settings.states("fit_target") and not goal.model_fields_set & {"margin_mib"}:
         goal = goal.model_copy(update={"margin_mib": job.settings.fit_target[0]})
     search = Search(job, goal)
-    best = search.with_split_stated(search.thorough())
+    best = search.as_command(search.thorough())
     prediction, layouts = prediction_of(best.loaded), search.layouts()
     warnings = list(prediction.warnings)
     left = best.loaded.footprint.ram_left
@@ -120,7 +122,7 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
         )
 
     def choice(note: str, candidate: Candidate) -> Choice:
-        loaded = search.with_split_stated(candidate).loaded
+        loaded = search.as_command(candidate).loaded
         decode, prefill = (float(loaded.step(phase).tok_s) for phase in ("decode", "prefill"))
         return Choice(
             note,
@@ -130,7 +132,7 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
             float(loaded.vram_bytes / MIB),
         )
 
-    words = [*flags_of(best.loaded), *job.other_flags]
+    words = [*flags_of(best.loaded), *job.engine.other_words(job), *job.other_flags]
     has_layers = bool(layouts.group) and layouts.may_set_layers
     return Plan(
         best=replace(prediction, warnings=warnings, assumptions=[*prediction.assumptions, margin]),
@@ -138,6 +140,7 @@ def plan_job(job: Job, goal: Goal, shell: str | None = None) -> Plan:
         command=job.engine.command_line(job.model, words, best.settings, shell)
         if best.rank and job.engine.has_command
         else None,
+        settings=job.engine.dialog(job, best.settings),
         objective=goal.objective,
         request_s=1 / best.speed if goal.objective == "request" else None,
         gain_over_fit=gain_over(search.engines_choice),

@@ -9,13 +9,14 @@ import numpy as np
 
 from simulator.domain.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.runtime import default_threads
+from simulator.engines.parser import option_name
 from simulator.engines.scheduling import capacity_for, least_context, settle
 from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
 from simulator.errors import InputError
 from simulator.fitting.pipeline import Loaded, load_settled
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.planning.layouts import Layouts, Sizes
+from simulator.studies.server_limits import limits_for_ram
 from simulator.units import MIB
 
 _LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
@@ -96,12 +97,30 @@ def best_of(candidates: Iterable[Candidate]) -> Candidate:
     return best
 
 
+def _as_expressible(job: Job) -> Job:
+    """Without the settings that the engine's command could not give."""
+    engine, settings = job.engine, job.settings
+    if not engine.has_command or not (lacking := engine.inexpressible(settings)):
+        return job
+    names = ", ".join(map(option_name, lacking))
+    others = [warning for warning in job.warnings if "has no option for" not in warning]
+    return replace(
+        job,
+        settings=engine.apply_defaults(
+            settings.only_stating(settings.model_fields_set - {*lacking})
+        ),
+        draft=None if {"spec_type", "draft_model"} & {*lacking} else job.draft,
+        warnings=(*others, f"{engine.label} has no option for {names}, which is left out."),
+    )
+
+
 class Search:
     def __init__(self, job: Job, goal: Goal, sizes: Sizes | None = None):
         if job.settings.by_hand:
             raise InputError(
                 "this study chooses the placement; `place` goes with predict and sweep"
             )
+        job = job.engine.planning_from(_as_expressible(job))
         if job.settings.ctx is None or not job.settings.states("ctx"):
             longest = job.workload.prompt + goal.reply * (goal.objective == "request")
             longest += job.workload.depth * (goal.objective != "decode")
@@ -160,7 +179,21 @@ class Search:
             best = pinned
         return self.with_best_threads(best)
 
-    def with_split_stated(self, found: Candidate) -> Candidate:
+    def as_command(self, found: Candidate) -> Candidate:
+        """With all written down that a command should not leave to chance."""
+        found = self._with_split_stated(found)
+        if found.rank and (limits := limits_for_ram(found.loaded, keep_stated=True)):
+            found = self.timed(found.settings.stating(**limits))
+            # Without a prompt cache, idle slots keep their checkpoints too.
+            if limits := limits_for_ram(found.loaded, self.job.settings.states("checkpoints")):
+                found = self.timed(
+                    found.settings.stating(
+                        **limits | {"cache_ram_mib": found.settings.cache_ram_mib}
+                    )
+                )
+        return found
+
+    def _with_split_stated(self, found: Candidate) -> Candidate:
         """Without -ts the split follows what is free at launch, so a plan writes its own down."""
         layout, layouts = found.loaded.schedule.layout, self.layouts(found.settings)
         layers = [float((layout.home == device).sum()) for device in layout.group]
@@ -269,7 +302,7 @@ class Search:
         counts = {cores, min(cpu.performance_cores * cpu.sockets, cores)}
         if cores > _FEW_CORES:
             counts |= {cores * 3 // 4, cores // 2, cores // 4}
-        return sorted(counts - {0, default_threads(self.job.machine)})
+        return sorted(counts - {0, self.job.engine.default_threads(self.job.machine)})
 
 
 def quick_best(job: Job, goal: Goal, sizes: Sizes | None = None) -> Candidate:

@@ -1,0 +1,27 @@
+"""RAM that a server grows into as it keeps earlier prompts, on top of its buffers."""
+
+from typing import NamedTuple
+
+from simulator.domain.schedule import Schedule
+from simulator.physics.memory.context import cell_bytes
+
+
+class ServerCaches(NamedTuple):
+    prompt_bytes: float
+    checkpoint_bytes: float  # of one
+    checkpoints: int
+
+    @property
+    def total(self) -> float:
+        return self.prompt_bytes + self.checkpoints * self.checkpoint_bytes
+
+
+def server_caches(schedule: Schedule) -> ServerCaches:
+    """A checkpoint holds what cannot be rolled back: one sequence's state, and its windows."""
+    context, runtime, each = schedule.context, schedule.runtime, 0.0
+    if runtime.checkpoints:
+        for cache, blocks in schedule.model.caches.items():
+            cells = 0 if context.swa_full else min(cache.window, context.cells)
+            held = 4 * cache.state_values + cells * cell_bytes(cache, context)
+            each += len(blocks) * held * (not cache.is_borrowed)
+    return ServerCaches(runtime.prompt_cache_bytes, each, runtime.checkpoints)

@@ -1,0 +1,24 @@
+"""Limits that keep a server's prompt cache and checkpoints within the RAM that is left."""
+
+from simulator.fitting.pipeline import Loaded
+from simulator.physics.memory.server_caches import server_caches
+from simulator.units import MIB
+
+_STEP_MIB = 256
+
+
+def limits_for_ram(loaded: Loaded, keep_stated: bool = False) -> dict[str, int]:
+    """Settings to lower. Checkpoints get half of the room, or whatever the prompts leave."""
+    caches, room = server_caches(loaded.schedule), max(loaded.footprint.ram_left, 0)
+    if caches.total <= room or not loaded.job.machine.ram.size_gib:
+        return {}
+    settings, limits = loaded.settings, dict[str, int]()
+    per_setting = caches.checkpoint_bytes * caches.checkpoints / max(settings.checkpoints, 1)
+    count = settings.checkpoints
+    if per_setting and not (keep_stated and settings.states("checkpoints")):
+        count = min(count, int(max(room / 2, room - caches.prompt_bytes) // per_setting))
+        limits |= {"checkpoints": count} if count < settings.checkpoints else {}
+    left = max(room - count * per_setting, 0)
+    if left < caches.prompt_bytes and not (keep_stated and settings.states("cache_ram_mib")):
+        limits["cache_ram_mib"] = int(left / MIB // _STEP_MIB * _STEP_MIB)
+    return limits
