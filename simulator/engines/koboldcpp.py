@@ -80,6 +80,8 @@ class KoboldCpp(Wrapper):
             return settings.cache_type_k == settings.cache_type_v in _CACHE_TYPES
         if setting in ("batch", "ubatch"):
             return min(settings.batch, settings.ubatch) in _BATCHES
+        if setting == "flash_attn":  # its releases differ in how to switch it off
+            return settings.flash_attn != "off"
         if setting == "spec_type":
             return "draft-mtp" not in settings.spec_type
         own = {flag.setting for flag in self.own_flags}

@@ -127,7 +127,8 @@ class _Parser:
         is_harmless = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}" in flag_table.HARMLESS
         if name in IGNORED_VARIABLES and self.engine.has("ignores_old_variables"):
             self.warnings.append(
-                f"Current builds ignore {name}; for what is predicted, set {IGNORED_VARIABLES[name]}."
+                f"Current builds ignore {name}; for what is predicted, "
+                f"set {IGNORED_VARIABLES[name]}."
             )
         if name.startswith("LLAMA_ARG_") and self.is_bench:
             self.warnings.append(f"llama-bench does not read {name}.")

@@ -252,7 +252,7 @@ class Vllm(Engine):
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in ("cache_type_k", "cache_type_v"):
             return settings.cache_type_k == settings.cache_type_v in _CACHE_DTYPES
-        return not setting.startswith(("draft", "spec"))
+        return not setting.startswith(("draft", "spec", "parallel"))
 
     def arguments(self, settings: Settings) -> list[str]:
         others = [flag for flag in self.own_flags if flag.setting != "cache_types"]

@@ -36,6 +36,7 @@ _HARDWARE_COLUMNS = {
         "ccds",
     ),
     "unified": ("name", "memory_options_gib", "bandwidth_gbs", "gpu_fp32_tflops"),
+    "integrated": ("name", "architecture", "fp32_tflops"),
     "memory": ("name", "typical_mts", "sold_mts"),
     "drives": ("name", "read_gbs", "measured_on"),
     "hosts": ("name", "cpu", "ram"),
@@ -155,7 +156,8 @@ def listing(name: str, search: str = "") -> Listing:
     else:
         entries = [
             {key: _typed(row[key]) for key in _HARDWARE_COLUMNS[name]}
-            for row in catalogue.rows(name)
+            for table in (name, *["more_gpus"] * (name == "gpus"))
+            for row in catalogue.rows(table)
         ]
     wanted = "".join(words(search))
     return Listing(

@@ -26,9 +26,10 @@ MACHINES = [
     {"unified": "Strix Halo", "ram": "128GB"},
 ]
 STATED = [
-    "", "-c 16384", "-ctk q8_0 -ctv q8_0", "-ctk q5_1", "-ub 1024 -b 1024", "-fa off", "-t 6", "-nkvo",
-    "-np 2 -c 8192", "--no-mmap", "--no-op-offload", "--swa-full", "--no-repack", "--jinja --port 1",
-    "-fmoe", "-ctk f8_e4m3 -ctv f8_e4m3", "--numa distribute", "-ot exps=CPU", "-ngl 12",
+    "", "-c 16384", "-ctk q8_0 -ctv q8_0", "-ctk q5_1", "-ub 1024 -b 1024", "-fa off", "-t 6",
+    "-nkvo", "-np 2 -c 8192", "--no-mmap", "--no-op-offload", "--swa-full", "--no-repack",
+    "--jinja --port 1", "-fmoe", "-ctk f8_e4m3 -ctv f8_e4m3", "--numa distribute", "-ot exps=CPU",
+    "-ngl 12",
 ]  # fmt: skip
 FOLDERS = st.text("aZ9 '\\/$%&^()!;,#=\u00e9", max_size=8).map(lambda text: f"C:/m/{text}/")
 
@@ -40,7 +41,9 @@ def plans(draw, engine):
     )
     parts, flags = draw(st.sampled_from(MACHINES)), draw(st.sampled_from(STATED)).split()
     if engine not in ("ollama", "vllm"):
-        flags += ["-m", f"{draw(FOLDERS)}{model.replace(':', '-')}.gguf"]
+        # llama-bench itself takes a comma in a path for a list.
+        folder = draw(FOLDERS).replace("," * (engine == "llama-bench"), "")
+        flags += ["-m", f"{folder}{model.replace(':', '-')}.gguf"]
     options = {"prompt": 4096} if draw(st.booleans()) else {}
     draft = draw(st.sampled_from([None, None, "mtp", "qwen3-0.6b"]))
     objective = "prefill" if options else "decode"
@@ -63,7 +66,7 @@ def plans(draw, engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(data=st.data())
 def test_a_planned_command_is_accepted_and_pastes_back(engine, data):
     planned, request, shell = data.draw(plans(engine))

@@ -1,5 +1,7 @@
 """Other computers: how they are described, and what llama.cpp f5e6915c2 puts on them."""
 
+import re
+from helpers import measured_records
 import json
 
 import pytest
@@ -44,18 +46,16 @@ def test_weights_and_context_match_llama_cpp_also_under_the_flags_of_hand_placem
             place=case["place"],
             engine="llama-cli",
         )
-        # That build stores a tied embedding once where both its uses are on one device.
-        tied = (0, model.table.n_bytes[0] / 2**20 * model.tied_output)
         for ours, (weights, context, _) in zip(
             (*result.memory.gpus, result.memory.host), case["buffers"], strict=True
         ):
-            assert min(abs(ours.weights_mib - twice - weights) for twice in tied) <= 2, case
+            assert ours.weights_mib == pytest.approx(weights, abs=2), case
             assert ours.context_mib == pytest.approx(context, abs=2), case
         assert result.flags == case["flags"]
 
 
 def test_published_runs_over_rpc_or_with_tensor_parallelism_get_an_answer():
-    runs = records(DATA / "split-runs.jsonl")
+    runs = [r for r in measured_records() if re.search("--rpc|-sm (tensor|graph)", r["flags"] or "")]
     answers = list(batch("\n".join(map(json.dumps, runs))))
     assert [answer.get("outcome") for answer in answers] == ["ok"] * 12
     for run, answer in zip(runs, answers, strict=True):

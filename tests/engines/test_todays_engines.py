@@ -46,7 +46,7 @@ def test_what_a_current_build_refuses_is_predicted_with_what_to_write(pc, flags,
 
 
 def test_refusals_follow_the_build(pc, moesim):
-    assert sim.predict(MODEL, pc, "--no-mmap -cmoe -c 4096", build="b9222").warnings == []
+    assert sim.predict(MODEL, pc, "--no-mmap -ncmoe 26 -c 4096", build="b9222").warnings == []
     assert warned(sim.predict(MODEL, pc, "-lm none -cmoe", build="b9222"), "--no-mmap")
     pasted = [
         "predict",
@@ -182,7 +182,7 @@ def test_the_server_shows_what_its_prompt_cache_and_checkpoints_can_take(pc):
 
 def test_plan_sizes_them_to_the_ram_that_is_left():
     small = sim.machine(gpu="RTX 3060", cpu="5600X", ram="32GB")
-    model, flags = "qwen3.6-35b-a3b:Q6_K", "-c 65536"
+    model, flags = "qwen3.6-35b-a3b:Q8_0", "-c 65536"
     assert warned(sim.predict(model, small, f"{flags} -cmoe"), "prompt cache", "-cram")
     planned = sim.plan(model, small, flags)
     host = planned.best.memory.host
@@ -239,7 +239,10 @@ def test_vllms_defaults_and_filters(pc):
 
     gpu = predict("--cpu-offload-gb 12").memory.gpus[0]
     assert gpu.total_mib == pytest.approx(gpu.capacity_mib)
-    assert predict("", sim.machine(gpu="H100"))._loaded.schedule.context.ubatch == 8192
+    assert (
+        predict("--max-model-len 32768", sim.machine(gpu="H100"))._loaded.schedule.context.ubatch
+        == 8192
+    )
     whole, filtered, ignored = (
         predict(f"--offload-group-size 2 {names}").memory.host.weights_mib
         for names in ("", "--offload-params experts", "--cpu-offload-params experts")

@@ -177,3 +177,19 @@ def test_file_names_find_their_catalogue_entry(name, entry):
 def test_a_vague_model_name_lists_the_nearest(name, cause):
     with pytest.raises(sim.InputError, match=cause):
         sim.load_model(name)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("block_count = 24", "block_count = 48", "block_count is 48"),
+        ("expert_count = 32", "expert_count = 64", "expert_count is 64"),
+        ("embedding_length = 2880", "embedding_length = 4096", "embedding_length is 4096"),
+        ('head_count_kv" = 8', 'head_count_kv" = 4', "head_count_kv"),
+    ],
+)
+def test_a_spec_whose_metadata_contradicts_its_tensors_is_refused(tmp_path, old, new, named):
+    text = spec_text(sim.load_model("gpt-oss-20b"))
+    (tmp_path / "edited.toml").write_text(text.replace(old, new))
+    with pytest.raises(sim.InputError, match=named):
+        sim.load_model(tmp_path / "edited.toml")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from simulator.domain.model import Model
@@ -76,6 +77,18 @@ class LlamaCpp(Engine):
         if setting in ("cache_ram_mib", "checkpoints"):
             return self.tool in ("server", "cli", "other") and self.has("prompt_cache")
         return super().has_option_for(setting, settings)
+
+    def planning_from(self, job: Job) -> Job:
+        settings = job.settings
+        if self.tool != "llama-bench" or not settings.states("ctx"):
+            return job
+        return replace(
+            job,
+            settings=self.apply_defaults(
+                settings.only_stating(settings.model_fields_set - {"ctx"})
+            ),
+            warnings=(*job.warnings, "llama-bench sizes its own context; use --depth, not -c."),
+        )
 
     def other_words(self, job: Job) -> list[str]:
         if self.tool != "llama-bench":

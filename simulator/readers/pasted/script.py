@@ -17,7 +17,8 @@ _POWERSHELL = re.compile(
     re.MULTILINE,
 )
 _CMD = re.compile(
-    r"\^[ \t]*$|^\s*(@echo |rem |set \"?\w+=)|%\w+%|(?<![\w/])[a-z]:\\|\.exe\b|^\s*\.\\",
+    r"\^[ \t]*$|^\s*(@echo |rem |set \"?\w+=)|%\w+%|(?<![\w/])[a-z]:\\|\.exe\b|^\s*\.\\"
+    r"|\"\^%\"|\A(?!.*\bexport ).*[ \"][a-z]:/",
     re.MULTILINE | re.IGNORECASE,
 )
 _PROMPT = re.compile(
