@@ -10,12 +10,14 @@ import numpy as np
 from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout, passes_through
 from simulator.domain.memo import Memo, memoised
 from simulator.domain.metadata import Metadata
+from simulator.domain.routing import Routing
 from simulator.domain.tensor_table import TensorTable, outline_of
 from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.errors import InputError
-from simulator.units import GIB, Floats
+from simulator.units import GIB, Floats, Quantity
 
 MAX_BLOCKS = 1024
+_UNTRACED = Routing()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +45,7 @@ class Model:
     is_mtp_head: bool = False
     borrowed: tuple[str, ...] = ()  # tensors that it reads, and the main model stores
     entry: str = ""  # the catalogue's model that has its shapes
+    routing: Routing = _UNTRACED
     # Catalogue models know their published files in other quantisations.
     requantise: Callable[[str], "Model"] | None = field(default=None, compare=False)
 
@@ -112,10 +115,20 @@ class Model:
         return 8 * self.file_bytes / self.params
 
     @cached_property
+    def routed_share(self) -> float:
+        """Of the experts, that one token uses."""
+        return self.experts_used / self.n_experts if self.n_experts else 1.0
+
+    def touched_share(self, tokens: float, sequences: int = 1) -> float:
+        return self.routing.touched_share(self.routed_share, tokens, sequences)
+
+    def hit_rate(self, residency: Quantity) -> Quantity:
+        return self.routing.hit_rate(self.routed_share, residency)
+
+    @cached_property
     def activation_ratio(self) -> Floats:
         """The share of each loaded tensor that one token reads."""
-        routed = self.experts_used / self.n_experts if self.n_experts else 1.0
-        return np.where(self.table.is_expert, routed, self.table.role != Role.LOOKUP)
+        return np.where(self.table.is_expert, self.routed_share, self.table.role != Role.LOOKUP)
 
     @cached_property
     def passes(self) -> Floats:

@@ -138,7 +138,6 @@ class Runtime(NamedTuple):
     uses_one_socket: bool = False
     places_by_socket: bool = False
     copies_to_each_socket: bool = False
-    repacks: bool = False  # host weights, for the CPU's fastest kernels
 
     # Memory
     pages: bool = True  # host weights are mapped, and may be dropped from RAM
@@ -167,7 +166,6 @@ class Runtime(NamedTuple):
     age_years: float = 0
     graphs: bool = True
     fuses_recurrent: bool = True
-    fuses_experts: bool = False
     samples: bool = True
     mixes_prompts: bool = False  # micro-batches are filled from all sequences
 

@@ -19,3 +19,17 @@ class Workload(Validated):
     cache_bits: Annotated[Positive, Field(le=32)] | None = None
     projector_mib: Mebibytes = 0
     reserve_mib: Mebibytes = 0
+
+
+def tokens_per_step(acceptance: float, drafted: int) -> float:
+    return sum(acceptance**position for position in range(drafted + 1))
+
+
+def chance_from_share(share: float, drafted: int) -> float:
+    """Engines report accepted over drafted tokens, which counts all after a wrong one as wrong."""
+    low, high = share, 1.0
+    for _ in range(40):
+        middle = (low + high) / 2
+        is_low = tokens_per_step(middle, drafted) < 1 + share * drafted
+        low, high = (middle, high) if is_low else (low, middle)
+    return low

@@ -28,7 +28,7 @@ class KTransformers(Engine):
         "ctx": 8192,
         "ubatch": 2048,
     }
-    speed_family = "ktransformers"
+    speed_family = "tuned"
     basis = "all experts on the CPU with NUMA-local reads, and factors fitted to a few runs"
 
     def as_loaded(self, model: Model, settings: Settings) -> Model:

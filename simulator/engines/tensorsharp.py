@@ -24,8 +24,8 @@ class TensorSharp(Engine):
         "ctx": 8192,
     }
     overhead_mib = 2100
-    speed_family = "tensorsharp"
-    basis = "llama.cpp's placement with factors fitted to one machine's runs"
+    speed_family = "wrapper"
+    basis = "llama.cpp's placement, with the memory that one machine's runs took"
 
     def runtime(self, job: Job, settings: Settings) -> Runtime:
         return (

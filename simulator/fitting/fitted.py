@@ -1,6 +1,7 @@
 """The constants and ranges that were fitted to the shipped runs."""
 
 import json
+import zlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from simulator.physics.timing.constants import Constants
 from simulator.readers.files import data_folder
 
-_ENGINE_FACTORS = ("fixed", "product", "host", "arithmetic", "link")
+_ENGINE_FACTORS = ("slowdown", "server", "arithmetic")
 
 
 def fitted_path() -> Path:
@@ -19,6 +20,12 @@ def fitted_path() -> Path:
 def fitted() -> dict[str, Any]:
     stored: dict[str, Any] = json.loads(fitted_path().read_text("utf-8"))
     return stored
+
+
+@cache
+def fingerprint() -> str:
+    """Tells a calibration whether these are the constants that it corrects."""
+    return f"{zlib.crc32(json.dumps(fitted()['constants']).encode()):08x}"
 
 
 def for_engine(constants: Constants, speed_family: str) -> Constants:

@@ -70,7 +70,7 @@ class Stacked:
 def _with_like_cards_merged(counted: Counted) -> Counted:
     """Time is linear in work, spill apart, so identical cards that take turns are timed as one."""
     traffic, rates = counted.traffic, counted.rates
-    if traffic.together or any(work.spill.n_bytes for work in traffic.in_turn):
+    if counted.last or traffic.together or any(work.spill.n_bytes for work in traffic.in_turn):
         return counted
     merged: dict[GpuRates, list[Work]] = {}
     for work, gpu in zip(traffic.in_turn, rates.gpus, strict=False):

@@ -11,7 +11,7 @@ from simulator.domain.derived import mtp_head, with_experts_used
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.names import suggestion
-from simulator.domain.workload import Workload
+from simulator.domain.workload import Workload, chance_from_share
 from simulator.engines.base import Engine
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.rpc import connected
@@ -29,6 +29,7 @@ from simulator.units import MIB
 ModelLike: TypeAlias = Model | PathLike
 Flags: TypeAlias = str | Sequence[str]
 _TYPICAL_PROJECTOR_MIB = 1024
+_OF_WORKLOAD = {*Workload.model_fields, "reported_acceptance"}
 
 
 class Options(TypedDict, total=False):
@@ -45,6 +46,7 @@ class Options(TypedDict, total=False):
     draft: ModelLike | None
     draft_tokens: int
     acceptance: float
+    reported_acceptance: float
     cache_bits: float | None
     projector_mib: float | str
     reserve_mib: float | str
@@ -64,7 +66,7 @@ def make_job(
 def job_with_options(
     model: Model, machine: Machine, engine: Engine, parsed: ParsedFlags, options: Options
 ) -> Job:
-    workload = {k: v for k, v in options.items() if k in Workload.model_fields and v is not None}
+    workload = {k: v for k, v in options.items() if k in _OF_WORKLOAD and v is not None}
     if "draft_tokens" in options:
         tokens = Settings.parse({"draft_tokens": options["draft_tokens"]}).draft_tokens
         parsed = replace(parsed, settings=parsed.settings.stating(draft_tokens=tokens))
@@ -103,6 +105,11 @@ def job_from_parts(
     settings, assumptions, warnings = parsed.settings, list[str](), list(parsed.warnings)
     from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
     stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(workload)
+    if (reported := stated.pop("reported_acceptance", None)) is not None:
+        if "acceptance" in stated:
+            raise InputError("give the acceptance or the reported acceptance, not both")
+        share = Workload.parse({"acceptance": reported}).acceptance
+        stated["acceptance"] = chance_from_share(share, settings.draft_tokens)
     if settings.mmproj and settings.mmproj_offload and "projector_mib" not in stated:
         stated["projector_mib"] = _projector_mib(settings.mmproj, assumptions)
     if experts_used := _experts_used(model, settings, warnings):

@@ -18,6 +18,7 @@ Options (keywords; sizes are binary, so "32k" is 32,768 and "2GB" is 2,048 MiB):
     draft: A draft model to speculate with, or "mtp" for the model's own head.
     draft_tokens: Tokens drafted a step. 3 by default.
     acceptance: The chance that each drafted token stands. 0.7 by default.
+    reported_acceptance: In its place, accepted over drafted tokens, as an engine's log has it.
     cache_bits: Bits for each cached value, in place of -ctk and -ctv.
     projector_mib: MiB of the first GPU for a vision projector.
     reserve_mib: MiB of the first GPU for other programs.

@@ -16,7 +16,6 @@ from simulator.physics.memory.buffers import lazy_bytes
 from simulator.physics.memory.server_caches import server_caches
 from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, TERMS
-from simulator.physics.traffic.routing import hit_rate
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.help_text import with_options_help
 from simulator.studies.nearest import MeasuredRun, nearest_runs
@@ -204,8 +203,7 @@ def prediction_of(loaded: Loaded) -> Prediction:
         first_token_s=prompt / prefill.tok_s,
         first_token_full_s=prompt / prefill_full.tok_s,
         memory=_memory(loaded),
-        expert_cache_hit_rate=cache
-        and float(hit_rate(job.model.n_experts, job.model.experts_used, cache.residency.max())),
+        expert_cache_hit_rate=cache and float(job.model.hit_rate(cache.residency.max())),
         speculation=_speculation(loaded, decode.tok_s) if job.draft else None,
         assumptions=assumptions_of(loaded),
         warnings=warnings_of(loaded),

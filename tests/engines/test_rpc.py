@@ -1,11 +1,10 @@
 """Other computers: how they are described, and what llama.cpp f5e6915c2 puts on them."""
 
-import re
-from helpers import measured_records
 import json
+import re
 
 import pytest
-from helpers import DATA, records, two_type_model
+from helpers import DATA, measured_records, records, two_type_model
 
 import simulator as sim
 from simulator.studies.batch import batch
@@ -55,7 +54,9 @@ def test_weights_and_context_match_llama_cpp_also_under_the_flags_of_hand_placem
 
 
 def test_published_runs_over_rpc_or_with_tensor_parallelism_get_an_answer():
-    runs = [r for r in measured_records() if re.search("--rpc|-sm (tensor|graph)", r["flags"] or "")]
+    runs = [
+        r for r in measured_records() if re.search("--rpc|-sm (tensor|graph)", r["flags"] or "")
+    ]
     answers = list(batch("\n".join(map(json.dumps, runs))))
     assert [answer.get("outcome") for answer in answers] == ["ok"] * 12
     for run, answer in zip(runs, answers, strict=True):

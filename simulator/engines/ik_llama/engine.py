@@ -50,7 +50,7 @@ class IkLlama(Engine):
     bench_lists_overrides = False
     defaults = {"fit": False, "n_gpu_layers": ALL_LAYERS, "swa_full": True}
     rules_build = 6400
-    speed_family = "ik"
+    speed_family = "tuned"
     tensor_split_mode = "graph"
     has_rpc = takes_patterns = takes_load_mode = True
 
@@ -149,15 +149,7 @@ class IkLlama(Engine):
         return with_latent_cache(model) if settings.mla else model
 
     def runtime(self, job: Job, settings: Settings) -> Runtime:
-        return (
-            super()
-            .runtime(job, settings)
-            ._replace(
-                fuses_recurrent=True,
-                fuses_experts=settings.fused_moe,
-                repacks=settings.run_time_repack,
-            )
-        )
+        return super().runtime(job, settings)._replace(fuses_recurrent=True)
 
 
 @memoised

@@ -3,65 +3,75 @@
 from operator import mul
 
 from simulator.domain.arrays import either, larger, only_if, smaller
+from simulator.domain.ggml_types import Family
 from simulator.physics.timing.constants import Constants, chosen, named
-from simulator.physics.timing.gpu import FAMILIES, SMALL_BATCH, recurrent_factor
+from simulator.physics.timing.gpu import age_factor, recurrent_factor
 from simulator.physics.timing.rates import ISAS, REFERENCE_HERTZ, HostRates, Rates
 from simulator.physics.traffic.records import Work
 from simulator.units import GB, MICROSECOND, Quantity
 
-_OPERATIONS_PER_STATE_UPDATE = 4
-_CYCLES_BY_FAMILY, _CYCLES_BY_ISA = named("cpu", FAMILIES), named("cpu", ISAS)
+_BEST_RAM_SHARE = 0.9  # about the most of the DIMM peak in measurements/bandwidths.csv
+_OPERATIONS_PER_STATE_UPDATE = 4  # decay, add, and a product with the query
+_CACHE_UNPACK_CYCLES = 3 / 8  # mask, convert and scale, on eight values at once
+# Floats need no unpacking and have a blocked kernel; a codebook needs a look-up for each group.
+_CYCLES = [{Family.FLOAT: 1 / 3, Family.CODEBOOK: 1.5}.get(family, 1.0) for family in Family]
+_BY_ISA = named("cpu", ISAS)
+_BARRIERS_PER_RECURRENT = 12  # a rough count of that layer's small operations
+_SHARED_CORE_COST = 0.15  # a judgement: two threads on a core add barriers and no bandwidth
+# Rates that work at once limit each other smoothly. Powers from 2 to 4 fit the runs alike.
+_SHARPNESS = 3
 
 
 def ram_rate(host: HostRates, c: Constants) -> Quantity:
-    """Bytes a second that all cores read: the DIMMs' share, or the CCD links' if that is less."""
+    """Bytes a second that all cores read. No engine's factor takes it past the hardware's."""
     across = either(host.is_distributed, c["numa_distributed_share"], c["numa_share"])
     numa = only_if(host.reads_remotely, across)
-    dimms = host.peak * either(host.is_server, c["server_ram_share"], c["ram_share"]) * numa
-    specified = smaller(dimms, host.read_cap * c["cap_share"])
-    return either(host.measured > 0, host.measured * c["measured_share"] * numa, specified)
+    share = either(host.is_server, c["server_ram_share"] * c["engine_server"], c["ram_share"])
+    specified = smaller(host.peak * smaller(share, _BEST_RAM_SHARE) * numa, host.read_cap)
+    return either(host.measured > 0, host.measured * numa, specified)
 
 
-def host_seconds(
-    work: Work, tokens: Quantity, host: HostRates, rates: Rates, c: Constants
-) -> dict[str, Quantity]:
-    """Reading, arithmetic and barriers add: cross-validation prefers that to their maximum."""
+def host_seconds(work: Work, host: HostRates, rates: Rates, c: Constants) -> dict[str, Quantity]:
+    """Cores compute while they wait for RAM, so arithmetic counts only as far as it sticks out."""
     weights, kernels, cache = work.weights, work.kernels, work.cache
-    cores = host.fast_cores + c["efficiency_core_share"] * (host.cores - host.fast_cores)
-    by_cores = cores * either(host.is_mesh, c["mesh_core_gbs"], c["core_gbs"]) * GB
-    per_byte = (ram_rate(host, c) ** -4 + by_cores**-4) ** 0.25  # a smooth minimum of two rates
-    per_byte = larger(
-        per_byte * c["engine_host"], 1 / either(host.measured > 0, host.measured, host.peak)
-    )
-    per_cycle = (
-        chosen(c, _CYCLES_BY_ISA, host.isa)
-        * c["engine_arithmetic"]
-        * only_if(rates.repacks, c["arithmetic_repacked"])
-        / (cores * host.hertz)
-    )
-    cycles: Quantity = sum(map(mul, weights.products, [c[name] for name in _CYCLES_BY_FAMILY]))
-    cycles = cycles * only_if(tokens > SMALL_BATCH, c["cpu_batch"])
+    by_cores = host.worth * GB * either(host.is_mesh, c["mesh_core_gbs"], c["core_gbs"])
+    per_byte = _slower_of(1 / ram_rate(host, c), 1 / by_cores)
+    per_cycle = chosen(c, _BY_ISA, host.isa) * c["engine_arithmetic"]
+    per_cycle = per_cycle * (host.narrowness / (host.worth * host.hertz))
+    reading = weights.read_bytes * per_byte
+    arithmetic = sum(map(mul, weights.products, _CYCLES)) * c["cpu_cycles"] * per_cycle
     barriers = (
-        (kernels.matrices + kernels.expert_matrices)
-        * (c["cpu_matrix_us"] + c["cpu_thread_us"] * host.threads)
-        + cache.recurrent_layers * c["cpu_recurrent_us"] * recurrent_factor(rates, c)
+        kernels.matrices
+        + kernels.expert_matrices
+        + cache.recurrent_layers * _BARRIERS_PER_RECURRENT * recurrent_factor(rates, c)
     ) * (
-        MICROSECOND
-        * (REFERENCE_HERTZ / host.hertz)
-        * only_if(host.has_dies, c["cpu_across_dies"])
-        * (1 + c["cpu_per_year"] * rates.age_years)
+        (c["barrier_us"] + c["barrier_thread_us"] * host.threads)
+        * (MICROSECOND * REFERENCE_HERTZ / host.hertz)
+        * only_if(host.has_dies, c["barrier_across_dies"])
+        * age_factor(rates, c)
     )
     operations = cache.operations + _OPERATIONS_PER_STATE_UPDATE * cache.state_updates
-    attention = cache.read_bytes * per_byte + operations * c["cpu_attention"] * per_cycle
-    slowdown = host.slowdown * _crowding(host, c)
+    cycles = operations * c["cpu_attention"] + cache.quantised_values * _CACHE_UNPACK_CYCLES
+    slowdown = (
+        host.slowdown
+        * _crowding(host)
+        * c["engine_slowdown"]
+        * only_if(host.is_windows, c["host_windows"])
+        * only_if(host.uses_weak_cores, c["weak_core_drag"])  # every barrier waits for them
+    )
     return {
-        "ram": weights.read_bytes * per_byte * slowdown,
-        "cpu_compute": (cycles * per_cycle + barriers) * slowdown,
-        "cpu_attention": attention * slowdown,
+        "ram": reading * slowdown,
+        "cpu_compute": (_slower_of(reading, arithmetic) - reading + barriers) * slowdown,
+        "cpu_attention": (cache.read_bytes * per_byte + cycles * per_cycle) * slowdown,
     }
 
 
-def _crowding(host: HostRates, c: Constants) -> Quantity:
+def _slower_of(one: Quantity, other: Quantity) -> Quantity:
+    seconds: Quantity = (one**_SHARPNESS + other**_SHARPNESS) ** (1 / _SHARPNESS)
+    return seconds
+
+
+def _crowding(host: HostRates) -> Quantity:
     """Threads beyond the cores share them; beyond the logical CPUs, each barrier waits its turn."""
     sharing = smaller(host.threads / host.cores - 1, 1)
-    return (1 + c["cpu_smt"] * sharing) * larger(host.threads / host.logical_cpus, 1) ** 2
+    return (1 + _SHARED_CORE_COST * sharing) * larger(host.threads / host.logical_cpus, 1) ** 2

@@ -10,15 +10,19 @@ from simulator.domain.schedule import Runtime
 from simulator.domain.workload import Phase
 from simulator.units import GB, MICROSECOND, TERA, Choice, Condition, Quantity
 
-GPU_BACKENDS = ("cuda", "rocm", "vulkan", "metal", "sycl")
-GENERATIONS = ("other", "before_ampere", "blackwell", "intel")
-ISAS = ("avx2", "avx512", "neon", "sse4")
+# The kernels that run a GPU: its backend, and for some its generation or maker.
+STACKS = ("cuda", "old_cuda", "blackwell", "rocm", "vulkan", "intel_vulkan", "metal", "sycl")
+ISAS = ("avx2", "avx512", "neon")
 REFERENCE_HERTZ = 4e9
 # Their FP32 figure counts a second pipe, which the integer work of unpacking cannot use.
 _DOUBLE_FP32 = ("Ampere", "Ada Lovelace", "Blackwell", "Hopper", "RDNA 3", "RDNA 3.5", "RDNA 4")
-_CUDA_GENERATIONS = {"Blackwell": "blackwell"} | dict.fromkeys(
-    ("Maxwell", "Pascal", "Volta", "Turing"), "before_ampere"
+_CUDA_STACKS = {"Blackwell": "blackwell"} | dict.fromkeys(
+    ("Maxwell", "Pascal", "Volta", "Turing"), "old_cuda"
 )
+# An efficiency core's worth in fast ones. These three have half the vector width and a slow clock.
+_WEAK_EFFICIENCY_CORES = ("Alder Lake", "Raptor Lake", "Meteor Lake")
+_WEAK_CORE, _EFFICIENCY_CORE = 0.3, 0.75
+_WITHOUT_AVX = 5.0  # a judgement: half the width, and no fused or byte-wise products
 
 
 class GpuRates(NamedTuple):
@@ -29,8 +33,8 @@ class GpuRates(NamedTuple):
     shared: Quantity  # reading RAM in place
     is_integrated: Condition
     is_hbm: Condition
-    generation: Choice
-    backend: Choice
+    stack: Choice
+    is_cuda: Condition
     is_windows: Condition
     # A calibration's factors on time.
     slowdown: Quantity = 1.0
@@ -43,15 +47,18 @@ class HostRates(NamedTuple):
     measured: Quantity  # 0 if not measured
     threads: Quantity
     cores: Quantity  # that the threads can have
-    fast_cores: Quantity
+    worth: Quantity  # of those, in fast cores
     logical_cpus: Quantity
     hertz: Quantity
     isa: Choice
+    narrowness: Quantity  # a factor on cycles
     reads_remotely: Condition  # several sockets share one copy of the weights
     is_distributed: Condition
     is_server: Condition
     is_mesh: Condition
     has_dies: Condition
+    uses_weak_cores: Condition
+    is_windows: Condition
     slowdown: Quantity = 1.0
 
 
@@ -61,13 +68,11 @@ class Rates(NamedTuple):
     disk: Quantity
     network: Quantity  # bytes a second
     network_latency: Quantity  # seconds, one way
-    backend: Choice
+    is_vulkan: Condition
     age_years: Quantity
     fuses_recurrent: Condition
-    fuses_experts: Condition
     samples: Condition
     pinned: Condition
-    repacks: Condition
     graphs: Condition
     link_slowdown: Quantity = 1.0
     overhead_slowdown: Quantity = 1.0
@@ -87,13 +92,11 @@ def rates_of(machine: Machine, runtime: Runtime, phase: Phase) -> Rates:
         disk=machine.drive.read_gbs * GB,
         network=network.bandwidth_gbs * GB if network else math.inf,
         network_latency=network.latency_us * MICROSECOND / 2 if network else 0.0,
-        backend=GPU_BACKENDS.index(machine.backend) if machine.gpus else 0,
+        is_vulkan=machine.backend == "vulkan",
         age_years=runtime.age_years,
         fuses_recurrent=runtime.fuses_recurrent,
-        fuses_experts=runtime.fuses_experts,
         samples=runtime.samples,
         pinned=runtime.pinned,
-        repacks=runtime.repacks,
         graphs=runtime.graphs,
     )
 
@@ -125,7 +128,11 @@ def corrected(rates: Rates, machine: Machine, corrections: Corrections, phase: P
 
 def _gpu_rates(computer: Machine, gpu: Gpu) -> GpuRates:
     link = computer.link_gbs(gpu) * GB
-    generation = _CUDA_GENERATIONS.get(gpu.architecture) if computer.backend == "cuda" else None
+    stack = computer.backend
+    if stack == "cuda":
+        stack = _CUDA_STACKS.get(gpu.architecture, stack)
+    elif stack == "vulkan" and gpu.vendor == "Intel":
+        stack = "intel_vulkan"
     return GpuRates(
         bandwidth=gpu.bandwidth_gbs * GB,
         vector=gpu.fp32_tflops * TERA / (1 + (gpu.architecture in _DOUBLE_FP32)),
@@ -134,8 +141,8 @@ def _gpu_rates(computer: Machine, gpu: Gpu) -> GpuRates:
         shared=link if gpu.shared_gbs is None else gpu.shared_gbs * GB,
         is_integrated=gpu.integrated,
         is_hbm=gpu.memory_type.startswith("HBM"),
-        generation=GENERATIONS.index(generation or ("intel" if gpu.vendor == "Intel" else "other")),
-        backend=GPU_BACKENDS.index(computer.backend),
+        stack=STACKS.index(stack),
+        is_cuda=computer.backend == "cuda",
         is_windows=computer.os in ("windows", "wsl"),
     )
 
@@ -143,12 +150,16 @@ def _gpu_rates(computer: Machine, gpu: Gpu) -> GpuRates:
 def _host_rates(computer: Machine, threads: int, runtime: Runtime) -> HostRates:
     cpu, ram = computer.cpu, computer.ram
     sockets = 1 if runtime.uses_one_socket else cpu.sockets
+    cores: float
+    fast: float
     cores, fast, logical = (n * sockets for n in (cpu.cores, cpu.performance_cores, cpu.threads))
     if "cpu" in computer.assumed and threads > cores:  # whoever set them probably has the cores
         cores, fast, logical = threads, threads, 2 * threads
     if runtime.uses_one_socket:
         threads = min(threads, logical)
     quota = cpu.quota or math.inf
+    cores, fast = min(threads, cores, quota), min(threads, fast, quota)
+    is_weak = cpu.architecture in _WEAK_EFFICIENCY_CORES
     is_mesh = cpu.vendor == "Intel" and cpu.channels > 2
     measured_gbs = 0.0 if ram.measured_gbs is None else ram.measured_gbs
     return HostRates(
@@ -156,14 +167,17 @@ def _host_rates(computer: Machine, threads: int, runtime: Runtime) -> HostRates:
         read_cap=(cpu.read_cap_gbs or math.inf) * GB * sockets,
         measured=measured_gbs * GB * sockets / cpu.sockets,
         threads=threads,
-        cores=min(threads, cores, quota),
-        fast_cores=min(threads, fast, quota),
+        cores=cores,
+        worth=fast + (cores - fast) * (_WEAK_CORE if is_weak else _EFFICIENCY_CORE),
         logical_cpus=min(logical, quota),
         hertz=cpu.ghz * 1e9,
-        isa=ISAS.index("avx512" if cpu.isa == "amx" else cpu.isa),
+        isa=ISAS.index({"amx": "avx512", "sse4": "avx2"}.get(cpu.isa, cpu.isa)),
+        narrowness=_WITHOUT_AVX if cpu.isa == "sse4" else 1.0,
         reads_remotely=sockets > 1 and not runtime.copies_to_each_socket,
         is_distributed=runtime.places_by_socket,
         is_server=cpu.kind in ("server", "workstation"),
         is_mesh=is_mesh,
         has_dies=is_mesh or cpu.ccds > 1,
+        uses_weak_cores=is_weak and cores > fast,
+        is_windows=computer.os == "windows",
     )

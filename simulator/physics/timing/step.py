@@ -63,7 +63,7 @@ def step_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quan
     seconds["network"] = transfers.network_seconds(traffic.crossings, rates, c) * overhead
     if traffic.together:
         seconds["all_reduce"] = transfers.all_reduce_seconds(traffic, rates, c) * overhead
-    seconds["nvme"] = traffic.disk_bytes / (rates.disk * c["fault_share"]) * rates.overflow_slowdown
+    seconds["nvme"] = transfers.drive_seconds(traffic, rates, c) * rates.overflow_slowdown
     seconds["sampling"] = rates.samples * traffic.outputs * c["sampling_ms"] / 1000 * overhead
     return seconds
 
@@ -92,9 +92,9 @@ def _device_seconds(
             "shared_memory": transfers.shared_seconds(work, gpu, ram, c) * rates.overflow_slowdown,
         }
     local, *remote = zip(works[len(rates.gpus) :], rates.hosts, strict=True)
-    yield host_seconds(local[0], tokens, local[1], rates, c)
+    yield host_seconds(local[0], local[1], rates, c)
     for work, host in remote:
-        own = host_seconds(work, tokens, host, rates, c)
+        own = host_seconds(work, host, rates, c)
         yield {term: value / overlap for term, value in own.items()}
 
 

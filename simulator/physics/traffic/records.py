@@ -82,6 +82,13 @@ class Crossings(NamedTuple):
     driver_exchanges: Quantity = 0.0
 
 
+class Paged(NamedTuple):
+    """Bytes that are not found in RAM."""
+
+    settled_bytes: Quantity = 0.0  # once it holds the experts that were used last
+    cold_bytes: Quantity = 0.0  # while it holds any
+
+
 class Traffic(NamedTuple):
     in_turn: tuple[Work, ...]  # by device, without the drive
     together: tuple[Work, ...]  # the same for what the group does at once; empty if it has no cut
@@ -89,6 +96,7 @@ class Traffic(NamedTuple):
     tokens: Quantity
     outputs: Quantity
     pipeline_depth: Quantity  # micro-batches in flight over several devices
-    disk_bytes: Quantity
+    disk_bytes: Quantity  # of what is placed on the drive
+    paged: Paged
     link_overlaps_gpu: Quantity  # 1 if uploads are prefetched
     link_overlaps_cpu: Quantity  # 1 if the CPU takes a share of the expert cache's misses

@@ -1,14 +1,11 @@
 """The traffic of one decode step or one prefill micro-batch."""
 
-import math
-
 from simulator.domain.schedule import Schedule
 from simulator.domain.workload import Workload
 from simulator.physics.memory.footprint import Footprint
 from simulator.physics.traffic.attention import cache_traffic
 from simulator.physics.traffic.crossings import crossing_traffic
-from simulator.physics.traffic.records import Batch, Spill, Traffic, Work
-from simulator.physics.traffic.routing import hit_rate, touched_share
+from simulator.physics.traffic.records import Batch, Paged, Spill, Traffic, Work
 from simulator.physics.traffic.weights import WeightTraffic, weight_traffic
 from simulator.units import Quantity
 
@@ -25,18 +22,27 @@ def decode_traffic(
 
 def prefill_traffic(
     schedule: Schedule, footprint: Footprint, workload: Workload, depth: Quantity
-) -> Traffic:
-    """The mean micro-batch of a prompt that starts at `depth`."""
-    prompt = workload.prompt
+) -> list[tuple[int, Traffic]]:
+    """The mean full micro-batch of a prompt that starts at `depth`, and the rest, with counts."""
+    prompt, ubatch = workload.prompt, schedule.context.ubatch
     queued = prompt * (workload.parallel if schedule.runtime.mixes_prompts else 1)
-    batches = math.ceil(queued / schedule.context.ubatch)
-    tokens = queued / batches
-    middle = depth * (not workload.prefill_from_empty) + (prompt - min(tokens, prompt)) / 2
-    return _traffic(schedule, footprint, Batch(tokens, 1, 1), middle, batches)
+    start = depth * (not workload.prefill_from_empty)
+    n_full, rest = divmod(queued, ubatch)
+    in_full = min(n_full * ubatch, prompt)
+    parts = (
+        (n_full, ubatch, max(in_full - ubatch, 0) / 2),
+        (int(rest > 0), rest, max(prompt - rest, 0)),
+    )
+    batches = max(queued / ubatch, 1)
+    return [
+        (count, _traffic(schedule, footprint, Batch(tokens, 1, 1), start + before, batches))
+        for count, tokens, before in parts
+        if count
+    ]
 
 
 def _traffic(
-    schedule: Schedule, footprint: Footprint, batch: Batch, depth: Quantity, batches: int
+    schedule: Schedule, footprint: Footprint, batch: Batch, depth: Quantity, batches: float
 ) -> Traffic:
     layout, runtime = schedule.layout, schedule.runtime
     weights = weight_traffic(layout, batch, runtime.uploads_all_experts, schedule.expert_cache)
@@ -59,8 +65,7 @@ def _traffic(
         ]
         crossings = crossings._replace(network_bytes=crossings.network_bytes + sum(masks))
     if footprint.outcome == "spill":  # most of a full card is experts, so that is what spills
-        model = layout.model
-        read = touched_share(model.n_experts, model.experts_used, batch.tokens, batch.sequences)
+        read = layout.model.touched_share(batch.tokens, batch.sequences)
         for gpu, spilled in enumerate(footprint.spilled.tolist()[: layout.devices.n_gpus]):
             in_turn[gpu] = in_turn[gpu]._replace(spill=Spill(spilled, spilled * read))
     stages = len(set(layout.home.tolist())) if layout.pipelined else 1
@@ -71,21 +76,18 @@ def _traffic(
         tokens=batch.tokens,
         outputs=batch.outputs,
         pipeline_depth=stages * batches / (stages + batches - 1),
-        disk_bytes=weights.drive_bytes
-        + caches.drive_bytes
-        + _paged_bytes(schedule, footprint, batch, weights),
+        disk_bytes=weights.drive_bytes + caches.drive_bytes,
+        paged=_paged(schedule, footprint, batch, weights),
         link_overlaps_gpu=float(runtime.prefetched_blocks > 0),
         link_overlaps_cpu=float(weights.shares_misses),
     )
 
 
-def _paged_bytes(
-    schedule: Schedule, footprint: Footprint, batch: Batch, weights: WeightTraffic
-) -> Quantity:
+def _paged(schedule: Schedule, footprint: Footprint, batch: Batch, weights: WeightTraffic) -> Paged:
     """What a step reads of the host's weights and does not find in RAM."""
-    model, residency = schedule.model, footprint.expert_residency
-    hits: Quantity = residency
-    if residency < 1 and batch.tokens < _SWEEPING_BATCH:
-        hits = hit_rate(model.n_experts, model.experts_used, residency)
+    residency = footprint.expert_residency
+    if residency == 1:
+        return Paged()
+    hits = schedule.model.hit_rate(residency) if batch.tokens < _SWEEPING_BATCH else residency
     dense_bytes = weights.ram_dense_bytes * (1 - footprint.dense_residency)
-    return weights.ram_expert_bytes * (1 - hits) + dense_bytes
+    return Paged(*(weights.ram_expert_bytes * (1 - h) + dense_bytes for h in (hits, residency)))

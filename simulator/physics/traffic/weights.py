@@ -14,7 +14,6 @@ from simulator.domain.tensor_table import TensorTable
 from simulator.domain.tensors import Role
 from simulator.physics.memory.expert_cache import cache_within
 from simulator.physics.traffic.records import Batch, Fetches, Kernels, WeightWork
-from simulator.physics.traffic.routing import hit_rate, touched_share
 from simulator.units import Floats
 
 _CACHED_BATCH = 32  # the most tokens that the expert cache serves
@@ -66,7 +65,7 @@ def weight_traffic(
         home = layout.home[table.layer]
         held = cache.residency[home]
         if batch.tokens <= _CACHED_BATCH:
-            missed = 1 - hit_rate(model.n_experts, model.experts_used, held)
+            missed = 1 - model.hit_rate(held)
             left_to_cpu = cache.serves * missed * budget.cpu_share
             uploaded = np.where(cache.serves, asked.read * (missed - left_to_cpu), uploaded)
             from_ram = np.where(cache.serves, asked.read * missed, from_ram)
@@ -127,7 +126,7 @@ def _by_device(record: Any, columns: Mapping[str, Iterable[Any]]) -> Iterator[An
 @memoised
 def _by_tensor(model: Model, batch: Batch) -> _ByTensor:
     table = model.table
-    touched = touched_share(model.n_experts, model.experts_used, batch.tokens, batch.sequences)
+    touched = model.touched_share(batch.tokens, batch.sequences)
     read = np.where(table.is_expert, touched, model.activation_ratio)
     uses = model.activation_ratio * np.where(table.role == Role.OUTPUT, batch.outputs, batch.tokens)
     uses, weights = uses * model.passes, table.params * table.is_matrix

@@ -72,6 +72,9 @@ workload_options = together(
         "--acceptance", metavar="SHARE", help="Chance that a drafted token stands.  [default: 0.7]"
     ),
     click.option(
+        "--reported-acceptance", metavar="SHARE", help="The same as an engine's log reports it."
+    ),
+    click.option(
         "--cache-bits", metavar="BITS", help="Bits per cached value, for a fork's cache type."
     ),
     click.option("--projector-mib", metavar="MIB", help="VRAM for a vision projector."),

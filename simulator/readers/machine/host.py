@@ -9,7 +9,7 @@ from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import CpuDescription, RamDescription
 
 _DDR5_ERA_GPUS = ("Ada Lovelace", "Blackwell", "Hopper", "RDNA 3", "RDNA 4", "Battlemage")
-_MOST_DESKTOP_GIB = 256
+_MOST_DESKTOP_GIB, _MOST_DESKTOP_GBS = 256, 120  # what two channels hold, and read
 _MOST_DDR4_MTS = 4000
 
 
@@ -70,6 +70,7 @@ def _typical_cpu(stated: CpuDescription, ram: RamDescription, cards: list[Gpu], 
         or (ram.size_gib or 0) > _MOST_DESKTOP_GIB
         or (stated.sockets or 1) > 1
         or cores > 24
+        or (ram.measured_gbs or 0) > _MOST_DESKTOP_GBS
         or len(cards) > 3
         or bool(re.search("xeon|epyc|threadripper", stated.name, re.IGNORECASE))
     )

@@ -6,11 +6,13 @@ from functools import partial
 
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
+from simulator.domain.routing import Routing
 from simulator.domain.tensors import Role, Tensor
 from simulator.errors import InputError
 from simulator.readers.model.labels import Label, canonical, label_of_bits, parse_label
 from simulator.readers.model.mixes import SIZE_TOLERANCE, estimate_mix
 from simulator.readers.model.recipes import quantise
+from simulator.readers.model.routing import routing_of
 from simulator.readers.model.spec import ModelSpec, PublishedFile, by_name, known_type
 from simulator.units import GIB
 
@@ -27,6 +29,7 @@ def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | Non
             metadata,
             spec.vocab_size,
             tuple(untyped),
+            routing=_routing(spec),
         )
         return requantised(saved, quant) if quant else saved
     params = _params(spec)
@@ -65,8 +68,14 @@ def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | Non
         tuple(tensors),
         tuple(notes),
         estimated_mix=not exact,
+        routing=_routing(spec),
         requantise=partial(build_model, spec),
     )
+
+
+@memoised
+def _routing(spec: ModelSpec) -> Routing:
+    return routing_of(spec.architecture, *spec.layout(""))
 
 
 @memoised

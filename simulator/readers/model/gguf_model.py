@@ -12,6 +12,7 @@ from simulator.domain.tensors import Tensor
 from simulator.errors import InputError
 from simulator.readers.model.gguf_header import Header, TensorInfo
 from simulator.readers.model.labels import label_in
+from simulator.readers.model.routing import routing_of
 
 MAX_SHARDS = 5000
 _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})(\.gguf.*)", re.IGNORECASE | re.DOTALL)
@@ -61,6 +62,7 @@ def model_from_shards(shards: Sequence[Shard], file_name: str, location: str) ->
         tensors=tuple(tensors),
         assumptions=assumptions,
         location=location,
+        routing=routing_of(architecture, metadata, tensors),
     )
     _ = model.table, model.caches  # so that a bad header fails on loading, not on first use
     return model

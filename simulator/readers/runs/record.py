@@ -18,6 +18,7 @@ from simulator.domain.validation import (
     Mebibytes,
     Positive,
     PositiveCount,
+    Share,
     Validated,
     check_version,
 )
@@ -106,6 +107,7 @@ class Setup(_Open):
     depth: Count = 0
     prompt_tokens: Count = 0
     parallel: PositiveCount = 1
+    acceptance: Share | None = None  # accepted over drafted tokens, as engines report it
     place: str | list[str] = ""
     network: Any = None  # as --network, which overrides the hardware's
 
@@ -206,7 +208,8 @@ def job_of(
 
         machine = replace(machine, network=read_network(setup.network))
     stated = {"depth": setup.depth, "prompt": setup.prompt_tokens, "parallel": setup.parallel}
-    workload = {name: value for name, value in stated.items() if value}
+    workload: dict[str, Any] = {name: value for name, value in stated.items() if value}
+    workload["reported_acceptance"] = setup.acceptance
     workload["prefill_from_empty"] = engine.tool not in ("llama-bench", "sweep-bench")
     corrections = calibration.rigs.get(setup.rig) if calibration else None
     return job_from_parts(model, machine, engine, parsed, workload, corrections, place=setup.place)

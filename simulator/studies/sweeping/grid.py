@@ -66,7 +66,10 @@ class Grid:
                 depth = self.depths[rows] if "depth" in self.axes else None
                 counted = tuple([loaded.counted(phase, depth) for phase in PHASES])
                 key: tuple[object, bytes | None]
-                key = (counted[0].shape, None if isinstance(rows, slice) else rows.tobytes())
+                key = (
+                    tuple([one.shape for one in counted]),
+                    None if isinstance(rows, slice) else rows.tobytes(),
+                )
                 rows_of[key] = rows
                 waiting[key].append(_Placed(number, loaded, counted))
                 if len(waiting[key]) >= most:

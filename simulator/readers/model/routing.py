@@ -1,0 +1,61 @@
+"""Each model's routing curve, from the miss rates in measurements/routing.csv."""
+
+import csv
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from simulator.domain.metadata import Metadata
+from simulator.domain.routing import Routing
+from simulator.domain.tensors import Tensor
+from simulator.readers.files import data_folder
+
+
+class _Traced(NamedTuple):
+    identity: tuple[str, ...]  # architecture, blocks and experts
+    n_experts: int
+    has_shared: bool
+    # log(miss rate) = level + slope x log(the share of the other experts that is not cached)
+    level: float
+    slope: float
+
+
+@cache
+def _traced() -> list[_Traced]:
+    by_model = defaultdict(list)
+    with (data_folder("measurements") / "routing.csv").open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            by_model[row["model"]].append(row)
+    return list(map(_fitted, by_model.values()))
+
+
+def _fitted(rows: list[dict[str, str]]) -> _Traced:
+    first = rows[0]
+    n_experts, used = int(first["experts"]), int(first["used"])
+    xs = [math.log((n_experts - int(row["slots"])) / (n_experts - used)) for row in rows]
+    ys = [math.log(float(row["lru_miss_rate"])) for row in rows]
+    x_mean, y_mean = sum(xs) / len(rows), sum(ys) / len(rows)
+    slope = sum((x - x_mean) * y for x, y in zip(xs, ys, strict=True))
+    slope /= sum((x - x_mean) ** 2 for x in xs)
+    identity = first["architecture"], first["blocks"], first["experts"]
+    has_shared = first["has_shared_expert"] == "yes"
+    return _Traced(identity, n_experts, has_shared, y_mean - slope * x_mean, slope)
+
+
+def routing_of(architecture: str, metadata: Metadata, tensors: Sequence[Tensor]) -> Routing:
+    """Its own trace; or else those of its kind, the more the nearer their number of experts."""
+    n_experts = metadata.largest("expert_count")
+    if not n_experts:
+        return Routing()
+    blocks = metadata.largest("block_count") - metadata.largest("nextn_predict_layers")
+    own = [one for one in _traced() if one.identity == (architecture, str(blocks), str(n_experts))]
+    has_shared = not own and any("_shexp" in tensor.name for tensor in tensors)
+    alike = own or [one for one in _traced() if one.has_shared == has_shared]
+    weights = [min(one.n_experts / n_experts, n_experts / one.n_experts) ** 2 for one in alike]
+    level, slope = (
+        sum(weight * value for weight, value in zip(weights, values, strict=True)) / sum(weights)
+        for values in ([one.level for one in alike], [one.slope for one in alike])
+    )
+    return Routing(1 - math.exp(level), 1 / (slope - 1), bool(own))
