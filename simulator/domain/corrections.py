@@ -1,10 +1,13 @@
 """How much slower than predicted each component of one machine is."""
 
-from typing import Annotated
+from functools import cached_property
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from simulator.domain.machine import Machine
+from simulator.domain.memo import Memo
+from simulator.domain.model import Model
 from simulator.domain.names import words
 from simulator.domain.validation import Count, Positive, Validated
 
@@ -29,6 +32,18 @@ class Corrections(Validated):
     link: Factor | None = None
     overhead: Factor | None = None
     overflow: Factor | None = None
+    # What they were learnt from
+    constants: str = ""  # a fingerprint; empty in a file written by hand
+    machines: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    measured: tuple[dict[str, Any], ...] = ()  # run records, to refit for other constants
+
+    @cached_property
+    def memo(self) -> Memo:
+        return Memo()
+
+    def has_seen(self, model: Model, machine: Machine) -> bool:
+        return model.shapes_name in self.models and machine.label in self.machines
 
     def on(self, machine: Machine) -> "Corrections":
         """What carries over: a card's factors follow the card, the others stay with the CPU."""

@@ -56,6 +56,10 @@ class Gpu:
     def integrated(self) -> bool:
         return self.kind == "integrated"
 
+    @property
+    def link_is_unknown(self) -> bool:
+        return self.slot is None and self.pcie_gbs is None and not self.integrated
+
 
 @dataclass(frozen=True)
 class Cpu:

@@ -74,6 +74,11 @@ class Model:
         return self.location or f"{self.name}-{self.quant}.gguf"
 
     @property
+    def shapes_name(self) -> str:
+        """The same for all its quantisations and fine-tunes, from a file or the catalogue."""
+        return f"{self.architecture} {self.n_running_blocks}x{self.width}"
+
+    @property
     def label(self) -> str:
         return f"{self.name}:{self.quant}"
 

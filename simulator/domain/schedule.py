@@ -136,7 +136,6 @@ class Runtime(NamedTuple):
     threads: tuple[int, ...]  # by computer
     prefill_threads: tuple[int, ...]
     uses_one_socket: bool = False
-    places_by_socket: bool = False
     copies_to_each_socket: bool = False
 
     # Memory
@@ -156,6 +155,7 @@ class Runtime(NamedTuple):
     checkpoints: int = 0  # of the state that cannot be rolled back, also in RAM
 
     # Uploads
+    has_random_tokens: bool = False  # which use fewer experts than text does
     uploads_take_buffer: bool = True  # a whole tensor's room in the compute buffer
     uploads_all_experts: bool = False
     prefetched_blocks: int = 0  # uploaded ahead, while the GPU works

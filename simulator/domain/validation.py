@@ -74,7 +74,7 @@ class Validated(BaseModel):
             raise InputError(": ".join(filter(None, (origin, where, message)))) from None
 
 
-def check_version(data: Mapping[str, Any], origin: object, newest: int = 1) -> None:
+def check_version(data: Mapping[str, Any], origin: object, newest: int = 1) -> int:
     """Refuse a file from a later moesim. A file without a version is version 1."""
     version = next((value for key, value in data.items() if plain_key(key) == "version"), None)
     written = re.sub(r"[.,]0+$", "", str(version).strip())  # a spreadsheet makes 1 into 1.0
@@ -82,3 +82,4 @@ def check_version(data: Mapping[str, Any], origin: object, newest: int = 1) -> N
         raise InputError(
             f"{origin} has format version {version}; this moesim reads up to {newest}. Upgrade it"
         )
+    return 1 if version is None else int(written)

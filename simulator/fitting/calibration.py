@@ -8,25 +8,32 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from simulator.domain.corrections import Corrections
+from simulator.domain.memo import memoised
+from simulator.errors import InputError
 from simulator.fitting.components import Component, component_seconds
-from simulator.fitting.points import Point
-from simulator.fitting.robust import student_residual
+from simulator.fitting.fitted import fingerprint
+from simulator.fitting.pipeline import load
+from simulator.fitting.points import Point, points_of
+from simulator.fitting.robust import student_residual, student_weight
 from simulator.physics.step import Step
 from simulator.physics.timing.constants import Constants
+from simulator.readers.runs.reading import Measured
+from simulator.readers.runs.record import Run, job_of
+from simulator.readers.runs.writing import record_of
 from simulator.units import Floats
 
-# How far each factor usually lies from 1, in log units.
+# How far each factor usually lies from 1, in log units: about the scatter between shipped rigs.
 _SPREAD = {
     "decode": 0.12, "attention": 0.2, "host_memory": 0.25, "overhead": 0.2, "overflow": 0.7,
     "prefill": 0.25, "prefill_attention": 0.3, "host_prefill": 0.4, "link": 0.3,
 }  # fmt: skip
-_NOISE, _NOISE_FREEDOM, _PRIOR_FREEDOM = 0.03, 3, 2
+_NOISE, _NOISE_FREEDOM, _PRIOR_FREEDOM = 0.04, 3, 2  # runs scatter by 4% about their own rig
 _LEAST_SHARE = 0.08  # a component with less of every step is left alone
 _BOUNDS = (np.log(0.2), np.log(50))
-_MOST_STARTS = 12
+_MOST_STARTS, _ITERATIONS = 12, 32
+_SHORTEST_TELLING_PROMPT = 128  # tokens; about where a server's latency stops dominating
 
 
 class Observation(NamedTuple):
@@ -49,45 +56,87 @@ def fit_factors(observations: Sequence[Observation]) -> dict[Component, float]:
     rest, times = times[:, ~is_informed].sum(axis=1), times[:, is_informed]
     spread = np.array([_SPREAD[component.factor] for component in components])
 
-    def residuals(logs: Floats) -> Floats:
-        errors = np.log((times @ np.exp(logs) + rest) / measured)
-        misses = student_residual(errors, _NOISE, _NOISE_FREEDOM)
-        return np.concatenate([misses, student_residual(logs, spread, _PRIOR_FREEDOM)])
+    logs = _starts(times, rest, measured, spread)
+    # Gauss-Newton with reweighting, from every start at once. The first begins without tails.
+    for iteration in range(_ITERATIONS):
+        parts = times * np.exp(logs)[:, None]
+        total = parts.sum(axis=2) + rest
+        errors, slopes = np.log(total / measured), parts / total[..., None]
+        trust = student_weight(errors, _NOISE, _NOISE_FREEDOM)
+        pull = student_weight(logs, spread, _PRIOR_FREEDOM)
+        if iteration < _ITERATIONS // 4:  # which finds the cases where several are off at once
+            trust[0], pull[0] = 1 / np.maximum(abs(errors[0]), _NOISE) / _NOISE, spread**-2
+        weighted = (slopes * trust[..., None]).transpose(0, 2, 1)
+        curvature = weighted @ slopes + pull[:, None] * np.eye(len(spread))
+        step = np.linalg.solve(curvature, weighted @ errors[..., None] + (pull * logs)[..., None])
+        logs = np.clip(logs - np.clip(step[..., 0], -0.5, 0.5), *_BOUNDS)
+    errors = np.log((np.exp(logs) @ times.T + rest) / measured)
+    loss = np.sum(student_residual(errors, _NOISE, _NOISE_FREEDOM) ** 2, axis=1)
+    loss += np.sum(student_residual(logs, spread, _PRIOR_FREEDOM) ** 2, axis=1)
+    best = np.exp(logs[loss.argmin()])
+    return {c: round(float(factor), 3) for c, factor in zip(components, best, strict=True)}
 
-    fits = [
-        least_squares(residuals, start, bounds=_BOUNDS, ftol=1e-5)
-        for start in _starts(times, rest, measured, spread)
-    ]
-    best = min(fits, key=lambda fit: fit.cost)
-    return {c: round(float(f), 3) for c, f in zip(components, np.exp(best.x), strict=True)}
 
-
-def _starts(times: Floats, rest: Floats, measured: Floats, spread: Floats) -> list[Floats]:
+def _starts(times: Floats, rest: Floats, measured: Floats, spread: Floats) -> Floats:
     """The loss has several minima. Start from no change, and from each likely culprit alone."""
     excess = measured - times.sum(axis=1) - rest
-    starts = [np.zeros(len(spread))]
+    starts = [np.zeros(len(spread))] * 2
     for column in np.argsort(-times.max(axis=0) * spread)[:_MOST_STARTS]:
         row = int(np.argmax(times[:, column] / measured))
         needed = np.log(max(1 + excess[row] / times[row, column], 1e-3))
         if abs(needed) > spread[column]:
             starts.append(np.eye(len(spread))[column] * needed)
-
-    # And from a smooth fit, which finds the cases where several components are off at once.
-    def smooth(logs: Floats) -> Floats:
-        return np.concatenate(
-            [np.log((times @ np.exp(logs) + rest) / measured) / _NOISE, logs / spread]
-        )
-
-    starts.append(least_squares(smooth, starts[0], loss="soft_l1", bounds=_BOUNDS, ftol=1e-4).x)
-    return [np.clip(start, _BOUNDS[0] + 1e-6, _BOUNDS[1] - 1e-6) for start in starts]
+    clipped: Floats = np.clip(starts, *_BOUNDS)
+    return clipped
 
 
-def as_corrections(factors: dict[Component, float], runs: int, cpu: str) -> Corrections:
+def telling_points(measured: Sequence[Measured]) -> list[Point]:
+    """A server's short prompt times its latency, not prefill, so it counts only if alone."""
+
+    def tells(point: Point) -> bool:
+        job = point.loaded.job
+        is_long = job.workload.prompt >= _SHORTEST_TELLING_PROMPT
+        return point.phase == "decode" or is_long or job.engine.is_benchmark
+
+    points = [point for run, job in measured for point in points_of(run, load(job))]
+    return list(filter(tells, points)) or points
+
+
+def corrections_from(measured: Sequence[Measured], seen: Sequence[Observation]) -> Corrections:
     cards: dict[str, dict[str, float]] = {}
-    for component, factor in factors.items():
-        if component.gpu:
-            cards.setdefault(component.gpu, {})[component.factor] = factor
-    shared = {
-        component.factor: factor for component, factor in factors.items() if not component.gpu
-    }
-    return Corrections.parse({"runs": runs, "cpu": cpu, "gpus": cards, **shared})
+    shared: dict[str, float] = {}
+    for component, factor in fit_factors(seen).items():
+        own = cards.setdefault(component.gpu, {}) if component.gpu else shared
+        own[component.factor] = factor
+    jobs = [job for _, job in measured]
+    hosts = {job.machine.cpu.name for job in jobs if "cpu" not in job.machine.assumed}
+    return Corrections.parse(
+        {
+            "runs": len(measured),
+            "cpu": hosts.pop() if len(hosts) == 1 else "",
+            "gpus": cards,
+            **shared,
+            "constants": fingerprint(),
+            "machines": sorted({job.machine.label for job in jobs}),
+            "models": sorted({job.model.shapes_name for job in jobs}),
+            "measured": [record_of(one) for one in measured],
+        }
+    )
+
+
+def stored_runs(corrections: Corrections) -> list[Measured]:
+    runs = [Run.parse(record, "a run of the calibration") for record in corrections.measured]
+    return [Measured(run, job_of(run)) for run in runs]
+
+
+@memoised
+def refitted(stale: Corrections) -> Corrections:
+    """From its own runs, for today's constants."""
+    try:
+        measured = stored_runs(stale)
+    except InputError:
+        return stale
+    if not (points := telling_points(measured)):
+        return stale
+    fresh = corrections_from(measured, [observe(point) for point in points])
+    return fresh.model_copy(update={"cpu": stale.cpu, "machines": stale.machines})

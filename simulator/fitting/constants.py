@@ -84,11 +84,10 @@ CONSTANTS = (
     # Host memory
     _share("ram_share", 0.8, "Share of the DIMM peak that a desktop reads at"),
     _share("server_ram_share", 0.7, "The same for a server or workstation"),
-    _share("numa_share", 0.55, "Share that is left over several sockets", 1.45),
-    _share("numa_distributed_share", 0.65, "The same with --numa distribute"),
+    _share("numa_share", 0.6, "Share that is left over several sockets"),
     _cost("core_gbs", 22, "GB/s that one core reads", 1.45),
     _cost("mesh_core_gbs", 10, "The same on Intel's server mesh", 1.45),
-    _slowdown("host_windows", 1.1, "Factor on the CPU's work, hand-overs and faults on Windows"),
+    _slowdown("host_windows", 1.1, "Factor on the CPU's work and hand-overs on Windows"),
     # CPU
     _cost("cpu_cycles", 0.15, "Cycles per token for a quantised weight"),
     _cost("cpu_avx512", 0.8, "Factor on CPU arithmetic with AVX-512", 1.45),
@@ -102,7 +101,8 @@ CONSTANTS = (
     _cost("visit_us", 80, "A round trip between GPU and CPU, at 4 GHz"),
     _cost("visit_vulkan_us", 240, "The same under Vulkan"),
     _cost("hop_us", 100, "A hand-over between two GPUs, at 4 GHz", _LOOSE),
-    _share("link_share", 0.8, "Share of the link's peak that transfers reach", 1.15),
+    Constant("link_share", 0.8, 1.1, 0.1, 0.9, "Share of the link's peak that transfers reach"),
+    _share("random_prompt_share", 0.8, "Experts that a benchmark's prompt uses, over text's", 1.45),
     _cost("staging_gbs", 25, "GB/s at which pageable memory is staged for upload"),
     _slowdown("link_vulkan", 1.5, "Factor on uploads under Vulkan"),
     _slowdown("link_windows", 1.2, "Factor on uploads on Windows"),
@@ -113,6 +113,7 @@ CONSTANTS = (
     Constant("spill_reads", 4, _USUAL, 3, 30, "Times that the active share of the rest is read"),
     _share("cold_share", 0.2, "How far the page cache is from keeping the last experts", _LOOSE),
     _cost("fault_gbs", 1.5, "GB/s that page faults would reach on an instant drive"),
+    _cost("fault_windows", 1.5, "Factor on faults on Windows, which reads less ahead"),
     # Builds and engines
     _cost("per_year", 0.3, "Growth of fixed costs and GPU products with a build's age", _LOOSE),
     _cost("unfused_recurrent", 3, "Factor on recurrent layers before they had one kernel", _LOOSE),

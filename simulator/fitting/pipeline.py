@@ -1,6 +1,6 @@
 """An engine's schedule, the physics and the fitted constants, wired together for every study."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from simulator.domain.devices import GROUP
@@ -10,7 +10,7 @@ from simulator.domain.workload import Phase
 from simulator.engines.job import Job
 from simulator.engines.scheduling import capacity_for, schedule_of, settle
 from simulator.engines.settings import Settings
-from simulator.fitting.fitted import fitted_for, for_engine
+from simulator.fitting.fitted import fingerprint, fitted_for, for_engine
 from simulator.physics.memory.footprint import Footprint, footprint_of
 from simulator.physics.step import Counted, Step, count_step, time_step
 from simulator.physics.timing.constants import Constants
@@ -47,6 +47,11 @@ class Loaded:
         """Those that blocks are dealt to."""
         layout = self.schedule.layout
         return [device for device in layout.group if device < layout.devices.n_gpus]
+
+    @property
+    def guesses_link(self) -> bool:
+        cards = self.job.machine.all_gpus
+        return any(cards[gpu].link_is_unknown for gpu in self.gpus)
 
     @property
     def vram_bytes(self) -> float:
@@ -91,5 +96,9 @@ def load(job: Job) -> Loaded:
 
 
 def load_settled(job: Job, settings: Settings) -> Loaded:
+    if job.corrections and job.corrections.measured and job.corrections.constants != fingerprint():
+        from simulator.fitting.calibration import refitted
+
+        job = replace(job, corrections=refitted(job.corrections))
     schedule = schedule_of(job, settings)
     return Loaded(job, settings, schedule, footprint_of(schedule, job.machine, capacity_for(job)))

@@ -7,13 +7,15 @@ import numpy as np
 
 from simulator.domain.workload import Phase
 from simulator.fitting.components import learnt_factors, terms_by_factor
+from simulator.fitting.features import VALIDATED, features_of
 from simulator.fitting.fitted import fitted
 from simulator.fitting.pipeline import Loaded
 from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
 from simulator.units import Quantity
 
-CALIBRATED = "calibrated"
+# The ranges of a calibration: for a model and machine that it saw, and for anything else.
+CALIBRATED, CARRIED = "calibrated", "carried"
 
 # How much each guess adds, in quadrature and in units of the plain range, when the terms that it
 # touches fill the step. These are judgements; the percentiles are taken after dividing by them.
@@ -24,10 +26,11 @@ _GUESSES = {
     "gpu": (0.8, GPU_TERMS),
     "drive": (1.0, ("nvme",)),
     "network": (2.0, ("network",)),
+    "link": (0.8, ("pcie", "activations", "all_reduce", "shared_memory")),
+    "server": (0.8, HOST_TERMS),  # how well it is tuned, which no specification says
 }
-_UNMEASURED_TIERS = ("stream", "shared", "nvme")
 _SMALL_DOUBT = 0.12  # any guess, whatever it touches
-_UNVALIDATED_DOUBT = 1.5
+_UNVALIDATED_DOUBT, _FEATURE_DOUBT = 1.5, 0.6
 _OTHER_ENGINE_DOUBT = 0.7
 _RUNS_FOR_FULL_TRUST = 3
 
@@ -38,49 +41,37 @@ class Doubts(NamedTuple):
     low: Quantity  # bounds of log(measured / predicted) for this kind of placement
     high: Quantity
     variance: Quantity
+    calibrated_low: Quantity
+    calibrated_high: Quantity
     guessed: tuple[Quantity, ...]  # for each topic of _GUESSES, 1 if it was assumed
     trusted: tuple[Quantity, ...]  # for each factor of a calibration, how far it is trusted
 
 
-def unvalidated(loaded: Loaded) -> list[str]:
-    """What this prediction relies on that few or no measurements check."""
-    job, footprint, gpus = loaded.job, loaded.footprint, loaded.job.machine.all_gpus
-    layout = loaded.schedule.layout
-    features = {
-        job.engine.title: not job.engine.is_validated,
-        "tensor parallelism": layout.cut is not None and len(layout.group) > 1,
-        "RPC": bool(job.machine.remotes),
-        **{
-            f"the tier {rule.tier}": rule.tier in _UNMEASURED_TIERS
-            for rule in loaded.settings.by_hand
-        },
-        "speculative decoding": job.draft is not None,
-        "paging": min(footprint.expert_residency, footprint.dense_residency) < 1,
-        "several sockets": job.machine.cpu.sockets > 1 and loaded.uses_host,
-        "the expert cache's CPU share": footprint.buffers.cache
-        and job.settings.moe_cache_cpu_share,
-        "a custom cache width": job.workload.cache_bits is not None,
-        "unified memory with a card": len(gpus) > 1
-        and len({gpus[gpu].integrated for gpu in loaded.gpus}) > 1,
-    }
-    return [name for name, is_used in features.items() if is_used]
-
-
 def doubts_of(loaded: Loaded, phase: Phase) -> Doubts:
-    job, kind, n_unvalidated = loaded.job, loaded.kind, len(unvalidated(loaded))
-    assumed = job.machine.assumed
-    variance = 1 + _UNVALIDATED_DOUBT**2 * n_unvalidated
-    variance += _SMALL_DOUBT**2 * (len(assumed) + job.model.estimated_mix)
+    job, kind, features = loaded.job, loaded.kind, features_of(loaded)
+    machine, n_unvalidated = job.machine, sum(feature not in VALIDATED for feature in features)
+    guesses = {*machine.assumed, *["link"] * loaded.guesses_link}
+    guesses |= (
+        {"server"} if machine.cpu.kind == "server" and not machine.ram.measured_gbs else set()
+    )
+    others = (
+        job.model.estimated_mix,
+        not job.engine.build.stated,
+        job.draft is not None and "acceptance" not in job.workload.model_fields_set,
+    )
+    variance = 1 + _UNVALIDATED_DOUBT**2 * n_unvalidated + _FEATURE_DOUBT**2 * len(features)
+    variance += _SMALL_DOUBT**2 * (len(guesses) + sum(others))
     variance += _OTHER_ENGINE_DOUBT**2 * (not job.engine.is_reference)
     trusted: tuple[float, ...] = ()
-    if job.corrections:
-        trust = math.sqrt(min(job.corrections.runs / _RUNS_FOR_FULL_TRUST, 1))
+    ranges, calibrated = fitted()["ranges"][phase], CARRIED
+    if corrections := job.corrections:
+        trust = math.sqrt(min(corrections.runs / _RUNS_FOR_FULL_TRUST, 1))
         trust *= kind != "overflowing" and not n_unvalidated
-        trusted = tuple(
-            trust * learnt for learnt in learnt_factors(job.corrections, job.machine, phase)
-        )
-    low, high = fitted()["ranges"][phase][kind]
-    return Doubts(low, high, variance, tuple([topic in assumed for topic in _GUESSES]), trusted)
+        trusted = tuple(trust * learnt for learnt in learnt_factors(corrections, machine, phase))
+        calibrated = CALIBRATED if corrections.has_seen(job.model, machine) else CARRIED
+    (low, high), guessed = ranges[kind], tuple([topic in guesses for topic in _GUESSES])
+    least, most = ranges[calibrated]
+    return Doubts(low, high, variance, least, most, guessed, trusted)
 
 
 def _share(step: Step, terms: tuple[str, ...]) -> Quantity:
@@ -100,7 +91,7 @@ def range_within(doubts: Doubts, phase: Phase, step: Step) -> tuple[Quantity, Qu
     factors = zip(doubts.trusted, terms_by_factor(phase).values(), strict=False)
     trust = sum(trusted * _share(step, terms) for trusted, terms in factors)
     plain = (1 - trust) * widening(doubts, step)
-    low, high = fitted()["ranges"][phase][CALIBRATED]
+    low, high = doubts.calibrated_low, doubts.calibrated_high
     return (
         step.tok_s * np.exp(plain * doubts.low + trust * low),
         step.tok_s * np.exp(plain * doubts.high + trust * high),

@@ -1,6 +1,7 @@
 """The plain roofline that moesim is compared with: peak rates, and a few fitted efficiencies."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -14,6 +15,7 @@ from simulator.units import Floats
 _CPU_OPERATIONS_PER_CYCLE = 32
 
 
+@lru_cache(maxsize=8192)
 def ideal_seconds(point: Point) -> Floats:
     """Seconds a token at peak rates: GPU, host and link. Bytes in decode, arithmetic in prefill."""
     traffic, rates = point.loaded.counted(point.phase)[:2]

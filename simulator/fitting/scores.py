@@ -5,12 +5,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from simulator.fitting.features import SCORED
+from simulator.fitting.folds import source_groups
 from simulator.fitting.pipeline import KINDS
 from simulator.fitting.points import equal_weights, weighted_quantile
 from simulator.readers.runs.record import Run
+from simulator.units import Floats
 
 CALIBRATED_DECODE = "decode, calibrated on 3 runs"
-QUANTITIES = ("decode", "prefill", "vram", CALIBRATED_DECODE)
+OTHER_MODEL, OTHER_PARTS = "the same, for another model", "the same, with other parts"
+SPECULATION_GAIN = "gain from speculation"
+WITH_GRADE_C = "with grade C"
+_MAIN = ("all", "offloaded")
+# What is scored, and for which kinds of placement and features.
+_ROWS = {
+    "decode": ("all", *KINDS, *SCORED),
+    f"decode, {WITH_GRADE_C}": _MAIN,
+    SPECULATION_GAIN: ("all",),
+    "prefill": ("all", *KINDS),
+    f"prefill, {WITH_GRADE_C}": _MAIN,
+    "vram": ("all", *KINDS),
+    CALIBRATED_DECODE: _MAIN,
+    OTHER_MODEL: _MAIN,
+    OTHER_PARTS: ("all",),
+}
+_RESAMPLES, _INTERVAL = 400, (0.05, 0.95)
 
 
 @dataclass(frozen=True)
@@ -24,7 +45,9 @@ class Trial:
     predicted: float = math.nan
     low: float = math.nan
     high: float = math.nan
+    # What it is compared with: a plain roofline, or the same prediction without its extra.
     roofline: float = math.nan
+    features: tuple[str, ...] = ()
 
     @property
     def error(self) -> float:
@@ -45,23 +68,32 @@ class Score(NamedTuple):
     coverage: float
     roofline_median: float
     roofline_p90: float
+    sources: int
+    # Where the median lies for nine in ten samples of the sources.
+    median_low: float
+    median_high: float
 
 
 def scores(trials: Sequence[Trial]) -> list[Score]:
-    found = []
-    for quantity in QUANTITIES:
-        for kind in ("all", *KINDS):
-            own = [t for t in trials if t.quantity == quantity and kind in ("all", t.kind)]
-            if own:
-                found.append(_score(quantity, kind, own))
+    groups, found = source_groups({id(t.run): t.run for t in trials}.values()), []
+    for quantity, kinds in _ROWS.items():
+        plain = quantity.removesuffix(f", {WITH_GRADE_C}")
+        counted = [t for t in trials if t.quantity == plain]
+        has_c = any(t.run.grade == "C" for t in counted)
+        if plain == quantity:
+            counted = [t for t in counted if t.run.grade != "C"]
+        for kind in kinds if plain == quantity or has_c else ():
+            if own := [t for t in counted if kind in ("all", t.kind, *t.features)]:
+                found.append(_score(quantity, kind, own, [groups[t.run.rig] for t in own]))
     return found
 
 
-def _score(quantity: str, kind: str, trials: Sequence[Trial]) -> Score:
+def _score(quantity: str, kind: str, trials: Sequence[Trial], sources: list[str]) -> Score:
     weights = equal_weights(trial.run.rig for trial in trials)
-    errors = [trial.error for trial in trials]
+    errors = np.array([trial.error for trial in trials])
     plain = [_error(trial.roofline, trial.measured) for trial in trials]
     covered = [trial.low <= trial.measured <= trial.high for trial in trials]
+    has_range = any(trial.low > 0 for trial in trials)
     return Score(
         quantity,
         kind,
@@ -69,7 +101,21 @@ def _score(quantity: str, kind: str, trials: Sequence[Trial]) -> Score:
         len({id(trial.run) for trial in trials}),
         weighted_quantile(errors, weights, 0.5),
         weighted_quantile(errors, weights, 0.9),
-        float(weights @ covered / weights.sum()),
+        float(weights @ covered / weights.sum()) if has_range else math.nan,
         weighted_quantile(plain, weights, 0.5),
         weighted_quantile(plain, weights, 0.9),
+        len(set(sources)),
+        *_median_interval(errors, weights, sources),
     )
+
+
+def _median_interval(errors: Floats, weights: Floats, sources: list[str]) -> tuple[float, float]:
+    order = np.argsort(errors)
+    names, source = np.unique(np.array(sources)[order], return_inverse=True)
+    draws = np.random.RandomState(0).multinomial(
+        len(names), [1 / len(names)] * len(names), _RESAMPLES
+    )
+    below = np.cumsum(draws[:, source] * weights[order], axis=1)
+    medians = errors[order][(below < below[:, -1:] / 2 - 1e-9).sum(axis=1)]
+    low, high = np.quantile(medians, _INTERVAL, method="nearest")
+    return float(low), float(high)

@@ -53,7 +53,8 @@ _ACCURACY = """# Accuracy
 _CONSTANTS = """# Constants
 
 `moesim validate --docs docs` writes this page. [The model](model.md) has the equations. A name that
-ends in `_us` is in microseconds. A value that equals its prior is one that no run informs.
+ends in `_us` is in microseconds. "Rigs" have a run whose speed moves by at least a twentieth as
+much as the constant does.
 
 {table}
 """
@@ -84,6 +85,7 @@ def pages(result: Validation, stored: dict[str, Any]) -> dict[str, str]:
         [
             f"`{c.name}`",
             f"{stored['constants'][c.name]:.3g}",
+            str(stored["rigs"][c.name]),
             f"{c.prior:g}",
             f"{c.low:.2g} to {c.high:.3g}",
             c.meaning,
@@ -96,9 +98,9 @@ def pages(result: Validation, stored: dict[str, Any]) -> dict[str, str]:
             scores=_markdown(scores.columns, scores.rows),
             misses=_markdown(misses.columns, linked),
         ),
-        "accuracy.svg": _scatter(result._trials),
+        "accuracy.svg": _scatter(result),
         "constants.md": _CONSTANTS.format(
-            table=_markdown(["Name", "Fitted", "Prior", "Bounds", "Meaning"], constants)
+            table=_markdown(["Name", "Fitted", "Rigs", "Prior", "Bounds", "Meaning"], constants)
         ),
     }
 
@@ -110,7 +112,7 @@ def write_pages(result: Validation, stored: dict[str, Any], folder: Path) -> Non
         write_atomically(folder / name, text)
 
 
-def _scatter(trials: Sequence[Trial]) -> str:
+def _scatter(result: Validation) -> str:
     """Written as SVG directly, since plotly needs a browser to export a still picture."""
     width, height = 2 * (_PANEL + _MARGIN) + _MARGIN // 2, _PANEL + 2 * _MARGIN + 15
     parts = [
@@ -122,7 +124,7 @@ def _scatter(trials: Sequence[Trial]) -> str:
         left = _MARGIN + index * (_PANEL + _MARGIN + 10)
         parts += [
             f'<g transform="translate({left} 28)">',
-            *_panel(phase, [t for t in trials if t.quantity == phase and t.kind]),
+            *_panel(phase, result._shown(phase)),
             "</g>",
         ]
     for index, (kind, colour) in enumerate(KIND_COLOURS.items()):
@@ -153,7 +155,7 @@ def _panel(phase: str, trials: Sequence[Trial]) -> list[str]:
     parts.append(f'<text x="{_PANEL // 2}" y="{_PANEL + 33}" text-anchor="middle">measured</text>')
     parts.append(
         f'<text transform="translate(-38 {_PANEL // 2}) rotate(-90)" '
-        'text-anchor="middle">predicted, rig left out</text>'
+        'text-anchor="middle">predicted, source left out</text>'
     )
     dots = (
         (

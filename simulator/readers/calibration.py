@@ -6,15 +6,18 @@ from typing import Protocol, TypeAlias, runtime_checkable
 from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
 from simulator.domain.names import words
-from simulator.domain.validation import Validated, check_version
+from simulator.domain.validation import Validated, check_version, plain_key
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, read_text, write_atomically
+
+VERSION = 2
+_FIRST_CONSTANTS = "version 1"
 
 
 class Calibration(Validated):
     """Corrections by rig."""
 
-    version: int = 1
+    version: int = VERSION
     rigs: dict[str, Corrections]
 
     def save(self, path: PathLike) -> None:
@@ -41,8 +44,15 @@ def load_calibration(source: CalibrationLike) -> Calibration:
         raise InputError(f"{source} is not a calibration file: {error}") from None
     if not isinstance(data, dict):
         raise InputError(f"{source} is not a calibration file: it must hold a JSON object")
-    check_version(data, source)
-    return Calibration.parse(data, str(source))
+    version = check_version(data, source, VERSION)
+    rigs = Calibration.parse(
+        {k: v for k, v in data.items() if plain_key(k) != "version"}, str(source)
+    ).rigs
+    if version == 1:  # it has only factors, on the first release's constants
+        rigs = {
+            n: one.model_copy(update={"constants": _FIRST_CONSTANTS}) for n, one in rigs.items()
+        }
+    return Calibration(rigs=rigs)
 
 
 def load_corrections(

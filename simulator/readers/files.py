@@ -60,7 +60,10 @@ def decode(raw: bytes, origin: str) -> str:
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
-    text = read_text(path)
+    return parse_toml(read_text(path), path)
+
+
+def parse_toml(text: str, path: PathLike) -> dict[str, Any]:
     try:
         try:
             return tomllib.loads(text)

@@ -10,9 +10,7 @@ from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.errors import InputError
-from simulator.fitting.calibration import as_corrections, fit_factors, observe
-from simulator.fitting.pipeline import load
-from simulator.fitting.points import Point, points_of
+from simulator.fitting.calibration import corrections_from, observe, telling_points
 from simulator.readers.calibration import Calibration
 from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike
@@ -21,7 +19,6 @@ from simulator.studies.planning.search import Goal, Search
 from simulator.studies.result import Result
 
 _CONTRADICTED = 1.25
-_SHORTEST_TELLING_PROMPT = 128
 _TEACHING_DEPTH = 8192
 
 
@@ -83,6 +80,12 @@ def calibrate(
         `Calibrated`. Pass it to any study as `calibration=`, or `save` it.
     """
     measured, warnings = read_measured(runs, model, machine, flags, engine, build, rig)
+    return calibrated_on(measured, warnings, progress)
+
+
+def calibrated_on(
+    measured: Sequence[Measured], warnings: list[str], progress: Progress = silently
+) -> Calibrated:
     rigs, fitted = {}, []
     for name, own in progress(list(by_rig(measured).items()), "Calibrating"):
         rigs[name], rows = fit_rig(name, own)
@@ -105,24 +108,10 @@ def by_rig(measured: Sequence[Measured]) -> dict[str, list[Measured]]:
     return groups
 
 
-def telling_points(measured: Sequence[Measured]) -> list[Point]:
-    """A server's short prompt times its latency, not prefill, so it counts only if alone."""
-
-    def tells(point: Point) -> bool:
-        job = point.loaded.job
-        is_long = job.workload.prompt >= _SHORTEST_TELLING_PROMPT
-        return point.phase == "decode" or is_long or job.engine.is_benchmark
-
-    points = [point for run, job in measured for point in points_of(run, load(job))]
-    return list(filter(tells, points)) or points
-
-
 def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[FittedRun]]:
     points = telling_points(measured)
     seen = [observe(point) for point in points]
-    factors = fit_factors(seen)
-    hosts = {job.machine.cpu.name for _, job in measured if "cpu" not in job.machine.assumed}
-    corrections = as_corrections(factors, len(measured), hosts.pop() if len(hosts) == 1 else "")
+    corrections = corrections_from(measured, seen)
     rows = []
     for point, before in zip(points, seen, strict=True):
         job = replace(point.loaded.job, corrections=corrections)

@@ -6,8 +6,9 @@ from simulator.engines.llama_cpp.assign import override_warnings
 from simulator.engines.parser import option_name
 from simulator.engines.scheduling import rules_without_flags
 from simulator.engines.settings import AUTO
+from simulator.fitting.features import unvalidated
+from simulator.fitting.fitted import fingerprint
 from simulator.fitting.pipeline import Loaded
-from simulator.fitting.ranges import unvalidated
 from simulator.physics.memory.buffers import lazy_bytes
 from simulator.physics.memory.capacity import desktop_mib, ram_reserve_bytes
 from simulator.physics.memory.footprint import can_spill
@@ -62,8 +63,8 @@ def assumptions_of(loaded: Loaded) -> list[str]:
         if first.free_mib is None and first.desktop_mib is None:
             desktop = desktop_mib(machine, machine.gpus[0], True)
             notes.append(f"The desktop takes {desktop:g} MiB of the first GPU (desktop_mib).")
-        if (uses_host or len(loaded.gpus) > 1) and first.slot is None and first.pcie_gbs is None:
-            notes.append(f"The first GPU's link is {machine.link(first)}.")
+        if (uses_host or len(loaded.gpus) > 1) and first.link_is_unknown:
+            notes.append(f"The first GPU's link is {machine.link(first)} (--pcie).")
     if lazy := lazy_bytes(loaded.schedule.layout):
         notes.append(
             f"A look-up table of {lazy / GIB:.1f} GiB stays on disk and is read by the row."
@@ -104,6 +105,11 @@ def general_warnings(loaded: Loaded) -> list[str]:
     if features := unvalidated(loaded):
         found.append(
             f"Unvalidated, with few or no measurements and so a wider range: {', '.join(features)}."
+        )
+    if job.corrections and job.corrections.constants not in ("", fingerprint()):
+        found.append(
+            "The calibration was made for older constants, and holds no runs to refit; "
+            "it applies as it is. `moesim measure` makes a new one."
         )
     if job.corrections and job.corrections.on(job.machine) is not job.corrections:
         found.append(

@@ -7,8 +7,8 @@ from typing import Any
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
 from simulator.fitting import cross_validation
-from simulator.fitting.fit import fit_constants
 from simulator.fitting.fitted import fitted
+from simulator.fitting.folds import ASSIGNMENTS, FOLDS
 from simulator.fitting.pipeline import load
 from simulator.fitting.points import points_of
 from simulator.fitting.ranges import speed_range, vram_range_mib
@@ -40,12 +40,18 @@ class Validation(Result):
     warnings: list[str]
     _trials: Sequence[Trial]
 
+    def _shown(self, phase: str) -> list[Trial]:
+        """One prediction for each scored run."""
+        own = (t for t in self._trials if t.quantity == phase and t.kind and t.run.grade != "C")
+        return list({id(trial.run): trial for trial in own}.values())
+
 
 def _validation(method: str, trials: Sequence[Trial], warnings: list[str]) -> Validation:
     worst = []
     for quantity in ("decode", "prefill"):
         by_rig: dict[str, Trial] = {}
-        for trial in sorted((t for t in trials if t.quantity == quantity), key=lambda t: -t.error):
+        own = (t for t in trials if t.quantity == quantity and t.run.grade != "C")
+        for trial in sorted(own, key=lambda t: -t.error):
             by_rig.setdefault(trial.run.rig, trial)
         worst += list(by_rig.values())[:_WORST]
     misses = [
@@ -66,13 +72,15 @@ def _validation(method: str, trials: Sequence[Trial], warnings: list[str]) -> Va
 def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
     """Cross-validate on the shipped runs, and fit the constants to all of them."""
     result = cross_validation.cross_validate(shipped_runs(), progress)
+    constants = result.fitter.fit()
     stored = {
         "version": 1,
-        "constants": fit_constants(result.points),
+        "constants": constants,
+        "rigs": result.fitter.informing_rigs(constants),
         "ranges": result.ranges,
-        "roofline": cross_validation.roofline_efficiencies(result.points),
+        "roofline": cross_validation.roofline_efficiencies(result.fitter.points),
     }
-    method = f"{cross_validation.FOLDS}-fold cross-validation with whole rigs left out"
+    method = f"{FOLDS}-fold cross-validation with whole sources left out, {ASSIGNMENTS} times over"
     return _validation(method, result.trials, []), stored
 
 

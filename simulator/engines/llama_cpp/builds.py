@@ -49,6 +49,10 @@ class Build(NamedTuple):
     def age_years(self) -> float:
         return _age_years(self.number)
 
+    @property
+    def date(self) -> str:
+        return datetime.date.fromordinal(round(np.interp(self.number, _NUMBERS, _DAYS))).isoformat()
+
 
 @lru_cache(maxsize=256)
 def _age_years(number: int) -> float:

@@ -72,7 +72,6 @@ def runtime_of(job: Job, settings: Settings) -> Runtime:
         threads=(threads, *remote),
         prefill_threads=(for_batches or threads, *remote),
         uses_one_socket=settings.numa == "isolate",
-        places_by_socket=settings.numa is not None,
         copies_to_each_socket=settings.numa == "mirror",
         pages=is_mapped and not settings.mlock,
         pinned=not is_mapped and settings.pinned_host,
@@ -90,6 +89,7 @@ def runtime_of(job: Job, settings: Settings) -> Runtime:
         graphs=settings.graphs,
         fuses_recurrent=engine.build.has("fused_recurrent"),
         samples=not is_benchmark,
+        has_random_tokens=is_benchmark,
         mixes_prompts=engine.tool == "batched-bench",
     )
 

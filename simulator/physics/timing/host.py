@@ -10,7 +10,7 @@ from simulator.physics.timing.rates import ISAS, REFERENCE_HERTZ, HostRates, Rat
 from simulator.physics.traffic.records import Work
 from simulator.units import GB, MICROSECOND, Quantity
 
-_BEST_RAM_SHARE = 0.9  # about the most of the DIMM peak in measurements/bandwidths.csv
+_BEST_RAM_SHARE = 0.9  # of the DIMM peak; few read loops in measurements/bandwidths.csv pass it
 _OPERATIONS_PER_STATE_UPDATE = 4  # decay, add, and a product with the query
 _CACHE_UNPACK_CYCLES = 3 / 8  # mask, convert and scale, on eight values at once
 # Floats need no unpacking and have a blocked kernel; a codebook needs a look-up for each group.
@@ -24,8 +24,7 @@ _SHARPNESS = 3
 
 def ram_rate(host: HostRates, c: Constants) -> Quantity:
     """Bytes a second that all cores read. No engine's factor takes it past the hardware's."""
-    across = either(host.is_distributed, c["numa_distributed_share"], c["numa_share"])
-    numa = only_if(host.reads_remotely, across)
+    numa = only_if(host.reads_remotely, c["numa_share"])
     share = either(host.is_server, c["server_ram_share"] * c["engine_server"], c["ram_share"])
     specified = smaller(host.peak * smaller(share, _BEST_RAM_SHARE) * numa, host.read_cap)
     return either(host.measured > 0, host.measured * numa, specified)

@@ -53,7 +53,6 @@ class HostRates(NamedTuple):
     isa: Choice
     narrowness: Quantity  # a factor on cycles
     reads_remotely: Condition  # several sockets share one copy of the weights
-    is_distributed: Condition
     is_server: Condition
     is_mesh: Condition
     has_dies: Condition
@@ -72,6 +71,7 @@ class Rates(NamedTuple):
     age_years: Quantity
     fuses_recurrent: Condition
     samples: Condition
+    has_random_tokens: Condition
     pinned: Condition
     graphs: Condition
     link_slowdown: Quantity = 1.0
@@ -96,6 +96,7 @@ def rates_of(machine: Machine, runtime: Runtime, phase: Phase) -> Rates:
         age_years=runtime.age_years,
         fuses_recurrent=runtime.fuses_recurrent,
         samples=runtime.samples,
+        has_random_tokens=runtime.has_random_tokens,
         pinned=runtime.pinned,
         graphs=runtime.graphs,
     )
@@ -174,7 +175,6 @@ def _host_rates(computer: Machine, threads: int, runtime: Runtime) -> HostRates:
         isa=ISAS.index({"amx": "avx512", "sse4": "avx2"}.get(cpu.isa, cpu.isa)),
         narrowness=_WITHOUT_AVX if cpu.isa == "sse4" else 1.0,
         reads_remotely=sockets > 1 and not runtime.copies_to_each_socket,
-        is_distributed=runtime.places_by_socket,
         is_server=cpu.kind in ("server", "workstation"),
         is_mesh=is_mesh,
         has_dies=is_mesh or cpu.ccds > 1,

@@ -20,6 +20,8 @@ def upload_seconds(
 ) -> Quantity:
     """Bytes over the link, which RAM must also deliver. Pageable ones are first copied aside."""
     n_bytes = work.fetches.uploaded_bytes + work.cache.uploaded_bytes
+    unused = either(rates.has_random_tokens, 1 - c["random_prompt_share"], 0.0)
+    n_bytes = n_bytes - work.fetches.routed_bytes * unused
     per_byte = 1 / smaller(gpu.link * c["link_share"], ram_rate)
     per_byte = per_byte + either(rates.pinned, 0.0, 1 / (c["staging_gbs"] * GB))
     seconds = n_bytes * per_byte + work.fetches.uploads * _UPLOAD_US * MICROSECOND
@@ -92,5 +94,5 @@ def drive_bytes(traffic: Traffic, c: Constants) -> Quantity:
 
 def drive_seconds(traffic: Traffic, rates: Rates, c: Constants) -> Quantity:
     """A page fault waits for the system and then for the drive, so their times add."""
-    faulting = only_if(rates.hosts[0].is_windows, c["host_windows"]) / (c["fault_gbs"] * GB)
+    faulting = only_if(rates.hosts[0].is_windows, c["fault_windows"]) / (c["fault_gbs"] * GB)
     return drive_bytes(traffic, c) * (1 / rates.disk + faulting)

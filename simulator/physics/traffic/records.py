@@ -39,6 +39,7 @@ class Fetches(NamedTuple):
 
     uploaded_bytes: Quantity = 0.0
     uploads: Quantity = 0.0
+    routed_bytes: Quantity = 0.0  # the part of the uploads that a large batch's routers choose
     in_place_bytes: Quantity = 0.0
 
 

@@ -78,6 +78,7 @@ def weight_traffic(
     # Neighbouring experts go in one upload.
     runs = np.maximum(model.n_experts * uploaded * (1 - uploaded), 1)
     uploads = (uploaded > 0) * np.where(table.is_expert & (not uploads_all_experts), runs, 1)
+    is_routed = table.is_expert * (batch.tokens > _CACHED_BATCH and not uploads_all_experts)
     in_place_bytes = asked.read_bytes * layout.tensors_in_place
 
     def summed(work: Floats, fetched: Floats, kernels: Floats) -> list[_DeviceWeights]:
@@ -92,6 +93,7 @@ def weight_traffic(
         }
         fetches = {
             "uploaded_bytes": (fetched @ (table.n_bytes * uploaded)).tolist(),
+            "routed_bytes": (fetched @ (table.n_bytes * uploaded * is_routed)).tolist(),
             "uploads": (kernels @ uploads).tolist(),
             "in_place_bytes": (fetched @ in_place_bytes).tolist(),
         }

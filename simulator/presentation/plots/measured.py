@@ -38,7 +38,7 @@ def _against_measured(series: Mapping[tuple[str, str], Sequence[Dot]], title: st
 
 def validation_figures(result: Validation) -> Iterator[go.Figure]:
     for phase in ("decode", "prefill"):
-        own = [trial for trial in result._trials if trial.quantity == phase]
+        own = result._shown(phase)
         series = {
             look: [(t.measured, t.predicted, t.run.rig) for t in own if t.kind == look[0]]
             for look in KIND_COLOURS.items()

@@ -16,6 +16,7 @@ _RESOURCE_WORDS = {
     "overflow": "Overflowed memory",
 }
 _FLAGS_WIDTH = 60
+_NOT_FACTORS = {"runs", "cpu", "gpus", "constants", "machines", "models", "measured"}
 
 
 def _short(flags: str) -> str:
@@ -28,7 +29,7 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
         if not own:
             continue
         yield Line(f"{rig}: calibrated on {entry.runs} run(s)", strong=True)
-        factors = entry.model_dump(exclude_none=True, exclude={"runs", "cpu", "gpus"})
+        factors = entry.model_dump(exclude_none=True, exclude=_NOT_FACTORS)
         factors |= {
             f"{card} {name}": f
             for card, learnt in entry.gpus.items()
@@ -90,26 +91,18 @@ def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
 
 
 def score_table(scores: Sequence[Score]) -> Table:
+    columns = ["Rigs", "Runs", "Median", "Its interval", "90th", "Range covers"]
     return Table(
         "",
-        [
-            "Quantity",
-            "Placement",
-            "Rigs",
-            "Runs",
-            "Median",
-            "90th",
-            "Range covers",
-            "Roofline median",
-            "Roofline 90th",
-        ],
+        ["Quantity", "Placement", *columns, "Baseline median", "Baseline 90th"],
         [
             [
                 s.quantity,
                 s.placement,
                 str(s.rigs),
                 str(s.runs),
-                percent(s.median, digits=1),
+                percent(s.median),
+                f"{percent(s.median_low)[:-1]}-{percent(s.median_high)}" if s.sources > 2 else "-",
                 *map(percent, (s.p90, s.coverage, s.roofline_median, s.roofline_p90)),
             ]
             for s in scores

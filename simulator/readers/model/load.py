@@ -2,14 +2,15 @@
 
 import os
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from simulator.domain.model import Model
 from simulator.errors import InputError
-from simulator.readers.files import PathLike
+from simulator.readers.files import PathLike, parse_toml
 from simulator.readers.model.catalogue import catalogue_entry_for, catalogue_model, known_name
 from simulator.readers.model.from_spec import build_model, requantised
-from simulator.readers.model.spec import read_spec
+from simulator.readers.model.spec import ModelSpec, read_spec
 
 
 def load_model(
@@ -64,6 +65,11 @@ def _from_spec_file(path: Path, quant: str | None, file_gib: float | None) -> Mo
     model = build_model(read_spec(path), quant, file_gib)
     check_consistent(str(path), model.metadata, model.vocab_size, model.tensors)
     return model
+
+
+@lru_cache(maxsize=16)
+def model_from_spec_text(text: str) -> Model:
+    return build_model(ModelSpec.parse(parse_toml(text, "model.spec"), "model.spec"))
 
 
 def load_named_file(path: str, file_gib: float | None = None, other_name: str = "") -> Model:

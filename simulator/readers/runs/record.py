@@ -32,7 +32,7 @@ from simulator.readers.calibration import Calibration
 from simulator.readers.jobs import job_from_parts, read_flags
 from simulator.readers.machine.assemble import assemble
 from simulator.readers.machine.description import GpuDescription, MachineDescription
-from simulator.readers.model.load import load_model
+from simulator.readers.model.load import load_model, model_from_spec_text
 from simulator.readers.runs.shipped import shipped_lines
 
 _COMMON_CARDS = {8: "RTX 4060", 12: "RTX 3060 12GB", 16: "RTX 5060 Ti 16GB", 24: "RTX 3090"}
@@ -51,12 +51,17 @@ class RunGpu(_Open):
     free_mib: Any = None
     bandwidth_gbs: Any = None
     desktop_mib: Any = None
+    pcie_gbs: Any = None
+    fp32_tflops: Any = None
+    matrix_tflops: Any = None
 
 
 class RunHardware(_Open):
     gpus: list[RunGpu | str | None] = Field(default_factory=list)
     unified: str = ""
     cpu: str = ""
+    cpu_cores: PositiveCount | None = None  # a socket
+    cpu_quota: Positive | None = None
     sockets: PositiveCount | None = None
     ram_gib: Gibibytes | None = None
     ram_type: str | None = None
@@ -83,6 +88,7 @@ class RunEngine(_Open):
 class RunModel(_Open):
     name: str = ""
     path: str = ""
+    spec: str = ""  # the text of a model spec
     quant: str | None = None
     file_gib: Gibibytes | None = None
 
@@ -156,8 +162,13 @@ class Run(Setup):
         return self.grade in ("A", "B") and self.outcome == "ok" and bool(self.tg or self.pp)
 
     @property
+    def is_reference(self) -> bool:
+        """Whether llama.cpp ran it, whatever its grade."""
+        return self.engine.name == LlamaCpp.name and self.outcome == "ok"
+
+    @property
     def is_scored(self) -> bool:
-        return self.is_healthy and self.engine.name == LlamaCpp.name
+        return self.is_healthy and self.is_reference
 
 
 @cache
@@ -190,7 +201,9 @@ def job_of(
         parsed = read_flags(setup.flags, replace(engine, tool="server"))
         if setup.command:
             parsed.warnings.append("The record has flags, so its command is not read.")
-    if setup.model.path or setup.model.name:
+    if setup.model.spec:
+        model = model_from_spec_text(setup.model.spec)
+    elif setup.model.path or setup.model.name:
         source = setup.model.path or setup.model.name
         model = (
             load_model(source)
@@ -236,7 +249,12 @@ def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine
         "name": name,
         "gpu": cards,
         "unified": hardware.unified or None,
-        "cpu": {"name": hardware.cpu, "sockets": hardware.sockets},
+        "cpu": {
+            "name": hardware.cpu,
+            "sockets": hardware.sockets,
+            "cores": hardware.cpu_cores,
+            "quota": hardware.cpu_quota,
+        },
         "ram": {
             "size_gib": hardware.ram_gib,
             "type": kind[0].replace(" ", "") if kind else None,

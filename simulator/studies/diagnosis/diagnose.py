@@ -8,14 +8,14 @@ from typing import Any
 from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
-from simulator.fitting.calibration import fit_factors, observe
+from simulator.fitting.calibration import fit_factors, observe, telling_points
 from simulator.fitting.pipeline import load
 from simulator.fitting.points import Point
 from simulator.fitting.ranges import speed_range
 from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
 from simulator.readers.jobs import Flags, ModelLike
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
-from simulator.studies.calibrate import by_rig, telling_points
+from simulator.studies.calibrate import by_rig
 from simulator.studies.diagnosis.causes import Cause, Clues, ranked_causes
 from simulator.studies.notes import assumptions_of
 from simulator.studies.result import Result

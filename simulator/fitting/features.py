@@ -1,0 +1,37 @@
+"""What a prediction relies on beside its placement, and which of that the runs do not check."""
+
+from simulator.fitting.pipeline import Loaded
+
+SPECULATION, PAGING, EXPERT_CACHE = "speculative decoding", "paging", "the expert cache"
+SOCKETS, TENSOR_PARALLELISM, RPC = "several sockets", "tensor parallelism", "RPC"
+SCORED = (SPECULATION, PAGING, EXPERT_CACHE, SOCKETS, TENSOR_PARALLELISM, RPC)
+# A test holds these to the scores: enough sources, and a median error that is small enough.
+VALIDATED = (SPECULATION, EXPERT_CACHE, SOCKETS)
+LEAST_SOURCES, MOST_MEDIAN = 5, 0.30
+_UNMEASURED_TIERS = ("stream", "shared", "nvme")
+
+
+def features_of(loaded: Loaded) -> list[str]:
+    job, footprint, gpus = loaded.job, loaded.footprint, loaded.job.machine.all_gpus
+    layout = loaded.schedule.layout
+    features = {
+        job.engine.title: not job.engine.is_validated,
+        TENSOR_PARALLELISM: layout.cut is not None and len(layout.group) > 1,
+        RPC: bool(job.machine.remotes),
+        **{
+            f"the tier {rule.tier}": rule.tier in _UNMEASURED_TIERS
+            for rule in loaded.settings.by_hand
+        },
+        SPECULATION: job.draft is not None,
+        PAGING: min(footprint.expert_residency, footprint.dense_residency) < 1,
+        SOCKETS: job.machine.cpu.sockets > 1 and loaded.uses_host,
+        EXPERT_CACHE: footprint.buffers.cache,
+        "a custom cache width": job.workload.cache_bits is not None,
+        "unified memory with a card": len(gpus) > 1
+        and len({gpus[gpu].integrated for gpu in loaded.gpus}) > 1,
+    }
+    return [name for name, is_used in features.items() if is_used]
+
+
+def unvalidated(loaded: Loaded) -> list[str]:
+    return [feature for feature in features_of(loaded) if feature not in VALIDATED]
