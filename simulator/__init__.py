@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from simulator.studies.calibrate import Calibrated, calibrate
     from simulator.studies.compare import Comparison, compare
     from simulator.studies.diagnosis.diagnose import Diagnosis, diagnose
+    from simulator.studies.measuring.measure import measure
     from simulator.studies.planning.plan import Plan, plan
     from simulator.studies.predict import Memory, Prediction, Speed, predict
     from simulator.studies.sweeping.sweep import Sweep, sweep
@@ -45,6 +46,7 @@ __all__ = [
     "load_machine",
     "load_model",
     "machine",
+    "measure",
     "plan",
     "predict",
     "sweep",
@@ -71,6 +73,7 @@ _HOMES = {
     "load_machine": "readers.machine.load",
     "load_model": "readers.model.load",
     "machine": "readers.machine.load",
+    "measure": "studies.measuring.measure",
     "plan": "studies.planning.plan",
     "predict": "studies.predict",
     "sweep": "studies.sweeping.sweep",

@@ -92,7 +92,7 @@ def synthetic_model(
     return Model("synthetic", kind, architecture, values, vocab, tuple(tensors))
 
 
-def write_gguf(path, model, tokens=0, whole=True, shard=None):
+def write_gguf(path, model, tokens=0, whole=True, shard=None, tokenizer=None):
     """Written by the `gguf` package. `shard` is (number, count); the weights are zeros."""
     number, count = shard or (0, 1)
     writer = gguf.GGUFWriter(path, model.architecture)
@@ -101,6 +101,8 @@ def write_gguf(path, model, tokens=0, whole=True, shard=None):
         add.get(type(value), writer.add_uint32)(f"{model.architecture}.{key}", value)
     if tokens:
         writer.add_token_list([f"token {n}" for n in range(tokens)])
+    if tokenizer:
+        writer.add_tokenizer_model(tokenizer)
     if shard:
         writer.add_uint16("split.count", count)
     size = 0

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from simulator.domain.machine import Machine
 from simulator.domain.memo import Memo
-from simulator.domain.model import Model
 from simulator.domain.names import words
 from simulator.domain.validation import Count, Positive, Validated
 
@@ -41,9 +40,6 @@ class Corrections(Validated):
     @cached_property
     def memo(self) -> Memo:
         return Memo()
-
-    def has_seen(self, model: Model, machine: Machine) -> bool:
-        return model.shapes_name in self.models and machine.label in self.machines
 
     def on(self, machine: Machine) -> "Corrections":
         """What carries over: a card's factors follow the card, the others stay with the CPU."""

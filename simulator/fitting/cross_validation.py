@@ -15,9 +15,9 @@ from simulator.fitting.fit import Fitter
 from simulator.fitting.folds import ASSIGNMENTS, FOLDS, folds_by_rig, source_groups
 from simulator.fitting.pipeline import KINDS, Loaded, load
 from simulator.fitting.points import Point, equal_weights, points_of, weighted_quantile
-from simulator.fitting.ranges import CALIBRATED, CARRIED, doubts_of, widening
+from simulator.fitting.ranges import CALIBRATED, CARRIED, CHANGED, doubts_of, widening
 from simulator.fitting.roofline import fit_efficiencies, roofline_tok_s
-from simulator.fitting.scores import CALIBRATED_DECODE, Trial
+from simulator.fitting.scores import CALIBRATED_DECODE, OTHER_MODEL, OTHER_PARTS, Trial
 from simulator.fitting.transfer import calibrated_trials, speculation_trials
 from simulator.physics.timing.constants import Constants
 from simulator.readers.runs.record import Run, job_of
@@ -26,6 +26,8 @@ from simulator.units import MIB, Floats
 # 80% with a point to spare, set low: most unhealthy machines, which are not scored, lie below.
 _BOUNDS = (0.07, 0.88)
 _POOLING_RIGS = 10  # a kind with this many rigs gets half its range from its own errors
+
+_CALIBRATED_RANGES = {CALIBRATED_DECODE: CALIBRATED, OTHER_PARTS: CHANGED, OTHER_MODEL: CARRIED}
 
 
 class _Miss(NamedTuple):
@@ -97,7 +99,7 @@ def cross_validate(runs: Sequence[Run], progress: Progress = silently) -> CrossV
             trials += [
                 _with_range(miss, ranges)
                 for miss, held in zip(own_misses, is_held, strict=True)
-                if held and (miss.table, miss.entry in (CALIBRATED, CARRIED)) != ("prefill", True)
+                if held and (miss.table, miss.entry in KINDS) != ("prefill", False)
             ]
     return CrossValidation(trials, _ranges([miss for own in misses for miss in own]), fitter)
 
@@ -135,7 +137,7 @@ def _speed_misses(
 
 def _calibrated_misses(points: Sequence[Point], constants: Constants) -> Iterator[_Miss]:
     for trial in calibrated_trials(points, constants):
-        entry = CALIBRATED if trial.quantity == CALIBRATED_DECODE else CARRIED
+        entry = _CALIBRATED_RANGES[trial.quantity]
         yield _Miss(trial, points[0].phase, entry, np.log(trial.measured / trial.predicted))
 
 
@@ -155,10 +157,10 @@ def _ranges(misses: Sequence[_Miss]) -> dict[str, Any]:
     for phase in PHASES:
         pooled = _percentiles([miss for kind in KINDS for miss in of[phase, kind]])
         table = {entry: _percentiles(of[phase, entry]) for entry in (CALIBRATED, CARRIED)}
-        for kind in KINDS:
+        for kind, wider in (*((kind, pooled) for kind in KINDS), (CHANGED, table[CARRIED])):
             rigs = len({miss.trial.run.rig for miss in of[phase, kind]})
             trust = rigs / (rigs + _POOLING_RIGS)
-            table[kind] = trust * _percentiles(of[phase, kind]) + (1 - trust) * pooled
+            table[kind] = trust * _percentiles(of[phase, kind]) + (1 - trust) * wider
         ranges[phase] = {entry: bounds.round(3).tolist() for entry, bounds in table.items()}
     return ranges
 

@@ -5,9 +5,9 @@ from simulator.fitting.pipeline import Loaded
 SPECULATION, PAGING, EXPERT_CACHE = "speculative decoding", "paging", "the expert cache"
 SOCKETS, TENSOR_PARALLELISM, RPC = "several sockets", "tensor parallelism", "RPC"
 SCORED = (SPECULATION, PAGING, EXPERT_CACHE, SOCKETS, TENSOR_PARALLELISM, RPC)
-# A test holds these to the scores: enough sources, and a median error that is small enough.
-VALIDATED = (SPECULATION, EXPERT_CACHE, SOCKETS)
-LEAST_SOURCES, MOST_MEDIAN = 5, 0.30
+# A test holds these to the scores: enough sources, a small median error, and a short interval.
+VALIDATED = (SPECULATION, PAGING)
+LEAST_SOURCES, MOST_MEDIAN, MOST_INTERVAL_END = 5, 0.30, 0.50
 _UNMEASURED_TIERS = ("stream", "shared", "nvme")
 
 

@@ -14,8 +14,8 @@ from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
 from simulator.units import Quantity
 
-# The ranges of a calibration: for a model and machine that it saw, and for anything else.
-CALIBRATED, CARRIED = "calibrated", "carried"
+# The ranges of a calibration: for what it saw, for that model on other parts, and for others.
+CALIBRATED, CHANGED, CARRIED = "calibrated", "changed", "carried"
 
 # How much each guess adds, in quadrature and in units of the plain range, when the terms that it
 # touches fill the step. These are judgements; the percentiles are taken after dividing by them.
@@ -68,7 +68,8 @@ def doubts_of(loaded: Loaded, phase: Phase) -> Doubts:
         trust = math.sqrt(min(corrections.runs / _RUNS_FOR_FULL_TRUST, 1))
         trust *= kind != "overflowing" and not n_unvalidated
         trusted = tuple(trust * learnt for learnt in learnt_factors(corrections, machine, phase))
-        calibrated = CALIBRATED if corrections.has_seen(job.model, machine) else CARRIED
+        if job.model.shapes_name in corrections.models:
+            calibrated = CALIBRATED if machine.label in corrections.machines else CHANGED
     (low, high), guessed = ranges[kind], tuple([topic in guesses for topic in _GUESSES])
     least, most = ranges[calibrated]
     return Doubts(low, high, variance, least, most, guessed, trusted)

@@ -37,13 +37,13 @@ def calibrated_trials(points: Sequence[Point], constants: Constants) -> Iterator
             drawn = random.permutation(rows)[:RUNS].tolist()
             factors = fit_factors([seen[index] for index in drawn])
             for (own_model, own_machine), own in setups.items():
-                quantity = CALIBRATED_DECODE if own_model == model else OTHER_MODEL
+                quantity = CALIBRATED_DECODE if own_machine == machine else OTHER_PARTS
                 for index in sorted(set(own) - set(drawn)):
                     point, (split, _, step) = points[index], seen[index]
                     seconds = sum(time * factors.get(c, 1.0) for c, time in split.items())
                     yield Trial(
                         point.run,
-                        quantity if own_machine == machine else OTHER_PARTS,
+                        quantity if own_model == model else OTHER_MODEL,
                         point.loaded.kind,
                         point.tok_s,
                         float(step.tokens / seconds),

@@ -8,7 +8,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.names import words
 from simulator.domain.validation import Validated, check_version, plain_key
 from simulator.errors import InputError
-from simulator.readers.files import PathLike, read_text, write_atomically
+from simulator.readers.files import PathLike, has_content, read_text, write_atomically
 
 VERSION = 2
 _FIRST_CONSTANTS = "version 1"
@@ -53,6 +53,18 @@ def load_calibration(source: CalibrationLike) -> Calibration:
             n: one.model_copy(update={"constants": _FIRST_CONSTANTS}) for n, one in rigs.items()
         }
     return Calibration(rigs=rigs)
+
+
+def rigs_to_keep(output: PathLike | None) -> dict[str, Corrections]:
+    """Those of a file that is about to be written again. Any other kind of file is refused."""
+    if output is None or not has_content(output):
+        return {}
+    try:
+        return load_calibration(output).rigs
+    except InputError as error:
+        raise InputError(
+            f"{output} exists and would be lost, since it cannot be added to: {error}"
+        ) from None
 
 
 def load_corrections(

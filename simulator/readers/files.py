@@ -30,6 +30,11 @@ def data_folder(name: str) -> Path:
     return inside if inside.is_dir() else _PACKAGE.parent / name
 
 
+def has_content(path: PathLike) -> bool:
+    file = Path(path).expanduser()
+    return file.is_file() and file.stat().st_size > 0
+
+
 def read_text(path: PathLike) -> str:
     """The file's text, whatever its encoding and line endings."""
     try:

@@ -1,5 +1,6 @@
 """Make it exact for my machine."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,19 +8,15 @@ from dataclasses import dataclass, replace
 from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress, silently
-from simulator.engines.job import Job
-from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.errors import InputError
 from simulator.fitting.calibration import corrections_from, observe, telling_points
 from simulator.readers.calibration import Calibration
-from simulator.readers.files import PathLike
+from simulator.readers.files import PathLike, write_atomically
 from simulator.readers.jobs import Flags, ModelLike
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
-from simulator.studies.planning.search import Goal, Search
 from simulator.studies.result import Result
 
 _CONTRADICTED = 1.25
-_TEACHING_DEPTH = 8192
 
 
 @dataclass(frozen=True)
@@ -50,6 +47,11 @@ class Calibrated(Result):
     def save(self, path: PathLike) -> None:
         """Write the calibration as JSON."""
         self.calibration.save(path)
+
+    def share(self, path: PathLike) -> None:
+        """Write the runs as records for others, with no path or user's name in them."""
+        records = (record for rig in self.calibration.rigs.values() for record in rig.measured)
+        write_atomically(path, (json.dumps(record) + "\n" for record in records))
 
 
 def calibrate(
@@ -130,20 +132,3 @@ def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[
             )
         )
     return corrections, rows
-
-
-def teaching_command(job: Job, shell: str) -> str:
-    """A short llama-bench run whose points differ as much as they can in who does the work."""
-    deep = job.with_workload(depth=_TEACHING_DEPTH)
-    bench = replace(deep, engine=LlamaCpp("llama-bench", job.engine.build))
-    layouts = Search(bench, Goal()).layouts()
-    words = ["-fa", "1", "-d", f"0,{_TEACHING_DEPTH}", "-n", "64", "-r", "2", "-o", "jsonl"]
-    most = job.model.n_running_blocks
-    if layouts.group and job.model.n_experts and layouts.fits(layouts.lean(most)):
-        least = layouts.fewest_lean(layouts.base)
-        ends = {least, most if least < most - 1 else least}
-        words = ["-ngl", "999", "-ncmoe", ",".join(map(str, sorted(ends))), *words]
-    elif layouts.group:
-        layers = min(layouts.whole_layers().n_gpu_layers, most + 1)
-        words = ["-ngl", f"{layers // 2},{layers}", *words]
-    return bench.engine.command_line(job.model, words, job.settings, shell)

@@ -77,7 +77,11 @@ def assumptions_of(loaded: Loaded) -> list[str]:
         ]
         notes += job.draft.assumptions
     if job.corrections:
-        notes.append(f"Calibrated on {job.corrections.runs} run(s) of this machine.")
+        is_carried = job.corrections.models and job.model.shapes_name not in job.corrections.models
+        notes.append(
+            f"Calibrated on {job.corrections.runs} run(s) of this machine"
+            + (", with another model, so the range stays wide." if is_carried else ".")
+        )
     return notes
 
 

@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
+from simulator.fitting import features
 from simulator.fitting.constants import CONSTANTS, PRIORS
 from simulator.fitting.cross_validation import load_runs
-from simulator.fitting.fit import fit_constants
+from simulator.fitting.fit import Fitter
 from simulator.fitting.fitted import fitted
+from simulator.fitting.folds import folds_by_rig, source_groups
 from simulator.fitting.points import equal_weights, points_of, weighted_quantile
-from simulator.fitting.scores import CALIBRATED_DECODE
+from simulator.fitting.scores import CALIBRATED_DECODE, SPECULATION_GAIN
 from simulator.presentation.accuracy_page import pages
-from simulator.readers.runs.record import shipped_runs
+from simulator.readers.runs.record import Run, shipped_runs
 from simulator.studies.validate import refit
 
 STALE = "out of date: run `moesim validate --refit --docs docs`"
@@ -29,7 +31,7 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
             assert bounds == pytest.approx(fitted()["ranges"][phase][kind], abs=0.03), STALE
 
     def figures(page):
-        return [float(n) for n in re.findall(r"([\d.]+)%", page.partition("## Method")[0])]
+        return [float(n) for n in re.findall(r"\| (\d+)%", page.partition("## Method")[0])]
 
     page = (ROOT / "docs" / "accuracy.md").read_text("utf-8")
     assert figures(pages(result, stored)["accuracy.md"]) == pytest.approx(
@@ -38,11 +40,19 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
 
     score = {(s.quantity, s.placement): s for s in result.scores}
     for placement in ("all", "offloaded"):
-        assert score["decode", placement].median <= 0.15
+        assert score["decode", placement].median <= 0.14
         assert score["decode", placement].p90 <= 0.60
-    assert score["prefill", "all"].median <= 0.28
+    assert score["prefill", "offloaded"].median <= 0.25
+    for feature in features.SCORED:
+        own = score["decode", feature]
+        is_supported = own.sources >= features.LEAST_SOURCES and own.median <= features.MOST_MEDIAN
+        is_supported = is_supported and own.median_high <= features.MOST_INTERVAL_END
+        assert is_supported == (feature in features.VALIDATED), own
+    gain = score[SPECULATION_GAIN, "all"]
+    assert gain.median < gain.roofline_median
+    assert score["decode, with grade C", "all"].rigs > score["decode", "all"].rigs
     assert score["vram", "all"].median <= 0.05
-    assert score[CALIBRATED_DECODE, "all"].median <= 0.08
+    assert score[CALIBRATED_DECODE, "all"].median <= 0.06
     for phase in ("decode", "prefill"):
         assert 0.72 <= score[phase, "all"].coverage <= 0.88
     scored = sum(bool(run.tg) for run in shipped_runs() if run.is_scored)
@@ -54,7 +64,7 @@ def test_constants_planted_in_synthetic_runs_are_recovered():
         "ram_share": 0.6,
         "vram_share": 0.75,
         "fixed_rocm": 3.0,
-        "visit_vulkan": 6.0,
+        "visit_vulkan_us": 500,
         "sampling_ms": 2.0,
     }
     truth = PRIORS | planted
@@ -69,7 +79,7 @@ def test_constants_planted_in_synthetic_runs_are_recovered():
         )
         for n, p in enumerate(points)
     ]
-    found = fit_constants(synthetic)
+    found = Fitter(synthetic).fit()
     assert {name: found[name] for name in planted} == pytest.approx(planted, rel=0.08)
 
 
@@ -81,3 +91,18 @@ def test_constants_keep_within_their_bounds():
 def test_a_rig_with_many_runs_counts_once():
     weights = equal_weights(["a"] * 9 + ["b", "c"])
     assert weighted_quantile(np.array([0.9] * 9 + [0.1, 0.2]), weights, 0.5) == 0.2
+
+
+def test_rigs_of_one_source_share_a_fold_in_every_assignment():
+    urls = {
+        "a": ["https://github.com/x/y/blob/HEAD/one.md"],
+        "b": ["https://github.com/x/y/blob/HEAD/two.md", "https://example.org/post"],
+        "c": ["https://example.org/other"],
+        "d": ["https://github.com/x/y/issues/1"],
+    } | {f"rig{n}": [f"https://site{n}.example"] for n in range(30)}
+    runs = [Run.parse({"rig": rig, "source": {"url": url}}) for rig in urls for url in urls[rig]]
+    groups = source_groups(runs)
+    assert [groups[rig] for rig in "abcd"] == ["a", "a", "a", "d"]
+    folds = [folds_by_rig(groups, number) for number in range(3)]
+    assert all(own["a"] == own["b"] == own["c"] for own in folds)
+    assert folds[0] != folds[1]

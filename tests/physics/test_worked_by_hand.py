@@ -14,15 +14,12 @@ from simulator.physics.timing.step import TERMS
 
 US = 1e-6
 CONSTANTS = PRIORS | {
-    "vram_share": 0.8, "unpack_linear": 2, "matrix_share": 0.5, "tile_unpack": 0.1,
-    "tile_tokens": 16, "activation_passes": 3, "cache_share": 0.5, "cache_unpack": 7,
-    "attention_share": 0.25, "narrow_attention": 4, "score_passes": 5, "matrix_us": 3,
-    "expert_matrix_us": 5, "vector_us": 1, "router_us": 11, "attention_us": 13, "batch_fixed": 3,
-    "measured_share": 0.8, "core_gbs": 5, "efficiency_core_share": 0.5, "cpu_linear": 0.2,
-    "cpu_batch": 0.5, "cpu_attention": 0.1, "cpu_matrix_us": 6, "cpu_thread_us": 0.25,
-    "visit_us": 80, "hop_us": 130, "link_share": 0.5, "staging_gbs": 20, "copy_us": 9,
-    "sampling_ms": 2, "fault_share": 0.25, "reduce_us": 17, "remote_us": 400,
-    "pipeline_share": 0.4, "spill_knee_mib": 100, "spill_reads": 3,
+    "vram_share": 0.8, "unpack": 2, "matrix_share": 0.5, "tile_unpack": 0.1, "tile_tokens": 16,
+    "attention_share": 0.25, "narrow_attention": 4, "kernel_us": 3, "batch_fixed": 3, "core_gbs": 5,
+    "cpu_cycles": 0.2, "cpu_attention": 0.1, "barrier_us": 6, "barrier_thread_us": 0.25,
+    "visit_us": 80, "hop_us": 130, "link_share": 0.5, "staging_gbs": 20, "sampling_ms": 2,
+    "fault_gbs": 1, "pipeline_share": 0.4, "spill_knee_mib": 100, "spill_reads": 3,
+    "link_windows": 1, "host_windows": 1,
 }  # fmt: skip
 
 # Four blocks of width 256 in Q8_0. A token uses 2 of 8 experts. Block 0 has a window of 300.
@@ -56,8 +53,8 @@ HOST = {
     "ram": {"size_gib": 64, "measured_gbs": 50},
     "drive": {"read_gbs": 2},
 }
-CORES = 4 + 0.5 * 4
-RAM_SECONDS_A_BYTE = (40e9**-4 + (CORES * 5e9) ** -4) ** 0.25
+CORES = 4 + 0.75 * 4
+RAM_SECONDS_A_BYTE = (50e9**-3 + (CORES * 5e9) ** -3) ** (1 / 3)
 CYCLE = 1 / (CORES * 4e9)
 
 # Blocks 0 and 1 are the fast card's. Blocks 2 and 3 and the output layer are the slow one's.
@@ -75,6 +72,12 @@ def exactly(terms):
     return pytest.approx(dict.fromkeys(TERMS, 0) | terms, rel=1e-5, abs=1e-15)
 
 
+def sticking_out(n_bytes, cycles):
+    """The CPU's arithmetic, beyond the reading that it overlaps."""
+    reading = n_bytes * RAM_SECONDS_A_BYTE
+    return (reading**3 + (cycles * CYCLE) ** 3) ** (1 / 3) - reading
+
+
 def arithmetic(unpacked, products, float_products, padding, values, bandwidth):
     """Unpacking; products at 2 operations each, and their repeated unpacking; activations."""
     mean_unpacking = 2 * products / (products + float_products)
@@ -82,7 +85,7 @@ def arithmetic(unpacked, products, float_products, padding, values, bandwidth):
     return (
         unpacked * 2 / VECTOR
         + (products + float_products + padding) * each
-        + 4 * values * 3 / (0.8 * bandwidth)
+        + 4 * values * 2 / (0.8 * bandwidth)
     )
 
 
@@ -101,20 +104,20 @@ def test_every_term_of_a_decode_step():
             slow_weights, slow_weights, 2 * ROUTER, 0,
             2 * DENSE_VALUES + 2 * EXPERT_VALUES + OUTPUT_VALUES, 500e9,
         ),
-        "gpu_attention": fast_cells * CELL_BYTES / 500e9
-        + slow_cells * CELL_BYTES / 250e9
+        "gpu_attention": fast_cells * CELL_BYTES / 800e9
+        + slow_cells * CELL_BYTES / 400e9
         + (fast_cells + slow_cells) * CELL_OPERATIONS * 4 / (MATRIX * 0.25),
-        "gpu_overhead": (21 * 3 + 9 * 5 + 5 * 1 + 4 * 11 + 3 * 13) * US,
+        "gpu_overhead": (21 + 9 * 1.5 + 5 / 4 + 4 * 2 + 3 * 4) * 3 * US,
         "ram": used * Q8 * RAM_SECONDS_A_BYTE,
-        "cpu_compute": used * 0.2 * CYCLE + 3 * (6 + 0.25 * 8) * US,
+        "cpu_compute": sticking_out(used * Q8, used * 0.2) + 3 * (6 + 0.25 * 8) * US,
         "cpu_attention": host_cells * CELL_BYTES * RAM_SECONDS_A_BYTE
         + host_cells * CELL_OPERATIONS * 0.1 * CYCLE,
         # To the CPU for block 0's experts and for block 3's cache, and from card to card.
         "handover": (2 * 80 + 130) * US,
         # Two of eight experts lie in 8 x 1/4 x 3/4 runs, in each of three tensors.
-        "pcie": used * Q8 * (1 / 5e9 + 1 / 20e9) + 3 * 1.5 * 9 * US,
+        "pcie": used * Q8 * (1 / 5e9 + 1 / 20e9) + 3 * 1.5 * 7 * US,
         "shared_memory": used * Q8 / 1e9,
-        "nvme": used * Q8 / 0.5e9,
+        "nvme": used * Q8 * (1 / 2e9 + 1 / 1e9),
         "sampling": 2e-3,
         # Fast: the embedding, to the experts, two back, and onwards. Slow: in, to the cache, back.
         "activations": (5 * HIDDEN_BYTES + 2 * fast_cells) / 5e9
@@ -124,7 +127,7 @@ def test_every_term_of_a_decode_step():
 
 def test_every_term_of_a_prefill_step():
     """With 64 tokens, the host's experts and cache are uploaded, and the CPU does nothing."""
-    touched = 1 - 0.75 * (1 + 0.55 * 0.25 / (2.4 * 0.75) * 63) ** -2.4
+    touched = 1 - 0.75 * (1 + 0.6 * 0.25 / (0.5 * 0.75) * 63) ** -0.5
     read, used, tile = EXPERTS * touched, EXPERTS / 4, 16 * 64 / 128
     products, values = 64 * 2 * (ATTENTION + used), 64 * 2 * (DENSE_VALUES + EXPERT_VALUES)
     fast_cells, slow_cells = 364 + 1000, 2 * 1000
@@ -139,15 +142,15 @@ def test_every_term_of_a_prefill_step():
             2 * (ATTENTION + read) + OUTPUT, products + OUTPUT, 128 * ROUTER, 2 * read * tile,
             values + OUTPUT_VALUES, 500e9,
         ),
-        "gpu_attention": fast_cells * CELL_BYTES / 500e9
-        + slow_cells * CELL_BYTES / 250e9
+        "gpu_attention": fast_cells * CELL_BYTES / 800e9
+        + slow_cells * CELL_BYTES / 400e9
         + 64 * (fast_cells + slow_cells) * CELL_OPERATIONS / (MATRIX * 0.25),
-        "gpu_overhead": (21 * 3 + 12 * 5 + 5 * 1 + 4 * 11 + 4 * 13) * US * (1 + 2 * 63 / 96),
+        "gpu_overhead": (21 + 12 * 1.5 + 5 / 4 + 4 * 2 + 4 * 4) * 3 * US * (1 + 2 * 63 / 96),
         "handover": 130 * US,
-        "pcie": 2 * read * Q8 * (1 / 5e9 + 1 / 20e9) + 6 * 9 * US
+        "pcie": 2 * read * Q8 * (1 / 5e9 + 1 / 20e9) + 6 * max(8 * touched * (1 - touched), 1) * 7 * US
         + 1000 * CELL_BYTES * (1 / 2e9 + 1 / 20e9),
         "shared_memory": read * Q8 / 1e9,
-        "nvme": read * Q8 / 0.5e9,
+        "nvme": read * Q8 * (1 / 2e9 + 1 / 1e9),
         "sampling": 2e-3,
         # A card gets one mask for all its blocks of a kind.
         "activations": 64 * (2 * HIDDEN_BYTES + 2 * fast_cells) / 5e9
@@ -159,19 +162,20 @@ def test_a_quantised_cache_is_unpacked_and_scores_are_written_without_flash_atte
     cells, machine = 301 + 3 * 1000, sim.machine(gpu=FAST, **HOST)
     own = seconds("decode", machine, "-ngl 99 -c 4096 -fa off -ctk q8_0", depth=999)
     assert own["gpu_attention"] == pytest.approx(
-        cells * (128 * Q8 + 128 * 2) / 500e9
-        + cells * 4 * 4 * 5 / 1000e9
+        cells * (128 * Q8 + 128 * 2) / 800e9
+        + cells * 4 * 4 * 4 / 800e9
         + cells * CELL_OPERATIONS * 4 / (MATRIX * 0.25)
-        + cells * 128 * 7 / VECTOR
+        + cells * 128 * 3 / VECTOR
     )
 
 
 def test_a_batch_on_the_cpu():
     own = seconds("prefill", sim.machine(**HOST), "-c 4096 -t 8", prompt=64)
-    cycles = (
-        0.2 * (64 * 4 * (ATTENTION + EXPERTS / 4) + OUTPUT) + PRIORS["cpu_float"] * 256 * ROUTER
+    cycles = 0.2 * (64 * 4 * (ATTENTION + EXPERTS / 4) + OUTPUT + 256 * ROUTER / 3)
+    read = own["ram"] / RAM_SECONDS_A_BYTE
+    assert own["cpu_compute"] == pytest.approx(
+        sticking_out(read, cycles) + 33 * (6 + 0.25 * 8) * US
     )
-    assert own["cpu_compute"] == pytest.approx(cycles * 0.5 * CYCLE + 33 * (6 + 0.25 * 8) * US)
 
 
 def test_spilled_vram():
@@ -197,10 +201,10 @@ def test_a_pipeline_overlaps_its_cards():
 @pytest.mark.parametrize(
     ("system", "backend", "tokens", "each"),
     [
-        ("linux", "cuda", 1, 256 * 4 / 2e9 + 17 * US),
-        ("linux", "cuda", 128, 128 * 256 * 2 / 2e9 + 17 * US),  # BF16 from 32,768 values
-        ("windows", "cuda", 1, 2 * 256 * 2 / 2e9 + 17 * US),
-        ("linux", "vulkan", 1, 4 * 256 * 4 / 2e9 + 80 * PRIORS["visit_vulkan"] * US),
+        ("linux", "cuda", 1, 256 * 4 / 2e9 + 15 * US),
+        ("linux", "cuda", 128, 128 * 256 * 2 / 2e9 + 15 * US),  # BF16 from 32,768 values
+        ("windows", "cuda", 1, 2 * 256 * 2 / 2e9 + 15 * US),
+        ("linux", "vulkan", 1, 4 * 256 * 4 / 2e9 + PRIORS["visit_vulkan_us"] * US),
     ],
 )
 def test_two_all_reduces_a_block_at_the_pace_of_the_slower_link(system, backend, tokens, each):
@@ -215,9 +219,9 @@ def test_a_group_takes_the_time_of_its_slowest_member():
     cut = (4 * (ATTENTION + EXPERTS / 4) + OUTPUT) * Q8
     assert own["vram"] == pytest.approx((cut / 2 + 4 * 4 * ROUTER + 5 * NORM_BYTES) / 400e9)
     assert own["gpu_attention"] == pytest.approx(
-        3301 / 2 * (CELL_BYTES / 250e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
+        3301 / 2 * (CELL_BYTES / 400e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
     )
-    assert own["gpu_overhead"] == pytest.approx((21 * 3 + 12 * 5 + 5 + 4 * 11 + 4 * 13) * US)
+    assert own["gpu_overhead"] == pytest.approx((21 + 12 * 1.5 + 5 / 4 + 4 * 2 + 4 * 4) * 3 * US)
     assert own["handover"] == 0
 
 
@@ -229,7 +233,7 @@ def test_a_block_waits_for_its_heads_although_they_rotate():
         for n in (2, 4)
     )  # fmt: skip
     assert four["gpu_attention"] == pytest.approx(two["gpu_attention"])
-    assert four["all_reduce"] == pytest.approx(8 * (1.5 * 256 * 4 / 5e9 + 3 * 17 * US))
+    assert four["all_reduce"] == pytest.approx(8 * (1.5 * 256 * 4 / 5e9 + 3 * 15 * US))
 
 
 @pytest.mark.parametrize(
@@ -244,7 +248,7 @@ def test_the_network(flags, messages, hidden_states, cells):
     machine = sim.machine(gpu=FAST, network={"bandwidth_gbs": 0.1, "latency_us": 300}, **HOST)
     own = seconds("decode", machine, f"-ngl 99 -c 4096 {flags}", depth=999)
     assert own["network"] == pytest.approx(
-        messages * (150 + 400) * US + (hidden_states * HIDDEN_BYTES + 2 * cells) / 0.05e9
+        messages * (150 + 500) * US + (hidden_states * HIDDEN_BYTES + 2 * cells) / 0.05e9
     )
 
 
@@ -259,7 +263,7 @@ def test_a_draft_takes_its_own_steps_without_sampling():
 def test_each_sequence_reads_its_own_cache():
     own = seconds("decode", sim.machine(gpu=FAST, **HOST), "-ngl 99 -c 4096", depth=999, parallel=3)
     assert own["gpu_attention"] == pytest.approx(
-        3 * 3301 * (CELL_BYTES / 500e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
+        3 * 3301 * (CELL_BYTES / 800e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
     )
 
 
@@ -267,7 +271,7 @@ def test_sparse_attention_reads_only_its_top_cells():
     model, machine = synthetic_model(attention__indexer__top_k=400), sim.machine(gpu=FAST, **HOST)
     own = seconds("decode", machine, "-ngl 99 -c 4096", model=model, depth=999)
     assert own["gpu_attention"] == pytest.approx(
-        4 * 400 * (CELL_BYTES / 500e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
+        4 * 400 * (CELL_BYTES / 800e9 + CELL_OPERATIONS * 4 / (MATRIX * 0.25))
     )
 
 
@@ -279,7 +283,7 @@ def test_recurrent_state_is_read_updated_and_written_back():
         return seconds("decode", sim.machine(gpu=FAST, **HOST), "-ngl 99 -c 4096", model=model)
 
     small, large, more_values = terms(64), terms(128), 3 * 512 * 64
-    assert large["gpu_attention"] - small["gpu_attention"] == pytest.approx(8 * more_values / 500e9)
+    assert large["gpu_attention"] - small["gpu_attention"] == pytest.approx(8 * more_values / 800e9)
     assert large["gpu_compute"] - small["gpu_compute"] == pytest.approx(
         more_values * PRIORS["state_operations"] / VECTOR
     )
@@ -289,9 +293,9 @@ def test_recurrent_state_is_read_updated_and_written_back():
     ("cpu", "ram", "flags", "rate", "crowding"),
     [
         ("7950X", "DDR5-4000", "-t 16", 64e9 * PRIORS["ram_share"], 1),
-        ("7700X", "DDR5-6000", "-t 8", 60e9 * PRIORS["cap_share"], 1),  # its one CCD's link
-        ("7950X", "DDR5-4000", "-t 32", 64e9 * PRIORS["ram_share"], 1 + PRIORS["cpu_smt"]),
-        ("7950X", "DDR5-4000", "-t 64", 64e9 * PRIORS["ram_share"], 4 * (1 + PRIORS["cpu_smt"])),
+        ("7700X", "DDR5-6000", "-t 8", 60e9, 1),  # its one CCD's link
+        ("7950X", "DDR5-4000", "-t 32", 64e9 * PRIORS["ram_share"], 1.15),
+        ("7950X", "DDR5-4000", "-t 64", 64e9 * PRIORS["ram_share"], 4 * (1.15)),
         (
             "2x EPYC 7532",
             "DDR4-2000",
@@ -306,7 +310,7 @@ def test_the_rate_of_ram_from_its_specification(cpu, ram, flags, rate, crowding)
     by_cores = machine.cpu.cores * machine.cpu.sockets * 5e9
     read = 4 * (DENSE_BYTES + EXPERTS / 4 * Q8) + OUTPUT_BYTES
     assert seconds("decode", machine, f"-c 4096 {flags}")["ram"] == pytest.approx(
-        read * (rate**-4 + by_cores**-4) ** 0.25 * crowding
+        read * (rate**-3 + by_cores**-3) ** (1 / 3) * crowding
     )
 
 
@@ -314,4 +318,4 @@ def test_a_prefetch_uploads_whole_blocks_behind_the_gpus_work():
     machine = sim.machine(gpu=FAST | {"pcie_gbs": 1}, **HOST)
     own = seconds("decode", machine, "-c 4096 --offload-group-size 4", engine="vllm")
     working = sum(own[term] for term in ("vram", "gpu_compute", "gpu_attention", "gpu_overhead"))
-    assert own["pcie"] == pytest.approx((DENSE_BYTES + EXPERTS * Q8) / 0.5e9 + 9 * 9 * US - working)
+    assert own["pcie"] == pytest.approx((DENSE_BYTES + EXPERTS * Q8) / 0.5e9 + 9 * 7 * US - working)

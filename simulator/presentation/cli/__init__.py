@@ -18,7 +18,8 @@ from simulator.presentation.blocks import printable
 _COMMANDS = {
     "predict": "predicting", "batch": "predicting", "sweep": "predicting",
     "plan": "choosing", "compare": "choosing", "upgrade": "choosing",
-    "calibrate": "measuring", "diagnose": "measuring", "validate": "measuring",
+    "measure": "measuring", "calibrate": "measuring", "diagnose": "measuring",
+    "validate": "measuring",
     "inspect": "describing", "list": "describing", "detect": "describing",
 }  # fmt: skip
 _WITHOUT_ENGINE_FLAGS = ("batch", "detect", "inspect", "list")

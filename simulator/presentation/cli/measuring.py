@@ -1,4 +1,4 @@
-"""calibrate, diagnose and validate."""
+"""measure, calibrate, diagnose and validate."""
 
 import json
 from dataclasses import replace
@@ -11,14 +11,15 @@ from simulator.engines.shells import usual_shell
 from simulator.errors import InputError
 from simulator.fitting.fitted import fitted_path
 from simulator.presentation.cli import options, wiring
-from simulator.readers.calibration import Calibration, load_calibration
+from simulator.readers.calibration import Calibration, load_calibration, rigs_to_keep
 from simulator.readers.files import write_atomically
 from simulator.readers.jobs import make_job
 from simulator.readers.model.load import load_model
 from simulator.readers.runs.reading import Measured, read_measured
 from simulator.readers.runs.record import Run
-from simulator.studies.calibrate import calibrate, teaching_command
+from simulator.studies.calibrate import calibrate
 from simulator.studies.diagnosis.diagnose import diagnose
+from simulator.studies.measuring.probes import teaching_command
 from simulator.studies.validate import refit, score
 
 _RUN_FILE_ENDINGS = (".jsonl", ".json", ".csv", ".tsv", ".md", ".log", ".txt", "-")
@@ -30,6 +31,10 @@ _setup_options = options.together(
     options.rig_option,
 )
 _model_option = click.option("--model", metavar="MODEL", help="For runs that do not name theirs.")
+
+_share_option = click.option(
+    "--share", metavar="FILE", help="Also write the runs as records, with no path or user's name."
+)
 
 
 def _sources(paths: tuple[str, ...]) -> list[str]:
@@ -46,6 +51,36 @@ def _setup(given: wiring.Given) -> dict[str, Any]:
     }
 
 
+@click.command("measure")
+@click.argument("model")
+@click.option("-o", "--output", metavar="FILE", help="The calibration to write or add to.")
+@click.option(
+    "--llama-bench", metavar="PATH", help="The program or its folder, if not on the PATH."
+)
+@click.option("--minutes", default="5", show_default=True, help="The time for all benchmarks.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be run.")
+@_share_option
+@options.machine_options
+@options.output_options
+def measure_command(**given: Any) -> None:
+    """Run your llama-bench on a few placements of MODEL.gguf, and calibrate on them.
+
+    Without a machine, this computer is detected and written beside the calibration, as TOML.
+    """
+    from simulator.studies.measuring.measure import measure
+
+    result = measure(
+        given["model"],
+        wiring.hardware_from(given).machine_if_any(),
+        wiring.engine_words(),
+        announce=wiring.announce,
+        progress=wiring.progress_bar,
+        **{name: given[name] for name in ("llama_bench", "minutes", "output", "share", "dry_run")},
+    )
+    wiring.show(result, given)
+    wiring.warn(["Nothing was saved; pass -o FILE."] * (not given["output"] and bool(result.runs)))
+
+
 @click.command("calibrate")
 @click.argument("runs", nargs=-1)
 @click.option(
@@ -57,6 +92,7 @@ def _setup(given: wiring.Given) -> dict[str, Any]:
 @click.option(
     "--suggest", is_flag=True, help="Print the llama-bench command that would teach most."
 )
+@_share_option
 @options.shell_option
 @options.output_options
 def calibrate_command(**given: Any) -> None:
@@ -75,14 +111,11 @@ def calibrate_command(**given: Any) -> None:
     if not given["runs"]:
         raise InputError("give a file of runs, or --suggest for a command that makes one")
     kept = load_calibration(given["calibration"]).rigs if given["calibration"] else {}
-    if output and Path(output).is_file() and Path(output).stat().st_size:
-        try:
-            kept = load_calibration(output).rigs | kept
-        except InputError as error:
-            raise InputError(
-                f"{output} exists and would be lost, since it cannot be added to: {error}"
-            ) from None
+    kept = rigs_to_keep(output) | kept
     result = calibrate(_sources(given["runs"]), progress=wiring.progress_bar, **setup)
+    if given["share"]:
+        wiring.refuse_to_replace(given["share"])
+        result.share(given["share"])
     result = replace(result, calibration=Calibration(rigs=kept | result.calibration.rigs))
     if output:
         result.save(output)
@@ -144,7 +177,7 @@ def diagnose_command(**given: Any) -> None:
 def validate_command(**given: Any) -> None:
     """How far can I trust it?
 
-    Cross-validates on the shipped runs with whole rigs left out, or scores your own RUNS.
+    Cross-validates on the shipped runs with whole sources left out, or scores your own RUNS.
     """
     if given["runs"]:
         if given["docs"] or given["store"]:

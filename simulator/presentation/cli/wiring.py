@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
@@ -14,7 +13,7 @@ from simulator.errors import InputError
 from simulator.presentation.blocks import printable
 from simulator.presentation.reports import report_of, warnings_of
 from simulator.presentation.request import MachineRequest, Request
-from simulator.readers.files import MAX_TEXT_BYTES, decode, read_text
+from simulator.readers.files import MAX_TEXT_BYTES, decode, has_content, read_text
 from simulator.readers.jobs import Options
 from simulator.studies.result import Result
 
@@ -89,16 +88,22 @@ def show(result: Result, given: Given, **extra_json: Any) -> None:
     warn(warnings_of(result))
 
 
-def refuse_to_replace(path: str, force: bool) -> None:
+def refuse_to_replace(path: str, force: bool | None = None) -> None:
     """For files that people edit after they are written."""
-    if Path(path).is_file() and Path(path).stat().st_size and not force:
-        raise InputError(f"{path} exists; choose another name, or pass --force")
+    if has_content(path) and not force:
+        raise InputError(
+            f"{path} exists; choose another name" + ", or pass --force" * (force is not None)
+        )
 
 
 def say_written(path: str, given: Given, advice: str) -> None:
     print(
         json.dumps({"written": path}) if given["as_json"] else f"Wrote {printable(path)}. {advice}"
     )
+
+
+def announce(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -53,7 +53,7 @@ def routing_of(architecture: str, metadata: Metadata, tensors: Sequence[Tensor])
     own = [one for one in _traced() if one.identity == (architecture, str(blocks), str(n_experts))]
     has_shared = not own and any("_shexp" in tensor.name for tensor in tensors)
     alike = own or [one for one in _traced() if one.has_shared == has_shared]
-    weights = [min(one.n_experts / n_experts, n_experts / one.n_experts) ** 2 for one in alike]
+    weights = [min(one.n_experts / n_experts, n_experts / one.n_experts) ** 4 for one in alike]
     level, slope = (
         sum(weight * value for weight, value in zip(weights, values, strict=True)) / sum(weights)
         for values in ([one.level for one in alike], [one.slope for one in alike])

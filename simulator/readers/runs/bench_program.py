@@ -1,0 +1,59 @@
+"""Find the user's llama-bench, and run it without a shell."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from simulator.errors import InputError
+from simulator.readers.files import MAX_TEXT_BYTES, PathLike, reason
+
+_NAME = "llama-bench"
+_USUAL_FOLDERS = ("~/llama.cpp/build/bin", "~/llama.cpp/build/bin/Release", "~/llama.cpp")
+
+
+class Finished(NamedTuple):
+    output: str  # whatever it wrote, even if it then failed
+    failure: str  # empty if it did not
+    was_interrupted: bool = False
+
+
+def find_bench(given: PathLike | None) -> str:
+    """The program or its folder as given; or else on the PATH, or where it is usually built."""
+    if given is None:
+        folders = [os.environ.get("PATH", ""), *map(os.path.expanduser, _USUAL_FOLDERS)]
+        found = shutil.which(_NAME, path=os.pathsep.join(folders))
+        if found is None:
+            raise InputError(f"{_NAME} is not on the PATH; say where it is with --llama-bench")
+        return found
+    path = Path(given).expanduser().absolute()
+    found = shutil.which(str(path / _NAME if path.is_dir() else path))
+    if found is None:
+        raise InputError(f"{given} is not a program that can be run, nor a folder with {_NAME}")
+    return found
+
+
+def run_bench(command: Sequence[str], seconds: float) -> Finished:
+    failure, was_interrupted = "", False
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        try:
+            status = subprocess.run(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, timeout=seconds
+            ).returncode
+            if status:
+                errors.seek(max(errors.seek(0, os.SEEK_END) - 2000, 0))
+                lines = errors.read().decode(errors="replace").strip().splitlines()
+                said = [line for line in lines if "error" in line.lower()] or lines or [""]
+                failure = f"it stopped with status {status}: {said[-1].strip()[:200]}".rstrip(": ")
+        except subprocess.TimeoutExpired:
+            failure = "the time ran out"
+        except KeyboardInterrupt:
+            failure, was_interrupted = "it was interrupted", True
+        except OSError as error:
+            raise InputError(f"cannot run {command[0]}: {reason(error)}") from None
+        output.seek(0)
+        text = output.read(MAX_TEXT_BYTES).decode(errors="replace")
+    return Finished(text, failure, was_interrupted)

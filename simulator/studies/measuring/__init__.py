@@ -1,0 +1,1 @@
+"""Benchmarks on this computer: which to run, and running them."""

@@ -1,0 +1,206 @@
+"""Run a few benchmarks on this computer, and calibrate on them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import tomli_w
+from pydantic import Field
+
+from simulator.domain.machine import Machine
+from simulator.domain.progress import Progress, silently
+from simulator.domain.validation import Positive, Validated
+from simulator.engines.job import Job
+from simulator.engines.shells import quote, usual_shell
+from simulator.errors import InputError
+from simulator.fitting.calibration import stored_runs
+from simulator.readers.calibration import Calibration, rigs_to_keep
+from simulator.readers.files import PathLike, has_content, write_atomically
+from simulator.readers.jobs import Flags, make_job
+from simulator.readers.machine.assemble import assemble
+from simulator.readers.machine.description import MachineDescription
+from simulator.readers.machine.detect import detect
+from simulator.readers.machine.load import load_machine
+from simulator.readers.runs.bench_program import find_bench, run_bench
+from simulator.readers.runs.reading import DEFAULT_RIG, Measured, read_measured
+from simulator.studies.calibrate import Calibrated, calibrated_on
+from simulator.studies.measuring.probes import Probe, candidates, most_teaching
+
+_MOST_RUNS, _MOST_FAILURES = 10, 3
+
+
+class _Budget(Validated):
+    minutes: Annotated[Positive, Field(le=24 * 60)]
+
+
+def measure(
+    model: PathLike,
+    machine: Machine | None = None,
+    flags: Flags = "",
+    *,
+    llama_bench: PathLike | None = None,
+    minutes: float = 5,
+    output: PathLike | None = None,
+    share: PathLike | None = None,
+    dry_run: bool = False,
+    announce: Callable[[str], None] = lambda line: None,
+    progress: Progress = silently,
+) -> Calibrated:
+    """Run your llama-bench on the placements that teach most, and calibrate on the results.
+
+    Args:
+        model: The path of a GGUF file.
+        machine: This computer. By default it is detected, and written beside `output` as TOML.
+        flags: The engine's own for every run, such as "-t 8".
+        llama_bench: The program or its folder. By default it is looked for on the PATH.
+        minutes: The time for all benchmarks together.
+        output: The calibration to write, after every benchmark. Its earlier runs are kept.
+        share: A file to write the runs to as records, with no path or user's name.
+        dry_run: Only announce what would be run.
+        announce: Is given each line that says what will be run.
+        progress: Wraps the list of work, to show a progress bar.
+
+    Returns:
+        `Calibrated`, also after a failed benchmark or Ctrl-C, if any benchmark finished.
+    """
+    seconds, program = 60 * _Budget.parse({"minutes": minutes}).minutes, find_bench(llama_bench)
+    file = Path(model).expanduser().absolute()
+    if not file.is_file():
+        raise InputError(f"no such file: {model}. Measuring needs a GGUF file on this computer")
+    if share and has_content(share):
+        raise InputError(f"{share} exists; choose another name for the runs to share")
+    session = _Session(program, output, announce, rigs=Calibration(rigs=rigs_to_keep(output)))
+    machine = machine or session.this_computer(saves=not dry_run)
+    job = make_job(file, machine, flags, engine="llama-bench")
+    if job.settings.states("n_gpu_layers", "overrides", "rpc"):
+        raise InputError("measure chooses the placements, on this computer alone; leave those out")
+    if not session.choose(job, seconds):
+        raise InputError(
+            f"{job.model.label} does not fit on {machine.label} without paging or spilling; "
+            "measure with a smaller model"
+        )
+    if dry_run:
+        return Calibrated(Calibration(rigs={}), [], session.warnings)
+    result = session.run(job, seconds, progress)
+    if share:
+        rig = machine.name or DEFAULT_RIG
+        replace(result, calibration=Calibration(rigs={rig: result.calibration.rigs[rig]})).share(
+            share
+        )
+    return result
+
+
+class _Session:
+    def __init__(
+        self,
+        program: str,
+        output: PathLike | None,
+        announce: Callable[[str], None],
+        rigs: Calibration,
+    ):
+        self.program, self.output, self.announce, self.kept = program, output, announce, rigs.rigs
+        self.warnings: list[str] = []
+        self.waiting: list[Probe] = []
+        self.shown: list[list[str]] = []
+
+    def this_computer(self, saves: bool) -> Machine:
+        """A machine file that is there already may have been edited, so it is used as it is."""
+        path = Path(self.output).expanduser().with_suffix(".toml") if self.output else None
+        if path and path == Path(self.output or "").expanduser():
+            raise InputError(f"the calibration is JSON, and {path} would be the machine's file")
+        if path and has_content(path):
+            self.announce(f"The machine is that of {path}; delete it to detect afresh.")
+            return load_machine(path)
+        described, missing = detect(measure=saves)
+        self.warnings += [f"Could not find {what}." for what in missing]
+        if not path or not saves:
+            return assemble(MachineDescription.parse(described))
+        write_atomically(path, tomli_w.dumps(described))
+        self.announce(f"Wrote {path}.")
+        return load_machine(path)
+
+    def command(self, probe: Probe) -> list[str]:
+        job = probe.loaded.job
+        return [self.program, "-m", job.model.location, *probe.words, *job.other_flags]
+
+    def choose(self, job: Job, seconds: float) -> list[Probe]:
+        self.waiting = candidates(job)
+        chosen = most_teaching(self.waiting, [], seconds, 1) if self.waiting else []
+        self.show(chosen, "To run, as far as the time allows:")
+        return chosen
+
+    def show(self, probes: Sequence[Probe], title: str) -> None:
+        fresh = [words for words in map(self.command, probes) if words not in self.shown]
+        self.shown += fresh
+        for line in [title] * bool(fresh) + [f"  {quote(w, usual_shell(''))}" for w in fresh]:
+            self.announce(line)
+
+    def run(self, job: Job, seconds: float, progress: Progress) -> Calibrated:
+        rig, end = job.machine.name or DEFAULT_RIG, time.monotonic() + seconds
+        measured, result = self._earlier_runs(rig, job.machine), None
+        done, paces, failures = list[Probe](), [1.0], list[str]()
+        try:
+            for _ in progress(range(_MOST_RUNS), "Measuring"):
+                start = time.monotonic()
+                chosen = most_teaching(self.waiting, done, end - start, paces[-1])
+                if not chosen or start >= end or len(failures) == _MOST_FAILURES:
+                    break
+                probe = chosen[0]
+                self.show([probe], "Also:")
+                self.waiting = [other for other in self.waiting if other is not probe]
+                output, failure, was_interrupted = run_bench(self.command(probe), end - start)
+                try:
+                    runs, _ = read_measured(output + "\n", job.model, job.machine, rig=rig)
+                except InputError:
+                    failures.append(f"{quote(probe.words)}: {failure or 'it printed no speed'}")
+                else:
+                    measured += runs
+                    result = self._saved(measured)
+                    paces.append((time.monotonic() - start) / probe.seconds)
+                    done.append(probe)
+                    job = self._following(job, runs[0].job)
+                if was_interrupted:
+                    raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            if result is None:
+                raise
+            self.warnings.append("Interrupted; the benchmarks that finished are kept.")
+        if result is None:
+            raise InputError(f"no benchmark finished. {'; '.join(failures[:1])}".rstrip(". "))
+        failed = [f"A benchmark failed. {failure}." for failure in failures]
+        return replace(result, warnings=[*self.warnings, *failed, *result.warnings])
+
+    def _earlier_runs(self, rig: str, machine: Machine) -> list[Measured]:
+        """An entry that these runs cannot be added to moves to another name."""
+        if rig not in self.kept:
+            return []
+        entry = self.kept[rig]
+        if entry.measured and machine.label in entry.machines:
+            return [
+                Measured(run.model_copy(update={"rig": rig}), own)
+                for run, own in stored_runs(entry)
+            ]
+        names = (f"{rig}-{number}" for number in range(1, len(self.kept) + 2))
+        name = next(name for name in names if name not in self.kept)
+        self.kept[name] = entry
+        self.warnings.append(f"The earlier entry of {rig} is kept as {name}.")
+        return []
+
+    def _saved(self, measured: Sequence[Measured]) -> Calibrated:
+        result = calibrated_on(measured, [])
+        result = replace(result, calibration=Calibration(rigs=self.kept | result.calibration.rigs))
+        if self.output:
+            result.save(self.output)
+        return result
+
+    def _following(self, job: Job, ran: Job) -> Job:
+        """The program's own backend decides what can be measured, whatever was detected."""
+        if ran.settings.devices == () and job.machine.gpus and job.settings.devices != ():
+            self.warnings.append(
+                "This llama-bench has no GPU backend, so only the CPU is measured."
+            )
+            job = job.stating(devices=())
+            self.waiting = candidates(job)[1:]
+        return job
