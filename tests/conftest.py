@@ -4,7 +4,7 @@ import socket
 from typing import NamedTuple
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import simulator as sim
 from simulator.presentation.cli import run
@@ -18,6 +18,7 @@ settings.register_profile(
     database=None,
     deadline=None,
     max_examples=60,
+    phases=[Phase.explicit, Phase.generate, *[Phase.shrink] * ("CI" not in os.environ)],
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -30,7 +30,7 @@ _SPREAD = {
     "prefill": 0.25, "prefill_attention": 0.3, "host_prefill": 0.4, "link": 0.3,
 }  # fmt: skip
 _NOISE, _NOISE_FREEDOM, _PRIOR_FREEDOM = 0.04, 3, 2  # runs scatter by 4% about their own rig
-_LEAST_SHARE = 0.08  # a component with less of every step is left alone
+_LEAST_SHARE = 0.05  # a component with less of every step is left alone
 _BOUNDS = (np.log(0.2), np.log(50))
 _MOST_STARTS, _ITERATIONS = 12, 32
 _SHORTEST_TELLING_PROMPT = 128  # tokens; about where a server's latency stops dominating

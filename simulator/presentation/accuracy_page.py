@@ -26,25 +26,32 @@ _ACCURACY = """# Accuracy
 
 - The scored runs are llama.cpp's of grade A or B that ran and have a measured speed. Constants are
   fitted to such runs of every engine. No run is dropped for fitting badly.
-- The figures come from {method}: each prediction uses constants
-  that never saw its machine, and a range set by the errors of the other folds.
-- An error is max(predicted / measured, measured / predicted) - 1. Each rig weighs the same.
-- The roofline is bytes (or, in prefill, arithmetic) over peak rates, with one fitted efficiency
-  each for GPU, host and link, under the same folds. For VRAM it is the weights alone.
-- The calibrated rows take each rig with four runs or more, calibrate on three drawn at random,
-  and score the others, five times over.
+- The figures come from {method}.
+  Rigs that share a repository, thread or site stay in one fold. Each prediction uses constants that
+  never saw its source, and a range set by the errors of the other folds.
+- An error is max(predicted / measured, measured / predicted) - 1. Each rig weighs the same. The
+  interval holds the median in nine of ten samples of the sources.
+- The rows with grade C add anecdotes and unhealthy machines. A buyer does not know which kind they
+  will get; `moesim diagnose` is for the unhealthy ones.
+- The baseline for a speed is a roofline: bytes (or, in prefill, arithmetic) over peak rates, with one
+  fitted efficiency each for GPU, host and link, under the same folds. For VRAM it is the weights
+  alone, for speculation no gain, and for a calibration the same prediction without it.
+- The gain from speculation compares each such run with the rig's most similar run without a draft.
+- A calibration takes three runs of one model on one rig, drawn at random three times, in the first
+  assignment of folds. It then predicts the rig's other runs: of that model, of another model, and of
+  that model after the rig's parts were changed.
 
 ## What these figures leave out
 
 - The model's terms and priors were chosen by looking at cross-validated errors on these same runs.
-  Expect somewhat larger errors on new machines.
-- The VRAM rules have no fitted constant, but their overheads were set from load logs with these
-  readings in view. Only the VRAM range is held out, so treat the VRAM error as in-sample.
-- Unhealthy machines (grade C) are not scored. They exist, and are often several times slower;
-  `moesim diagnose` is for them.
-- Rows with few rigs say little. Prefill on the CPU, and any run that overflows, are rough.
-- Other engines, speculation, several sockets, tensor parallelism and RPC have too few runs to
-  score.
+  Expect larger errors on new machines: the 55 rigs that were added last had a median decode error of
+  20% under the constants from before them, where cross-validation had said 12%.
+- Qwen3.8-Flash-Next's routing comes from two rigs that are scored for the expert cache.
+- The VRAM rules have no fitted constant, but their overheads were set from load logs with some of
+  these readings in view. Only the VRAM range is held out, so treat the VRAM error as in-sample.
+- A calibration has not been shown to help with another model, so its range then stays wide.
+- Rows with few rigs say little. A feature counts as validated with five sources, a median within
+  30%, and an interval that ends within 50%. Other engines have too few runs to score.
 
 ## The worst misses
 

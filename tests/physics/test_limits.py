@@ -33,12 +33,12 @@ def test_no_engine_reads_faster_than_the_hardware(engine, parts, limit):
 
 @given(
     moe_models(),
-    roomy_machines(st.integers(0, 2)),
+    roomy_machines(st.integers(0, 1)),  # with two, Ollama may choose to use only one
     st.sampled_from(["ollama", "lmstudio", "koboldcpp"]),
     st.sampled_from(["", "-cmoe"]),
 )
 def test_a_wrapper_is_never_faster_than_what_it_wraps(model, machine, wrapper, lean):
-    flags = f"-ngl 99 -c 4096 -np 1 -t 4 -ub 512 -b 512 -fa on --no-mmap -ts 1,1 {lean}"
+    flags = f"-ngl 99 -c 4096 -np 1 -t 4 -ub 512 -b 512 -fa on --no-mmap {lean}"
     inner, outer = (sim.predict(model, machine, flags, engine=e) for e in (None, wrapper))
     assert outer.decode.tok_s <= inner.decode.tok_s
     assert outer.prefill.tok_s <= inner.prefill.tok_s

@@ -21,7 +21,7 @@ from strategies import (
 
 import simulator as sim
 from simulator.domain.devices import GROUP
-from simulator.physics.traffic.routing import hit_rate
+from simulator.domain.routing import Routing
 from simulator.readers.machine.figures import with_figures
 
 SLACK = 1 + 1e-9
@@ -165,7 +165,8 @@ def second_embedding(result):
     layout = result._loaded.schedule.layout
     table, model = layout.model.table, layout.model
     places = layout.stored.tensors[table.named("token_embd")]
-    is_again = model.tied_output and (places[0] != places[1] or layout.repacked)
+    is_repacked = layout.repacked and model.quant != "Q8_0"
+    is_again = model.tied_output and (places[0] != places[1] or is_repacked)
     return model.tensors[0].n_bytes * is_again
 
 
@@ -263,7 +264,9 @@ def test_more_memory_never_makes_it_slower(model, machine, flags, size, gib, mor
 
 @given(st.integers(2, 1024), st.integers(1, 32), st.floats(0, 1), st.floats(0, 1))
 def test_a_caches_hit_rate_never_falls_as_it_grows(experts, used, one, other):
-    small, large = (hit_rate(experts, min(used, experts), share) for share in sorted((one, other)))
+    small, large = (
+        Routing().hit_rate(min(used / experts, 1), share) for share in sorted((one, other))
+    )
     assert 0 <= small <= large * SLACK <= SLACK
     assert small < large or abs(one - other) < 0.01 or large == pytest.approx(1)
 

@@ -147,7 +147,8 @@ def test_every_term_of_a_prefill_step():
         + 64 * (fast_cells + slow_cells) * CELL_OPERATIONS / (MATRIX * 0.25),
         "gpu_overhead": (21 + 12 * 1.5 + 5 / 4 + 4 * 2 + 4 * 4) * 3 * US * (1 + 2 * 63 / 96),
         "handover": 130 * US,
-        "pcie": 2 * read * Q8 * (1 / 5e9 + 1 / 20e9) + 6 * max(8 * touched * (1 - touched), 1) * 7 * US
+        "pcie": 2 * read * Q8 * (1 / 5e9 + 1 / 20e9)
+        + 6 * max(8 * touched * (1 - touched), 1) * 7 * US
         + 1000 * CELL_BYTES * (1 / 2e9 + 1 / 20e9),
         "shared_memory": read * Q8 / 1e9,
         "nvme": read * Q8 * (1 / 2e9 + 1 / 1e9),

@@ -1,5 +1,7 @@
 """Files that were stored with a release open whole: every value in them still counts."""
 
+from simulator.studies.batch import batch
+from simulator.readers.calibration import load_calibration
 import csv
 import json
 import tomllib
@@ -116,3 +118,11 @@ def test_a_calibration(pc):
     ):
         before, after = (getattr(result, phase).seconds[term] for result in (plain, calibrated))
         assert after / before == pytest.approx(factor, rel=1e-6)
+
+
+def test_a_calibration_of_version_2_gives_its_measured_speed_whatever_the_constants(pc):
+    file = FILES.parent / "calibration-2.json"
+    (record,) = json.loads(file.read_text())["rigs"]["desk"]["measured"]
+    answer = next(batch(json.dumps(record | {"rig": "desk"}), load_calibration(file)))
+    assert answer["decode"]["tok_s"] == pytest.approx(22.5, rel=0.05)
+    assert not [warning for warning in answer["warnings"] if "older constants" in warning]

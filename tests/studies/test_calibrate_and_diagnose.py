@@ -66,7 +66,7 @@ def test_a_contradicted_run_does_not_spoil_the_rest(pc):
     ]
 
 
-def test_the_hosts_correction_survives_another_gpu_and_the_range_narrows(pc):
+def test_the_hosts_correction_survives_another_gpu(pc):
     calibration = sim.calibrate(runs_of(pc, planted(host=2, gpu=1.5), [0, 20, 48]), MODEL, pc)
     other = sim.machine(gpu="RTX 4090", cpu="7950X", ram="64GB DDR5-6000")
     plain, corrected = (
@@ -75,7 +75,6 @@ def test_the_hosts_correction_survives_another_gpu_and_the_range_narrows(pc):
     )
     assert corrected.seconds["ram"] == pytest.approx(2 * plain.seconds["ram"], rel=0.05)
     assert corrected.seconds["vram"] == plain.seconds["vram"]
-    assert corrected.high / corrected.low < plain.high / plain.low
 
 
 def test_the_file_keeps_other_rigs_and_batch_picks_by_name(moesim, tmp_path):

@@ -34,9 +34,9 @@ def width(speed):
 def test_the_terms_of_a_case_worked_by_hand(pc):
     decode, c = sim.predict("gpt-oss-120b", pc, FLAGS).decode, fitted()["constants"]
     expert_bytes = 3 * 2880 * (2880 * 17 / 32 + 4) * 4  # four experts, MXFP4 with F32 biases
-    rate = ((96e9 * c["ram_share"]) ** -4 + (16e9 * c["core_gbs"]) ** -4) ** -0.25
+    rate = ((96e9 * c["ram_share"]) ** -3 + (16e9 * c["core_gbs"]) ** -3) ** (-1 / 3)
     assert decode.seconds["ram"] == pytest.approx(24 * expert_bytes / rate)
-    assert decode.seconds["handover"] == pytest.approx(24 * c["visit_us"] * 1e-6 * (4 / 5.1) ** 2)
+    assert decode.seconds["handover"] == pytest.approx(24 * c["visit_us"] * 1e-6 * 4 / 5.1)
     assert (decode.bottleneck, decode.seconds["pcie"]) == ("ram", 0)
 
 

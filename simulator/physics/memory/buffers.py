@@ -12,6 +12,8 @@ from simulator.physics.memory.context import context_bytes
 from simulator.physics.memory.expert_cache import ExpertCache, expert_cache
 from simulator.units import Floats
 
+_REPACKED_BITS = 5  # x86 has repacked kernels only for narrower types
+
 
 class Buffers(NamedTuple):
     """Bytes by device."""
@@ -53,7 +55,8 @@ def _weight_bytes(layout: Layout, shares_tied_embedding: bool) -> Floats:
         sizes = sizes * ~np.isin(table.names, model.borrowed)
     elif shares_tied_embedding and model.tied_output and "token_embd.weight" in table.names:
         embedding, output = np.flatnonzero(table.named(r"^token_embd\.weight"))
-        if stored[embedding] == stored[output] and not layout.repacked:
+        is_repacked = layout.repacked and 8 * sizes[output] / table.params[output] < _REPACKED_BITS
+        if stored[embedding] == stored[output] and not is_repacked:
             sizes = sizes * (np.arange(len(sizes)) != embedding)
     return layout.tensor_shares(stored) @ sizes
 

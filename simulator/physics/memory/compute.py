@@ -66,7 +66,7 @@ def compute_bytes(schedule: Schedule, machine: Machine) -> Floats:
 @lru_cache(maxsize=4096)
 def _high_waters(plan: Plan, scale: _Scale) -> list[tuple[int, float]]:
     sizes, by_device = events_of(plan)
-    n_bytes = [float(math.ceil(_bytes(size, scale))) for size in sizes]  # whole, so that ends meet
+    n_bytes = [float(max(math.ceil(_bytes(size, scale)), 0)) for size in sizes]  # so ends meet
     return [(device, high_water(events, n_bytes)) for device, events in by_device.items()]
 
 

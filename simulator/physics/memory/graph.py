@@ -149,7 +149,7 @@ class _Builder:
         """Made by the host. Older builds send F32, and convert it where it is first used."""
         key = cache.window, cache.ratio, cache.kind == "indexer" and cache.ratio > 1
         if key not in self.masks:
-            cache = cache._replace(ratio=cache.ratio * self.plan.mask_pool)
+            cache = cache._replace(ratio=cache.ratio * max(self.plan.mask_pool, 1))
             self.masks[key] = self.graph.input(self.plan.host, self.size(Size("mask", 1, cache)))
             if self.plan.flash_attn and not self.plan.half_masks:
                 self.masks[key] = self.add(device, Size("cells", 2, cache), self.masks[key])

@@ -46,6 +46,14 @@ def wait_as_told(headers: Mapping[str, str]) -> None:
     time.sleep(max(seconds, 0))
 
 
+def check_reachable(url: str) -> None:
+    """Any answer will do."""
+    try:
+        requests.head(url, timeout=_TIMEOUT_SECONDS)
+    except (requests.RequestException, ValueError):
+        raise Unreachable("offline, or the Hub is down") from None
+
+
 def read_remote_shard(url: str, headers: Mapping[str, str]) -> Shard:
     with requests.Session() as session:
         session.headers.update({**headers, "Accept-Encoding": "identity"})

@@ -23,6 +23,7 @@ from simulator.readers.model.gguf_model import model_from_shards, shard_names
 from simulator.readers.model.http_ranges import (
     ATTEMPTS,
     Unreachable,
+    check_reachable,
     read_remote_shard,
     wait_as_told,
 )
@@ -123,6 +124,8 @@ def _from_hub(reference: str) -> Model:
 
 
 def _listing(repository: str, attempts: int = ATTEMPTS) -> list[str]:
+    if attempts == ATTEMPTS:
+        check_reachable(_endpoint())  # the Hub's client would try for half a minute
     try:
         return HfApi(endpoint=_endpoint()).list_repo_files(repository)
     except errors.GatedRepoError:
@@ -164,7 +167,7 @@ def _file_for(repository: str, files: list[str], quant: str) -> str:
             return found[0]
     if not quant:
         return models[0]
-    if found := [file for file in models if label_in(file) == canonical(quant)]:
+    if found := [f for f in models if label_in(f) in (canonical(quant), f"UD-{canonical(quant)}")]:
         return found[0]  # another spelling of its label, such as MXFP4 for MXFP4_MOE
     labels = ", ".join(dict.fromkeys(label_in(file) or file for file in models))
     raise InputError(f"{repository} has no {quant} file; it has {labels}")

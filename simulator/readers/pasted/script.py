@@ -203,7 +203,7 @@ class _Reader:
         if self.dialect == "powershell":  # within single quotes, two of them are an apostrophe
             line = re.sub(r"\"[^\"]*\"|'(?:[^']|'')*'", _with_apostrophes, line)
         elif self.dialect == "cmd":
-            line = line.replace('"^%"', "%")
+            line = re.sub(r'(\\*)\1"\^%"', r"\1%", line)  # backslashes before a quote are doubled
         return split_words(line, escapes=self.dialect == "posix")
 
     def _add_statement(self, words: list[str]) -> None:
