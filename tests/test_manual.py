@@ -39,7 +39,9 @@ def test_the_readme_shows_a_real_answer(moesim):
 
 def test_the_readmes_accuracy_is_the_accuracy_pages():
     page = (ROOT / "docs" / "accuracy.md").read_text("utf-8")
-    rows = re.findall(r"^\| [A-Z].*? \| (\d+) \| (\d+%) \((.*)\) \| (.*%) \|$", README, re.MULTILINE)
+    rows = re.findall(
+        r"^\| [A-Z].*? \| (\d+) \| (\d+%) \((.*)\) \| (.*%) \|$", README, re.MULTILINE
+    )
     assert len(rows) == 7
     for rigs, *figures in rows:
         assert re.search(rf"\| {rigs} \| \d+ \| {re.escape(' | '.join(figures))} \|", page)

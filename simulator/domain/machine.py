@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,6 +129,8 @@ class Machine:
     warnings: tuple[str, ...] = ()
     remotes: tuple["Machine", ...] = ()
     network: Network | None = None
+    # What its reader was told, so that a log can fill the gaps and have it assembled again.
+    origin: Any = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"<Machine {self.label}>"

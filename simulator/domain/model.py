@@ -1,5 +1,6 @@
 """A model as the later stages see it: tensors, caches and a few dimensions."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -40,6 +41,7 @@ class Model:
     assumptions: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()  # warnings from whatever read it
     estimated_mix: bool = False
+    has_default_quant: bool = False  # nobody named one
     # What to pass to the engine: a path, or a repository for -hf.
     location: str = ""
     is_mtp_head: bool = False
@@ -106,6 +108,11 @@ class Model:
     @cached_property
     def training_context(self) -> int:
         return self.metadata.largest("context_length") or 4096
+
+    @property
+    def longest_context(self) -> float:
+        """A fine-tune that borrows the catalogue's shapes may be trained for more."""
+        return self.training_context if self.entry in ("", self.name) else math.inf
 
     @cached_property
     def params(self) -> int:

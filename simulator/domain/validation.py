@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from simulator.domain import quantities
@@ -12,10 +13,16 @@ from simulator.domain.names import suggestion
 from simulator.errors import InputError
 
 
+def plain_number(value: Any) -> Any:
+    """NumPy's scalars as Python's."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def from_text(read: Callable[[str], Any]) -> BeforeValidator:
     """Pass typed text through `read`, and leave other values to pydantic."""
 
     def convert(value: Any) -> Any:
+        value = plain_number(value)
         if isinstance(value, bool):
             raise ValueError(f"{value} is neither a number nor text")
         return read(value) if isinstance(value, str) else value
@@ -49,7 +56,7 @@ class Validated(BaseModel):
     def _tidy_keys(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
-        tidy = {plain_key(key): value for key, value in data.items()}
+        tidy = {plain_key(key): plain_number(value) for key, value in data.items()}
         if len(tidy) < len(data):
             raise ValueError("a key is given twice, in different spellings")
         fields = cls.model_fields

@@ -15,10 +15,15 @@ class Workload(Validated):
     prompt: PositiveCount = 512
     parallel: Annotated[PositiveCount, Field(le=4096)] = 1  # sequences decoded at once
     prefill_from_empty: bool = False  # depth then applies to decode alone
+    cached: Count = 0  # and the prompt follows these tokens
     acceptance: Share = 0.7
     cache_bits: Annotated[Positive, Field(le=32)] | None = None
     projector_mib: Mebibytes = 0
     reserve_mib: Mebibytes = 0
+
+    def reported_acceptance(self, drafted: int) -> float:
+        """Accepted over drafted tokens, as an engine's log has it."""
+        return (tokens_per_step(self.acceptance, drafted) - 1) / drafted
 
 
 def tokens_per_step(acceptance: float, drafted: int) -> float:

@@ -1,6 +1,7 @@
 """One question: a model on a machine, under an engine's settings and a workload."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from simulator.domain.corrections import Corrections
@@ -26,6 +27,7 @@ class Job:
     assumptions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     other_flags: tuple[str, ...] = ()  # given, but of no effect on the prediction
+    spelled: Mapping[str, str] = field(default_factory=dict)  # the user's flag for each setting
 
     def __post_init__(self) -> None:
         """Whatever replaces the machine, it has one other computer for each RPC server."""

@@ -90,7 +90,8 @@ class Ollama(Engine):
         gpus = list(group_of(machine, settings))
         vram_gib = sum(machine.gpus[gpu].vram_gib for gpu in gpus) if is_recent else 0
         usual = next(ctx for least, ctx in _CONTEXT_BY_VRAM if vram_gib >= least)
-        num_ctx = min(settings.ctx or max(usual, settings.fit_ctx), job.model.training_context)
+        usual = min(max(usual, settings.fit_ctx), job.model.training_context)
+        num_ctx = int(min(settings.ctx or usual, job.model.longest_context))
         settings = settings.stating(ctx=num_ctx * settings.parallel)
         if not gpus or (machine.os, machine.backend) == ("windows", "cuda"):
             settings = settings.with_defaults(load_mode="none")

@@ -24,7 +24,7 @@ ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?", re.ASCII)
 _OPTIONS = ("num_", "use_", "draft_")  # Ollama's, which have no dashes
 _ADDING_UP = {"overrides", "draft_overrides", "override_kv", "rpc", "spec_type"}
-_NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth")
+_NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth", "checkpoint")
 
 
 @dataclass
@@ -36,6 +36,11 @@ class ParsedFlags:
     lists: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     skipped: tuple[str, ...] = ()  # the engine's other flags, which a planned command keeps
+    spelled: dict[str, str] = field(default_factory=dict)  # the user's flag for each setting
+    is_model_read: bool = False  # already, and so not from `extras` again
+    # What the text around the flags shows of the machine.
+    os: str | None = None
+    backend: str | None = None
 
 
 def parse_flags(
@@ -171,7 +176,7 @@ class _Parser:
     def _apply(self, spelling: str, flag: Flag, words: list[str]) -> None:
         if words and UNRESOLVED in words[0]:
             shown = words[0].replace(UNRESOLVED, "")
-            if flag.setting not in ("model", "hf", "mmproj", "draft_model"):
+            if flag.setting not in ("model", "checkpoint", "hf", "mmproj", "draft_model"):
                 self.warnings.append(
                     f"{spelling} {shown} holds an unresolved variable, so it is left unset."
                 )
@@ -234,13 +239,17 @@ class _Parser:
         if "rpc" in values:
             values["rpc"] = list(dict.fromkeys(values["rpc"]))
         extras = {name: values.pop(name) for name in _NOT_SETTINGS if name in values}
+        if checkpoint := extras.pop("checkpoint", None):
+            extras.setdefault("model", checkpoint)
         try:
             settings = self.engine.settings_type.parse(values)
         except InputError as error:
             setting, _, rest = str(error).partition(":")
             raise InputError(f"{self.spelled.get(setting.split('.')[0], setting)}:{rest}") from None
         lists = {name: listed for name, listed in self.lists.items() if len(listed) > 1}
-        return ParsedFlags(settings, extras, lists, self.warnings, tuple(self.skipped))
+        return ParsedFlags(
+            settings, extras, lists, self.warnings, tuple(self.skipped), self.spelled
+        )
 
 
 def _bench_values(text: str, setting: str) -> list[str]:

@@ -17,13 +17,14 @@ def engines() -> dict[str, Engine]:
     from simulator.engines.ik_llama.engine import IkLlama
     from simulator.engines.koboldcpp import KoboldCpp
     from simulator.engines.ktransformers import KTransformers
+    from simulator.engines.llama_cpp_python import LlamaCppPython
     from simulator.engines.lm_studio import LmStudio
     from simulator.engines.ollama import Ollama
     from simulator.engines.tensorsharp import TensorSharp
     from simulator.engines.vllm import Vllm
 
     known = (LlamaCpp, IkLlama, Ollama, LmStudio, KoboldCpp, TensorSharp, KTransformers, Vllm)
-    return {engine.name: engine() for engine in known}
+    return {engine.name: engine() for engine in (*known, LlamaCppPython)}
 
 
 @cache

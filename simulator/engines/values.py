@@ -18,7 +18,10 @@ from simulator.errors import InputError
 TRUTHS = dict.fromkeys(("1", "on", "true", "yes", "enabled"), True) | dict.fromkeys(
     ("0", "off", "false", "no", "disabled"), False
 )
-DEVICE_NAME = re.compile(r"(CUDA|ROCm|Vulkan|SYCL|MTL|Metal|HIP)(\d{0,3})", re.ASCII)
+BACKEND_OF_DEVICE = {"MTL": "metal", "HIP": "rocm"} | {
+    kind: kind.lower() for kind in ("CUDA", "ROCm", "Vulkan", "SYCL", "Metal")
+}
+DEVICE_NAME = re.compile(rf"({'|'.join(BACKEND_OF_DEVICE)})(\d{{0,3}})", re.ASCII)
 RPC_NAME = re.compile(r"RPC(\d{0,3})(?:\[(\S+)\])?", re.ASCII)
 _CACHE_SPELLINGS = {
     "0": "f16", "1": "q8_0", "2": "q4_0", "auto": "f16", "float16": "f16", "bfloat16": "bf16",
@@ -63,6 +66,15 @@ def _overrides(text: str) -> list[Override]:
             )
         rules.append(Override(pattern, device))
     return rules
+
+
+def _devices(text: str) -> tuple[str, ...]:
+    """llama.cpp finds them in any letter case."""
+    kinds = {kind.lower(): kind for kind in (*BACKEND_OF_DEVICE, "RPC", "CPU")}
+    return tuple(
+        re.sub("^[A-Za-z]+", lambda kind: kinds.get(kind[0].lower(), kind[0]), name)
+        for name in pieces_of(text)
+    )
 
 
 def _cache_type(text: str) -> str:
@@ -123,7 +135,7 @@ _ONE_SETTING: dict[str, Callable[[str], Any]] = {
     "overrides": _overrides,
     "tensor_split": lambda text: [quantities.number(piece) for piece in pieces_of(text)],
     "rpc": _addresses,
-    "devices": lambda text: {"none": (), "auto": None}.get(text.lower(), tuple(pieces_of(text))),
+    "devices": lambda text: {"none": (), "auto": None}.get(text.lower(), _devices(text)),
     "fit": truth,
     "fit_target": pieces_of,
     "flash_attn": lambda t: "auto" if t.lower() in ("auto", "-1") else "on" if truth(t) else "off",

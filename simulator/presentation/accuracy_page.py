@@ -33,19 +33,19 @@ _ACCURACY = """# Accuracy
   interval holds the median in nine of ten samples of the sources.
 - The rows with grade C add anecdotes and unhealthy machines. A buyer does not know which kind they
   will get; `moesim diagnose` is for the unhealthy ones.
-- The baseline for a speed is a roofline: bytes (or, in prefill, arithmetic) over peak rates, with one
-  fitted efficiency each for GPU, host and link, under the same folds. For VRAM it is the weights
-  alone, for speculation no gain, and for a calibration the same prediction without it.
+- The baseline for a speed is a roofline: bytes (or, in prefill, arithmetic) over peak rates, with
+  one fitted efficiency each for GPU, host and link, under the same folds. For VRAM it is the
+  weights alone, for speculation no gain, and for a calibration the same prediction without it.
 - The gain from speculation compares each such run with the rig's most similar run without a draft.
 - A calibration takes three runs of one model on one rig, drawn at random three times, in the first
-  assignment of folds. It then predicts the rig's other runs: of that model, of another model, and of
-  that model after the rig's parts were changed.
+  assignment of folds. It then predicts the rig's other runs: of that model, of another model, and
+  of that model after the rig's parts were changed.
 
 ## What these figures leave out
 
 - The model's terms and priors were chosen by looking at cross-validated errors on these same runs.
-  Expect larger errors on new machines: the 55 rigs that were added last had a median decode error of
-  20% under the constants from before them, where cross-validation had said 12%.
+  Expect larger errors on new machines: the 55 rigs that were added last had a median decode error
+  of 20% under the constants from before them, where cross-validation had said 12%.
 - Qwen3.8-Flash-Next's routing comes from two rigs that are scored for the expert cache.
 - The VRAM rules have no fitted constant, but their overheads were set from load logs with some of
   these readings in view. Only the VRAM range is held out, so treat the VRAM error as in-sample.

@@ -10,7 +10,6 @@ from simulator.domain.quantities import count
 from simulator.engines.job import Job
 from simulator.engines.parser import ParsedFlags
 from simulator.engines.registry import find_engine
-from simulator.engines.values import read_value
 from simulator.errors import InputError
 from simulator.readers.jobs import Options, job_with_options, read_flags
 from simulator.readers.machine import catalogue
@@ -20,7 +19,7 @@ from simulator.readers.model.load import load_model
 _BENCH_AXES = {
     "-ngl": "n_gpu_layers", "-ncmoe": "n_cpu_moe", "-ub": "ubatch", "-b": "batch", "-t": "threads",
     "-d": "depth", "-p": "prompt", "-fa": "flash_attn", "-ctk": "cache_type_k",
-    "-ctv": "cache_type_v", "-lm": "load_mode",
+    "-ctv": "cache_type_v", "-lm": "load_mode", "-ts": "tensor_split", "-sm": "split_mode",
 }  # fmt: skip
 
 
@@ -57,9 +56,17 @@ class Request(NamedTuple):
     flags: Sequence[str] = ()
     command: str | None = None
     file_gib: float | None = None
+    entry: str | None = None
 
     def job(self) -> Job:
         return self._read(takes_lists=False)[0]
+
+    def each_entry(self) -> dict[str, "Request"]:
+        from simulator.readers.pasted.command import entry_names
+
+        if self.command is None:
+            raise InputError("--entry goes with --command or --command-file")
+        return {name: self._replace(entry=name) for name in entry_names(self.command)}
 
     def job_and_axes(self) -> tuple[Job, dict[str, list[Any]]]:
         """With the axes of the sweep that the lists of a llama-bench command ask for."""
@@ -69,17 +76,25 @@ class Request(NamedTuple):
         named = self.options.get("engine")
         engine = find_engine(named, self.options.get("build"))
         model = load_model(self.model, file_gib=self.file_gib) if self.model else None
+        if self.command is None and self.entry:
+            raise InputError("--entry goes with --command or --command-file")
         if self.command is None:
             parsed = read_flags(self.flags, engine)
         else:
             from simulator.readers.pasted.command import read_command
 
-            pasted = read_command(self.command, engine if named else None, self.flags, engine.build)
+            pasted = read_command(
+                self.command,
+                engine if named else None,
+                self.flags,
+                engine.build,
+                self.entry or model,
+            )
             parsed, engine = pasted.flags, pasted.engine
-        if model is None and parsed.extras.keys() & {"model", "hf"}:
+        if parsed.extras.keys() & {"model", "hf"}:
             from simulator.readers.pasted.command import Pasted
 
-            model = Pasted(parsed, engine).load_model(self.file_gib)
+            model = Pasted(parsed, engine).load_model(self.file_gib, model)
         if model is None:
             raise InputError("name a model: one from `moesim list models`, or a GGUF file")
         axes = _bench_axes(parsed) if takes_lists else {}
@@ -88,11 +103,11 @@ class Request(NamedTuple):
 
 def _bench_axes(parsed: ParsedFlags) -> dict[str, list[Any]]:
     """Take the llama-bench lists that a sweep can vary out of the parsed flags."""
-    axes = {}
+    axes: dict[str, list[Any]] = {}
     for flag in [flag for flag in parsed.lists if flag in _BENCH_AXES]:
         name, texts = _BENCH_AXES[flag], parsed.lists.pop(flag)
-        if flag in ("-fa", "-ctk", "-ctv", "-lm"):
-            axes[name] = [read_value(name, text)[name] for text in texts]
+        if flag in ("-fa", "-ctk", "-ctv", "-lm", "-ts", "-sm"):
+            axes[name] = list(texts)
         else:
             axes[name] = [count(text) for text in texts if (flag, text) != ("-p", "0")]
     return axes

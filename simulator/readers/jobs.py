@@ -19,10 +19,12 @@ from simulator.engines.parser import ParsedFlags, option_name, parse_flags
 from simulator.engines.patterns import check_pattern
 from simulator.engines.registry import find_engine
 from simulator.engines.settings import Settings
+from simulator.engines.values import BACKEND_OF_DEVICE, DEVICE_NAME
 from simulator.errors import InputError
 from simulator.readers.calibration import CalibrationLike, load_corrections
 from simulator.readers.files import PathLike
-from simulator.readers.model.load import load_model, load_named_file
+from simulator.readers.model.load import load_model
+from simulator.readers.model.named import Named, load_named_file, reconciled
 from simulator.readers.pasted.words import split_flags
 from simulator.units import MIB
 
@@ -70,8 +72,9 @@ def job_with_options(
     if "draft_tokens" in options:
         tokens = Settings.parse({"draft_tokens": options["draft_tokens"]}).draft_tokens
         parsed = replace(parsed, settings=parsed.settings.stating(draft_tokens=tokens))
-    if "model" in parsed.extras and not model.location:
-        model = replace(model, location=parsed.extras["model"])
+    if "model" in parsed.extras and not parsed.is_model_read:
+        model, disagreements = reconciled(Named(parsed.extras["model"]), model, was_run=False)
+        parsed.warnings += disagreements
     corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
     return job_from_parts(
         model,
@@ -103,6 +106,8 @@ def job_from_parts(
     place: object = None,
 ) -> Job:
     settings, assumptions, warnings = parsed.settings, list[str](), list(parsed.warnings)
+    machine = _as_the_flags_show(machine, parsed, model, warnings)
+    settings = _with_cards_in_sight(settings, machine, warnings)
     from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
     stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(workload)
     if (reported := stated.pop("reported_acceptance", None)) is not None:
@@ -153,7 +158,38 @@ def job_from_parts(
         tuple(assumptions),
         tuple(warnings),
         parsed.skipped,
+        parsed.spelled,
     )
+
+
+def _as_the_flags_show(
+    machine: Machine, parsed: ParsedFlags, model: Model, warnings: list[str]
+) -> Machine:
+    settings = parsed.settings
+    devices = (*(settings.devices or ()), *(rule.device for rule in settings.overrides))
+    kinds = (BACKEND_OF_DEVICE[m[1]] for m in map(DEVICE_NAME.fullmatch, devices) if m)
+    has_drive_letter = re.match(r"[A-Za-z]:[\\/]", model.location)
+    os, backend = parsed.os or (has_drive_letter and "windows"), parsed.backend or next(kinds, None)
+    if os in (None, machine.os) and backend in (None, machine.backend):
+        return machine
+    from simulator.readers.machine.completion import Seen, completed
+
+    machine, disagreements = completed(machine, Seen(os=os, backend=backend), was_run=False)
+    warnings += disagreements
+    return machine
+
+
+def _with_cards_in_sight(settings: Settings, machine: Machine, warnings: list[str]) -> Settings:
+    """People describe the cards that a command uses, which need not be their first ones."""
+    visible, count = settings.visible_devices or (), len(machine.gpus)
+    if not count or max(visible, default=0) < count:
+        return settings
+    used = min(len(set(visible)), count)
+    warnings.append(
+        f"CUDA_VISIBLE_DEVICES (or its like) names GPU {max(visible)}, but the machine has "
+        f"{count}; its first {used} stand in."
+    )
+    return settings.stating(visible_devices=tuple(range(used)))
 
 
 def _experts_used(model: Model, settings: Settings, warnings: list[str]) -> int | None:
@@ -192,6 +228,8 @@ def _draft(
     name = settings.draft_model
     if "draft-mtp" in kinds or (not kinds and re.search(r"(^|[/\\])mtp-", name)):
         return mtp_head(model)
+    if name and others and "draft-simple" not in kinds:
+        warnings.append(f"The drafter {name} is unknown, so its memory is not counted.")
     if not name or (others and "draft-simple" not in kinds):
         return None
     if not kinds and engine.needs_spec_type and engine.has("spec_types"):

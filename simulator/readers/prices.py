@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 
 from simulator.domain.names import suggestion, words
-from simulator.domain.validation import check_version
+from simulator.domain.validation import check_version, plain_number
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, read_text
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import parse_ram
-from simulator.readers.tables import read_table
+from simulator.readers.tables import read_tables
 
 _CURRENCY = r"[$\u20ac\u00a3\u00a5\u20b9]|\b(usd|eur|gbp|chf|cad|aud|pln|sek|kr)\b|[.,]-$"
 
@@ -38,15 +38,16 @@ def item_key(item: str) -> str:
 def load_prices(source: Mapping[str, float] | PathLike) -> dict[str, float]:
     """Prices by `item_key`, in whatever one currency the user works in."""
     if isinstance(source, Mapping):
-        listed = [("prices", item, price) for item, price in source.items()]
+        listed = [("prices", item, plain_number(price)) for item, price in source.items()]
     else:
-        table = read_table(
+        tables = read_tables(
             read_text(source), str(source), lambda columns: {"item", "price"} <= set(columns)
         )
-        if table is None:
+        if not tables:
             raise InputError(
                 f"{source} has no header with the columns item and price; --write-prices writes one"
             )
+        table = tables[0]
         for row in table.rows:
             check_version(row.cells, source)
         listed = [

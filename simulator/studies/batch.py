@@ -9,6 +9,8 @@ from simulator.readers.runs.json_records import json_records
 from simulator.readers.runs.record import Setup, job_of
 from simulator.studies.predict import predict_job
 
+MAX_RECORDS = 25_000
+
 
 def batch(
     text: str, calibration: Calibration | None = None, place: Sequence[str] = ()
@@ -17,7 +19,9 @@ def batch(
 
     The rules of `place` come after a record's own.
     """
-    for record in json_records(text):
+    for number, record in enumerate(json_records(text)):
+        if number == MAX_RECORDS:
+            raise InputError(f"stopped at the limit of {MAX_RECORDS:,} records; split the file")
         if isinstance(record, InputError):
             yield {"error": str(record)}
             continue

@@ -19,7 +19,7 @@ from simulator.studies.predict import Prediction, prediction_of
 from simulator.studies.result import Result
 from simulator.units import GIB
 
-MAX_ENTRIES = 5000
+MAX_ENTRIES = 1000
 _THOROUGH_UP_TO = 8
 _QUALITY = "Quality is not modelled: fewer bits per weight are faster and also worse."
 

@@ -95,6 +95,12 @@ def general_warnings(loaded: Loaded) -> list[str]:
     found = [*job.warnings, *job.model.warnings, *job.machine.warnings]
     for number, remote in enumerate(job.machine.remotes * ("remote" not in job.machine.assumed), 1):
         found += [f"Remote {number}: {warning}" for warning in remote.warnings]
+    found += [
+        f"{gpu.name} is said to have {gpu.free_mib:,.0f} MiB free, which is more than its "
+        f"{gpu.vram_gib:g} GiB; that figure is used."
+        for gpu in job.machine.all_gpus
+        if gpu.free_mib and gpu.free_mib > gpu.vram_gib * 1024 and not gpu.integrated
+    ]
     found += override_warnings(job.model, job.settings.overrides) + _setting_warnings(loaded)
     if loaded.settings.by_hand:
         rules = ", ".join(rule.text for rule in rules_without_flags(job, loaded.settings))
@@ -181,7 +187,7 @@ def _setting_warnings(loaded: Loaded) -> list[str]:
         found.append(f"The prompt is longer than the context of {context.cells}; raise -c.")
     if settings.ubatch > settings.batch:
         found.append(f"-ub is capped at -b, which is {settings.batch}; raise that too.")
-    if context.cells > job.model.training_context + 255:
+    if context.cells > job.model.longest_context + 255:
         found.append(
             f"The context is beyond the {job.model.training_context} tokens that the model states."
         )

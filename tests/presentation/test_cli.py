@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -191,3 +192,18 @@ def test_a_prediction_imports_neither_scipy_nor_plotly():
 
 def test_the_front_door():
     assert all(callable(getattr(sim, name)) for name in sim.__all__)
+
+
+def test_a_page_never_replaces_an_input(moesim, tmp_path):
+    (machine := tmp_path / "pc.toml").write_text('gpu = "RTX 3090"\n')
+    assert moesim("predict", "gpt-oss-20b", "--machine", machine, "--html", machine).status == 2
+    assert machine.read_text() == 'gpu = "RTX 3090"\n'
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full device")  # noqa: PTH110
+def test_a_full_disk_gets_one_line():
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        command = [sys.executable, "-m", "simulator", "list", "engines"]
+        ran = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, cwd=ROOT)
+    assert (ran.returncode, ran.stderr.count("\n")) == (1, 1)
+    assert "No space left" in ran.stderr

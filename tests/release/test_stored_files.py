@@ -1,7 +1,5 @@
 """Files that were stored with a release open whole: every value in them still counts."""
 
-from simulator.studies.batch import batch
-from simulator.readers.calibration import load_calibration
 import csv
 import json
 import tomllib
@@ -10,8 +8,10 @@ import pytest
 from release.interface import FILES, MODEL
 
 import simulator as sim
+from simulator.readers.calibration import load_calibration
 from simulator.readers.prices import load_prices
 from simulator.readers.runs.reading import read_measured
+from simulator.studies.batch import batch
 
 
 def fields(record, names):

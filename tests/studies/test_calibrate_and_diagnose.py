@@ -42,13 +42,6 @@ def test_a_servers_tiny_prompt_teaches_nothing_about_prefill(pc):
     assert found.host_memory and not found.host_prefill
 
 
-def test_a_run_that_contradicts_its_description_is_called_out(pc):
-    too_big = sim.diagnose("gpt-oss-120b", pc, "-ngl 99 -c 4096", tg=30)
-    assert too_big.rigs[0].causes[0].name == "spill"
-    assert "should not fit" in too_big.warnings[0]
-    assert "far faster" in sim.diagnose("gpt-oss-120b", pc, "-cmoe", tg=300).warnings[0]
-
-
 def test_one_run_can_move_a_component_several_fold_and_leaves_the_others(pc):
     found = learnt(runs_of(pc, planted(host=5), [48]), pc)
     assert found.host_memory == pytest.approx(5, rel=0.06)
@@ -111,53 +104,6 @@ def test_the_suggested_benchmark_spans_the_placements_that_fit(moesim):
     suggested = read_command(moesim("calibrate", "--suggest", "--model", "gpt-oss-120b", *PC).out)
     assert suggested.engine.tool == "llama-bench"
     assert suggested.flags.lists["-ncmoe"] == ["24", "36"]
-
-
-def causes(machine, flags, slowdown=1.0, **measured):
-    result = sim.predict(MODEL, machine, flags)
-    measured = measured or {"tg": result.decode.tok_s / slowdown}
-    return [cause.name for cause in sim.diagnose(MODEL, machine, flags, **measured).rigs[0].causes]
-
-
-def test_a_normal_run_has_no_causes(pc):
-    assert causes(pc, "-cmoe -c 4096", 1.1) == []
-
-
-@pytest.mark.parametrize(
-    ("parts", "flags", "slowdown", "cause"),
-    [
-        ({"cpu": "7950X"}, "-cmoe", 1.8, "memory on one channel"),
-        ({"cpu": "7950X"}, "-cmoe -t 32", 3, "too many threads"),
-        ({"cpu": "Core i9-14900K"}, "-cmoe -t 24", 2, "efficiency cores"),
-        ({"cpu": "EPYC 7532"}, "-cmoe", 9, "a CPU quota"),
-        ({"cpu": {"name": "EPYC 7302", "sockets": 2}}, "-cmoe", 2, "NUMA"),
-        ({"cpu": "7950X", "ram": "12GB"}, "-cmoe", 1, "paging"),
-        ({"cpu": "7950X", "os": "windows", "vram_gib": 16}, "-ngl 99", 1, "spill"),
-    ],
-)
-def test_the_likeliest_cause_follows_the_evidence(parts, flags, slowdown, cause):
-    assert (
-        causes(
-            sim.machine(**{"gpu": "RTX 3090", "ram": "64GB"} | parts), f"{flags} -c 4096", slowdown
-        )[0]
-        == cause
-    )
-
-
-def test_slow_prefill_alone_points_at_the_link(pc):
-    result = sim.predict(MODEL, pc, "-cmoe -c 4096")
-    assert (
-        causes(pc, "-cmoe -c 4096", tg=result.decode.tok_s, pp=result.prefill.tok_s / 4)[0]
-        == "a narrow link"
-    )
-
-
-def test_a_log_that_reprocesses_its_prompt_says_so(pc):
-    log = (
-        "forcing full prompt re-processing due to lack of cache data\n"
-        "eval time = 1000 ms / 150 tokens\n"
-    )
-    assert causes(pc, "-ngl 99 -c 4096", runs=log) == ["a prompt being reprocessed"]
 
 
 def test_validate_scores_a_users_runs_and_counts_an_unanswered_one_as_a_miss(moesim, tmp_path, pc):

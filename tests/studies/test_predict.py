@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from helpers import synthetic_model, write_gguf
 
@@ -155,3 +156,16 @@ def test_a_record_may_give_a_path_or_a_command(tmp_path):
         }
     )
     assert pasted["decode"] == answer(RECORD)["decode"]
+
+
+def test_numpy_numbers_are_numbers():
+    def speed(whole, real):
+        machine = sim.machine(gpu="RTX 3090", ram=whole(64), ram_gbs=real(70))
+        return sim.predict("gpt-oss-120b", machine, depth=whole(2048)).decode.tok_s
+
+    assert speed(np.int64, np.float32) == speed(int, float)
+
+
+def test_more_free_vram_than_the_card_has_is_warned_of():
+    warnings = sim.predict("gpt-oss-20b", sim.machine(gpu="RTX 3090", free_mib=40_000)).warnings
+    assert any("more than its 24 GiB" in warning for warning in warnings)

@@ -26,7 +26,7 @@ def prefill_traffic(
     """The mean full micro-batch of a prompt that starts at `depth`, and the rest, with counts."""
     prompt, ubatch = workload.prompt, schedule.context.ubatch
     queued = prompt * (workload.parallel if schedule.runtime.mixes_prompts else 1)
-    start = depth * (not workload.prefill_from_empty)
+    start = workload.cached if workload.prefill_from_empty else depth
     n_full, rest = divmod(queued, ubatch)
     in_full = min(n_full * ubatch, prompt)
     parts = (

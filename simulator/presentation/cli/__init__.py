@@ -1,5 +1,6 @@
 """The command line. Results go to standard output; warnings and progress to standard error."""
 
+import errno
 import gc
 import io
 import os
@@ -96,10 +97,17 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a Windows pipe cannot encode every name
     try:
+        if sys.stdout is None:
+            raise OSError(errno.EBADF, "standard output is closed")
         status = run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
+    except (OSError, MemoryError) as error:
+        problem = "out of memory" if isinstance(error, MemoryError) else error.strerror
+        print(f"error: cannot finish the answer: {problem}", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the exit would try to write it again
+        status = 1
     gc.freeze()  # so that the exit does not walk every object
     sys.exit(status)

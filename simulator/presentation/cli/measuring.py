@@ -153,6 +153,7 @@ def diagnose_command(**given: Any) -> None:
         sources = [
             {
                 "command": command,
+                "entry": given["entry"],
                 "tg": typed.pop("tg"),
                 "pp": typed.pop("pp"),
                 "depth": typed["depth"],

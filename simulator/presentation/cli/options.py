@@ -90,6 +90,9 @@ pasted_options = together(
         metavar="FILE",
         help="The same from a script or a config file; - is stdin.",
     ),
+    click.option(
+        "--entry", metavar="NAME", help="Which of its commands; `predict` also takes all."
+    ),
 )
 job_options = together(
     click.argument("model", required=False),

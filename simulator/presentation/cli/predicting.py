@@ -11,6 +11,8 @@ from simulator.readers.calibration import load_calibration
 from simulator.studies.predict import predict_job
 from simulator.studies.result import plain
 
+_MOST_JSON_POINTS = 500_000
+
 
 @click.command("predict")
 @options.job_options
@@ -22,7 +24,13 @@ def predict_command(**given: Any) -> None:
     MODEL is name[:quant] from the catalogue, a GGUF file, or hf://owner/repo:QUANT.
     The engine's flags follow `--`. Lists in a llama-bench command make it a sweep.
     """
-    job, axes = wiring.request_from(given).job_and_axes()
+    request = wiring.request_from(given)
+    if request.entry == "all" and "all" not in (each := request.each_entry()):
+        from simulator.studies.entries import check_entries
+
+        wiring.show(check_entries({name: own.job for name, own in each.items()}), given)
+        return
+    job, axes = request.job_and_axes()
     if axes:
         _sweep(job, axes, given)
     else:
@@ -76,6 +84,9 @@ def _sweep(job: Job, axes: dict[str, Any], given: wiring.Given) -> None:
     from simulator.studies.sweeping.sweep import sweep_job
 
     result = sweep_job(job, axes, wiring.progress_bar)
+    if given["as_json"] and len(result) > _MOST_JSON_POINTS:
+        raise InputError(f"--json takes up to {_MOST_JSON_POINTS:,} points; use --csv for more")
     if given.get("csv"):
+        wiring.refuse_to_overwrite_input("csv", given)
         result.to_csv(given["csv"])
     wiring.show(result, given)

@@ -1,8 +1,11 @@
 """From parsed options to a request, and from results to output."""
 
+import contextlib
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
@@ -57,7 +60,11 @@ def pasted_text(given: Given) -> str | None:
     if given["command"] and given["command_file"]:
         raise InputError("give --command or --command-file, not both")
     typed: str | None = given["command"]
-    return text_of(given["command_file"]) if given["command_file"] else typed
+    file: str | None = given["command_file"]
+    if not file:
+        return typed
+    is_for_windows = file.lower().endswith((".bat", ".cmd"))
+    return "@echo off\n" * is_for_windows + text_of(file)
 
 
 def request_from(given: Given) -> Request:
@@ -68,6 +75,7 @@ def request_from(given: Given) -> Request:
         engine_words(),
         pasted_text(given),
         given["file_gib"],
+        given["entry"],
     )
 
 
@@ -77,6 +85,7 @@ def print_json(data: Any) -> None:
 
 def show(result: Result, given: Given, **extra_json: Any) -> None:
     if given.get("html"):
+        refuse_to_overwrite_input("html", given)
         result.save_html(given["html"])
     if given["as_json"]:
         print_json(result.to_dict() | extra_json)
@@ -86,6 +95,20 @@ def show(result: Result, given: Given, **extra_json: Any) -> None:
         draw(report_of(result), sys.stdout)
     sys.stdout.flush()
     warn(warnings_of(result))
+
+
+def refuse_to_overwrite_input(option: str, given: Given) -> None:
+    target = Path(given[option]).expanduser()
+    others = [value for name, value in given.items() if name != option] + engine_words()
+    texts = [v for value in others for v in (value if isinstance(value, tuple) else [value])]
+    with contextlib.suppress(OSError):
+        if not target.is_file():
+            return
+        with target.open("rb") as file:
+            is_model = file.read(4) == b"GGUF"
+        files = (text for text in texts if isinstance(text, str) and os.path.isfile(text))  # noqa: PTH113
+        if is_model or any(map(target.samefile, files)):
+            raise InputError(f"--{option} {given[option]} would overwrite a file that is in use")
 
 
 def refuse_to_replace(path: str, force: bool | None = None) -> None:

@@ -14,5 +14,7 @@ _PLOTS = {
 def figures_of(result: object) -> list[Figure]:
     """The main picture first."""
     name = type(result).__name__
+    if name not in _PLOTS:
+        return []
     module = import_module(f"{__name__}.{_PLOTS[name]}")
     return list(getattr(module, f"{name.lower()}_figures")(result))

@@ -9,7 +9,7 @@ _REPORTS = {
     "Prediction": "prediction", "Plan": "plan", "Sweep": "sweep",
     "Comparison": "buying", "Upgrades": "buying",
     "Calibrated": "measured", "Diagnosis": "measured", "Validation": "measured",
-    "Inspection": "catalogue", "Listing": "catalogue",
+    "Inspection": "catalogue", "Listing": "catalogue", "Entries": "entries",
 }  # fmt: skip
 
 

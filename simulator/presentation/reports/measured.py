@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from simulator.fitting.scores import Score
-from simulator.presentation.blocks import Block, Line, Notes, Table, figure, percent, span
+from simulator.presentation.blocks import Block, Code, Line, Notes, Table, figure, percent, span
 from simulator.studies.calibrate import Calibrated
 from simulator.studies.diagnosis.diagnose import Diagnosis, RigDiagnosis
+from simulator.studies.diagnosis.ranking import Cause
 from simulator.studies.validate import Miss, Validation
 
 _RESOURCE_WORDS = {
@@ -15,7 +16,7 @@ _RESOURCE_WORDS = {
     "overhead": "Hand-over, any network, and serving",
     "overflow": "Overflowed memory",
 }
-_FLAGS_WIDTH = 60
+_FLAGS_WIDTH, _MOST_RUNS = 60, 60
 _NOT_FACTORS = {"runs", "cpu", "gpus", "constants", "machines", "models", "measured"}
 
 
@@ -41,7 +42,8 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
             [[name.replace("_", " "), f"{f:.2f}x"] for name, f in factors.items()],
         )
         yield Table(
-            "tok/s; 'After' is in-sample",
+            "tok/s; 'After' is in-sample"
+            + f"; --json has all {len(own):,}" * (len(own) > _MOST_RUNS),
             ["Flags", "Depth", "Phase", "Measured", "Before", "After", ""],
             [
                 [
@@ -51,7 +53,7 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
                     *map(figure, (r.measured_tok_s, r.before_tok_s, r.after_tok_s)),
                     "contradicted" * r.contradicted,
                 ]
-                for r in own
+                for r in own[:_MOST_RUNS]
             ],
         )
 
@@ -65,10 +67,11 @@ def diagnosis_report(result: Diagnosis) -> Iterator[Block]:
 def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
     name = f"{rig.rig}: " * is_one_of_many
     healthy = "faster than predicted" if all(r.verdict == "fast" for r in rig.runs) else "normal"
-    verdict = healthy if rig.normal else "slower than it should be"
+    verdict = healthy if rig.normal else "slower than it should be" if rig.runs else "did not load"
     yield Line(f"{name}{rig.model} on {rig.machine}: {verdict}", strong=True)
-    yield Table(
-        "",
+    shown = sorted(rig.runs, key=lambda r: r.is_normal) if len(rig.runs) > _MOST_RUNS else rig.runs
+    table = Table(
+        f"{_MOST_RUNS} of {len(shown):,} runs; --json has all" * (len(shown) > _MOST_RUNS),
         ["Flags", "Phase", "Measured", "Predicted", "80% range", "Verdict"],
         [
             [
@@ -79,15 +82,32 @@ def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
                 span(r.low, r.high),
                 r.verdict,
             ]
-            for r in rig.runs
+            for r in shown[:_MOST_RUNS]
         ],
     )
+    yield from [table] * bool(shown)
     for resource, factor in rig.slowdowns.items():
         yield Line(f"{_RESOURCE_WORDS[resource]} takes {factor:.1f} times as long as it should.")
-    yield Notes(
-        "Likely causes, the likeliest first",
-        [f"{c.name[0].upper()}{c.name[1:]} ({c.evidence}). {c.check}" for c in rig.causes],
-    )
+    is_of_prefill = all(run.phase == "prefill" for run in rig.runs if not run.is_normal)
+    is_of_prefill = is_of_prefill and any(run.phase == "prefill" for run in rig.runs)
+
+    def described(cause: Cause) -> str:
+        after = f" It should then decode at {figure(cause.decode_tok_s)}"
+        after += f" and prefill at {figure(cause.prefill_tok_s)}" * is_of_prefill + " tok/s."
+        title = f"{cause.name[0].upper()}{cause.name[1:]}"
+        return f"{title} ({cause.evidence}). {cause.check} {cause.fix}" + after * bool(
+            cause.decode_tok_s
+        )
+
+    title = "Worth changing" if rig.normal else "Likely causes, the likeliest first"
+    yield Notes(title, list(map(described, rig.causes)))
+    if (better := rig.placement) and not any(better.flags in cause.fix for cause in rig.causes):
+        gain = "" if better.gain is None else f" ({percent(better.gain, '+')})"
+        yield Line(
+            f"A better placement would decode at {figure(better.decode_tok_s)} tok/s{gain}",
+            strong=True,
+        )
+        yield Code(better.flags)
 
 
 def score_table(scores: Sequence[Score]) -> Table:

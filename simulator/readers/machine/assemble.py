@@ -15,7 +15,7 @@ from simulator.readers.machine.host import (
 )
 
 _USUAL_BACKEND = {"NVIDIA": "cuda", "AMD": "rocm", "Apple": "metal", "Intel": "vulkan"}
-_BACKEND_VENDOR = {"cuda": "NVIDIA", "rocm": "AMD", "metal": "Apple", "sycl": "Intel"}
+BACKEND_VENDOR = {"cuda": "NVIDIA", "rocm": "AMD", "metal": "Apple", "sycl": "Intel"}
 _BEFORE_ROCM = ("GCN 4", "GCN 5", "RDNA 1")
 _TYPICAL_DRIVE = "NVMe PCIe 4.0"
 _TYPICAL_SHARED_GIB, _DEFAULT_SHARE = 32, 0.5  # for a GPU inside an ordinary CPU
@@ -50,7 +50,7 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         assumed["os"] = f"The system is {'macOS' if os == 'macos' else 'Linux'}."
     if not stated.backend and gpus:
         assumed["backend"] = f"The backend is {backend}."
-    vendor = _BACKEND_VENDOR.get(backend)
+    vendor = BACKEND_VENDOR.get(backend)
     if vendor and gpus and "gpu" not in assumed and all(gpu.vendor != vendor for gpu in gpus):
         warnings.append(f"The {backend} backend runs only on {vendor}'s GPUs.")
     if not gpus or backend == "cpu":

@@ -97,6 +97,7 @@ def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
     settled = {topic for name in figures for topic in _SETTLES.get(name, ())}
     return replace(
         machine,
+        origin=None,
         gpus=tuple(map(changed, machine.gpus)),
         ram=ram,
         network=network,
@@ -108,6 +109,7 @@ def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
 def with_gpus(machine: Machine, gpus: tuple[Gpu, ...]) -> Machine:
     """The same host with other cards. A stated backend stays while the vendors do."""
     kept = {topic: text for topic, text in machine.assumed.items() if topic != "gpu_size"}
+    machine = replace(machine, origin=None)
     machine = machine if gpus[:1] == machine.gpus[:1] else replace(machine, assumed=kept)
     same_vendors = {gpu.vendor for gpu in gpus} == {gpu.vendor for gpu in machine.gpus}
     if same_vendors and "backend" not in machine.assumed:

@@ -1,6 +1,7 @@
 """The two ways to a Machine: from parts, or from a file."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -57,7 +58,7 @@ def machine(
     parts = {"gpu": gpu, "cpu": cpu, "ram": ram, "unified": unified, "drive": drive}
     rest: dict[str, Any] = {"os": os, "backend": backend, "gpu_share": gpu_share, "name": name}
     rest |= {"remote": remote, "network": network}
-    return with_figures(assemble(MachineDescription.parse(parts | rest)), checked_figures(figures))
+    return built(MachineDescription.parse(parts | rest), checked_figures(figures))
 
 
 def load_machine(path: PathLike, **changes: Any) -> Machine:
@@ -77,4 +78,8 @@ def load_machine(path: PathLike, **changes: Any) -> Machine:
     parts = {k: v for k, v in changes.items() if k in MachineDescription.model_fields}
     figures = checked_figures({k: v for k, v in changes.items() if k not in parts})
     stated = MachineDescription.parse({"name": Path(path).stem} | data | parts, str(path))
-    return with_figures(assemble(stated), figures)
+    return built(stated, figures)
+
+
+def built(stated: MachineDescription, figures: Mapping[str, Any], strict: bool = True) -> Machine:
+    return replace(with_figures(assemble(stated, strict), figures), origin=(stated, figures))

@@ -22,6 +22,9 @@ _OTHER_SHAPE = re.compile(r"\b(distill\w*|reap|eagle|dflash|dspark|draft|mmproj|
 _OTHER_SIZE = re.compile(
     r"(v(?! \d)|air|flash|lite|mini|nano|small|large|pro|max|ultra|turbo|omni)\b"
 )
+_TAG = re.compile(
+    r"([\w.-]+):(latest|\d[\w.]*b(?:-(?!i?q\d|fp16|bf16)\w+)*)(?:-(i?q\d\w*|fp16|bf16))?"
+)
 _NOT_A_KIND = r"(?!(lite|air|flash|mini|nano|super|coder|next|vl|linear|distill|safeguard)$).*"
 _OMISSIBLE = Omissible(".*", rf"coder|next|nano|super|{_NOT_A_KIND}", _NOT_A_KIND)
 
@@ -93,9 +96,30 @@ def catalogue_model(name: str, quant: str | None = None, file_gib: float | None 
     )
 
 
+def entry_of_tag(tag: str) -> str | None:
+    """'name[:quant]' for one of Ollama's tags, such as qwen3:30b-a3b-q8_0."""
+    match = _TAG.fullmatch(tag.lower())
+    if not match:
+        return None
+    family, size, label = match[1], match[2] or "", (match[3] or "").replace("fp16", "f16")
+    size = _SAME_SHAPE.sub("", size.replace("latest", ""))
+    sized = f"{family}-{size}".rstrip("-")
+    known = (spelling for spelling in (tag, f"{family}:{size}", sized) if known_name(spelling))
+    name = next(known, None)
+    if name is None and known_name(family) and re.fullmatch(r"\d{1,4}b", size):  # deepseek-r1:671b
+        is_near = abs(int(size[:-1]) * 1e9 / catalogue_model(family).params - 1) < 0.05
+        name = family if is_near else None
+    own = name and _name_asked_for(name, known_name(name) or "")
+    return own and own + f":{label.upper()}" * bool(label)
+
+
 def catalogue_entry_for(file_or_repository: str) -> str | None:
     """'name:quant' for a file or repository whose name holds a catalogue model's name."""
     last = Path(file_or_repository.replace("\\", "/")).name
+    if last.lower().startswith("mtp-"):  # the head alone
+        return None
+    if tagged := entry_of_tag(last):
+        return tagged
     letters = _spaced(re.sub(r"(?<=[a-z-]\d)_(?=\d-)", ".", last, flags=re.IGNORECASE))
     held = [spelling for spelling in _aliases() if _spaced(spelling) in letters]
     if not held:

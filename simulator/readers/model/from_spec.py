@@ -68,6 +68,7 @@ def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | Non
         tuple(tensors),
         tuple(notes),
         estimated_mix=not exact,
+        has_default_quant=not quant and not file_gib,
         routing=_routing(spec),
         requantise=partial(build_model, spec),
     )

@@ -1,14 +1,19 @@
 """One way in for every kind of model reference."""
 
 import os
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from simulator.domain.model import Model
+from simulator.domain.validation import plain_number
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, parse_toml
-from simulator.readers.model.catalogue import catalogue_entry_for, catalogue_model, known_name
+from simulator.readers.model.catalogue import (
+    catalogue_entry_for,
+    catalogue_model,
+    entry_of_tag,
+    known_name,
+)
 from simulator.readers.model.from_spec import build_model, requantised
 from simulator.readers.model.spec import ModelSpec, read_spec
 
@@ -28,6 +33,7 @@ def load_model(
     Returns:
         A `Model`.
     """
+    file_gib = plain_number(file_gib)
     if file_gib is not None and not 0 < file_gib < 1e6:
         raise InputError(f"the file size must be a positive number of GiB, not {file_gib}")
     if isinstance(source, Model):
@@ -51,6 +57,8 @@ def load_model(
         return load_model(name, quant or label, file_gib=file_gib)
     if known_name(text):  # also Ollama's tags, such as gpt-oss:20b
         name, label = text, ""
+    elif tagged := entry_of_tag(text):
+        name, _, label = tagged.partition(":")
     if text.lower().endswith((".gguf", ".toml")) or (not known_name(name) and _has_folder(text)):
         entry = catalogue_entry_for(text)
         raise InputError(
@@ -70,28 +78,6 @@ def _from_spec_file(path: Path, quant: str | None, file_gib: float | None) -> Mo
 @lru_cache(maxsize=16)
 def model_from_spec_text(text: str) -> Model:
     return build_model(ModelSpec.parse(parse_toml(text, "model.spec"), "model.spec"))
-
-
-def load_named_file(path: str, file_gib: float | None = None, other_name: str = "") -> Model:
-    """The file that a command or a log names, or the catalogue's entry if it is not here."""
-    if path.startswith(("http://", "https://")) or os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
-        return load_model(path)
-    entry = catalogue_entry_for(path) or catalogue_entry_for(other_name)
-    if entry is None:
-        raise InputError(
-            f"the model {path or other_name!r} is neither on this disk nor in the catalogue; "
-            "name the model"
-        )
-    model, named = load_model(entry, file_gib=file_gib), path or other_name
-    notes = [f"{named} is not on this disk: the catalogue's {model.label} stands in."]
-    cautions = []
-    if ":" not in entry and not file_gib and path:
-        cautions = [
-            f"The name of {path} gives no known quantisation, so it is taken as {model.quant}; "
-            "give the file's size with --file-gib."
-        ]
-    notes += [note for note in model.assumptions if not (cautions and "none was named" in note)]
-    return replace(model, assumptions=tuple(notes), cautions=tuple(cautions), location=path)
 
 
 def _has_folder(text: str) -> bool:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import cache
+from typing import NamedTuple, TypeAlias
 
 from simulator.domain.model import Model
 from simulator.engines.base import Engine
 from simulator.engines.llama_cpp.builds import Build
-from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.engines.parser import (
     UNRESOLVED,
     ParsedFlags,
@@ -16,19 +16,23 @@ from simulator.engines.parser import (
     known_flags,
     parse_flags,
 )
-from simulator.engines.registry import engine_started_by
+from simulator.engines.registry import engine_started_by, engines
 from simulator.errors import InputError
 from simulator.readers.files import STRAIGHT_QUOTES, decode
 from simulator.readers.model.catalogue import catalogue_entry_for
-from simulator.readers.model.load import load_model, load_named_file
+from simulator.readers.model.load import load_model
+from simulator.readers.model.named import Named, identified, reconciled
 from simulator.readers.pasted.configs import read_config
-from simulator.readers.pasted.script import read_script
+from simulator.readers.pasted.script import Script, read_script
 from simulator.readers.pasted.words import split_flags
 
 Call: TypeAlias = tuple[str, list[str]]  # a program, if it is known, and its arguments
-MAX_COMMAND_LENGTH = 100_000
+MAX_COMMAND_LENGTH, MAX_ENTRIES = 100_000, 500
+_LISTED = 12
 _PROGRAM = re.compile(
-    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms|tensorsharp\.\w+)(?:\.exe|\.py|\.entrypoints.*)?",
+    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms|tensorsharp\.\w+|llama_cpp\.server"
+    r"|sglang\.launch_server|ktransformers(?=$|[./\\](?:local_chat|server)))"
+    r"(?:\.exe|\.py|\.entrypoints.*|(?<=ktransformers)\W[\w./\\]+)?",
     re.IGNORECASE,
 )
 _DOCKER_SWITCHES = re.compile(
@@ -41,7 +45,7 @@ _OLLAMA_OPTION = re.compile(r"(?i:parameter) +((?:num|use|draft)_\w+) +(\w+)")
 _BEFORE_NAMES = (["-u"], ["--user"], ["--name"])  # `sudo -u llama-user` names no program
 _NEVER_ENGINES = (
     "cd", "echo", "cmake", "make", "git", "curl", "wget", "pkill", "mkdir", "pip", "hf",
-    "huggingface-cli",
+    "huggingface-cli", "write-host", "write-output", "printf",
 )  # fmt: skip
 _WRAPPERS = ("taskset", "numactl", "nice", "python", "python3", "bash", "sh", "tar", "ping")
 _AROUND_THE_ENGINE = {
@@ -49,22 +53,37 @@ _AROUND_THE_ENGINE = {
     r"--memory(?=[ =])|\bmem_limit": "give that limit as the machine's RAM",
     r"--env.file|\benv_file": "paste any LLAMA_ARG_* variables of that file too",
     r"--gpus\W+device=": "describe only the cards that it passes on",
-    r"(?<=llama\.cpp:)\w+-vulkan": "pass --backend vulkan",
 }
+_WINDOWS = re.compile(r"\.(exe|bat)\b|^\s*@echo off|\^[ \t]*$", re.IGNORECASE | re.MULTILINE)
+_BACKEND = re.compile(r"(?:llama\.cpp:\w+-|--use|build[-_]|-bin-\w+-)(vulkan|rocm|sycl)", re.I)
 
 
 @dataclass(frozen=True)
 class Pasted:
     flags: ParsedFlags
     engine: Engine
+    entry: str = ""
 
-    def load_model(self, file_gib: float | None = None) -> Model | None:
-        """From -m or -hf. The catalogue stands in for what is out of reach."""
+    @property
+    def model_path(self) -> str:
         extras = self.flags.extras
         if "hf" not in extras:
-            return load_named_file(extras["model"], file_gib) if "model" in extras else None
+            return extras.get("model", "")
         file = extras.get("hf_file")
-        reference = f"{extras['hf'].partition(':')[0]}/{file}" if file else extras["hf"]
+        return f"{extras['hf'].partition(':')[0]}/{file}" if file else extras["hf"]
+
+    def load_model(self, file_gib: float | None = None, given: Model | None = None) -> Model | None:
+        """From -m or -hf, beside the user's own. The catalogue stands in for an absent file."""
+        extras = self.flags.extras
+        self.flags.is_model_read = True
+        if "hf" not in extras or given:
+            if not (path := self.model_path):
+                return given
+            model, disagreements = reconciled(Named(path, file_gib=file_gib), given, was_run=False)
+            self.flags.warnings += disagreements
+            is_remote = "hf" in extras and model.location == path
+            return replace(model, location=f"hf://{path}") if is_remote else model
+        reference = self.model_path
         try:
             return load_model(f"hf://{reference}")
         except InputError as error:
@@ -81,28 +100,79 @@ class Pasted:
             )
 
 
+class _Entry(NamedTuple):
+    name: str
+    call: Call
+    environment: dict[str, str]
+
+
 def read_command(
     text: str,
     engine: Engine | None = None,
     more_words: Sequence[str] = (),
     build: Build | None = None,
+    wanted: str | Model | None = None,
 ) -> Pasted:
-    """`engine` is what the user stated; otherwise the program and its flags tell."""
+    """`engine` is what the user stated; otherwise the program and its flags tell.
+
+    Of several commands, it is the `wanted` entry or that model's, or else the first that is known.
+    """
+    text = _tidied(text)
+    entries = _entries(text)
+    names = ", ".join(entry.name for entry in entries[:_LISTED]) + "..." * (len(entries) > _LISTED)
+    if isinstance(wanted, str):
+        if not (chosen := [e for e in entries if e.name.lower() == wanted.lower()]):
+            raise InputError(f"the text has no entry {wanted!r}; its entries are {names}")
+        return _read(chosen[0], text, engine, more_words, build)
+    read, errors = [], []
+    for entry in entries:
+        try:
+            read.append(_read(entry, text, engine, more_words, build))
+        except InputError as error:
+            errors.append(error)
+    if not read:
+        raise errors[0]
+    if len(entries) == 1:
+        return read[0]
+    best = max(read, key=lambda pasted: _likeness(pasted, wanted))
+    best.flags.warnings.append(
+        f"The text holds {len(entries)} commands ({names}); {best.entry} is used. "
+        "--entry picks another, or all."
+    )
+    return best
+
+
+def entry_names(text: str) -> list[str]:
+    return [entry.name for entry in _entries(_tidied(text))]
+
+
+def _likeness(pasted: Pasted, wanted: Model | None) -> tuple[bool, ...]:
+    try:
+        own = None if "://" in pasted.model_path else identified(Named(pasted.model_path))
+    except InputError:
+        own = None
+    if own is None or wanted is None:
+        return (False, own is not None)
+    is_same = own.shapes_name == wanted.shapes_name
+    has_quant = is_same and own.quant == wanted.quant and not wanted.has_default_quant
+    return is_same, has_quant, is_same and own.name.startswith(wanted.name)
+
+
+def _tidied(text: str) -> str:
     if len(text) > MAX_COMMAND_LENGTH:
         raise InputError(f"the command is over the limit of {MAX_COMMAND_LENGTH} characters")
     text = decode(text.encode(errors="replace"), "the command").translate(STRAIGHT_QUOTES)
-    text = text.strip("\n")
-    if (bare := text.strip()).startswith("`") and bare.endswith("`"):
-        text = bare.strip("`")
-    calls, environment = _calls(text)
-    if not calls and text.lstrip().startswith("# "):  # root's prompt, not a comment
-        calls, environment = _calls(text.replace("# ", "", 1))
-    if not calls and not environment:
-        raise InputError(
-            f"no engine command, flag or LLAMA_ARG_* variable was found in {text.strip()[:60]!r}"
-        )
-    program, words = calls[0] if calls else ("", [])
-    seen = engine_started_by(program, words, text, list(environment))
+    bare = text.strip()
+    return bare.strip("`") if bare.startswith("`") and bare.endswith("`") else text.strip("\n")
+
+
+def _read(
+    entry: _Entry, text: str, engine: Engine | None, more_words: Sequence[str], build: Build | None
+) -> Pasted:
+    program, words = entry.call
+    seen = engine_started_by(program, words, text, list(entry.environment))
+    if program.startswith("sglang") and seen.is_reference:
+        raise InputError("SGLang is modelled only with KTransformers, which has the flags --kt-*")
     if engine is not None:
         seen = replace(engine, tool=seen.tool if program else engine.tool)
     seen = replace(seen, build=build or seen.build)
@@ -112,19 +182,39 @@ def read_command(
         )
         words = (["-m", words[lead - 1]] if lead > 1 else []) + words[lead:]
     if seen.variable_prefix == "OLLAMA_":
-        words += [f"{name}={value}" for name, value in _OLLAMA_OPTION.findall(text)]
-    flags = parse_flags([*words, *more_words], seen, environment)
-    if (count := sum(bool(_known_flags(call[1])) for call in calls)) > 1:
-        flags.warnings.append(f"The text holds {count} commands; only the first is used.")
+        words = words + [f"{name}={value}" for name, value in _OLLAMA_OPTION.findall(text)]
+    flags = parse_flags([*words, *more_words], seen, entry.environment)
+    backends = {name.lower() for name in _BACKEND.findall(f"{text} {' '.join(words)}")}
+    flags.os = "windows" if _WINDOWS.search(text) else None
+    flags.backend = backends.pop() if len(backends) == 1 else None
     for pattern, advice in _AROUND_THE_ENGINE.items():
         if match := re.search(pattern, text):
             flags.warnings.append(f"{match[0]} is not modelled; {advice}.")
-    return Pasted(flags, seen)
+    return Pasted(flags, seen, entry.name)
 
 
-def _calls(text: str) -> tuple[list[Call], dict[str, str]]:
-    """The invocations, those with flags first, and the variables that engines read."""
-    script = read_config(text) or read_script(text)
+def _entries(text: str) -> list[_Entry]:
+    """A configuration names its entries, and a script's commands are numbered."""
+    entries: list[_Entry] = []
+    for name, script in read_config(text) or [("", read_script(text))]:
+        calls, environment = _calls(script)
+        with_flags = [call for call in calls if _known_flags(call[1])]
+        own = with_flags[:1] if name else with_flags
+        for call in own or calls[:1] or [("", [])] * bool(environment):
+            entries.append(_Entry(name or str(len(entries) + 1), call, environment))
+    if not entries and text.lstrip().startswith("# "):  # root's prompt, not a comment
+        return _entries(text.replace("# ", "", 1))
+    if not entries:
+        raise InputError(
+            f"no engine command, flag or LLAMA_ARG_* variable was found in {text.strip()[:60]!r}"
+        )
+    if len(entries) > MAX_ENTRIES:
+        raise InputError(f"the text holds more commands than the limit of {MAX_ENTRIES}")
+    return entries
+
+
+def _calls(script: Script) -> tuple[list[Call], dict[str, str]]:
+    """The invocations, and the variables that engines read."""
     variables, statements = dict(script.variables), []
     for words in script.statements:
         is_plain = any(map(_PROGRAM.fullmatch, words))
@@ -132,23 +222,27 @@ def _calls(text: str) -> tuple[list[Call], dict[str, str]]:
         if nested:
             inner = read_script(nested, variables)
             variables |= inner.variables
-            statements += inner.statements if words[0] not in _NEVER_ENGINES else []
+            statements += inner.statements if words[0].lower() not in _NEVER_ENGINES else []
         else:
             statements.append(words)
     found = [_call(statement, variables) for statement in statements]
     calls = [call for call in found if call and (call[0] or _known_flags(call[1]))]
-    calls.sort(key=lambda call: not _known_flags(call[1]))
     return calls, {name: value for name, value in variables.items() if is_engine_variable(name)}
 
 
 def _known_flags(words: list[str]) -> int:
-    known = known_flags(LlamaCpp())
+    known = _all_flags()
     plain = [
         re.sub(r"^[-\u2010-\u2015]+", "", word.partition("=")[0])
         for word in words
         if re.match(r"[-\u2010-\u2015]", word)
     ]
-    return sum(f"-{word}" in known or f"--{word}" in known for word in plain)
+    return sum(word.replace("_", "-") in known for word in plain)
+
+
+@cache
+def _all_flags() -> set[str]:
+    return {flag.lstrip("-") for engine in engines().values() for flag in known_flags(engine)}
 
 
 def _call(words: list[str], variables: dict[str, str]) -> Call | None:

@@ -1,26 +1,38 @@
-"""Configuration files that hold a command: llama-swap, Docker Compose and models.ini."""
+"""Configuration files that hold a command: llama-swap, Compose, models.ini, Modelfiles, .kcpps."""
 
 import configparser
+import json
 import re
 import shlex
 import textwrap
-from typing import Any
+from collections import deque
+from typing import Any, TypeAlias
 
+from simulator.engines.koboldcpp import KoboldCpp
 from simulator.engines.parser import is_engine_variable
 from simulator.errors import InputError
-from simulator.readers.pasted.script import Script, read_script
+from simulator.readers.pasted.script import Script, read_script, with_defaults
 
 _YAML_KEY = re.compile(
     r"^[ \t-]*(cmd|command|entrypoint|environment|services|models|args):", re.MULTILINE
 )
 _INI_SECTION = re.compile(r"^[ \t]*\[[^\[\]\n]+\][ \t]*\n([ \t]*([;#].*)?\n)*[ \t]*[\w-]+ *=", re.M)
 _ENGINE_SIGNS = re.compile(r"llama|vllm|kobold|\.gguf", re.IGNORECASE)
+_MODELFILE = re.compile(r"^[ \t]*FROM[ \t]+\"?([^\s\"]+)\"?[ \t]*$", re.MULTILINE | re.IGNORECASE)
+_KOBOLD_NAMES = {"model_param": "model", "nommap": "no-mmap"}
 _MAX_NODES = 100_000
 
 
-def read_config(text: str) -> Script | None:
-    """None if the text is neither YAML nor an INI file."""
+Entries: TypeAlias = list[tuple[str, Script]]  # each with its name
+
+
+def read_config(text: str) -> Entries | None:
+    """None if the text is none of those."""
     text = textwrap.dedent(text)
+    if re.search(r'"(gpulayers|contextsize)"\s*:', text):
+        return [("", _from_kobold(text))]
+    if (base := _MODELFILE.search(text)) and not re.search(r"^(RUN|CMD|ENTRYPOINT) ", text, re.M):
+        return [("", Script({}, [["ollama", "run", base[1]]]))]
     if _YAML_KEY.search(text):
         return _from_yaml(text)
     if _INI_SECTION.search(text) and "ExecStart" not in text:
@@ -28,7 +40,26 @@ def read_config(text: str) -> Script | None:
     return None
 
 
-def _from_yaml(text: str) -> Script:
+def _from_kobold(text: str) -> Script:
+    """It saves every option, so only those that are set and modelled are taken."""
+    try:
+        saved, _ = json.JSONDecoder().raw_decode(text, text.find("{"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the .kcpps file is not JSON: {error}") from None
+    known = {spelling for flag in KoboldCpp.own_flags for spelling in flag.spellings.split()}
+    words = ["koboldcpp"]
+    for key, value in saved.items():
+        flag = f"--{_KOBOLD_NAMES.get(key, key)}"
+        is_set = (value and value != -1) or (key == "gpulayers" and value == 0)
+        if flag == "--usevulkan" and value is not None:
+            words.append(flag)
+        elif is_set and (flag in known or flag in ("--model", "--no-mmap")):
+            values = value if isinstance(value, list) else [] if value is True else [value]
+            words += [flag, *map(str, values)]
+    return Script({}, [words])
+
+
+def _from_yaml(text: str) -> Entries:
     import yaml
 
     try:
@@ -38,33 +69,33 @@ def _from_yaml(text: str) -> Script:
             f"the pasted YAML cannot be read: {' '.join(str(error).split())[:200]}"
         ) from None
     macros: dict[str, str] = {}
-    scripts, pending, visited = [], [document], 0
+    found, pending, visited = [], deque([("", document)]), 0
     while pending:
-        node, visited = pending.pop(0), visited + 1
+        (name, node), visited = pending.popleft(), visited + 1
         if visited + len(pending) > _MAX_NODES:
             raise InputError(f"the pasted YAML has over {_MAX_NODES} entries")
         if isinstance(node, dict):
-            for name, value in _pairs(node.get("macros")):
-                macros[name] = " ".join(_joined(value, macros))
+            own = dict(macros)
+            for macro, value in _pairs(node.get("macros")):
+                own[macro] = " ".join(_joined(value, own))
             if node.keys() & {"cmd", "command", "entrypoint", "args", "environment"}:
-                scripts.append((str(node.get("image"))[:200], _entry(node, macros)))
-        pending += (
-            node.values() if isinstance(node, dict) else node if isinstance(node, list) else []
-        )
-    runnable = [
-        (image, s)
-        for image, s in scripts
-        if s.statements or any(map(is_engine_variable, s.variables))
-    ]
+                found.append((name, str(node.get("image"))[:200], _entry(node, own)))
+            else:
+                macros = own
+            pending += node.items()
+        elif isinstance(node, list):
+            pending += ((name, item) for item in node)
+
+    def has_variables(script: Script) -> bool:
+        return any(map(is_engine_variable, script.variables))
+
+    runnable = [(n, image, s) for n, image, s in found if s.statements or has_variables(s)]
     # A Compose file also starts databases and front ends.
-    engines = [s for image, s in runnable if _ENGINE_SIGNS.search(f"{image} {s.statements}")]
-    engines = engines or [s for _, s in runnable if any(map(is_engine_variable, s.variables))]
-    engines = engines or [s for _, s in runnable]
+    engines = [one for one in runnable if _ENGINE_SIGNS.search(f"{one[1]} {one[2].statements}")]
+    engines = engines or [one for one in runnable if has_variables(one[2])] or runnable
     if not engines:
         raise InputError("the pasted YAML has no cmd, command or LLAMA_ARG_* environment")
-    return Script(
-        engines[0].variables, [statement for script in engines for statement in script.statements]
-    )
+    return [(name, script) for name, _, script in engines]
 
 
 def _pairs(node: Any) -> list[tuple[str, str]]:
@@ -88,9 +119,6 @@ def _joined(command: str, macros: dict[str, str]) -> list[str]:
 
 
 def _entry(node: dict[str, Any], macros: dict[str, str]) -> Script:
-    def with_defaults(value: str) -> str:
-        return re.sub(r"\$\{\w+:?-([^{}]*)\}", r"\1", value)
-
     variables = {
         name: with_defaults(value)
         for key in ("environment", "env")
@@ -106,17 +134,16 @@ def _entry(node: dict[str, Any], macros: dict[str, str]) -> Script:
     return Script(variables, [words] if words else [])
 
 
-def _from_ini(text: str) -> Script:
+def _from_ini(text: str) -> Entries:
     parser = configparser.ConfigParser(
         default_section="*",
         interpolation=None,
         strict=False,
         delimiters=("=",),
         allow_no_value=True,
-        inline_comment_prefixes=(" ;", " #"),
     )
     parser.optionxform = str  # type: ignore[assignment,method-assign]
-    lines = [line.strip() for line in text.split("\n")]
+    lines = [re.sub(r"\s[;#].*|;(?![^\s=]*=).*", "", line).strip() for line in text.split("\n")]
     start = next(number for number, line in enumerate(lines) if line.startswith("["))
     try:
         parser.read_string("\n".join(lines[start:]))
@@ -124,16 +151,15 @@ def _from_ini(text: str) -> Script:
         raise InputError(
             f"the pasted INI file cannot be read: {' '.join(str(error).split())[:200]}"
         ) from None
-    script = Script()
+    entries = []
     for name in parser.sections() or ["*"]:
-        words = ["llama-server"]
+        script = Script({}, [["llama-server"]])
         for key, value in parser[name].items():
             if key.isupper():
-                script.variables.setdefault(key, value or "")
-            else:
-                words += [
-                    f"\u2013{key}",
-                    *([value.strip("\"'")] if value else []),
-                ]  # one dash or two
-        script.statements.append(words)
-    return script
+                script.variables[key] = value or ""
+            else:  # with a dash that stands for one or two
+                script.statements[0] += [f"\u2013{key}", *([value.strip("\"'")] if value else [])]
+        if not {"model", "m", "hf", "hf-repo", "LLAMA_ARG_MODEL"} & set(parser[name]):
+            script.statements[0] += ["-m", name] * (name != "*")  # the router goes by the name
+        entries.append((name, script))
+    return entries

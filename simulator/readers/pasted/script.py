@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from simulator.engines.parser import ASSIGNMENT, UNRESOLVED
@@ -28,6 +28,8 @@ _PROMPT = re.compile(
 _VARIABLE = re.compile(
     r"\$\{([\w-]+)(?:\[[@*]\])?(?::?[-=]([^{}]*))?\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%|(?<!\S)@(\w+)"
 )
+_DEFAULT = re.compile(r"\$\{(\w+):?[-=]([^{}]*)\}")
+_NESTED_DEFAULT, _DEEPEST_DEFAULT = re.compile(r"\$\{\w+:?[-=][^{}]*\$\{"), 10
 _ASSIGNMENTS = {
     "posix": re.compile(
         r"(?:export |local |readonly |Environment=)?\"?([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL
@@ -61,7 +63,28 @@ def _with_apostrophes(quoted: re.Match[str]) -> str:
     return text if text[0] == '"' else shlex.quote(text[1:-1].replace("''", "'"))
 
 
+def _without_documents(text: str) -> str:
+    """Here-strings and block comments go. An assigned one may hold flags, so it stays a word."""
+
+    def as_word(match: re.Match[str]) -> str:
+        return '"' + " ".join(re.sub("[\"'`]", "", match[2]).split()) + '"'
+
+    text = re.sub(r"(?s)<#.*?#>", "", text)
+    text = re.sub(r"(?s)@([\"'])[ \t]*\n(.*?)\n[ \t]*\1@", as_word, text)
+    return re.sub(r"(?sm)^[ \t]*cat +<<-?['\"]?(\w+)['\"]?[ \t]*\n.*?^\s*\1$", "", text)
+
+
+def with_defaults(text: str, lookup: Callable[[str], str | None] = lambda _: None) -> str:
+    """Resolve ${NAME:-default}, from the innermost outwards."""
+    for _ in range(_DEEPEST_DEFAULT):
+        text, count = _DEFAULT.subn(lambda match: lookup(match[1]) or match[2], text)
+        if not count:
+            break
+    return text
+
+
 def read_script(text: str, variables: dict[str, str] | None = None) -> Script:
+    text = _without_documents(text)
     return _Reader(dialect_of(text), variables or {}).read(text)
 
 
@@ -184,7 +207,13 @@ class _Reader:
         def piece(match: re.Match[str]) -> str:
             if match[0].startswith("'") and self.dialect != "cmd":
                 return match[0]
-            return _VARIABLE.sub(value, match[0])
+            own = match[0]
+            if _NESTED_DEFAULT.search(own):
+                own = re.sub(
+                    r"\$\{(\w+)\}", lambda name: self._lookup(name[1]) or f"${name[1]}", own
+                )
+                own = with_defaults(own, self._lookup)[:MAX_EXPANDED_LENGTH]
+            return _VARIABLE.sub(value, own)
 
         text = re.sub(r'"(\$\{\w+\[@\]\})"', r"\1", text)
         text = re.sub(

@@ -7,26 +7,48 @@ from typing import Any
 
 from simulator.errors import InputError
 
-_GAP = re.compile(r"(?:\s|,|^(?:#|//).*$)*", re.MULTILINE)
+_GAP = re.compile(r"(?:[\s,]++|^(?:#|//).*+)*+", re.MULTILINE)
+_LONGEST_INDENTED = 2**17  # letters in an object of several lines
+_DECODER = json.JSONDecoder()
 
 
 def json_records(text: str) -> Iterator[Any]:
     """Each value in order. A line that is not JSON gives an InputError in its place."""
-    decoder, position = json.JSONDecoder(), 0
+    return (value for _, value in numbered_records(text))
+
+
+def numbered_records(text: str) -> Iterator[tuple[int, Any]]:
+    """With the line that each starts on. An array that is cut off gives its whole items."""
+    position = counted = 0
+    line, in_array = 1, False
     while (gap := _GAP.match(text, position)) and (position := gap.end()) < len(text):
-        line_end = text.find("\n", position) % (len(text) + 1)
+        line, counted = line + text.count("\n", counted, position), position
+        opens = not in_array and re.match(r"\[\s*+[{\]]", text[position : position + 200])
+        if opens or (in_array and text[position] == "]"):
+            position, in_array = position + 1, not in_array
+            continue
+        value, position = _value(text, position, line)
+        yield line, value
+
+
+def _value(text: str, start: int, line: int) -> tuple[Any, int]:
+    """Only a slice is decoded, since an error counts every line before it."""
+    piece = text[start : start + 4096]
+    line_end = text.find("\n", start, start + _LONGEST_INDENTED)
+    try:
         try:
-            value, end = decoder.raw_decode(text, position)
-            if not isinstance(value, dict | list):
-                value, end = text[position:line_end], line_end
-        except (ValueError, RecursionError) as error:
-            line = text.count("\n", 0, position) + 1
-            value, end = (
-                InputError(
-                    f"line {line} is not JSON: {getattr(error, 'msg', 'it is nested too deeply')}"
-                ),
-                line_end,
-            )
-        is_whole_file = isinstance(value, list) and gap.start() == 0 and not text[end:].strip()
-        yield from value if is_whole_file else [value]
-        position = end
+            value, length = _DECODER.raw_decode(piece)
+        except ValueError:
+            if not piece.startswith(("{", "[")):
+                raise
+            value, length = _DECODER.raw_decode(text[start : start + _LONGEST_INDENTED])
+        if isinstance(value, dict | list):
+            return value, start + length
+        value = piece.partition("\n")[0]
+    except (ValueError, RecursionError) as error:
+        problem = getattr(error, "msg", "it is nested too deeply")
+        value = InputError(f"line {line} is not JSON: {problem}")
+        if re.match(r"\{\s*\n", piece):  # skip the rest of an indented object that is cut off
+            following = re.compile(r"^\s*\{", re.MULTILINE).search(text, start + 1)
+            return value, following.start() if following else len(text)
+    return value, line_end if line_end >= 0 else text.find("\n", start) % (len(text) + 1)

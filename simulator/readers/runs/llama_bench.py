@@ -3,11 +3,20 @@
 import re
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from simulator.domain.quantities import whole_digits
 from simulator.engines.values import TRUTHS
-from simulator.readers.runs.named_hardware import backend_named, cards_named
+from simulator.readers.machine.completion import Seen
+from simulator.readers.model.named import Named, quant_of_type
+from simulator.readers.runs.found import Found
+from simulator.readers.runs.named_hardware import (
+    backend_named,
+    card_of,
+    hardware_named,
+    system_named,
+)
+from simulator.units import GIB
 
 # Its field names, and the shorter ones of its Markdown, with the server's flag for each.
 _VALUE_FLAGS = {
@@ -17,7 +26,8 @@ _VALUE_FLAGS = {
     "sm": "-sm", "main_gpu": "-mg", "tensor_split": "-ts", "ts": "-ts", "devices": "-dev",
     "dev": "-dev", "flash_attn": "-fa", "fa": "-fa", "load_mode": "-lm", "lm": "-lm",
     "lazy_mode": "-lzm", "fit_target": "-fitt", "fitt": "-fitt", "fit_min_ctx": "-fitc",
-    "fitc": "-fitc", "mla_attn": "-mla", "mla": "-mla",
+    "fitc": "-fitc", "mla_attn": "-mla", "mla": "-mla", "amb": "-amb", "attn_max_batch": "-amb",
+    "rpc_servers": "--rpc", "numa": "--numa",
 }  # fmt: skip
 _SWITCHES = {
     "no_kv_offload": "-nkvo", "nkvo": "-nkvo", "no_op_offload": "--no-op-offload",
@@ -33,7 +43,10 @@ _UNSET = {
     "-ncmoe": "0",
     "-mg": "0",
     "-sm": "layer",
+    "-amb": "0",
+    "--numa": "disabled",
 }
+_FORK_COLUMNS = frozenset({"fmoe", "fused_moe", "rtr", "mla", "mla_attn", "amb"})
 _TEST = re.compile(r"(pp|tg) ?(\d+)(?: ?@ ?d(\d+))?")
 _FIRST_REAL_BUILD = 1000  # a shallow clone calls itself build 1
 
@@ -42,7 +55,23 @@ def is_bench_row(columns: Any) -> bool:
     return "avg_ts" in columns or {"test", "t/s"} <= set(columns)
 
 
-def bench_record(row: Mapping[str, Any], tok_s: float, text: str) -> dict[str, Any] | None:
+class Surroundings(NamedTuple):
+    """What the text around the rows says of them all."""
+
+    machine: Seen
+    build: str
+    path: str
+
+    @classmethod
+    def of(cls, text: str) -> "Surroundings":
+        around = re.sub(r'(?m)^[ \t]*["{|].*', "", text)
+        printed = re.search(r"^build: \w+ \((\d+)\)", around, re.MULTILINE)
+        paths = set(re.findall(r"(?:-m|--model)[ =]+[\"']?([^\s\"',]{1,500}\.gguf)(?!,)", around))
+        path = paths.pop() if len(paths) == 1 else ""
+        return cls(hardware_named(around), printed[1] if printed else "", path)
+
+
+def bench_run(row: Mapping[str, Any], tok_s: Any, where: str, around: Surroundings) -> Found | None:
     """None for a test of prompt and generation together, whose one speed says neither."""
     cells = {name: whole_digits(str(value).strip()) for name, value in row.items()}
     if "test" in cells:
@@ -53,35 +82,45 @@ def bench_record(row: Mapping[str, Any], tok_s: float, text: str) -> dict[str, A
     phases = [phase for phase in ("pp", "tg") if sizes.get(phase) not in (None, "0")]
     if len(phases) != 1:
         return None
-    backend = backend_named(cells.get("backends") or cells.get("backend") or "")
-    printed = re.search(r"^build: \w+ \((\d+)\)", text, re.MULTILINE)
-    build = cells.get("build_number") or (printed[1] if printed else "")
-    size = re.fullmatch(r"([\d.]+) GiB", cells.get("size", ""))
-    cards = [name.strip() for name in cells.get("gpu_info", "").split(",") if name.strip()]
-    return {
+    backends = cells.get("backends") or cells.get("backend") or ""
+    backend, build = backend_named(backends), cells.get("build_number") or around.build
+    is_fork = not _FORK_COLUMNS.isdisjoint(cells)
+    has_build = build.isdecimal() and int(build) >= _FIRST_REAL_BUILD
+    record = {
         phases[0]: tok_s,
         "tool": "llama-bench",
         "flags": shlex.join(_flags(cells) + ["-dev", "none"] * (backend == "cpu")),
-        "depth": sizes.get("d"),
+        "depth": sizes.get("d") or 0,
         "prompt_tokens": sizes.get("pp") if phases == ["pp"] else None,
         "source": {"date": cells.get("test_time")},
-        "engine": {
-            "build": f"b{build}" if build.isdecimal() and int(build) >= _FIRST_REAL_BUILD else None,
-            "backend": backend,
-        },
-        "model": {
-            "path": cells.get("model_filename"),
-            "file_gib": size[1]
-            if size
-            else int(cells["model_size"]) / 2**30
-            if cells.get("model_size", "").isdecimal()
-            else None,
-        },
-        "hardware": {
-            "gpus": cards or cards_named(text),
-            "cpu": cells.get("cpu_info", "").split(", ")[-1],
-        },
+        "engine": {"name": "ik" * is_fork, "build": f"b{build}" if has_build else None},
     }
+    model, names = _model(cells, around.path), cells.get("gpu_info", "").split(", ")
+    cards = tuple(card_of(name) for name in names if name and "llvmpipe" not in name)
+    machine = around.machine._replace(
+        cards=around.machine.cards or cards,
+        cpu=cells.get("cpu_info", "").split(", ")[-1] or around.machine.cpu,
+        os=around.machine.os or system_named(f"{model.path} {cells.get('gpu_info')}"),
+        backend=backend or around.machine.backend,
+    )
+    return Found(where, record, model, machine, has_rpc="RPC" in backends)
+
+
+def _model(cells: Mapping[str, str], path: str) -> Named:
+    def amount(text: str, units: Mapping[str, float]) -> float:
+        match = re.fullmatch(r"(\d{1,15}(?:[.,]\d+)?) ?(\w*)", text)
+        return float(match[1].replace(",", ".")) * units.get(match[2], 0) if match else 0
+
+    kind = cells.get("model_type") or cells.get("model", "")
+    size = cells.get("size") or cells.get("model_size", "")
+    params = cells.get("params") or cells.get("model_n_params", "")
+    return Named(
+        path=cells.get("model_filename", path),
+        architecture=kind.partition(" ")[0],
+        params=amount(params, {"": 1, "M": 1e6, "B": 1e9, "T": 1e12}),
+        quant=quant_of_type(kind),
+        file_gib=amount(size, {"": 1 / GIB, "MiB": 1 / 1024, "GiB": 1}) or None,
+    )
 
 
 def _flags(cells: Mapping[str, str]) -> list[str]:
@@ -92,4 +131,6 @@ def _flags(cells: Mapping[str, str]) -> list[str]:
     words += [flag for name, flag in _SWITCHES.items() if TRUTHS.get(cells.get(name, "").lower())]
     if TRUTHS.get((cells.get("use_mmap") or cells.get("mmap") or "").lower()) is False:
         words.append("--no-mmap")
+    if TRUTHS.get((cells.get("rpk") or cells.get("repack") or "").lower()) is False:
+        words += ["--no-repack"] * _FORK_COLUMNS.isdisjoint(cells)
     return words

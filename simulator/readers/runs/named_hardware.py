@@ -1,35 +1,76 @@
-"""The cards and the backend that llama.cpp's own output names."""
+"""The hardware, backend and system that an engine's own output names."""
 
 import re
-from typing import Any
+
+from simulator.readers.machine.completion import Seen, SeenCard
 
 _BACKENDS = {
-    "cuda": "cuda",
-    "rocm": "rocm",
-    "hip": "rocm",
-    "vulkan": "vulkan",
-    "sycl": "sycl",
-    "metal": "metal",
-    "mtl": "metal",
-    "cpu": "cpu",
-}
-_IN_USE = re.compile(
-    r"using device [A-Za-z]+(\d*) \((.{1,120}?)\)(?: \([^()]*\))? - (\d+) MiB free"
+    "cuda": "cuda", "rocm": "rocm", "hip": "rocm", "vulkan": "vulkan", "sycl": "sycl",
+    "metal": "metal", "mtl": "metal", "cpu": "cpu", "blas": "cpu",
+}  # fmt: skip
+_DEVICE = r"(?P<kind>CUDA|ROCm|Vulkan|SYCL|MTL|Metal)(?P<number>\d{0,2})"
+# The most telling first. Each has a device's number and name, and perhaps its MiB.
+_CARD_LINES = [
+    re.compile(pattern)
+    for pattern in (
+        rf"using device {_DEVICE} \((?P<name>.{{1,120}}?)\)(?: \([^()]*\))? - (?P<free>\d+) MiB",
+        rf"{_DEVICE} *: (?P<name>.{{1,120}}?) \((?P<total>\d+) MiB, (?P<free>\d+) MiB free\)",
+        r"ggml_(?P<kind>vulkan): (?P<number>\d+) = (?P<name>[^|\n]{1,120})",
+        r"Device (?P<number>\d+): (?P<name>[^,\n]{1,120}(?:, gfx[^,\n]{1,40})?),"
+        r"(?:.{0,200}VRAM: (?P<total>\d+) MiB)?",
+        r"(?P<kind>metal)\w*: GPU name: +(?:MTL\d \()?(?P<name>Apple [\w ]{1,30})",
+    )
+]
+_CPU_LINE = re.compile(r"- CPU *: (.{1,120}?) \((\d+) MiB, \d+ MiB free\)")
+_WINDOWS = re.compile(
+    r"MSVC|windows-msvc|\.(?:dll|exe)\b|\b[A-Za-z]:(?:\\|/(?!/))|\\[^\\\s]+\.gguf"
 )
-_LISTED = re.compile(
-    r"- (?:CUDA|ROCm|Vulkan|SYCL|MTL)(\d+) *: (.{1,120}?) \(\d+ MiB, (\d+) MiB free\)"
+_LINUX = re.compile(r"-linux-gnu|for Linux|\bRADV\b|\.so\b")
+_BACKEND_LINE = re.compile(
+    r"(CUDA|ROCm|Vulkan|SYCL|MTL|Metal)\d*(?:_Mapped)? +(?:model|compute) buffer|"
+    r"[Ff]ound \d+ (CUDA|ROCm|Vulkan|SYCL) devices|library=(\w+)"
 )
-_FOUND = re.compile(r"(?:Device |ggml_vulkan: )(\d+)(?::| =) ([^,|\n]{1,120})()")
 
 
 def backend_named(text: str) -> str | None:
     return next((backend for word, backend in _BACKENDS.items() if word in text.lower()), None)
 
 
-def cards_named(log: str) -> list[dict[str, Any]]:
-    found = _IN_USE.findall(log) or _LISTED.findall(log) or _FOUND.findall(log)
-    by_number = {number: (name, free) for number, name, free in found}
-    return [
-        {"name": re.sub(r"\((?!R\)|TM\)).*", "", name).strip(), "free_mib": free or None}
-        for name, free in by_number.values()
+def system_named(text: str) -> str | None:
+    return "windows" if _WINDOWS.search(text) else "linux" if _LINUX.search(text) else None
+
+
+def card_of(name: str, total_mib: float = 0, free_mib: float = 0) -> SeenCard:
+    """A name as vague as 'Radeon Graphics' is told by its chip, which follows it."""
+    chip = re.search(r"gfx\d+|STRIX_HALO", name, re.IGNORECASE)
+    plain = re.sub(r"\((?!R\)|TM\)).*|, gfx.*", "", name).strip()
+    if chip and re.fullmatch(r"(AMD )?Radeon(\(TM\))?( Graphics)?", plain):
+        plain = chip[0].lower().replace("strix_halo", "gfx1151")
+    return SeenCard(plain, round(total_mib / 1024) or None, free_mib or None)
+
+
+def hardware_named(log: str) -> Seen:
+    by_number: dict[str | None, dict[str, str]] = {}
+    for pattern in _CARD_LINES:
+        is_first = not by_number
+        for match in pattern.finditer(log):
+            said = {key: value for key, value in match.groupdict().items() if value}
+            if is_first or said.get("number") in by_number:
+                known = by_number.get(said.get("number"), {})
+                is_fuller = "gfx" in said["name"] and said["name"].startswith(known.get("name", ""))
+                name = {"name": said["name"]} if is_fuller else {}
+                by_number[said.get("number")] = said | known | name
+    cards = [
+        card_of(said["name"], int(said.get("total", 0)), int(said.get("free", 0)))
+        for said in by_number.values()
+        if "llvmpipe" not in said["name"]
     ]
+    cpu, used = _CPU_LINE.search(log), _BACKEND_LINE.search(log)
+    kinds = "".join(said.get("kind", "") for said in by_number.values())
+    return Seen(
+        tuple(cards),
+        cpu[1] if cpu else "",
+        round(int(cpu[2]) / 1024) if cpu else None,
+        system_named(log),
+        backend_named(kinds or (used[0] if used else "")),
+    )

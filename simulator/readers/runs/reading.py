@@ -1,29 +1,42 @@
 """Measured runs with their jobs, completed by whatever the user states beside them."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from simulator.domain.machine import Machine
+from simulator.domain.machine import MAX_REMOTES, Machine
 from simulator.domain.model import Model
 from simulator.engines.job import Job
 from simulator.engines.registry import find_engine
 from simulator.engines.shells import quote
 from simulator.errors import InputError
-from simulator.readers.files import PathLike, read_text
+from simulator.readers.files import PathLike, decode, read_text
 from simulator.readers.jobs import Flags, ModelLike
-from simulator.readers.model.load import load_model, load_named_file
-from simulator.readers.runs.formats import Found, records_in
-from simulator.readers.runs.record import Run, RunModel, job_of, machine_of
-from simulator.units import MIB
+from simulator.readers.machine.completion import completed
+from simulator.readers.model.load import load_model
+from simulator.readers.model.named import reconciled
+from simulator.readers.runs.formats import records_in
+from simulator.readers.runs.found import Found
+from simulator.readers.runs.record import Run, job_of
+from simulator.readers.tables import MAX_ROWS
+from simulator.units import GIB, MIB
 
 # A file, its text, or a list of files and run records.
 RunsLike: TypeAlias = PathLike | Iterable[PathLike | Mapping[str, Any]]
 DEFAULT_RIG = "my-machine"
-_SHOWN_ERRORS = 3
+_SHOWN = 6
+_OF_ONE_REQUEST = ("tg", "pp", "depth", "prompt_tokens", "cached_tokens", "parallel", "outcome")
+_HIDDEN_PLACEMENT = {
+    True: "The log does not show the placement, so --fit's choice stands in. Give the server's "
+    "flags after `--`, or start it with -lv 4.",
+    False: "The output does not show the placement, so the engine's usual choice stands in. Give "
+    "its options after `--`, or its server's log.",
+}
 
 
 class Measured(NamedTuple):
@@ -40,43 +53,49 @@ def read_measured(
     build: str | None = None,
     rig: str | None = None,
     unanswered: list[Run] | None = None,
+    typed: Mapping[str, Any] | None = None,
 ) -> tuple[list[Measured], list[str]]:
-    """The runs that can be simulated, and warnings about those that cannot."""
-    loaded_model = None if model is None else load_model(model)
-    measured, errors = [], []
-    for found in _records(runs):
-        run = _completed(
-            Run.parse(found.record, found.where),
-            flags,
-            engine,
-            build,
-            rig or (machine and machine.name) or DEFAULT_RIG,
-        )
+    """The runs that can be simulated, and warnings. `typed` is a speed that goes with a log."""
+    joiner = _Joiner(None if model is None else load_model(model), machine)
+    measured, errors, records = [], [], _records(runs, joiner.warnings)
+    if typed:
+        setup = {k: v for k, v in records[-1].record.items() if k not in _OF_ONE_REQUEST}
+        records = [records[-1]._replace(record=setup | dict(typed))]
+    for found in records:
+        name = rig or (machine and machine.name) or DEFAULT_RIG
+        run = _completed(Run.parse(found.record, found.where), flags, engine, build, name)
         try:
-            measured.append(Measured(run, _job(run, found.from_engine, loaded_model, machine)))
+            measured.append(Measured(run, joiner.job(run, found)))
         except InputError as error:
             errors.append(f"{found.where}: {error}")
             if unanswered is not None:
                 unanswered.append(run)
     if not measured:
         raise InputError(errors[0] if errors else "no runs were given")
-    more = [f"{len(errors) - _SHOWN_ERRORS} more runs were skipped."] * (
-        len(errors) > _SHOWN_ERRORS
+    warnings = list(dict.fromkeys(joiner.warnings))
+    return measured, _first_few(warnings, "warnings") + _first_few(
+        [f"Skipped {e}" for e in errors], "runs were skipped"
     )
-    return measured, [f"Skipped {error}" for error in errors[:_SHOWN_ERRORS]] + more
 
 
-def _records(runs: RunsLike) -> list[Found]:
+def _first_few(lines: list[str], what: str) -> list[str]:
+    return lines[:_SHOWN] + [f"{len(lines) - _SHOWN} more {what}."] * (len(lines) > _SHOWN)
+
+
+def _records(runs: RunsLike, warnings: list[str]) -> list[Found]:
     found = []
-    for number, source in enumerate(
-        [runs] if isinstance(runs, str | os.PathLike | Mapping) else runs, 1
-    ):
+    sources = [runs] if isinstance(runs, str | os.PathLike | Mapping) else runs
+    for number, source in enumerate(sources, 1):
         if isinstance(source, str) and "\n" in source:
-            found += records_in(source, "the text")
+            found += records_in(
+                decode(source.encode(errors="replace"), "the text"), "the text", warnings
+            )
         elif isinstance(source, str | os.PathLike):
-            found += records_in(read_text(source), str(source))
+            found += records_in(read_text(source), str(source), warnings)
         else:
             found.append(Found(f"run {number}", source))
+        if len(found) > MAX_ROWS:
+            raise InputError(f"there are more runs than the limit of {MAX_ROWS:,}")
     return found
 
 
@@ -87,7 +106,7 @@ def _completed(run: Run, flags: Flags, engine: str | None, build: str | None, ri
     name = run.engine.name or (named.name if named else "")
     if build:
         find_engine(name, build)
-    stated = f"b{build}" if build and build.isdecimal() else build
+    stated = f"b{build}" if build and str(build).isdecimal() else build
     own = run.engine.model_copy(update={"name": name, "build": stated or run.engine.build})
     own_flags = run.flags if isinstance(run.flags, str) else quote(run.flags)
     text = f"{shared} {own_flags}".strip() if own_flags or not run.command else ""
@@ -101,43 +120,59 @@ def _completed(run: Run, flags: Flags, engine: str | None, build: str | None, ri
     )
 
 
-def _job(run: Run, from_engine: bool, model: Model | None, machine: Machine | None) -> Job:
-    if not from_engine:
-        if model and run.model.quant and not run.model.name:
-            model = load_model(model, run.model.quant)
-        return job_of(run, model, machine)
-    named = run.model
-    if model is None and (named.path or named.name):
-        model = load_named_file(named.path, named.file_gib, named.name)
-    if model is None:
-        raise InputError("the output does not name its model; give it with --model")
-    if run.hardware and run.hardware.gpus and not (machine and machine.gpus):
-        seen = machine_of(run.hardware, run.engine.backend, run.rig)
-        if machine:  # the cards are the log's, and the host is the user's
-            assumed = {
-                topic: text
-                for topic, text in machine.assumed.items()
-                if topic != "os" or "os" in seen.assumed
-            }
-            seen = replace(
-                machine,
-                gpus=seen.gpus,
-                backend=seen.backend,
-                os=seen.os if "os" in machine.assumed else machine.os,
-                assumed=assumed,
-            )
-        machine = seen
-    if machine is None:
-        raise InputError(
-            "the output does not name its hardware; give it with --machine, or --gpu, "
-            "--cpu and --ram"
+class _Joiner:
+    """Joins what each run's file says with what the user gave. Rows mostly say the same."""
+
+    def __init__(self, model: Model | None, machine: Machine | None):
+        self.model, self.machine = model, machine
+        self.warnings: list[str] = []
+        self._model_of = cache(partial(reconciled, given=model, was_run=True))
+        self._machine_of = cache(partial(completed, machine, was_run=True))
+
+    def job(self, run: Run, found: Found) -> Job:
+        if found.model is None or found.machine is None:
+            model = self.model
+            if model and run.model.quant and not run.model.name:
+                model = load_model(model, run.model.quant)
+            return job_of(run, model, self.machine)
+        (model, of_model), (machine, of_machine) = (
+            self._model_of(found.model),
+            self._machine_of(found.machine),
         )
-    job = job_of(run.model_copy(update={"model": RunModel(), "hardware": None}), model, machine)
-    return _with_inferred_experts(job, run.gpu_weights_mib) if run.gpu_weights_mib else job
+        self.warnings += [*of_model, *model.cautions, *of_machine]
+        job = job_of(run, model, machine)
+        if found.has_rpc and not job.settings.rpc:
+            job = self._over_rpc(run, job)
+        is_placed = job.settings.states("n_gpu_layers", "overrides") or not machine.gpus
+        if found.hides_placement and not is_placed and run.outcome == "ok":
+            self.warnings.append(_HIDDEN_PLACEMENT[job.engine.is_reference])
+        return _with_inferred_experts(job, run.gpu_weights_mib) if run.gpu_weights_mib else job
+
+    def _over_rpc(self, run: Run, job: Job) -> Job:
+        """It names no servers, but a model that is too large for this computer shows some."""
+        machine = job.machine
+        room = sum(gpu.vram_gib for gpu in machine.gpus) or machine.ram.size_gib or math.inf
+        is_whole = (
+            not job.settings.has_overrides
+            and not 0 <= job.settings.n_gpu_layers < job.model.n_blocks
+        )
+        servers = min(math.floor(job.model.file_bytes / GIB / room), MAX_REMOTES) * is_whole
+        self.warnings.append(
+            f"The backend includes RPC, and the model needs it: {servers} more computer(s) like "
+            "this one are assumed. Describe them, and give --rpc after `--`."
+            if servers
+            else "The backend includes RPC, and no server is assumed. If any was used, give --rpc "
+            "after `--`."
+        )
+        if not servers:
+            return job
+        addresses = ",".join(f"remote{number + 1}" for number in range(servers))
+        flags = f"--rpc {addresses} {run.flags_text}"
+        return job_of(run.model_copy(update={"flags": flags}), job.model, machine)
 
 
 def _with_inferred_experts(job: Job, gpu_weights_mib: float) -> Job:
-    """A quiet log does not list overrides, but the size of the GPU's buffer gives them away."""
+    """A log does not list overrides unless it is verbose, but the buffers' sizes do."""
     table, n_blocks = job.model.table, job.model.n_blocks
     if (
         job.settings.has_overrides

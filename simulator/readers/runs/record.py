@@ -109,9 +109,11 @@ class Setup(_Open):
     model: RunModel = Field(default_factory=RunModel)
     flags: str | list[str] = ""
     command: str = ""
+    entry: str = ""
     tool: Annotated[str, LOWER_CASE] = ""
     depth: Count = 0
     prompt_tokens: Count = 0
+    cached_tokens: Count = 0  # before the prompt
     parallel: PositiveCount = 1
     acceptance: Share | None = None  # accepted over drafted tokens, as engines report it
     place: str | list[str] = ""
@@ -146,6 +148,8 @@ class Run(Setup):
     # What only a log can tell.
     reprocesses_prompt: bool = False
     gpu_weights_mib: Mebibytes | None = None
+    failed_on: str = ""
+    asked_mib: Mebibytes | None = None
 
     @property
     def flags_text(self) -> str:
@@ -183,33 +187,26 @@ def job_of(
     calibration: Calibration | None = None,
 ) -> Job:
     """`model` and `machine` stand in where the record does not give its own."""
-    engine = engine_of(setup)
+    engine, own = engine_of(setup), setup.model
+    if own.spec:
+        model = model_from_spec_text(own.spec)
+    elif own.path or own.name:
+        model = (
+            load_model(own.path)
+            if own.path
+            else load_model(own.name, own.quant, file_gib=own.file_gib)
+        )
     if setup.command and not setup.flags:
         from simulator.readers.pasted.command import read_command
 
-        pasted = read_command(
-            setup.command, engine if setup.engine.name else None, build=engine.build
-        )
-        parsed = pasted.flags
-        engine = replace(
-            pasted.engine,
-            tool=engine.tool if setup.tool else pasted.engine.tool,
-        )
-        if model is None and not (setup.model.name or setup.model.path):
-            model = pasted.load_model(setup.model.file_gib)
+        named = engine if setup.engine.name else None
+        pasted = read_command(setup.command, named, (), engine.build, setup.entry or model)
+        parsed, model = pasted.flags, pasted.load_model(own.file_gib, model)
+        engine = replace(pasted.engine, tool=engine.tool if setup.tool else pasted.engine.tool)
     else:
         parsed = read_flags(setup.flags, replace(engine, tool="server"))
         if setup.command:
             parsed.warnings.append("The record has flags, so its command is not read.")
-    if setup.model.spec:
-        model = model_from_spec_text(setup.model.spec)
-    elif setup.model.path or setup.model.name:
-        source = setup.model.path or setup.model.name
-        model = (
-            load_model(source)
-            if setup.model.path
-            else load_model(source, setup.model.quant, file_gib=setup.model.file_gib)
-        )
     if model is None:
         raise InputError("the record names no model: give model.name or model.path")
     if setup.hardware is not None:
@@ -222,6 +219,7 @@ def job_of(
         machine = replace(machine, network=read_network(setup.network))
     stated = {"depth": setup.depth, "prompt": setup.prompt_tokens, "parallel": setup.parallel}
     workload: dict[str, Any] = {name: value for name, value in stated.items() if value}
+    workload |= {"cached": setup.cached_tokens} if setup.cached_tokens else {}
     workload["reported_acceptance"] = setup.acceptance
     workload["prefill_from_empty"] = engine.tool not in ("llama-bench", "sweep-bench")
     corrections = calibration.rigs.get(setup.rig) if calibration else None

@@ -7,7 +7,6 @@ from typing import Any
 from simulator.domain.machine import Gpu, Machine
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
-from simulator.domain.workload import tokens_per_step
 from simulator.engines.job import Job
 from simulator.engines.shells import quote
 from simulator.readers.machine.gpus import find_gpu
@@ -21,8 +20,7 @@ def record_of(measured: Measured) -> dict[str, Any]:
     """What was assumed is left out, so that it is assumed again."""
     run, job = measured
     machine, engine, workload = job.machine, job.engine, job.workload
-    drafted = job.settings.draft_tokens
-    accepted = (tokens_per_step(workload.acceptance, drafted) - 1) / drafted
+    accepted = workload.reported_acceptance(job.settings.draft_tokens)
     has_build = engine.build.stated and engine.is_reference
     record = {
         "rig": "-".join(re.findall(r"[a-z\d]+", machine.label.lower())),
@@ -39,6 +37,7 @@ def record_of(measured: Measured) -> dict[str, Any]:
         "tool": engine.tool,
         "depth": workload.depth,
         "prompt_tokens": workload.prompt,
+        "cached_tokens": workload.cached,
         "parallel": workload.parallel,
         "acceptance": "acceptance" in workload.model_fields_set and round(accepted, 4),
         "tg": run.tg,

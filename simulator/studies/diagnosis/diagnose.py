@@ -1,5 +1,6 @@
 """Is my measured speed normal?"""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,16 +8,19 @@ from typing import Any
 
 from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress, silently
+from simulator.domain.workload import Phase
 from simulator.errors import InputError
 from simulator.fitting.calibration import fit_factors, observe, telling_points
-from simulator.fitting.pipeline import load
+from simulator.fitting.pipeline import Loaded, load
 from simulator.fitting.points import Point
 from simulator.fitting.ranges import speed_range
 from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
 from simulator.readers.jobs import Flags, ModelLike
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.studies.calibrate import by_rig
-from simulator.studies.diagnosis.causes import Cause, Clues, ranked_causes
+from simulator.studies.diagnosis.engine_suspects import without_draft
+from simulator.studies.diagnosis.placement import Placement, better_placement
+from simulator.studies.diagnosis.ranking import Cause, ranked_causes
 from simulator.studies.notes import assumptions_of
 from simulator.studies.result import Result
 
@@ -43,6 +47,7 @@ class Verdict:
     low: float
     high: float
     verdict: str  # normal, fast, slow, or overflowing: as slow as its spill or paging predicts
+    _should_not_fit: bool = False
 
     @property
     def is_normal(self) -> bool:
@@ -58,6 +63,7 @@ class RigDiagnosis:
     runs: list[Verdict]
     slowdowns: dict[str, float]  # by resource: its measured time over its predicted time
     causes: list[Cause]  # the likeliest first
+    placement: Placement | None = None  # a clearly better one, or one that fits
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +73,9 @@ class Diagnosis(Result):
     Attributes:
         normal: Whether every run is.
         rigs: Each with its `runs` and their verdicts, `slowdowns` by resource (2 is twice the
-            predicted time), and `causes`, the likeliest first, with their `evidence` and a `check`.
+            predicted time), and `causes`, the likeliest first. A cause has its `evidence`, a
+            `check`, a `fix`, and the `decode_tok_s` and `prefill_tok_s` after that. `placement`
+            has the `flags` and speeds of a clearly better one, if there is any.
     """
 
     normal: bool
@@ -100,7 +108,8 @@ def diagnose(
         flags: The engine's own, as they were run.
         tg: The measured decode speed in tok/s.
         pp: The measured prefill speed in tok/s.
-        runs: In place of those two, files or records as `calibrate` reads them.
+        runs: Files or records, as `calibrate` reads them. Beside `tg` or `pp`, the last one
+            gives the setup.
         depth: Tokens that were in the cache.
         prompt: The prompt's length in tokens.
         engine: Such as "llama-bench", for runs that do not name theirs.
@@ -112,13 +121,20 @@ def diagnose(
     Returns:
         A `Diagnosis`: whether all is `normal`, and the likely causes for each of its `rigs`.
     """
-    if (runs is None) == (tg is None and pp is None):
-        raise InputError("give either a measured speed (--tg, --pp) or a file of runs or a log")
-    typed: dict[str, Any] = {"tg": tg, "pp": pp, "depth": depth, "prompt_tokens": prompt}
+    is_typed = tg is not None or pp is not None
+    if runs is None and not is_typed:
+        raise InputError("give a measured speed (--tg, --pp), or a file of runs or a log")
+    given = {"tg": tg, "pp": pp, "depth": depth, "prompt_tokens": prompt}
+    typed: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    sources = [typed] if runs is None else runs
     measured, warnings = read_measured(
-        [typed] if runs is None else runs, model, machine, flags, engine, build, rig
+        sources, model, machine, flags, engine, build, rig, typed=typed if is_typed else None
     )
-    rigs, groups = [], by_rig(measured)
+    timed = [one for one in measured if one.run.tg or one.run.pp]
+    failed = [] if timed else [one for one in measured if one.run.outcome == "oom"][-1:]
+    if not timed and not failed:
+        raise InputError("no run has a measured speed; give the one that you saw with --tg or --pp")
+    rigs, groups = list(map(_diagnose_failure, failed)), by_rig(timed) if timed else {}
     for name, own in progress(list(groups.items()), "Diagnosing"):
         if calibration and len(groups) > 1:
             corrections = load_calibration(calibration).rigs.get(name)
@@ -137,7 +153,7 @@ def diagnose(
             "A run is far faster than this setup allows: check the model, machine and flags, "
             "and whether it used speculation or several sequences."
         )
-    if any(load(job).footprint.outcome == "oom" for _, job in measured):
+    if any(v._should_not_fit for one in rigs for v in one.runs):
         warnings.append(
             "A run should not fit as described, and is compared with what enough memory would "
             "give: either it spilled, or the model, machine or flags are not the ones that ran."
@@ -148,93 +164,86 @@ def diagnose(
     )
 
 
+def _bar(loaded: Loaded, phase: Phase) -> tuple[float, ...]:
+    """The speed below which a run is slow, the prediction, and its range."""
+    step = loaded.step(phase)
+    low, high = map(float, speed_range(loaded, phase, step))
+    bar = max(low * _BELOW_RANGE[phase], float(step.tok_s) * _ALWAYS_SLOW[phase])
+    return bar, float(step.tok_s), low, high
+
+
 def _verdict(point: Point) -> Verdict:
-    step = point.loaded.step(point.phase)
-    low, high = map(float, speed_range(point.loaded, point.phase, step))
-    bar = max(low * _BELOW_RANGE[point.phase], step.tok_s * _ALWAYS_SLOW[point.phase])
+    loaded, phase = point.loaded, point.phase
+    bar, predicted, low, high = _bar(loaded, phase)
+    if loaded.job.draft:  # a draft that slows the run is a fault, however well that is predicted
+        bar = max(bar, _bar(without_draft(loaded), phase)[0])
     verdict = "slow" if point.tok_s < bar else "fast" if point.tok_s > high else "normal"
-    if verdict == "normal" and point.loaded.kind == "overflowing":
+    if verdict == "normal" and loaded.kind == "overflowing":
         verdict = "overflowing"
-    return Verdict(
-        point.run.flags_text, point.phase, point.tok_s, float(step.tok_s), low, high, verdict
-    )
+    is_oom = loaded.footprint.outcome == "oom"
+    return Verdict(point.run.flags_text, phase, point.tok_s, predicted, low, high, verdict, is_oom)
 
 
 def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
     points = telling_points(measured)
-    verdicts = [_verdict(point) for point in points]
-    abnormal = [
-        (v.measured_tok_s / v.predicted_tok_s, p)
-        for v, p in zip(verdicts, points, strict=True)
-        if not v.is_normal
-    ]
+    verdicts = dict(zip(points, map(_verdict, points), strict=True))
+    slow = [point for point, verdict in verdicts.items() if not verdict.is_normal]
+    fastest = max(points, key=lambda p: (p.phase == "decode", verdicts[p].predicted_tok_s))
+    worst = min(slow, key=lambda p: p.tok_s / verdicts[p].predicted_tok_s, default=fastest)
     reprocesses = any(run.reprocesses_prompt for run, _ in measured)
-    job, slowdowns, causes = measured[0].job, dict[str, float](), list[Cause]()
-    if abnormal or reprocesses:
-        slow = [point for _, point in abnormal]
-        slowdowns, blame = _shortfall(points)
-        if slow and not slowdowns:  # the others contradict the slow runs, so look at those alone
-            slowdowns, blame = _shortfall(slow)
-        worst = min(abnormal, key=lambda pair: pair[0])[1] if abnormal else points[0]
-        after_cliff = _after_cliff(points)
-        prefill_only = all(point.phase == "prefill" for point in slow)
-        clues = Clues(
-            (after_cliff or worst).loaded,
-            slowdowns,
-            blame,
-            bool(after_cliff),
-            reprocesses,
-            prefill_only,
-        )
-        causes = ranked_causes(clues)[: None if abnormal else 1]
-    models = ", ".join(dict.fromkeys(job.model.label for _, job in measured))
-    return RigDiagnosis(name, models, job.machine.label, not abnormal, verdicts, slowdowns, causes)
+    return RigDiagnosis(
+        name,
+        ", ".join(dict.fromkeys(job.model.label for _, job in measured)),
+        measured[0].job.machine.label,
+        not slow,
+        list(verdicts.values()),
+        _slowdowns(points, worst) if slow else {},
+        ranked_causes(points, worst, worst.tok_s < _bar(worst.loaded, worst.phase)[0], reprocesses),
+        better_placement(fastest.loaded),
+    )
 
 
-def _shortfall(points: Sequence[Point]) -> tuple[dict[str, float], dict[str, float]]:
-    """By resource: how many times slower it is, and its share of the time that is lost."""
-    seen = [observe(point) for point in points]
-    slowdowns: dict[str, float] = {}
+def _slowdowns(points: Sequence[Point], worst: Point) -> dict[str, float]:
+    """The slowest run's lost time, dealt to the resources that all the runs point at."""
+    seen = observe(worst)
+    predicted: dict[str, float] = defaultdict(float)
     lost: dict[str, float] = defaultdict(float)
-    for component, factor in fit_factors(seen).items():
-        resource = _RESOURCES.get(component.factor, "gpu")
-        if factor >= _NOTABLE:
-            slowdowns[resource] = max(slowdowns.get(resource, 1), factor)
-            lost[resource] += sum(
-                one.predicted.get(component, 0) * (factor - 1) / one.seconds for one in seen
-            )
-    ordered = sorted(slowdowns, key=lambda resource: -lost[resource])
-    blame = {resource: lost[resource] / sum(lost.values()) for resource in ordered}
-    blame["host"] = blame.get("host", 0) + blame.get("overhead", 0)  # a busy CPU slows both
-    return {resource: slowdowns[resource] for resource in ordered}, blame
+    for telling in (list(map(observe, points)), [seen]):  # alone, if the others contradict it
+        factors = fit_factors(telling)
+        for component, seconds in seen.predicted.items():
+            if (factor := factors.get(component, 1)) >= _NOTABLE and seconds:
+                lost[_RESOURCES.get(component.factor, "gpu")] += seconds * (factor - 1)
+        if lost:
+            break
+    for component, seconds in seen.predicted.items():
+        predicted[_RESOURCES.get(component.factor, "gpu")] += seconds
+    scale = (seen.seconds - float(seen.step.total)) / (sum(lost.values()) or 1)
+    ratios = {resource: 1 + lost[resource] * scale / predicted[resource] for resource in lost}
+    ordered = sorted(lost, key=lambda resource: -lost[resource])
+    return {name: round(ratios[name], 3) for name in ordered if ratios[name] >= _NOTABLE}
 
 
-def _after_cliff(points: Sequence[Point]) -> Point | None:
-    """A run that put more on the GPU than a like one, and was clearly slower for it."""
-
-    def conditions(point: Point) -> tuple[object, ...]:
-        job = point.loaded.job
-        return (
-            point.phase,
-            job.model.label,
-            job.workload.depth,
-            job.engine.name,
-            job.settings.threads,
-            job.settings.ubatch,
-        )
-
-    def on_gpu(point: Point) -> float:
-        return float(point.loaded.footprint.buffers.weights[point.loaded.gpus].sum())
-
-    decoding = [point for point in points if point.phase == "decode"]
-    return next(
-        (
-            fuller
-            for fuller in sorted(decoding, key=on_gpu)
-            for other in decoding
-            if conditions(fuller) == conditions(other)
-            and on_gpu(fuller) > on_gpu(other) > 0
-            and fuller.tok_s < 0.8 * other.tok_s
-        ),
-        None,
+def _diagnose_failure(failed: Measured) -> RigDiagnosis:
+    run, job = failed
+    loaded, number = load(job), re.search(r"\d+$", run.failed_on)
+    evidence = "the load failed" + f" on {run.failed_on}" * bool(run.failed_on)
+    if run.asked_mib:
+        evidence += f", where {run.asked_mib:,.0f} MiB was asked"
+    if run.asked_mib and number and (cards := job.machine.gpus[int(number[0]) :]):
+        evidence += f" of a {cards[0].vram_gib:g} GiB card"
+    is_expected = loaded.footprint.outcome != "ok"
+    placement = better_placement(loaded, has_failed=True)
+    cause = Cause(
+        "out of memory",
+        evidence,
+        "This setup is predicted not to fit."
+        if is_expected
+        else "If the engine chose the placement, see what else uses that memory.",
+        f"Run with {placement.flags}."
+        if placement
+        else "No placement fits; `moesim plan` says what would.",
+        *((placement.decode_tok_s, placement.prefill_tok_s) if placement else ()),
+    )
+    return RigDiagnosis(
+        run.rig, job.model.label, job.machine.label, False, [], {}, [cause], placement
     )

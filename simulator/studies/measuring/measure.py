@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tomli_w
 from pydantic import Field
@@ -104,6 +104,7 @@ class _Session:
         self.warnings: list[str] = []
         self.waiting: list[Probe] = []
         self.shown: list[list[str]] = []
+        self.detected: tuple[Path, dict[str, Any]] | None = None
 
     def this_computer(self, saves: bool) -> Machine:
         """A machine file that is there already may have been edited, so it is used as it is."""
@@ -119,6 +120,7 @@ class _Session:
             return assemble(MachineDescription.parse(described))
         write_atomically(path, tomli_w.dumps(described))
         self.announce(f"Wrote {path}.")
+        self.detected = path, described
         return load_machine(path)
 
     def command(self, probe: Probe) -> list[str]:
@@ -156,11 +158,13 @@ class _Session:
                 except InputError:
                     failures.append(f"{quote(probe.words)}: {failure or 'it printed no speed'}")
                 else:
-                    measured += runs
+                    job = self._following(job, runs[0].job)
+                    measured += [
+                        Measured(run, replace(own, machine=job.machine)) for run, own in runs
+                    ]
                     result = self._saved(measured)
                     paces.append((time.monotonic() - start) / probe.seconds)
                     done.append(probe)
-                    job = self._following(job, runs[0].job)
                 if was_interrupted:
                     raise KeyboardInterrupt
         except KeyboardInterrupt:
@@ -203,4 +207,12 @@ class _Session:
             )
             job = job.stating(devices=())
             self.waiting = candidates(job)[1:]
+        elif ran.machine.backend not in ("cpu", job.machine.backend) and job.machine.gpus:
+            backend = ran.machine.backend
+            job = replace(job, machine=replace(job.machine, backend=backend))
+            if self.detected:
+                self.detected[1]["backend"] = backend
+                write_atomically(self.detected[0], tomli_w.dumps(self.detected[1]))
+            else:
+                self.warnings.append(f"This llama-bench uses {backend}; give that as --backend.")
         return job

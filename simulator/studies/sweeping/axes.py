@@ -24,10 +24,19 @@ from simulator.readers.model.from_spec import requantised
 
 Column: TypeAlias = np.ndarray[Any, Any]
 MAX_POINTS = 5_000_000
-MAX_PLACEMENTS = 50_000
+MAX_PLACEMENTS = 25_000
 # Within one placement these are timed as arrays. Every other axis needs a placement per value.
 ARRAY_AXES = ("depth", *RATE_FIGURES)
-TEXT_AXES = ("quant", "gpu", "flash_attn", "cache_type_k", "cache_type_v", "load_mode")
+TEXT_AXES = (
+    "quant",
+    "gpu",
+    "flash_attn",
+    "cache_type_k",
+    "cache_type_v",
+    "load_mode",
+    "tensor_split",
+    "split_mode",
+)
 _SETTING_AXES = (
     "n_gpu_layers",
     "ctx",
@@ -97,7 +106,8 @@ def checked_values(name: str, values: Any) -> Column:
     if name in TEXT_AXES:
         texts = [str(value) for value in listed]
         if name in _SETTING_AXES:
-            texts = [read_value(name, text)[name] for text in texts]
+            read = [getattr(Settings.parse(read_value(name, text)), name) for text in texts]
+            texts = texts if name == "tensor_split" else read
         return np.array(texts, dtype=object)
     try:
         numbers = np.asarray(listed, dtype=float).ravel()
@@ -130,6 +140,8 @@ def with_value(job: Job, name: str, value: Any) -> Job:
         return replace(job, settings=job.settings.with_n_cpu_moe(value))
     if name in _WORKLOAD_AXES:
         return job.with_workload(**{name: value})
+    if name == "tensor_split":
+        return job.stating(tensor_split=tuple(read_value(name, value)[name]))
     if name == "ubatch" and not job.settings.states("batch") and value > job.settings.batch:
         return job.stating(batch=value, ubatch=value)  # -ub is capped at -b
     return job.stating(**{name: value})

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 from simulator.domain.machine import Machine
@@ -71,7 +72,8 @@ def sweep(model: ModelLike, machine: Machine, flags: Flags = "", **arguments: An
         flags: The engine's own, for every point.
         place: Rules for a placement by hand, as in `predict`.
         arguments: Axes, each a list, a range or "first:last[:step]"; and the options below.
-            Placement: n_cpu_moe, n_gpu_layers, moe_cache_mib, load_mode.
+            Placement: n_cpu_moe, n_gpu_layers, moe_cache_mib, load_mode, split_mode, and
+                tensor_split, each like "3/1".
             In tokens: ctx, ubatch, batch; and depth and prompt if they have several values.
             Other settings: parallel, threads, flash_attn, cache_type_k, cache_type_v.
             Parts: quant, gpu, vram_gib, ram_gib, ram_mts, ram_channels.
@@ -82,7 +84,7 @@ def sweep(model: ModelLike, machine: Machine, flags: Flags = "", **arguments: An
     """
 
     def is_option(name: str, value: Any) -> bool:
-        is_single = isinstance(value, int) or (
+        is_single = isinstance(value, Real) or (
             isinstance(value, str) and not set(value) & set(":,")
         )
         return name in Options.__annotations__ and (name not in sweep_axes.AXES or is_single)

@@ -1,0 +1,97 @@
+"""llama-cpp-python's server, as of 0.3.38."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from simulator.domain.machine import Machine
+from simulator.engines.base import Engine
+from simulator.engines.flags import Flag, spellings
+from simulator.engines.llama_cpp.spelling import value_text
+from simulator.engines.settings import Settings
+from simulator.engines.values import read_value
+from simulator.errors import InputError
+
+# It takes ggml's numbers for these.
+_CACHE_TYPES = {0: "f32", 1: "f16", 2: "q4_0", 3: "q4_1", 6: "q5_0", 7: "q5_1", 8: "q8_0"}
+_NUMBERED = {
+    "cache_type_k": _CACHE_TYPES,
+    "cache_type_v": _CACHE_TYPES,
+    "split_mode": {0: "none", 1: "layer", 2: "row"},
+}
+
+
+def _numbered(spelling: str, setting: str) -> Flag:
+    def read(text: str) -> dict[str, Any]:
+        names = {str(number): name for number, name in _NUMBERED[setting].items()}
+        if text not in names:
+            raise InputError(f"{text!r} is none of {', '.join(names)}")
+        return {setting: names[text]}
+
+    return Flag(spelling, setting, read=read)
+
+
+def _layers(text: str) -> dict[str, Any]:
+    return read_value("n_gpu_layers", "all" if text == "-1" else text)
+
+
+class LlamaCppPython(Engine):
+    name = title = "llama-cpp-python"
+    program = "python -m llama_cpp.server"
+    own_flags = (
+        Flag("--n_gpu_layers", "n_gpu_layers", read=_layers),
+        Flag("--tensor_split", "tensor_split", takes_words=True),
+        _numbered("--split_mode", "split_mode"),
+        Flag("--main_gpu", "main_gpu"),
+        Flag("--n_ctx", "ctx"),
+        Flag("--n_batch", "batch"),
+        Flag("--n_ubatch", "ubatch"),
+        Flag("--n_threads", "threads"),
+        Flag("--n_threads_batch", "threads_batch"),
+        Flag("--flash_attn", "flash_attn", bare="on"),
+        _numbered("--type_k", "cache_type_k"),
+        _numbered("--type_v", "cache_type_v"),
+        Flag("--offload_kqv", "kv_offload", "", True),
+        Flag("--use_mmap", "mmap", "", True),
+        Flag("--use_mlock", "mlock", "", True),
+        Flag("--hf_model_repo_id", "hf"),
+    )
+    warned_flags = spellings("--config-file --draft-model --clip-model-path --logits-all")
+    harmless_flags = spellings("--chat-format --model-alias --cache --interrupt-requests")
+    defaults = {"n_gpu_layers": 0, "ctx": 2048, "batch": 512, "flash_attn": "off", "swa_full": True}
+    speed_family = "wrapper"
+    takes_overrides = False
+
+    @classmethod
+    def is_started_by(
+        cls, program: str, words: Sequence[str], text: str, variables: Sequence[str]
+    ) -> bool:
+        return program == "llama_cpp.server"
+
+    def default_threads(self, machine: Machine) -> int:
+        return max(machine.cpu.threads * machine.cpu.sockets // 2, 1)
+
+    def has_option_for(self, setting: str, settings: Settings) -> bool:
+        if setting in _NUMBERED:
+            return getattr(settings, setting) in _NUMBERED[setting].values()
+        own = {flag.setting for flag in self.own_flags}
+        return setting in own or setting in ("load_mode", "visible_devices", "by_hand")
+
+    def arguments(self, settings: Settings) -> list[str]:
+        values = {name: getattr(settings, name) for name in settings.model_fields_set}
+        if "load_mode" in values:
+            values |= {"mmap": settings.mmap, "mlock": settings.mlock}
+        words = []
+        for flag in self.own_flags:
+            value = values.get(flag.setting)
+            if value is None or not self.has_option_for(flag.setting, settings):
+                continue
+            if flag.setting in _NUMBERED:
+                value = next(n for n, name in _NUMBERED[flag.setting].items() if name == value)
+            elif flag.setting == "flash_attn":
+                value = value != "off"
+            listed = value if isinstance(value, tuple) else [value]
+            words += [
+                flag.name,
+                *(str(v) if isinstance(v, bool) else value_text(v) for v in listed),
+            ]
+        return words

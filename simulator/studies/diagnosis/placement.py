@@ -1,0 +1,48 @@
+"""The placement that a diagnosed run should have had."""
+
+from dataclasses import dataclass, replace
+
+from simulator.engines.shells import quote, usual_shell
+from simulator.fitting.pipeline import Loaded
+from simulator.studies.planning.search import Goal, Search
+from simulator.studies.predict import flags_of
+
+_PLACING = {"n_gpu_layers", "overrides", "tensor_split", "by_hand", "kv_offload", "fit_target"}
+_WORTH_MOVING = 1.15
+
+
+@dataclass(frozen=True)
+class Placement:
+    flags: str
+    decode_tok_s: float
+    prefill_tok_s: float
+    gain: float | None  # in decode; None if the run's own does not fit
+
+
+def replanned(loaded: Loaded) -> Loaded | None:
+    """The same context and options, placed anew: by a plain N where one card allows."""
+    job = loaded.job
+    settings = job.settings.only_stating(job.settings.model_fields_set - _PLACING)
+    settings = job.engine.apply_defaults(settings).stating(ctx=loaded.schedule.context.n_ctx)
+    search = Search(replace(job, settings=settings), Goal())
+    layouts = search.layouts()
+    best = search.timed(layouts.lean(layouts.fewest_lean(search.base)))
+    if not best.fits or len(layouts.group) > 1 or not job.model.n_experts:
+        best = search.quick()
+    return search.as_command(best).loaded if best.rank else None
+
+
+def flags_text(loaded: Loaded) -> str:
+    return quote(flags_of(loaded), usual_shell(loaded.job.machine.os))
+
+
+def better_placement(loaded: Loaded, has_failed: bool = False) -> Placement | None:
+    if not loaded.job.machine.gpus or (other := replanned(loaded)) is None:
+        return None
+    decode, prefill = (float(other.step(phase).tok_s) for phase in ("decode", "prefill"))
+    if has_failed or loaded.footprint.outcome == "oom":
+        return Placement(flags_text(other), decode, prefill, None)
+    ratio = decode / float(loaded.step("decode").tok_s)
+    return (
+        Placement(flags_text(other), decode, prefill, ratio - 1) if ratio > _WORTH_MOVING else None
+    )

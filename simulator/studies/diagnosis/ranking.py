@@ -1,0 +1,94 @@
+"""Rank the suspects: how common each is, times how well it reproduces the measured speeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from simulator.fitting.pipeline import Loaded
+from simulator.fitting.points import Point
+from simulator.fitting.robust import student_residual
+from simulator.studies.diagnosis.cpu_suspects import cpu_suspects
+from simulator.studies.diagnosis.engine_suspects import engine_suspects
+from simulator.studies.diagnosis.gpu_suspects import gpu_suspects
+from simulator.studies.diagnosis.memory_suspects import memory_suspects
+from simulator.studies.diagnosis.suspect import Severity, Suspect
+
+# In log units: about how healthy machines scatter, and how one machine's runs do.
+_RIG_SCATTER, _RUN_SCATTER, _FREEDOM = {"decode": 0.2, "prefill": 0.35}, 0.1, 4
+_MOST_POINTS, _MOST_CAUSES = 8, 5
+_LEAST_SHARE = 0.02  # of the best score
+_LEAST_EFFECT = 1.08  # of a cause on the slow run, or of its fix
+_WORTH_MENDING = 1.25  # where the speed is normal for the description
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: str
+    evidence: str
+    check: str
+    fix: str
+    # Predicted for the run after the fix.
+    decode_tok_s: float | None = None
+    prefill_tok_s: float | None = None
+
+
+class _Scored(NamedTuple):
+    score: float
+    cause: Cause
+
+
+def ranked_causes(
+    points: Sequence[Point], worst: Point, is_slow: bool, reprocesses: bool
+) -> list[Cause]:
+    """Unless a run is slower than its description explains, only stated faults are listed."""
+    step = -(-len(points) // _MOST_POINTS)
+    telling = list(dict.fromkeys([worst, *points[::step]]))
+    loaded = worst.loaded
+    suspects = [
+        *memory_suspects(loaded),
+        *cpu_suspects(loaded),
+        *gpu_suspects(loaded),
+        *engine_suspects(loaded, reprocesses),
+    ]
+    scored = []
+    for suspect in suspects:
+        if not (is_slow or suspect.is_stated):
+            continue
+        mended = suspect.mend(loaded)
+        gain = max(_ratio(mended, loaded, point) for point in ([worst] if is_slow else telling))
+        if is_slow or suspect.is_certain or gain >= _WORTH_MENDING:
+            scored += _scored(suspect, telling, mended, suspect.is_certain or gain >= _LEAST_EFFECT)
+    scored.sort(key=lambda one: -one.score)
+    kept = [one.cause for one in scored if one.score >= _LEAST_SHARE * scored[0].score]
+    return kept[:_MOST_CAUSES]
+
+
+def _ratio(mended: Loaded, loaded: Loaded, point: Point) -> float:
+    return float(mended.step(point.phase).tok_s / loaded.step(point.phase).tok_s)
+
+
+def _scored(
+    suspect: Suspect, points: Sequence[Point], mended: Loaded, has_effect: bool
+) -> list[_Scored]:
+    worst = points[0]
+    speeds = np.array([[s.tok_s(p.loaded, p.phase) for p in points] for s in suspect.severities])
+    healthy = Severity().tok_s(worst.loaded, worst.phase)
+    if not has_effect and speeds[:, 0].min() * _LEAST_EFFECT > healthy:
+        return []
+    errors = np.log([point.tok_s for point in points]) - np.log(speeds)
+    surprise = np.zeros(len(speeds))
+    for phase, scatter in _RIG_SCATTER.items():
+        if (own := errors[:, [point.phase == phase for point in points]]).size:
+            offset = np.median(own, axis=1, keepdims=True)
+            surprise += student_residual(offset[:, 0], scatter, _FREEDOM) ** 2
+            surprise += np.sum(student_residual(own - offset, _RUN_SCATTER, _FREEDOM) ** 2, axis=1)
+    likelihood = np.exp(-surprise / 2)
+    best = int(likelihood.argmax())
+    evidence, speed = suspect.fact, speeds[best, 0]
+    if words := suspect.severities[best].words:
+        evidence += f"; {words}, {worst.phase} would be {speed:,.{int(speed < 100)}f} tok/s"
+    after = (float(mended.step(phase).tok_s) for phase in ("decode", "prefill"))
+    cause = Cause(suspect.name, evidence, suspect.check, suspect.fix, *after)
+    return [_Scored(suspect.prior * float(likelihood.mean()), cause)]

@@ -1,0 +1,93 @@
+"""A possible cause of a slow run, as changes that can be simulated."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+from simulator.domain.workload import Phase
+from simulator.engines.job import Job
+from simulator.engines.shells import quote
+from simulator.fitting.pipeline import Loaded, load, load_settled
+from simulator.readers.machine.figures import with_figures
+
+Change: TypeAlias = Callable[[Loaded], Loaded]
+
+
+def unchanged(loaded: Loaded) -> Loaded:
+    return loaded
+
+
+class Severity(NamedTuple):
+    """The run as it would be with the fault. Where the physics lacks it, some terms are slowed."""
+
+    words: str = ""
+    change: Change = unchanged
+    slowed: Sequence[str] = ()
+    factor: float = 1
+    prefill_factor: float | None = None
+
+    def tok_s(self, loaded: Loaded, phase: Phase) -> float:
+        step = self.change(loaded).step(phase)
+        factor = (phase == "prefill" and self.prefill_factor) or self.factor
+        extra = (factor - 1) * sum(step.seconds[term] for term in self.slowed)
+        return float(step.tokens / (step.total + extra))
+
+
+class Suspect(NamedTuple):
+    name: str
+    prior: float  # how common it is, given the stated facts; a judgement, with 1 for a usual one
+    severities: Sequence[Severity]
+    fact: str
+    check: str
+    fix: str
+    mend: Change = unchanged
+    is_stated: bool = False  # the description shows it, so the prediction already suffers from it
+    is_certain: bool = False  # so it is listed however little its fix is predicted to gain
+
+
+def slowing(
+    what: str, terms: Sequence[str], factors: Sequence[float], prefill_power: float = 1
+) -> list[Severity]:
+    return [
+        Severity(f"with {what} {n:g} times as slow", unchanged, terms, n, n**prefill_power)
+        for n in factors
+    ]
+
+
+def with_job(change: Callable[[Job], Job]) -> Change:
+    """The placement stays as the engine chose it."""
+    return lambda loaded: load_settled(change(loaded.job), loaded.settings)
+
+
+def with_machine_figures(**figures: Any) -> Change:
+    return with_job(lambda job: replace(job, machine=with_figures(job.machine, figures)))
+
+
+def with_settings(**settings: Any) -> Change:
+    return lambda loaded: load_settled(loaded.job, loaded.settings.stating(**settings))
+
+
+def restarted(**settings: Any) -> Change:
+    """The engine chooses its placement anew."""
+    return lambda loaded: load(loaded.job.stating(**settings))
+
+
+def option_for(job: Job, **settings: Any) -> str:
+    """These settings as the user's engine takes them, or as the user spelled them."""
+    name, value = next(iter(settings.items()))
+    own = {spelling for flag in job.engine.own_flags for spelling in flag.spellings.split()}
+    if (
+        len(settings) == 1
+        and job.spelled.get(name, "").startswith("--")
+        and job.spelled[name] in own
+    ):
+        return f"{job.spelled[name]} {value}"
+    blank = job.settings.only_stating(())
+    usual = job.engine.arguments(blank)
+    words = job.engine.arguments(blank.stating(**settings))
+    return quote([word for word in words if word not in usual] or words)
+
+
+def on_system(job: Job, texts: Mapping[str, str]) -> str:
+    """WSL's hardware is looked at from Windows, and macOS has the tools of Unix."""
+    return texts.get({"wsl": "windows"}.get(job.machine.os, job.machine.os), texts["linux"])
