@@ -44,6 +44,8 @@ def peak_mb(command: list[str]) -> float:
         except psutil.Error:
             break
         time.sleep(0.005)
+    if process.wait():
+        raise subprocess.CalledProcessError(process.returncode, command)
     return peak / 1e6
 
 

@@ -43,6 +43,8 @@ class Engine:
     model_flag: ClassVar[str | None] = "--model"  # None: the model is named after a verb
     bench_lists_overrides: ClassVar[bool] = True  # a comma in -ot then starts another run
     has_command: ClassVar[bool] = True  # otherwise it is set up in a dialog or a file
+    how_to_see_layers: ClassVar[str] = "Its log says how many layers were offloaded."
+
     # Its rules
     defaults: ClassVar[Mapping[str, Any]] = {}
     rules_build: ClassVar[int] = 0  # whose rules it keeps, if it does not follow llama.cpp's

@@ -55,6 +55,7 @@ class Ollama(Engine):
         Flag("--kv-cache-type", "cache_types", "KV_CACHE_TYPE"),
         Flag("--flash-attention", "flash_attn", "FLASH_ATTENTION", bare="on"),
     )
+    how_to_see_layers = "`ollama ps` shows the CPU's share."
     variable_prefix = "OLLAMA_"
     model_flag = None
     chooses_context = True

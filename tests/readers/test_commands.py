@@ -128,7 +128,7 @@ def test_more_of_the_same_kinds(text):
         ("llama-server --n-cpu-mo 3", "Did you mean --n-cpu-moe"),
         ("llama-server --lora a.gguf", "not modelled"),
         ("LLAMA_ARG_UBATCH_SIZE=4096", "LLAMA_ARG_UBATCH"),
-        ("llama-server -c 1\nllama-server -c 2", "only the first"),
+        ("llama-server -c 1\nllama-server -c 2", "1 is used"),
         ("docker run --memory 16g --cpus 4 img -ngl 9", "--memory is not modelled"),
         ("vllm serve a -ngl 10", "vLLM has no such option"),
     ],

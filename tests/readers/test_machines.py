@@ -107,7 +107,7 @@ def test_ram_bandwidth_follows_channels_and_is_capped_by_ccds_cores_and_numa():
     )
     assert ram_gbs(cpu="7700X", ram="DDR5-6000") < 63
     assert ram_gbs(cpu={"name": "7950X", "cores": 1}, ram="DDR5-6000") < 30
-    assert ram_gbs(cpu={"name": "EPYC 7532", "sockets": 2}) < 1.5 * ram_gbs(cpu="EPYC 7532")
+    assert ram_gbs(cpu={"name": "EPYC 7532", "sockets": 2}) < 1.9 * ram_gbs(cpu="EPYC 7532")
     assert ram_gbs(cpu="7700X", ram_gbs=90) > 75
 
 

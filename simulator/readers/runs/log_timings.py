@@ -58,6 +58,7 @@ def _requests(log: str) -> list[_Request]:
             continue
         slot = named[1] if (named := _SLOT.search(line)) else slot
         timing, request = _TIMING.search(line), by_slot.get(slot)
+        request = request or (None if timing else by_slot.get(""))  # timings that named no slot
         is_repeat = timing and request and (request.tokens or (timing[1] and request.prompt_tokens))
         if "processing task" in line or is_repeat or (timing and not request):
             request = by_slot[slot] = _Request(number, number)

@@ -90,9 +90,7 @@ def _layers_left(loaded: Loaded) -> Suspect:
             for n in sorted({int(layers * share) for share in (0.9, 0.75, 0.5, 0.25)})
         ],
         f"{job.engine.title} chooses how many layers go to the GPU, and is cautious",
-        "`ollama ps` shows the CPU's share."
-        if job.engine.name == "ollama"
-        else "Its log says how many layers were offloaded.",
+        job.engine.how_to_see_layers,
         f"Set {option_for(job, n_gpu_layers=layers)}, shorten the context, or use llama.cpp.",
     )
 

@@ -1,11 +1,13 @@
 """Rank the suspects: how common each is, times how well it reproduces the measured speeds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from simulator.errors import RefusedError
 from simulator.fitting.pipeline import Loaded
 from simulator.fitting.points import Point
 from simulator.fitting.robust import student_residual
@@ -36,6 +38,7 @@ class Cause:
 
 class _Scored(NamedTuple):
     score: float
+    is_certain: bool
     cause: Cause
 
 
@@ -56,12 +59,15 @@ def ranked_causes(
     for suspect in suspects:
         if not (is_slow or suspect.is_stated):
             continue
-        mended = suspect.mend(loaded)
-        gain = max(_ratio(mended, loaded, point) for point in ([worst] if is_slow else telling))
-        if is_slow or suspect.is_certain or gain >= _WORTH_MENDING:
-            scored += _scored(suspect, telling, mended, suspect.is_certain or gain >= _LEAST_EFFECT)
-    scored.sort(key=lambda one: -one.score)
-    kept = [one.cause for one in scored if one.score >= _LEAST_SHARE * scored[0].score]
+        with suppress(RefusedError):  # the engine would not run with that fix
+            mended = suspect.mend(loaded)
+            gain = max(_ratio(mended, loaded, point) for point in ([worst] if is_slow else telling))
+            if is_slow or suspect.is_certain or gain >= _WORTH_MENDING:
+                has_effect = suspect.is_certain or gain >= _LEAST_EFFECT
+                scored += _scored(suspect, telling, mended, has_effect)
+    least = _LEAST_SHARE * max((one.score for one in scored), default=0)
+    scored.sort(key=lambda one: (not one.is_certain, -one.score))
+    kept = [one.cause for one in scored if one.is_certain or one.score >= least]
     return kept[:_MOST_CAUSES]
 
 
@@ -91,4 +97,4 @@ def _scored(
         evidence += f"; {words}, {worst.phase} would be {speed:,.{int(speed < 100)}f} tok/s"
     after = (float(mended.step(phase).tok_s) for phase in ("decode", "prefill"))
     cause = Cause(suspect.name, evidence, suspect.check, suspect.fix, *after)
-    return [_Scored(suspect.prior * float(likelihood.mean()), cause)]
+    return [_Scored(suspect.prior * float(likelihood.mean()), suspect.is_certain, cause)]

@@ -1,12 +1,14 @@
 """A possible cause of a slow run, as changes that can be simulated."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
 from simulator.engines.shells import quote
+from simulator.errors import InputError
 from simulator.fitting.pipeline import Loaded, load, load_settled
 from simulator.readers.machine.figures import with_figures
 
@@ -27,7 +29,9 @@ class Severity(NamedTuple):
     prefill_factor: float | None = None
 
     def tok_s(self, loaded: Loaded, phase: Phase) -> float:
-        step = self.change(loaded).step(phase)
+        with suppress(InputError):  # such as a card's fault, for a run without the card
+            loaded = self.change(loaded)
+        step = loaded.step(phase)
         factor = (phase == "prefill" and self.prefill_factor) or self.factor
         extra = (factor - 1) * sum(step.seconds[term] for term in self.slowed)
         return float(step.tokens / (step.total + extra))
@@ -42,7 +46,7 @@ class Suspect(NamedTuple):
     fix: str
     mend: Change = unchanged
     is_stated: bool = False  # the description shows it, so the prediction already suffers from it
-    is_certain: bool = False  # so it is listed however little its fix is predicted to gain
+    is_certain: bool = False  # so it is listed first, however well it explains the speed
 
 
 def slowing(
