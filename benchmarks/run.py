@@ -87,7 +87,9 @@ def measure(folder: Path) -> list[tuple[str, float, str, float]]:
     grid = best_seconds(lambda: sim.sweep(model, machine, FLAGS, **axes)) / (37 * 52 * 52)
     server = sim.machine(gpu="4x RTX 3090", cpu="EPYC 7532", ram="512GB DDR4-3200")
     plan = best_seconds(lambda: sim.plan("deepseek-v3", server, "-c 32768"), 3)
-    upgrade = best_seconds(lambda: sim.upgrades(model, machine, builds=True), 2)
+    upgrade = command_seconds([*MOESIM, "upgrade", "gpt-oss-120b", *MACHINE_FLAGS, "--builds"], 2)
+    models = ["gpt-oss-120b", "qwen3.5-122b-a10b", "--workload", "agent"]
+    building = command_seconds([*MOESIM, "upgrade", *models, "--budget", "6000"], 2)
 
     write_large_header(header := folder / "vocabulary.gguf")
     ours = best_seconds(lambda: sim.load_model(header))
@@ -100,6 +102,7 @@ def measure(folder: Path) -> list[tuple[str, float, str, float]]:
         ("one predict call / one grid point", single / grid, "at least", 100),
         ("plan, DeepSeek V3 on four GPUs, s", plan, "at most", 1),
         ("upgrade, every part and whole build, s", upgrade, "at most", 5),
+        ("upgrade, $6,000 for two models and an agent, s", building, "at most", 5),
         ("gguf.GGUFReader / our reader, 150k tokens", theirs / ours, "at least", 40),
     ]
 

@@ -4,7 +4,8 @@
     pc = sim.machine(gpu="RTX 3090", cpu="7950X", ram="64GB DDR5-6000")
     sim.predict("gpt-oss-120b", pc, "-ngl 99 -ncmoe 24 -c 4096").decode.tok_s
 
-Every result prints as a table, and has `to_dict()`, `plot()`, `plots()` and `save_html(path)`.
+Every result prints as a table, and has `to_dict()`, `to_markdown()`, `plot()`, `plots()` and
+`save_html(path)`.
 The names here are the public interface; everything in the sub-packages may change.
 """
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from simulator.studies.planning.plan import Plan, plan
     from simulator.studies.predict import Memory, Prediction, Speed, predict
     from simulator.studies.sweeping.sweep import Sweep, sweep
+    from simulator.studies.what_ifs.sensitivity import Sensitivity, sensitivity
+    from simulator.studies.what_ifs.solve import Solution, solve
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,6 +40,8 @@ __all__ = [
     "Model",
     "Plan",
     "Prediction",
+    "Sensitivity",
+    "Solution",
     "Speed",
     "Sweep",
     "Upgrades",
@@ -49,6 +54,8 @@ __all__ = [
     "measure",
     "plan",
     "predict",
+    "sensitivity",
+    "solve",
     "sweep",
     "upgrades",
 ]
@@ -64,6 +71,8 @@ _HOMES = {
     "Model": "domain.model",
     "Plan": "studies.planning.plan",
     "Prediction": "studies.predict",
+    "Sensitivity": "studies.what_ifs.sensitivity",
+    "Solution": "studies.what_ifs.solve",
     "Speed": "studies.predict",
     "Sweep": "studies.sweeping.sweep",
     "Upgrades": "studies.buying.upgrades",
@@ -76,6 +85,8 @@ _HOMES = {
     "measure": "studies.measuring.measure",
     "plan": "studies.planning.plan",
     "predict": "studies.predict",
+    "sensitivity": "studies.what_ifs.sensitivity",
+    "solve": "studies.what_ifs.solve",
     "sweep": "studies.sweeping.sweep",
     "upgrades": "studies.buying.upgrades",
 }

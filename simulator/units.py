@@ -23,3 +23,10 @@ Choice: TypeAlias = int | Ints  # a position in a list of names
 def pad(cells: float) -> int:
     """Round up to a multiple of 256, as llama.cpp does with cache cells."""
     return int(-(-cells // 256) * 256)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.{int(seconds < 10)}f} s"
+    amount, unit = (seconds / 60, "min") if seconds < 6000 else (seconds / 3600, "h")
+    return f"{amount:,.{int(amount < 10)}f} {unit}"

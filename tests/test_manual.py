@@ -18,10 +18,13 @@ WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples_run(page, moesim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    ran = 0
-    for file, language, text in BLOCK.findall(page.read_text("utf-8")):
+    ran, result, line, whole = 0, None, "", page.read_text("utf-8")
+    for file, language, text in BLOCK.findall(whole):
+        is_after_command = f"```\n\n```text\n{text}" in whole
         if file:
             (tmp_path / file).write_text(text, "utf-8")
+        elif language == "text" and is_after_command:  # the start of what the command printed
+            assert result.out.startswith(text), line
         elif language == "python":
             exec(text, {})
         elif language == "sh" and text != "python run.py test\n":
@@ -30,11 +33,6 @@ def test_examples_run(page, moesim, tmp_path, monkeypatch):
                 assert (result.status, '{"error"' in result.out) == (0, False), line
                 ran += 1
     assert ran
-
-
-def test_the_readme_shows_a_real_answer(moesim):
-    (_, _, command), (_, _, shown) = BLOCK.findall(README)[:2]
-    assert moesim(*shlex.split(command)[2:]).out.startswith(shown)
 
 
 def test_the_readmes_accuracy_is_the_accuracy_pages():
@@ -61,3 +59,5 @@ def test_notebooks_run_and_draw(path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = {kind for output in outputs for kind in output.get("data", {})}
     assert {"text/html", "application/vnd.plotly.v1+json"} <= kinds
+    plots = [o["data"] for o in outputs if "application/vnd.plotly.v1+json" in o.get("data", {})]
+    assert all("text/html" in plot for plot in plots)  # which is what an export keeps

@@ -1,14 +1,14 @@
 """A machine with every figure settled. Sweeps put arrays in the fields typed Quantity."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simulator.domain.devices import Devices
-from simulator.domain.memo import Memo
+from simulator.domain.memo import Memo, memoised
 from simulator.units import Quantity
 
 MAX_GPUS, MAX_REMOTES = 32, 16
@@ -51,6 +51,7 @@ class Gpu:
     desktop_mib: float | None = None
     default_limit_gib: float | None = None  # an integrated GPU's share before anyone raises it
     launch_usd: float | None = None
+    watts: float | None = None  # its rated power
 
     @property
     def integrated(self) -> bool:
@@ -129,6 +130,7 @@ class Machine:
     warnings: tuple[str, ...] = ()
     remotes: tuple["Machine", ...] = ()
     network: Network | None = None
+    idle_cards: int = 0  # which are taken to sit in a chipset's slot, and take no lanes
     # What its reader was told, so that a log can fill the gaps and have it assembled again.
     origin: Any = field(default=None, compare=False)
 
@@ -171,9 +173,14 @@ class Machine:
         """Room for later stages to keep what they derive from this machine."""
         return Memo()
 
+    @memoised
+    def using(self, group: tuple[int, ...]) -> "Machine":
+        idle = sum(n not in group and not gpu.integrated for n, gpu in enumerate(self.gpus))
+        return self if idle == self.idle_cards else replace(self, idle_cards=idle)
+
     def link(self, gpu: Gpu) -> Pcie:
         """The narrower of the card and its slot. Desktop boards share 16 lanes between cards."""
-        n_cards = sum(not other.integrated for other in self.gpus)
+        n_cards = sum(not other.integrated for other in self.gpus) - self.idle_cards
         lanes = min(16, self.cpu.pcie.lanes * self.cpu.sockets // max(n_cards, 1))
         lanes = 8 if gpu.kind == "laptop" else 1 << max(lanes.bit_length() - 1, 0)
         return gpu.connector.through(gpu.slot or Pcie(self.cpu.pcie.generation, lanes))

@@ -90,3 +90,11 @@ def check_version(data: Mapping[str, Any], origin: object, newest: int = 1) -> i
             f"{origin} has format version {version}; this moesim reads up to {newest}. Upgrade it"
         )
     return 1 if version is None else int(written)
+
+
+class _Speed(Validated):
+    speed: Positive
+
+
+def checked_speed(tok_s: Any) -> float:
+    return _Speed.parse({"speed": tok_s}, "the target").speed

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
+from simulator.domain.conversation import Conversation
 from simulator.domain.validation import Count, Mebibytes, Positive, PositiveCount, Share, Validated
 
 Phase: TypeAlias = Literal["decode", "prefill"]
@@ -20,6 +21,7 @@ class Workload(Validated):
     cache_bits: Annotated[Positive, Field(le=32)] | None = None
     projector_mib: Mebibytes = 0
     reserve_mib: Mebibytes = 0
+    conversation: InstanceOf[Conversation] | None = None
 
     def reported_acceptance(self, drafted: int) -> float:
         """Accepted over drafted tokens, as an engine's log has it."""

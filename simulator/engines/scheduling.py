@@ -13,7 +13,7 @@ from simulator.physics.memory.buffers import buffers_of, lazy_bytes
 from simulator.physics.memory.capacity import Capacity, capacity_of
 from simulator.units import Floats, Ints
 
-_BENCH_REPLY_TOKENS = 128
+_BENCH_REPLY_TOKENS, _CONTEXT_STEP = 128, 4096
 
 
 def capacity_for(job: Job) -> Capacity:
@@ -83,6 +83,8 @@ def least_context(job: Job) -> int:
     """The -c that holds the workload."""
     settings, depth = _with_sequences_for_workload(job), job.workload.depth
     sharing = job.workload.parallel if settings.kv_unified else settings.parallel
+    if conversation := job.workload.conversation:
+        return -(-max(conversation.tokens, depth) // _CONTEXT_STEP) * _CONTEXT_STEP * sharing
     return min(int(context_needed(job, depth)), max(job.model.training_context, depth)) * sharing
 
 

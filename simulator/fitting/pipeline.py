@@ -101,4 +101,7 @@ def load_settled(job: Job, settings: Settings) -> Loaded:
 
         job = replace(job, corrections=refitted(job.corrections))
     schedule = schedule_of(job, settings)
+    if len(job.machine.gpus) > 1:
+        machine = job.machine.using(schedule.layout.group)
+        job = job if machine is job.machine else replace(job, machine=machine)
     return Loaded(job, settings, schedule, footprint_of(schedule, job.machine, capacity_for(job)))

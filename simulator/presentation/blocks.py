@@ -25,7 +25,8 @@ class Table(NamedTuple):
     def is_numeric(self, column: int) -> bool:
         cells = [row[column] for row in self.rows if row[column]]
         return all(
-            re.fullmatch(r"[-+~(\[]?[\d.,][-\d.,%x*()\[\] ]*( s)?|-", cell) for cell in cells
+            re.fullmatch(r"[-+~($\[]?[\d.,][-\d.,%x*()\[\] ]*( s| min| h)?|-", cell)
+            for cell in cells
         )
 
 

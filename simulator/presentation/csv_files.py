@@ -11,6 +11,7 @@ import numpy as np
 from simulator.readers.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
+    from simulator.studies.buying.pricing import PriceBook
     from simulator.studies.buying.purchases import Purchase
 
 _CHUNK_ROWS = 20_000
@@ -44,10 +45,17 @@ def _cells(column: np.ndarray[Any, Any]) -> Iterable[str]:
     return list(texts[which])
 
 
-def price_template(purchases: Iterable["Purchase"]) -> str:
+def price_template(purchases: Iterable["Purchase"], book: "PriceBook") -> str:
     launch: dict[str, float | None] = {}
+    starter: dict[str, float | None] = {}
     for purchase in purchases:
-        for part in purchase.parts:
-            launch[part] = launch.get(part) or purchase.launch_usd
-    rows = (f"{text_cell(item)},,{f'{usd:.0f}' if usd else ''}\n" for item, usd in launch.items())
-    return "item,price,launch_usd_for_reference\n" + "".join(rows)
+        for part in (part for part in purchase.parts if part not in launch):
+            cost = book.cost((part,), purchase.machine)
+            launch[part] = purchase.launch_usd if len(purchase.parts) == 1 else None
+            starter[part] = None if cost.missing else cost.known
+
+    def cell(usd: float | None) -> str:
+        return f"{usd:.0f}" if usd else ""
+
+    rows = (f"{text_cell(item)},,{cell(launch[item])},{cell(starter[item])}\n" for item in launch)
+    return "item,price,launch_usd_for_reference,starter_usd_for_reference\n" + "".join(rows)

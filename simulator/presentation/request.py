@@ -75,7 +75,8 @@ class Request(NamedTuple):
     def _read(self, takes_lists: bool) -> tuple[Job, dict[str, list[Any]]]:
         named = self.options.get("engine")
         engine = find_engine(named, self.options.get("build"))
-        model = load_model(self.model, file_gib=self.file_gib) if self.model else None
+        like = self.options.get("like")
+        model = load_model(self.model, file_gib=self.file_gib, like=like) if self.model else None
         if self.command is None and self.entry:
             raise InputError("--entry goes with --command or --command-file")
         if self.command is None:

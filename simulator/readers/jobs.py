@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias, TypedDict, Unpack
 
+from simulator.domain.conversation import Conversation
 from simulator.domain.corrections import Corrections
 from simulator.domain.derived import mtp_head, with_experts_used
 from simulator.domain.machine import Machine
@@ -31,13 +32,15 @@ from simulator.units import MIB
 ModelLike: TypeAlias = Model | PathLike
 Flags: TypeAlias = str | Sequence[str]
 _TYPICAL_PROJECTOR_MIB = 1024
-_OF_WORKLOAD = {*Workload.model_fields, "reported_acceptance"}
+_OF_WORKLOAD = {*Workload.model_fields, "reported_acceptance", "workload"}
 
 
 class Options(TypedDict, total=False):
     """Keyword arguments of the studies; `help(predict)` describes them."""
 
     place: str | Sequence[str] | None
+    workload: str | Mapping[str, int | str] | None
+    like: str | None
     engine: str | None
     build: str | int | None
     depth: int | str
@@ -62,7 +65,8 @@ def make_job(
     if not isinstance(machine, Machine):
         raise InputError("the machine must come from `machine(...)` or `load_machine(path)`")
     engine = find_engine(options.get("engine"), options.get("build"))
-    return job_with_options(load_model(model), machine, engine, read_flags(flags, engine), options)
+    loaded = load_model(model, like=options.get("like"))
+    return job_with_options(loaded, machine, engine, read_flags(flags, engine), options)
 
 
 def job_with_options(
@@ -110,6 +114,10 @@ def job_from_parts(
     settings = _with_cards_in_sight(settings, machine, warnings)
     from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
     stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(workload)
+    if (named := stated.pop("workload", None)) is not None:
+        conversation = Conversation.read(named)
+        usual = {"depth": conversation.usual_depth, "prompt": conversation.prompt}
+        stated = usual | stated | {"conversation": conversation, "prefill_from_empty": False}
     if (reported := stated.pop("reported_acceptance", None)) is not None:
         if "acceptance" in stated:
             raise InputError("give the acceptance or the reported acceptance, not both")

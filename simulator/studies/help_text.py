@@ -10,8 +10,11 @@ _OPTIONS = """
 Options (keywords; sizes are binary, so "32k" is 32,768 and "2GB" is 2,048 MiB):
     engine: Such as "llama-bench", "ik_llama.cpp", "ollama" or "vllm". llama-server by default.
     build: Such as "b9222" or "2026-05". A current one by default.
-    depth: Tokens already in the cache. 0 by default.
-    prompt: The prompt's length in tokens. 512 by default.
+    workload: "chat", "agent" or "document", with any changes as in "agent:turns=5,reply=200".
+        Its numbers are opening, turns, prompt and reply. Choices are then ranked by its time.
+    like: The catalogue model that a hypothetical one, such as "200B-A8B", is shaped like.
+    depth: Tokens already in the cache. 0 by default, or a workload's usual depth.
+    prompt: The prompt's length in tokens. 512 by default, or a workload's turn.
     parallel: Sequences decoded at once; speeds are their sum. 1 by default.
     calibration: A result of `calibrate`, or the path of one.
     rig: The calibration's entry to use.

@@ -39,6 +39,11 @@ def assumptions_of(loaded: Loaded) -> list[str]:
         ),
         f"The system keeps {ram_reserve_bytes(machine) / GIB:g} GiB of RAM.",
     ]
+    if talk := workload.conversation:
+        notes.append(
+            f"The {talk.name} workload opens with {talk.opening:,} tokens, and has {talk.turns} "
+            f"turn{'s' * (talk.turns > 1)} of {talk.prompt:,} in and {talk.reply:,} out."
+        )
     if machine.remotes and "remote" not in machine.assumed:
         notes += [
             f"Remote {number}: {text}"
@@ -175,7 +180,12 @@ def _memory_warnings(loaded: Loaded) -> list[str]:
 def _setting_warnings(loaded: Loaded) -> list[str]:
     job, settings, context = loaded.job, loaded.settings, loaded.schedule.context
     cpu, found = job.machine.cpu, []
-    if job.workload.depth > context.cells:
+    if (conversation := job.workload.conversation) and conversation.tokens > context.cells:
+        found.append(
+            f"The workload reaches {conversation.tokens} tokens, beyond the context of "
+            f"{context.cells}; raise -c."
+        )
+    elif job.workload.depth > context.cells:
         found.append(
             f"The depth of {job.workload.depth} is beyond the context of {context.cells}; raise -c."
         )

@@ -21,6 +21,7 @@ from simulator.studies.help_text import with_options_help
 from simulator.studies.nearest import MeasuredRun, nearest_runs
 from simulator.studies.notes import assumptions_of, warnings_of
 from simulator.studies.result import Result
+from simulator.studies.waiting import Waiting, waiting_for
 from simulator.units import MIB, Quantity
 
 
@@ -120,6 +121,8 @@ class Prediction(Result):
         memory: A `Memory`.
         expert_cache_hit_rate: From 0 to 1, or None without that cache.
         speculation: Its `gain` and `gain_all_on_gpu` as factors, or None without a draft.
+        workload: With one, the seconds of its `first_turn_s`, a cached `turn_s`, its last turn with
+            nothing cached (`cache_miss_s`), and `total_s`, from `total_low_s` to `total_high_s`.
         assumptions, warnings: Sentences for people.
     """
 
@@ -136,6 +139,7 @@ class Prediction(Result):
     memory: Memory
     expert_cache_hit_rate: float | None
     speculation: Speculation | None
+    workload: Waiting | None
     assumptions: list[str]
     warnings: list[str]
     _loaded: Loaded
@@ -205,6 +209,7 @@ def prediction_of(loaded: Loaded) -> Prediction:
         memory=_memory(loaded),
         expert_cache_hit_rate=cache and float(job.model.hit_rate(cache.residency.max())),
         speculation=_speculation(loaded, decode.tok_s) if job.draft else None,
+        workload=waiting_for(loaded, talk) if (talk := job.workload.conversation) else None,
         assumptions=assumptions_of(loaded),
         warnings=warnings_of(loaded),
         _loaded=loaded,

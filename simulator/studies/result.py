@@ -23,9 +23,29 @@ class Result:
         data: dict[str, Any] = plain_fields(self)
         return data
 
-    def plot(self) -> "Figure":
-        """The main picture, as a plotly figure."""
-        return self.plots()[0]
+    def to_markdown(self) -> str:
+        """What `--markdown` prints."""
+        from simulator.presentation.markdown import as_markdown
+
+        return as_markdown(self)
+
+    def plot(
+        self,
+        x: str | None = None,
+        y: str | None = None,
+        color: str | None = None,
+        facet: str | None = None,
+    ) -> "Figure":
+        """The main picture, as a plotly figure.
+
+        A sweep, a comparison and a ranking of purchases take the names of columns for the two
+        axes, the colours and the panels. Whatever else varies gets its own line or marker too.
+        """
+        if not any((x, y, color, facet)):
+            return self.plots()[0]
+        from simulator.presentation.plots.chosen import chosen_figure
+
+        return chosen_figure(self, x, y, color, facet)
 
     def plots(self) -> list["Figure"]:
         """Every picture, the main one first."""

@@ -6,7 +6,7 @@ import pytest
 from helpers import DATA
 
 import simulator as sim
-from simulator.readers.prices import load_prices
+from simulator.readers.prices import read_sheet
 from simulator.readers.runs.reading import read_measured
 
 TABLE = "ncmoe,depth,tg,pp\n36,0,24.5,1190.5\n26,16384,30.25,\n"
@@ -144,7 +144,7 @@ def test_doubtful_tables_are_refused_with_the_cause(pc, text, cause):
 )
 def test_price_sheets_as_people_save_them(tmp_path, content):
     (tmp_path / "prices.csv").write_bytes(content)
-    assert load_prices(tmp_path / "prices.csv") == {"RTX 5090": 2499.5, "96GB DDR5-6000": 300}
+    assert read_sheet(tmp_path / "prices.csv").prices == {"RTX 5090": 2499.5, "96GB DDR5-6000": 300}
 
 
 @pytest.mark.parametrize(
@@ -158,4 +158,4 @@ def test_price_sheets_as_people_save_them(tmp_path, content):
 def test_bad_price_sheets(tmp_path, row, cause):
     (tmp_path / "prices.csv").write_text(f"item,price\n{row}\n")
     with pytest.raises(sim.InputError, match=cause):
-        load_prices(tmp_path / "prices.csv")
+        read_sheet(tmp_path / "prices.csv")

@@ -9,7 +9,7 @@ from release.interface import FILES, MODEL
 
 import simulator as sim
 from simulator.readers.calibration import load_calibration
-from simulator.readers.prices import load_prices
+from simulator.readers.prices import read_sheet
 from simulator.readers.runs.reading import read_measured
 from simulator.studies.batch import batch
 
@@ -98,7 +98,9 @@ def test_a_typed_table(pc):
 
 def test_a_price_sheet_with_every_item_of_the_template(pc):
     rows = list(csv.DictReader((FILES / "prices.csv").read_text().splitlines()))
-    assert sorted(load_prices(FILES / "prices.csv").values()) == [float(r["price"]) for r in rows]
+    assert sorted(read_sheet(FILES / "prices.csv").prices.values()) == [
+        float(r["price"]) for r in rows
+    ]
     options = sim.upgrades(MODEL, pc, prices=FILES / "prices.csv", budget=29).options
     assert {option.name: option.price for option in options}["RTX 5090"] == 29
 

@@ -1,8 +1,35 @@
+import csv
+import itertools
+import statistics
+
+import pytest
+from helpers import ROOT
+
 import simulator as sim
-from simulator.studies.buying.purchases import upgrades_of
+from simulator.readers.prices import read_sheet
+from simulator.studies.buying import purchases
+from simulator.studies.buying.builds import whole_builds
+from simulator.studies.buying.pricing import PriceBook
 
 OLD_PC = sim.machine(gpu="RTX 3060", cpu="Ryzen 5 5600X", ram="1x32GB DDR4-2666")
 MODEL = "qwen3-30b-a3b"
+BOOK = PriceBook(read_sheet({}), None)
+CARDS = purchases.Cards.for_sale(BOOK)
+WINDOWS_PC = sim.machine(gpu="RTX 3060", cpu="5600X", ram="32GB DDR4-3200", os="windows")
+
+
+def upgrades_of(machine):
+    return list(purchases.upgrades_of(machine, CARDS))
+
+
+def with_own_prices(machine, prices, models=MODEL, **limits):
+    """The prices are made up for the tests; another currency keeps the starter ones out."""
+    return sim.upgrades(models, machine, prices=prices, currency="EUR", **limits)
+
+
+@pytest.fixture(scope="module")
+def for_an_agent():
+    return sim.upgrades("qwen3.6-35b-a3b", WINDOWS_PC, budget=1000, workload="agent")
 
 
 def test_each_entry_is_at_its_own_best_placement(pc):
@@ -27,7 +54,15 @@ def test_platforms_limit_what_can_be_bought():
     def kinds(machine):
         return {purchase.kind for purchase in upgrades_of(machine)}
 
-    assert kinds(OLD_PC) == {"gpu", "second gpu", "more ram", "faster ram", "more channels"}
+    assert kinds(OLD_PC) == {
+        "gpu",
+        "second gpu",
+        "several gpus",
+        "bundle",
+        "more ram",
+        "faster ram",
+        "more channels",
+    }
     assert kinds(
         sim.machine(gpu="RTX 4070 Laptop", cpu="Core i7-13620H", ram="32GB DDR5-4800")
     ) == {"more ram", "faster ram"}
@@ -38,42 +73,155 @@ def test_platforms_limit_what_can_be_bought():
     assert "faster ram" not in kinds(sim.machine(cpu="EPYC 7532", ram="256GB DDR4-3200"))
 
 
-def test_without_prices_none_is_made_up():
-    result = sim.upgrades(MODEL, OLD_PC, budget=500)
-    assert {option.price for option in result.options} == {None}
-    assert result.ranked_by == "speed"
-    assert "budget is not applied" in result.warnings[0]
+def test_cards_keep_within_the_slots_and_builds_have_up_to_four():
+    assert max(len(purchase.machine.gpus) for purchase in upgrades_of(OLD_PC)) == 2
+    builds = list(whole_builds(BOOK, CARDS, None))
+    assert {len(b.cards) for b in builds if "EPYC 7402" in b.name} == {1, 2, 3, 4}
+    assert max(len(b.cards) for b in builds if "AM5" in b.name) == 2
+    assert any(b.machine.remotes for b in builds)
+
+
+def test_nothing_is_offered_that_would_not_work():
+    def is_offered(name, **parts):
+        return name in {p.name for p in upgrades_of(sim.machine(gpu="RTX 3060", **parts))}
+
+    assert not is_offered("Tesla P40", cpu="5600X") and is_offered("add Tesla P40", cpu="5600X")
+    assert is_offered("Tesla P40", cpu="7950X") and not is_offered("Tesla P40", cpu="i5-12400F")
+    assert is_offered("Instinct MI50 32GB", cpu="7950X")
+    assert not is_offered("Instinct MI50 32GB", cpu="7950X", os="windows")
+    assert sim.machine(gpu="Radeon VII", os="windows").backend == "vulkan"
+
+
+def test_options_keep_the_budget_and_nothing_cheaper_beats_one(for_an_agent):
+    options = sorted(for_an_agent.options, key=lambda option: option.price)
+    assert len(options) > 2 and options[-1].price <= 1000
+    assert all(
+        a.total_s > b.total_s for a, b in itertools.pairwise([for_an_agent.current, *options])
+    )
+    assert for_an_agent.pick.total_s <= 1.05 * options[-1].total_s
+
+
+def test_the_verdict_gives_the_purchase_its_cost_its_gain_and_the_doubt(for_an_agent):
+    pick, now = for_an_agent.pick, for_an_agent.current
+    assert pick.gain == pytest.approx(now.total_s / pick.total_s - 1)
+    assert pick.gain_low < pick.gain < pick.gain_high
+    for words in (pick.parts[0], f"${pick.price:,.0f}", f"{1 + pick.gain:.1f} times", "likely"):
+        assert words in for_an_agent.verdict
+    assert repr(for_an_agent).startswith(for_an_agent.verdict)
+    assert "rough, second-hand US figures of 2026-" in for_an_agent.warnings[0]
+
+
+def test_the_present_machine_and_the_pick_are_timed_as_plan_would(for_an_agent):
+    plan = sim.plan("qwen3.6-35b-a3b", WINDOWS_PC, workload="agent").best.workload
+    assert for_an_agent.current.total_s == pytest.approx(plan.total_s, rel=0.02)
+
+
+def test_a_server_card_comes_with_its_caveats_and_its_power():
+    (option,) = with_own_prices(WINDOWS_PC, {"Tesla P40": 1}).options
+    assert option.name == "add Tesla P40" and option.watts == 170 + 250 + 200
+    for words in ("no display", "cooling", "On Windows", "CUDA 12"):
+        assert words in " ".join(option.caveats)
+
+
+def test_a_starter_price_is_the_median_of_what_was_seen():
+    with (ROOT / "hardware_specs" / "prices.csv").open(encoding="utf-8") as file:
+        rows = [
+            r for r in csv.DictReader(file) if (r["item"], r["condition"]) == ("RTX 3090", "used")
+        ]
+    seen, quote = [float(row["usd"]) for row in rows], BOOK.quote("RTX 3090")
+    assert (quote.price, quote.low, quote.high) == (
+        round(statistics.median(seen)),
+        min(seen),
+        max(seen),
+    )
+    assert BOOK.quote("RTX 4080") is None  # its one observation is from before a known rise
+    server = sim.machine(cpu="EPYC 7532", ram="256GB DDR4-2666")
+    assert BOOK.cost(("256GB DDR4-2666",), server).quotes[0].item == "8x 32GB DDR4-2666 RDIMM"
 
 
 def test_a_budget_ranks_by_speed_and_a_target_by_price():
-    prices = {"RTX 3090": 700, "RTX 5090": 2500, "64GB DDR4-2666": 90}  # made up for the test
-    within = sim.upgrades(MODEL, OLD_PC, prices=prices, budget=800).options
-    assert (within[0].parts, within[-1].kind) == (("RTX 3090",), "more channels")
-    assert all(option.price <= 800 for option in within)
-    reaching = sim.upgrades(MODEL, OLD_PC, prices=prices, target_tok_s=100).options
-    assert reaching[0].price == 700
-    assert min(option.tok_s for option in reaching) >= 100
+    prices = {"RTX 3090": 700, "RTX 5090": 2500, "64GB DDR4-2666": 90}
+    within = with_own_prices(OLD_PC, prices, budget=800)
+    assert "RTX 3090" in within.pick.parts and within.options[-1].kind == "more channels"
+    assert all(option.price <= 800 for option in within.options)
+    reaching = with_own_prices(OLD_PC, prices, target_tok_s=100)
+    assert (reaching.pick.price, reaching.ranked_by) == (700, "price")
+    assert min(option.tok_s for option in reaching.options) >= 100
+
+
+def test_at_the_break_even_price_the_runner_up_wins():
+    prices = {"RTX 3090": 700, "RTX 5090": 2500}
+    for limits in ({"budget": 800}, {"target_tok_s": 100}, {}):
+        first = with_own_prices(WINDOWS_PC, prices, **limits)
+        name, price = first.break_even["runner_up"], first.break_even["price"]
+        card = name.removeprefix("add ")
+        if card in prices and card not in first.pick.parts:
+            assert (
+                card in with_own_prices(WINDOWS_PC, prices | {card: price - 1}, **limits).pick.parts
+            )
+            assert (
+                card
+                not in with_own_prices(WINDOWS_PC, prices | {card: price + 9}, **limits).pick.parts
+            )
+        else:
+            pytest.fail(f"{name} is no rival of {first.pick.name}")
+
+
+def test_keep_what_you_have(pc):
+    for limits in ({"budget": 600}, {"target_tok_s": 50}):
+        result = sim.upgrades("gpt-oss-20b", pc, **limits)
+        assert result.pick is None and result.verdict.startswith("Keep what you have")
+
+
+def test_a_card_and_ram_are_bought_together_where_neither_alone_will_do():
+    prices = {"RTX 3090": 700, "64GB DDR4-3200": 150}
+    result = with_own_prices(WINDOWS_PC, prices, "gpt-oss-120b", budget=900)
+    assert not result.current.fits and (result.pick.kind, result.pick.price) == ("bundle", 850)
+
+
+def test_a_sheet_overrides_starter_prices_and_currencies_do_not_mix(tmp_path):
+    def ask(text):
+        (sheet := tmp_path / "prices.csv").write_text(text, "utf-8")
+        return sim.upgrades(MODEL, WINDOWS_PC, prices=sheet, budget=500)
+
+    plain, euros = ask("item,price\nRTX 3090,450\n"), ask("item,Price (EUR)\nRTX 3090,450\n")
+    assert plain.pick.price == 450 and "taken as USD" in " ".join(plain.warnings)
+    assert any(quote.date for option in plain.options for quote in option.prices)
+    assert {option.parts for option in euros.options} == {("RTX 3090",)}
+    assert "450 EUR" in euros.verdict
+    with pytest.raises(sim.InputError, match="mixes EUR and USD"):
+        ask("item,price\nRTX 3090,$450\nRTX 4090,900 \u20ac\n")
+
+
+def test_a_build_with_an_unpriced_part_is_listed_apart_with_what_is_left():
+    result = with_own_prices(
+        None, {"RTX 3090": 700, "256GB DDR4-3200": 800}, "gpt-oss-120b", budget=3000
+    )
+    assert result.pick is None and result.options == []
+    for option in result.unpriced:
+        assert option.price is None and option.unpriced_parts
+        assert option.budget_left == 3000 - sum(quote.price for quote in option.prices)
+    assert result.unpriced
+
+
+def test_a_described_candidate_competes(moesim, tmp_path):
+    (file := tmp_path / "offer.toml").write_text('gpu = "2x RTX 4090"\ncpu = "9950X"\nram = 64\n')
+    parts = ["--gpu", "3060", "--cpu", "5600X", "--ram", "32GB", "--budget", "$300", "--json"]
+    pick = moesim("upgrade", MODEL, *parts, "--candidate", f"{file}=250").json["pick"]
+    assert (pick["name"], pick["price"]) == ("offer", 250)
 
 
 def test_shared_errors_decide_what_is_too_close():
     def first_is_too_close(prices):
-        return (
-            sim.upgrades(
-                MODEL,
-                sim.machine(cpu="Ryzen 5 5600X", ram="32GB DDR4-2666"),
-                prices=prices,
-                budget=1,
-            )
-            .options[0]
-            .too_close_to_next
-        )
+        machine = sim.machine(cpu="Ryzen 5 5600X", ram="32GB DDR4-2666")
+        return with_own_prices(machine, prices, budget=1).options[0].too_close_to_next
 
     assert first_is_too_close({"RTX 3090": 1, "RTX 4090": 1})
     assert not first_is_too_close({"32GB DDR4-3200": 1, "32GB DDR4-2933": 1})
 
 
-def test_without_a_machine_whole_builds_are_ranked_for_all_models():
-    options = sim.upgrades(["gpt-oss-120b", MODEL]).options
-    for word in ("desktop", "Used EPYC", "Ryzen AI Max+", "DGX Spark", "Apple"):
-        assert any(word in option.name for option in options)
-    assert all(option.fits and len(option.tok_s_by_model) == 2 for option in options)
+def test_from_nothing_several_cards_are_tried_and_each_model_is_shown():
+    result = sim.upgrades(["gpt-oss-120b", MODEL], budget=6000)
+    assert any(len(set(option.parts)) < len(option.parts) for option in result.options)
+    assert all(option.fits and len(option.tok_s_by_model) == 2 for option in result.options)
+    assert result.pick.price == sum(quote.price for quote in result.pick.prices) <= 6000

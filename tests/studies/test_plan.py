@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from strategies import machines, models, moe_models
 
 import simulator as sim
+from simulator.engines.llama_cpp.builds import CURRENT
 from simulator.engines.scheduling import capacity_for
 from simulator.engines.shells import quote
 from simulator.readers.pasted.command import read_command
@@ -44,9 +45,7 @@ def test_plan_is_as_fast_as_brute_force(model, machine, objective):
     plan = sim.plan(model, machine, FIXED, objective=objective)
     again = sim.predict(model, machine, plan.flags)
     assert keeps_margin(again)
-    assert (
-        getattr(again, objective).tok_s == getattr(plan.best, objective).tok_s >= brute * (1 - 1e-5)
-    )
+    assert getattr(again, objective).tok_s == getattr(plan.best, objective).tok_s >= brute * 0.99
 
 
 @settings(max_examples=30)
@@ -55,7 +54,7 @@ def test_plan_is_never_slower_than_fit_or_the_best_plain_n(model, machine):
     rivals = fastest(
         model, machine, ["", *(f"-ngl 99 -ncmoe {n}" for n in range(model.n_blocks + 1))]
     )
-    assert sim.plan(model, machine, FIXED).best.decode.tok_s >= rivals * (1 - 1e-5)
+    assert sim.plan(model, machine, FIXED).best.decode.tok_s >= rivals * 0.99
 
 
 def test_several_gpus_are_all_filled():
@@ -79,13 +78,15 @@ def test_what_the_user_fixed_is_kept_and_quality_is_only_offered(pc):
     assert "-ncmoe 30" in sim.plan("gpt-oss-120b", pc, "-ncmoe 30").flags
 
 
-def test_the_expert_cache_needs_a_build_that_has_it(pc):
+def test_the_expert_cache_needs_a_build_that_has_it_whether_stated_or_assumed():
+    machine = sim.machine(gpu="RTX 5090", cpu="9950X", ram="96GB DDR5-6000")
     unstated, old, new = (
-        sim.plan("gpt-oss-120b", pc, build=build) for build in (None, "b9222", "b12500")
+        sim.plan("gpt-oss-120b", machine, build=build) for build in (None, "b9222", CURRENT)
     )
     assert "--moe-cache-mib" in new.flags
-    assert "--moe-cache-mib" not in unstated.flags
-    assert any("--moe-cache-mib" in choice.flags for choice in unstated.alternatives)
+    assert unstated.flags == new.flags
+    careful = next(c for c in unstated.alternatives if "without the expert cache" in c.note)
+    assert "--moe-cache-mib" not in careful.flags
     assert not any(
         "--moe-cache-mib" in c.flags or "-lm" in c.flags for c in (old, *old.alternatives)
     )
@@ -156,3 +157,74 @@ def test_commands_are_quoted_for_each_shell():
     assert shlex.split(quote(words)) == words
     assert quote(words, "powershell") == "-m 'it''s $HOME & 50%.gguf' -ts '1,2'"
     assert quote(words, "cmd") == '-m "it\'s $HOME & 50"^%".gguf" -ts "1,2"'
+
+
+CARDS = st.sampled_from(
+    ["RTX 5090", "RTX 3090", "RTX 3060", "GTX 1060 6GB", "RX 7900 XTX", "Arc B580"]
+)
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from(["gpt-oss-20b", "qwen3-30b-a3b:Q8_0", "gpt-oss-120b"]),
+    st.lists(CARDS, min_size=1, max_size=2),
+    CARDS,
+    st.sampled_from([{}, {"objective": "prefill"}, {"workload": "chat"}]),
+)
+def test_adding_a_card_or_memory_never_makes_a_plan_slower(model, cards, added, aim):
+    def speed(**parts):
+        best = sim.plan(model, sim.machine(cpu="9950X", **parts), "-ub 512", **aim).best
+        return (
+            1 / best.workload.total_s
+            if best.workload
+            else getattr(best, aim.get("objective", "decode")).tok_s
+        )
+
+    least = 0.98 * speed(gpu=cards, ram=64)  # each preference for plainer flags may cost 1%
+    assert speed(gpu=[*cards, added], ram=64) >= least
+    assert speed(gpu=cards, ram=128) >= least
+
+
+def test_a_weak_card_is_left_idle_and_the_command_pastes_back(moesim):
+    parts = ["--gpu", "Arc A380", "--gpu", "RTX 5090", "--cpu", "9950X", "--json"]
+    plan = moesim("plan", "gpt-oss-20b", *parts).json
+    assert (plan["backend"], plan["memory"]["gpus"][0]["weights_mib"]) == ("cuda", 0)
+    assert "-dev CUDA0" in plan["flags"]
+    again = moesim("predict", *parts, "--command", plan["command"]).json
+    assert again["decode"]["tok_s"] == pytest.approx(plan["decode"]["tok_s"])
+
+
+def test_gains_that_cost_decode_nothing_are_taken(pc):
+    slow_link = sim.machine(gpu="RTX 3090", cpu="7950X", ram=64, pcie="thunderbolt")
+    assert "--no-op-offload" in sim.plan("gpt-oss-120b", slow_link).flags
+    flags = sim.plan("gpt-oss-120b", pc).flags
+    assert "-lm none" in flags and "--no-op-offload" not in flags
+
+
+@pytest.mark.parametrize("free_mib", range(9000, 11000, 400))
+def test_a_pattern_must_gain_a_hundredth_over_plain_flags(free_mib):
+    machine = sim.machine(gpu="RTX 3060", cpu="5600X", ram=128, free_mib=free_mib)
+    plan = sim.plan("gpt-oss-120b", machine, FIXED, build="b11000")
+    plain = fastest("gpt-oss-120b", machine, [f"-ngl 99 -ncmoe {n}" for n in range(28, 37)])
+    same = sim.predict("gpt-oss-120b", machine, plan.flags).decode.tok_s
+    assert "-ot" not in plan.flags or same > 1.01 * plain
+
+
+def test_the_draft_length_follows_the_acceptance(pc):
+    def length(acceptance):
+        plan = sim.plan("qwen3.6-35b-a3b", pc, draft="mtp", acceptance=acceptance)
+        return read_command(plan.command).flags.settings.draft_tokens
+
+    assert length(0.3) < length(0.95)
+
+
+def test_the_largest_quantisation_that_reaches_a_speed_is_taken(pc):
+    plan = sim.plan("qwen3-30b-a3b", pc, min_tok_s=150)
+    assert plan.best.model == "qwen3-30b-a3b:Q5_K_M" and plan.best.decode.tok_s >= 150
+    assert sim.plan("qwen3-30b-a3b:Q6_K", pc).best.decode.tok_s < 150
+    assert "No quantisation reaches" in sim.plan("qwen3-30b-a3b", pc, min_tok_s=9000).advice[0]
+
+
+def test_half_the_context_is_not_said_to_lower_quality(pc):
+    notes = [choice.note for choice in sim.plan("qwen3-30b-a3b", pc, "-c 131072").alternatives]
+    assert any(note.endswith("with half the context") for note in notes)

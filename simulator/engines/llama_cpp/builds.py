@@ -33,6 +33,7 @@ FIRST_BUILD = {
     "load_mode": 10500,
     "n_cpu_ffn": 10600,
     "expert_cache": 11500,
+    "tensor_split": 11500,  # from which a plan tries it
     "ignores_old_variables": 12300,
     "rotation_buffers": 12300,
 }

@@ -1,5 +1,6 @@
 """The devices that llama.cpp sees: their names, and which of them it deals blocks to."""
 
+from simulator.domain.backends import BACKEND_VENDOR
 from simulator.domain.machine import Machine
 from simulator.engines.settings import Settings
 from simulator.engines.values import DEVICE_NAME, RPC_NAME
@@ -16,6 +17,12 @@ def visible_gpus(machine: Machine, settings: Settings) -> list[int]:
     return [index for index in dict.fromkeys(settings.visible_devices) if index < count]
 
 
+def _numbered(machine: Machine, settings: Settings) -> list[int]:
+    """A backend counts its own maker's cards from 0."""
+    vendor = BACKEND_VENDOR.get(machine.backend)
+    return sorted(visible_gpus(machine, settings), key=lambda n: machine.gpus[n].vendor != vendor)
+
+
 def _served_by(machine: Machine, computer: int) -> list[int]:
     """What an RPC server offers: its GPUs, or else its CPU."""
     return machine.devices.gpus_in(computer) or [machine.devices.host + computer]
@@ -30,7 +37,7 @@ def device_name(machine: Machine, settings: Settings, device: int) -> str:
     """As -dev takes it."""
     if machine.devices.computer[device]:
         return f"RPC{_remote_devices(machine).index(device)}"
-    return f"{_PREFIX[machine.backend]}{visible_gpus(machine, settings).index(device)}"
+    return f"{_PREFIX[machine.backend]}{_numbered(machine, settings).index(device)}"
 
 
 def buffer_name(machine: Machine, settings: Settings, device: int) -> str:
@@ -51,7 +58,7 @@ def named_device(machine: Machine, settings: Settings, name: str) -> int:
         if number >= len(offered):
             raise InputError(f"the device {name} is named, but no server of --rpc offers it")
         return offered[number]
-    visible, match = visible_gpus(machine, settings), DEVICE_NAME.fullmatch(name)
+    visible, match = _numbered(machine, settings), DEVICE_NAME.fullmatch(name)
     if not match or int(match[2] or 0) >= len(visible):
         raise InputError(
             f"the device {name} is named, but the machine has {len(visible)} visible GPU(s)"

@@ -19,6 +19,7 @@ from simulator.presentation.blocks import printable
 _COMMANDS = {
     "predict": "predicting", "batch": "predicting", "sweep": "predicting",
     "plan": "choosing", "compare": "choosing", "upgrade": "choosing",
+    "sensitivity": "what_ifs", "solve": "what_ifs",
     "measure": "measuring", "calibrate": "measuring", "diagnose": "measuring",
     "validate": "measuring",
     "inspect": "describing", "list": "describing", "detect": "describing",

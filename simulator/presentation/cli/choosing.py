@@ -4,35 +4,44 @@ from typing import Any
 
 import click
 
+from simulator.domain.quantities import number
 from simulator.errors import InputError
 from simulator.presentation.cli import options, wiring
 from simulator.presentation.csv_files import price_template
+from simulator.presentation.request import MachineRequest
 from simulator.readers.files import write_atomically
 from simulator.readers.machine.figures import with_card_named
+from simulator.readers.prices import amount_in, currency_in, read_sheet
+from simulator.studies.buying.pricing import PriceBook
 from simulator.studies.buying.upgrades import purchases_for, upgrades
 from simulator.studies.compare import compare
+from simulator.studies.planning.candidate import Goal
 from simulator.studies.planning.plan import plan_job
-from simulator.studies.planning.search import Goal
 
 
 @click.command("plan")
 @options.job_options
+@options.objective_options
 @click.option(
-    "--objective",
-    type=click.Choice(["decode", "prefill", "request"]),
-    help="What to make fastest.  [default: decode]",
+    "--min-speed", metavar="TOK/S", help="Take the largest quantisation that decodes this fast."
 )
-@click.option("--reply", metavar="TOKENS", help="The reply's length in a request.  [default: 256]")
 @options.margin_option
 @options.shell_option
 @options.output_options
 def plan_command(**given: Any) -> None:
     """Which flags should I use? Any that follow `--` are kept."""
+    goal = Goal.parse(_aim(given) | {"margin_mib": given["margin"]})
+    job = wiring.request_from(given).job()
+    wiring.show(plan_job(job, goal, given["shell"], given["min_speed"]), given)
+
+
+def _aim(given: wiring.Given) -> dict[str, Any]:
+    if given["workload"] and (given["objective"] or given["reply"]):
+        raise InputError(
+            "a workload is ranked by its total time; leave out --objective and --reply"
+        )
     objective = given["objective"] or ("request" if given["reply"] else None)
-    goal = Goal.parse(
-        {"objective": objective, "margin_mib": given["margin"], "reply": given["reply"]}
-    )
-    wiring.show(plan_job(wiring.request_from(given).job(), goal, given["shell"]), given)
+    return {"objective": objective, "reply": given["reply"]}
 
 
 @click.command("compare")
@@ -52,6 +61,7 @@ def plan_command(**given: Any) -> None:
 @click.option("--engine", "engines", multiple=True, metavar="NAME", help="Repeat it to compare.")
 @click.option("--min-speed", type=float, metavar="TOK/S", help="Show only what decodes this fast.")
 @options.workload_options
+@options.objective_options
 @options.margin_option
 @options.output_options
 def compare_command(**given: Any) -> None:
@@ -69,6 +79,7 @@ def compare_command(**given: Any) -> None:
         engines=given["engines"],
         min_tok_s=given["min_speed"],
         margin_mib=given["margin"],
+        **_aim(given),
         progress=wiring.progress_bar,
         **wiring.job_keywords(given),
     )
@@ -78,21 +89,33 @@ def compare_command(**given: Any) -> None:
 @click.command("upgrade")
 @click.argument("models", nargs=-1)
 @options.machine_options
-@click.option("--prices", metavar="FILE", help="Your price sheet.")
+@click.option(
+    "--prices", metavar="FILE", help="Your price sheet, which overrides the starter prices."
+)
 @click.option("--write-prices", metavar="FILE", help="Write an empty price sheet, and stop.")
 @click.option("--force", is_flag=True, help="Let --write-prices replace a file.")
 @click.option("--budget", metavar="PRICE", help="The most to spend, in the sheet's currency.")
 @click.option("--target", metavar="TOK/S", help="The decode speed that every model must reach.")
 @click.option("--builds", is_flag=True, help="Also consider whole new machines.")
+@click.option("--currency", metavar="CODE", help="Of your prices; any but USD uses yours alone.")
+@click.option(
+    "--candidate",
+    multiple=True,
+    metavar="FILE[=PRICE]",
+    help="Also consider this machine; repeat it.",
+)
 @options.engine_option
 @options.workload_options
+@options.objective_options
 @options.output_options
 def upgrade_command(**given: Any) -> None:
     """What should I buy for these MODELS? Without a machine, it ranks whole builds."""
     machine = wiring.hardware_from(given).machine_if_any()
     if sheet := given["write_prices"]:
         wiring.refuse_to_replace(sheet, given["force"])
-        write_atomically(sheet, price_template(purchases_for(machine, given["builds"])))
+        book = PriceBook(read_sheet({}), None)
+        purchases = purchases_for(machine, given["builds"], book, None, everything=True)
+        write_atomically(sheet, price_template(purchases, book))
         wiring.say_written(
             sheet, given, "Fill in the prices that you can get, and pass it as --prices."
         )
@@ -107,7 +130,18 @@ def upgrade_command(**given: Any) -> None:
         budget=given["budget"],
         target_tok_s=given["target"],
         builds=given["builds"],
+        currency=given["currency"]
+        or currency_in(" ".join(c.partition("=")[2] for c in given["candidate"])),
+        candidates=[_candidate(text) for text in given["candidate"]],
+        os=given["os"],
+        **_aim(given),
         progress=wiring.progress_bar,
         **wiring.job_keywords(given),
     )
     wiring.show(result, given)
+
+
+def _candidate(text: str) -> Any:
+    file, equals, price = text.partition("=")
+    machine = MachineRequest({}, file).machine()
+    return (machine, number(amount_in(price))) if equals else machine

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from simulator.presentation.blocks import Code
 from simulator.presentation.cli import options, wiring
 from simulator.readers.files import write_atomically
 from simulator.readers.model.load import load_model
@@ -16,14 +17,15 @@ _force_option = click.option("--force", is_flag=True, help="Replace the file if 
 @click.command("inspect")
 @click.argument("model")
 @options.file_size_option
+@options.like_option
 @click.option(
     "--save", metavar="FILE.toml", help="Save it as a model spec, which loads without the GGUF."
 )
 @_force_option
-@options.json_option
+@options.format_options
 def inspect_command(**given: Any) -> None:
     """What is in this model: its tensors by role, and its caches."""
-    model = load_model(given["model"], file_gib=given["file_gib"])
+    model = load_model(given["model"], file_gib=given["file_gib"], like=given["like"])
     if given["save"]:
         if not given["save"].lower().endswith(".toml"):
             raise click.BadParameter("a model spec's name must end in .toml", param_hint="--save")
@@ -35,7 +37,7 @@ def inspect_command(**given: Any) -> None:
 @click.command("list")
 @click.argument("catalogue", type=click.Choice(CATALOGUES, case_sensitive=False), default="models")
 @click.argument("search", default="")
-@options.json_option
+@options.format_options
 def list_command(**given: Any) -> None:
     """What is in the catalogues, or the part whose names hold SEARCH."""
     wiring.show(listing(given["catalogue"], given["search"]), given)
@@ -49,7 +51,7 @@ def list_command(**given: Any) -> None:
     "--measure/--no-measure", default=True, help="Measure RAM bandwidth, for a few seconds."
 )
 @_force_option
-@options.json_option
+@options.format_options
 def detect_command(**given: Any) -> None:
     """Write a machine file for this computer. Close other programs first."""
     import tomli_w
@@ -63,6 +65,8 @@ def detect_command(**given: Any) -> None:
         write_atomically(given["output"], tomli_w.dumps(machine))
     if given["as_json"]:
         wiring.print_json({"machine": machine, "not_found": missing})
+    elif given["markdown"]:
+        wiring.print_markdown([Code(tomli_w.dumps(machine).rstrip())])
     else:
         print(tomli_w.dumps(machine), end="")
     wiring.warn(f"Could not find {what}." for what in missing)

@@ -10,6 +10,7 @@ import click
 from simulator.engines.shells import usual_shell
 from simulator.errors import InputError
 from simulator.fitting.fitted import fitted_path
+from simulator.presentation.blocks import Code
 from simulator.presentation.cli import options, wiring
 from simulator.readers.calibration import Calibration, load_calibration, rigs_to_keep
 from simulator.readers.files import write_atomically
@@ -106,7 +107,10 @@ def calibrate_command(**given: Any) -> None:
             raise InputError("--suggest needs --model and a machine")
         job = make_job(setup["model"], wiring.hardware_from(given).machine(), build=given["build"])
         command = teaching_command(job, given["shell"] or usual_shell(job.machine.os))
-        print(json.dumps({"command": command}) if given["as_json"] else command)
+        if given["markdown"]:
+            wiring.print_markdown([Code(command)])
+        else:
+            print(json.dumps({"command": command}) if given["as_json"] else command)
         return
     if not given["runs"]:
         raise InputError("give a file of runs, or --suggest for a command that makes one")

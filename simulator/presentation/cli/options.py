@@ -19,9 +19,12 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
+format_options = together(
+    click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables."),
+    click.option("--markdown", is_flag=True, help="Print Markdown, to post on a forum."),
+)
 output_options = together(
-    json_option, click.option("--html", metavar="FILE", help="Also write a page with pictures.")
+    format_options, click.option("--html", metavar="FILE", help="Also write a page with pictures.")
 )
 calibration_option = click.option(
     "--calibration", metavar="FILE", help="Corrections from `calibrate`."
@@ -58,9 +61,18 @@ depth_options = together(
     click.option("--depth", metavar="TOKENS", help="Tokens already in the cache.  [default: 0]"),
     click.option("--prompt", metavar="TOKENS", help="The prompt's length.  [default: 512]"),
 )
+like_option = click.option(
+    "--like", metavar="MODEL", help="What a model such as 200B-A8B is shaped like."
+)
 workload_options = together(
     build_option,
     depth_options,
+    click.option(
+        "--workload",
+        metavar="NAME",
+        help="chat, agent or document; or as in agent:opening=8k,turns=5,prompt=500,reply=200.",
+    ),
+    like_option,
     click.option("--parallel", metavar="N", help="Sequences decoded at once.  [default: 1]"),
     calibration_option,
     rig_option,
@@ -109,6 +121,16 @@ place_option = click.option(
     help="Place by hand, as in experts:0-11=nvme; repeat it. WHAT is experts, shared_experts, ffn, "
     "attention, embeddings, output, cache, all or /pattern/. WHERE is gpu, gpu1..., ram, stream, "
     "shared or nvme.",
+)
+objective_options = together(
+    click.option(
+        "--objective",
+        type=click.Choice(["decode", "prefill", "request"]),
+        help="Without a workload, what to make fastest.  [default: decode]",
+    ),
+    click.option(
+        "--reply", metavar="TOKENS", help="The reply's length in a request.  [default: 256]"
+    ),
 )
 margin_option = click.option(
     "--margin", metavar="MIB", help="Free VRAM to leave on each card.  [default: 1024]"

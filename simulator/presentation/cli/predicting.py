@@ -42,17 +42,20 @@ def predict_command(**given: Any) -> None:
 @click.argument("runs")
 @options.calibration_option
 @options.place_option
-@options.json_option
-def batch_command(
-    runs: str, calibration: str | None, place: tuple[str, ...], as_json: bool
-) -> None:
+@options.format_options
+def batch_command(**given: Any) -> None:
     """Predict each run record of a file, as one line of JSON each. - is standard input."""
     from simulator.studies.batch import batch
 
-    for result in batch(
-        wiring.text_of(runs), load_calibration(calibration) if calibration else None, place
-    ):
-        wiring.print_json(result)
+    calibration = load_calibration(given["calibration"]) if given["calibration"] else None
+    results = batch(wiring.text_of(given["runs"]), calibration, given["place"])
+    if given["markdown"]:
+        from simulator.presentation.reports.entries import batch_table
+
+        wiring.print_markdown([batch_table(results)])
+    else:
+        for result in results:
+            wiring.print_json(result)
 
 
 @click.command("sweep")
@@ -69,12 +72,13 @@ def batch_command(
 def sweep_command(**given: Any) -> None:
     """How does speed change with N, context or RAM speed?
 
-    NAME is n_cpu_moe, n_gpu_layers, ctx, depth, ubatch, threads, parallel, quant, gpu, vram_gib,
-    ram_gib, ram_mts, ram_channels, or a bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs,
-    nvme_gbs or network_gbs.
+    NAME is n_cpu_moe, n_gpu_layers, ctx, depth, ubatch, threads, parallel, acceptance,
+    draft_tokens, model, quant, cpu, gpu, cards, vram_gib, ram_gib, ram_mts, ram_channels, or a
+    bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs, nvme_gbs or network_gbs.
     """
-    job, axes = wiring.request_from(given).job_and_axes()
     varied = dict(wiring.name_and_value(text, "--vary") for text in given["vary"])
+    given["model"] = given["model"] or varied.get("model", "").partition(",")[0]
+    job, axes = wiring.request_from(given).job_and_axes()
     if len(varied) < len(given["vary"]):
         raise InputError("--vary names one variable twice")
     _sweep(job, {**axes, **varied}, given)

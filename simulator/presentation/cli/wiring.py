@@ -13,7 +13,7 @@ import click
 from simulator.domain.progress import Item
 from simulator.domain.validation import plain_key
 from simulator.errors import InputError
-from simulator.presentation.blocks import printable
+from simulator.presentation.blocks import Block, printable
 from simulator.presentation.reports import report_of, warnings_of
 from simulator.presentation.request import MachineRequest, Request
 from simulator.readers.files import MAX_TEXT_BYTES, decode, has_content, read_text
@@ -83,12 +83,22 @@ def print_json(data: Any) -> None:
     print(json.dumps(data, allow_nan=False))
 
 
+def print_markdown(blocks: Iterable[Block]) -> None:
+    from simulator.presentation.markdown import markdown_of
+
+    print(markdown_of(blocks))
+
+
 def show(result: Result, given: Given, **extra_json: Any) -> None:
+    if given["as_json"] and given["markdown"]:
+        raise InputError("give --json or --markdown, not both")
     if given.get("html"):
         refuse_to_overwrite_input("html", given)
         result.save_html(given["html"])
     if given["as_json"]:
         print_json(result.to_dict() | extra_json)
+    elif given["markdown"]:
+        print(result.to_markdown())
     else:
         from simulator.presentation.terminal import draw
 

@@ -7,6 +7,7 @@ from plotly.graph_objects import Figure
 _PLOTS = {
     "Prediction": "prediction", "Plan": "prediction", "Sweep": "sweep",
     "Comparison": "buying", "Upgrades": "buying",
+    "Sensitivity": "what_ifs", "Solution": "what_ifs",
     "Calibrated": "measured", "Diagnosis": "measured", "Validation": "measured",
 }  # fmt: skip
 

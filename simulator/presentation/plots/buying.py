@@ -1,37 +1,25 @@
 """Ranked speeds, and speed against price."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import plotly.graph_objects as go
+from plotly.subplots import make_subplots
 
+from simulator.presentation.blocks import figure as rounded
 from simulator.presentation.plots.style import (
     BLACK,
     BLUE,
-    GREEN,
     GREY,
-    ORANGE,
-    PURPLE,
     RED,
-    SKY,
     styled,
     text,
 )
-from simulator.presentation.reports.buying import differing, leading
-from simulator.studies.compare import Comparison
-
-if TYPE_CHECKING:
-    from simulator.studies.buying.upgrades import Option, Upgrades
-
-_KIND_COLOURS = {
-    "gpu": BLUE,
-    "second gpu": SKY,
-    "more ram": GREEN,
-    "faster ram": ORANGE,
-    "more channels": RED,
-    "build": PURPLE,
-}
-_MOST_LABELS = 20
+from simulator.presentation.reports.buying import leading
+from simulator.presentation.reports.comparison import best_prefill, differing, grid_of
+from simulator.studies.buying.option import Option
+from simulator.studies.buying.upgrades import Upgrades
+from simulator.studies.compare import Comparison, Entry
 
 
 def _bars(
@@ -64,67 +52,109 @@ def _bars(
 
 
 def comparison_figures(result: Comparison) -> Iterator[go.Figure]:
+    if result.entries:
+        yield _grid(result)
     names = [", ".join(parts) for parts in zip(*differing(result).values(), strict=True)]
     names = [
         name + f" ({e.prediction.outcome})" * (e.prediction.outcome != "ok")
         for name, e in zip(names, result.entries, strict=True)
     ]
-    speeds = [
-        (e.prediction.decode.tok_s, e.prediction.decode.low, e.prediction.decode.high)
-        for e in result.entries
-    ]
-    yield _bars(
-        names,
-        speeds,
-        [BLUE if entry.fits else GREY for entry in result.entries],
-        "Each at its best placement",
+    speeds = [(s.tok_s, s.low, s.high) for s in (e.prediction.decode for e in result.entries)]
+    colours = [BLUE if entry.fits else GREY for entry in result.entries]
+    yield _bars(names, speeds, colours, "Each at its best placement")
+
+
+def _grid(result: Comparison) -> go.Figure:
+    """The longer side runs down. A darker cell is faster."""
+    rows, columns, cells = grid_of(result)
+    if len(columns) > len(rows):
+        rows, columns, cells = columns, rows, [list(row) for row in zip(*cells, strict=True)]
+    measures: dict[str, Callable[[Entry], float]] = {
+        "Decode tok/s": lambda entry: entry.prediction.decode.tok_s
+    }
+    if result.objective == "workload":
+        measures |= {"Prefill tok/s": best_prefill, "Total seconds": lambda entry: 1 / entry._speed}
+    else:
+        measures["Tuned prefill tok/s"] = best_prefill
+    figure = make_subplots(
+        1, len(measures), shared_yaxes=True, subplot_titles=list(measures), horizontal_spacing=0.03
     )
+    for number, (title, measure) in enumerate(measures.items(), 1):
+        values = [
+            [measure(e) if e and e.prediction.outcome != "oom" else None for e in row]
+            for row in cells
+        ]
+        figure.add_heatmap(
+            z=[[value and math.log(value) for value in row] for row in values],
+            text=[[rounded(value) if value else "no fit" for value in row] for row in values],
+            texttemplate="%{text}",
+            hoverinfo="text",
+            colorscale=["#DCECF7", BLUE],
+            reversescale="seconds" in title,
+            showscale=False,
+            xgap=2,
+            ygap=2,
+            row=1,
+            col=number,
+        )
+    for update, names in ((figure.update_xaxes, columns), (figure.update_yaxes, rows)):
+        labels = [text(name).replace(", ", "<br>" if names is columns else ", ") for name in names]
+        update(tickvals=list(range(len(names))), ticktext=labels, showgrid=False, zeroline=False)
+    figure.update_yaxes(autorange="reversed")
+    title = f"Each planned for {result.objective}; blank cells do not fit"
+    return styled(figure, title, 210 + 32 * len(rows)).update_layout(margin_t=80)
 
 
-def upgrades_figures(result: "Upgrades") -> Iterator[go.Figure]:
-    priced = [option for option in result.options if option.price is not None]
+def upgrades_figures(result: Upgrades) -> Iterator[go.Figure]:
     shown = leading(result)
+    yield _against_price(result, shown)
+    every = [*shown, *result.unpriced]
+    speeds = [(option.tok_s, option.low, option.high) for option in every]
+    colours = [GREY if option.price is None else BLUE for option in every]
     bars = _bars(
-        [o.name for o in shown],
-        [(o.tok_s, o.low, o.high) for o in shown],
-        [_KIND_COLOURS[o.kind] for o in shown],
-        "Purchases",
+        [option.name for option in every], speeds, colours, "Purchases; grey ones lack a price"
     )
     if result.current:
         bars.add_vline(
-            result.current.tok_s,
-            line={"color": BLACK, "dash": "dash"},
-            annotation_text="now",
-            annotation_position="top",
-        )
-    if priced:
-        yield _against_price(result, priced, "your price")
-    yield bars
-    if not priced and (launched := [option for option in result.options if option.launch_usd]):
-        yield _against_price(
-            result, launched, "launch price in USD, which is not what it costs today"
-        )
-
-
-def _against_price(result: "Upgrades", options: Sequence["Option"], label: str) -> go.Figure:
-    figure = go.Figure()
-    for kind, colour in _KIND_COLOURS.items():
-        if own := [option for option in options if option.kind == kind]:
-            figure.add_scatter(
-                x=[option.launch_usd if option.price is None else option.price for option in own],
-                y=[option.tok_s for option in own],
-                text=[text(option.name) for option in own],
-                mode="markers+text" if len(options) <= _MOST_LABELS else "markers",
-                textposition="top center",
-                cliponaxis=False,
-                name=kind,
-                marker={"color": colour, "size": 9},
-            )
-    if result.current:
-        figure.add_hline(
             result.current.tok_s, line={"color": BLACK, "dash": "dash"}, annotation_text="now"
         )
-    figure.update_xaxes(title=label, rangemode="tozero").update_yaxes(
-        title="decode tok/s", rangemode="tozero"
+    yield bars
+
+
+def _against_price(result: Upgrades, options: Sequence[Option]) -> go.Figure:
+    """The markers are numbered and the names are in the legend, so that no labels overlap."""
+    is_timed = result.objective in ("workload", "request")
+
+    def height(option: Option) -> float:
+        return 1 / option._speed if is_timed else option._speed
+
+    steps = [option for option in (result.current, *options) if option and option.fits]
+    figure = go.Figure(
+        go.Scatter(
+            x=[option.price or 0 for option in steps],
+            y=list(map(height, steps)),
+            mode="lines",
+            line={"shape": "hv", "color": GREY, "width": 1},
+            showlegend=False,
+            hoverinfo="skip",
+        )
     )
-    return styled(figure, "Speed against price", 480)
+    for number, option in enumerate(steps, int(steps[:1] != [result.current])):
+        is_pick = bool(result.pick and result.pick.name == option.name)
+        name = "now" if option is result.current else option.name + " (pick)" * is_pick
+        figure.add_scatter(
+            x=[option.price or 0],
+            y=[height(option)],
+            text=[str(number)],
+            name=text(f"{number}: {name}"),
+            mode="markers+text",
+            textfont={"color": "white", "size": 11},
+            marker={"color": RED if is_pick else BLUE if number else GREY, "size": 19},
+            cliponaxis=False,
+            hovertemplate="%{fullData.name}<br>%{x:,.0f}: %{y:,.1f}<extra></extra>",
+        )
+    unit = f"seconds for the {result.objective}" if is_timed else f"{result.objective} tok/s"
+    figure.update_xaxes(title=f"price in {result.currency}", rangemode="tozero")
+    figure.update_yaxes(title=unit, rangemode="tozero")
+    legend = {"x": 0, "y": 0, "yref": "container", "yanchor": "bottom"}
+    return styled(figure, "Speed against price", 420 + 20 * len(steps)).update_layout(legend=legend)

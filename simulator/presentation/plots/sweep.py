@@ -1,4 +1,4 @@
-"""Speed and VRAM along one axis, time by resource, and a heat map for two axes."""
+"""Speed and VRAM along one axis, time by resource, and a heat map for two long axes."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -7,19 +7,26 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from simulator.presentation.plots.chosen import chosen_figure
 from simulator.presentation.plots.style import BLACK, BLUE, GREEN, RED, RESOURCE_LOOKS, styled, text
 from simulator.presentation.reports.prediction import OUTCOMES
 from simulator.studies.sweeping.axes import Column
 from simulator.studies.sweeping.sweep import Sweep
 
 _MOST_POINTS = 200  # on each axis
+_MOST_LINES = 8
 
 
 def sweep_figures(result: Sweep) -> Iterator[go.Figure]:
-    """Axes beyond the first two that vary are held at their first value."""
-    drawn = [name for name, values in result.axes.items() if len(values) > 1][:2] or list(
-        result.axes
-    )[:1]
+    drawn = [name for name, values in result.axes.items() if len(values) > 1] or list(result.axes)[
+        :1
+    ]
+    is_dense = all(
+        len(result.axes[n]) > _MOST_LINES and result.axes[n].dtype != object for n in drawn
+    )
+    if len(drawn) > 2 or (len(drawn) == 2 and not is_dense):
+        yield chosen_figure(result, None, None, None, None)
+        return
     shape = [len(values) for values in result.axes.values()]
     cut = tuple(
         slice(None, None, -(-len(values) // _MOST_POINTS)) if name in drawn else 0

@@ -7,7 +7,8 @@ from simulator.presentation.blocks import Block
 # By result class, so that showing one result does not import every study.
 _REPORTS = {
     "Prediction": "prediction", "Plan": "plan", "Sweep": "sweep",
-    "Comparison": "buying", "Upgrades": "buying",
+    "Comparison": "comparison", "Upgrades": "buying",
+    "Sensitivity": "what_ifs", "Solution": "what_ifs",
     "Calibrated": "measured", "Diagnosis": "measured", "Validation": "measured",
     "Inspection": "catalogue", "Listing": "catalogue", "Entries": "entries",
 }  # fmt: skip

@@ -1,111 +1,136 @@
-"""The reports of a comparison and of a ranking of purchases."""
+"""The report of what to buy."""
 
 import itertools
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
-from simulator.presentation.blocks import Block, Line, Notes, Table, figure, percent, span, whole
-from simulator.studies.compare import Comparison, Entry
-
-if TYPE_CHECKING:
-    from simulator.studies.buying.upgrades import Option, Upgrades
-
-_SHOWN_PER_KIND, _SHOWN_BUILDS = 6, 25
-
-
-def differing(result: Comparison) -> dict[str, list[str]]:
-    """The columns that tell the entries apart."""
-    columns = {
-        "Model": [entry.prediction.model for entry in result.entries],
-        "Machine": [entry.prediction.machine for entry in result.entries],
-        "Engine": [entry.engine for entry in result.entries],
-    }
-    return {name: cells for name, cells in columns.items() if len(set(cells)) > 1} or {
-        "Model": columns["Model"]
-    }
+from simulator.presentation.blocks import (
+    Block,
+    Code,
+    Line,
+    Notes,
+    Table,
+    figure,
+    percent,
+    span,
+    whole,
+)
+from simulator.presentation.reports.assumed import assumed
+from simulator.presentation.reports.comparison import TUNED_PREFILL
+from simulator.studies.buying.option import Option, too_close
+from simulator.studies.buying.pricing import money
+from simulator.studies.buying.upgrades import Upgrades
 
 
-def comparison_report(result: Comparison) -> Iterator[Block]:
-    names = differing(result)
-    first = [entry.prediction for entry in result.entries[:1]]
-    same = [
-        text
-        for p in first
-        for name, text in (("Model", p.model), ("Machine", p.machine))
-        if name not in names
-    ]
-    yield Line(
-        "Each at its best placement, at a depth of "
-        f"{result.depth:,}{': ' * bool(same)}{' on '.join(same)}",
-        strong=True,
-    )
-
-    def cells(entry: Entry) -> list[str]:
-        p = entry.prediction
-        mark = "({})" if p.outcome == "oom" else "{}"
-        on_gpus = sum(gpu.weights_mib for gpu in p.memory.gpus)
-        return [
-            f"{entry.bits_per_weight:.1f}",
-            figure(entry.file_gib),
-            percent(on_gpus / (on_gpus + p.memory.host.weights_mib)),
-            p.outcome if entry.fits or p.outcome != "ok" else "tight",
-            mark.format(figure(p.decode.tok_s)),
-            span(p.decode.low, p.decode.high),
-            mark.format(figure(p.prefill.tok_s)),
-        ]
-
-    rows = [
-        [*own, *cells(entry)] for entry, *own in zip(result.entries, *names.values(), strict=True)
-    ]
-    yield Table(
-        "", [*names, "Bits", "GiB", "On GPU", "Outcome", "Decode", "80% range", "Prefill"], rows
-    )
-    if any(entry.prediction.outcome == "oom" for entry in result.entries):
-        yield Line("Speeds in brackets do not fit; they are what enough memory would give.")
-    if result.below_target:
-        yield Line(f"{result.below_target} more are too slow or do not fit.")
-    yield Line("Speeds are in tok/s. `plan` gives the flags for any row, and --json has them too.")
-    yield Notes("Assumed", result.assumptions)
+def leading(result: Upgrades) -> list[Option]:
+    """Those that nothing cheaper beats, the cheapest first."""
+    return sorted((o for o in result.options if not o.is_beaten), key=lambda o: o.price or 0)
 
 
-def leading(result: "Upgrades") -> list["Option"]:
-    """The first few of each kind, so that RAM is not buried under a hundred cards."""
-    shown: list[Option] = []
-    for option in result.options:
-        most = _SHOWN_BUILDS if option.kind == "build" else _SHOWN_PER_KIND
-        if sum(other.kind == option.kind for other in shown) < most or option.price is not None:
-            shown.append(option)
-    return shown
-
-
-def upgrades_report(result: "Upgrades") -> Iterator[Block]:
-    from simulator.studies.buying.upgrades import too_close
-
-    yield Line(f"Purchases by {result.ranked_by}", strong=True)
-    if now := result.current:
-        fit = "" if now.fits else ", and it does not fit in memory"
-        yield Line(f"Now: {now.name}, {figure(now.tok_s)} tok/s{fit}.")
-    shown = leading(result)
-    if not shown:
-        yield Line("No purchase is faster, fits, and keeps within the limits that were given.")
-    else:
-        columns = {
-            "Purchase": [option.name for option in shown],
-            "Kind": [option.kind for option in shown] if now else [],
-            "Decode": [figure(option.tok_s) for option in shown],
-            "80% range": [span(option.low, option.high) for option in shown],
-            "Gain": [percent(option.gain, "+") for option in shown],
-            "Prefill": [figure(option.prefill_tok_s) for option in shown],
-            "Your price": [whole(option.price) for option in shown],
-            "Launch USD": [whole(option.launch_usd) for option in shown],
-            "Too close to next": ["yes" * too_close(a, b) for a, b in itertools.pairwise(shown)]
-            + [""],
-        }
-        used = {name: cells for name, cells in columns.items() if set(cells) - {"", "-"}}
-        yield Table("", list(used), list(zip(*used.values(), strict=True)))
-    if len(shown) < len(result.options):
+def upgrades_report(result: Upgrades) -> Iterator[Block]:
+    yield Line(result.verdict, strong=True)
+    if result.break_even:
+        yield Line(str(result.break_even["sentence"]))
+    if usual := result._usual_parts:
+        change = percent(usual._speed / (result.pick or usual)._speed - 1, "+")
         yield Line(
-            f"{len(result.options) - len(shown)} more are in --json; "
-            "those that you price are always shown."
+            f"Without server or modded cards: {usual.name} for "
+            f"{money(usual.price or 0, result.currency)}, {change} in speed."
         )
-    yield Notes("Assumed", result.assumptions)
+    shown, now = leading(result), result.current
+    numbers = {c: n for n, c in enumerate(_caveats([*shown, *result.unpriced]), 1)}
+    rows = [*filter(None, [now]), *shown]
+    if rows:
+        prices = ["" if o is now else money(o.price or 0, result.currency) for o in rows]
+        yield _table("What nothing cheaper beats", result, rows, {"Price": prices}, numbers)
+    for cheaper, dearer in itertools.pairwise(shown):
+        if result.pick and result.pick.name == dearer.name and too_close(cheaper, dearer):
+            yield Line(f"The pick's lead over {cheaper.name} is within the prediction's error.")
+    if beaten := len(result.options) - len(shown):
+        yield Line(f"{beaten} more that you priced are beaten by something cheaper; see --json.")
+    if result.unpriced:
+        columns = {
+            "No price for": [", ".join(o.unpriced_parts) for o in result.unpriced],
+            "Left for it": [
+                "" if o.budget_left is None else money(o.budget_left, result.currency)
+                for o in result.unpriced
+            ],
+        }
+        yield _table("Worth a quote", result, result.unpriced, columns, numbers)
+    if rows or result.unpriced:
+        yield Line("Speeds are in tok/s. " + TUNED_PREFILL * (result.objective != "workload"))
+    yield Notes("Caveats", [f"({number}) {caveat}" for caveat, number in numbers.items()])
+    for title, option in (("Flags now", now), ("Flags for the pick", result.pick)):
+        yield from _flags(title, option) if option else ()
+    if result.pick and any(quote.date for quote in result.pick.prices):
+        yield _prices(result.pick)
+    yield assumed(result.assumptions)
+
+
+def _caveats(options: Sequence[Option]) -> list[str]:
+    return list(dict.fromkeys(caveat for option in options for caveat in option.caveats))
+
+
+def _table(
+    title: str,
+    result: Upgrades,
+    options: Sequence[Option],
+    costs: dict[str, list[str]],
+    numbers: dict[str, int],
+) -> Table:
+    def name(option: Option) -> str:
+        is_pick = result.pick and result.pick.name == option.name
+        return "now" if option.kind == "current" else option.name + " (pick)" * bool(is_pick)
+
+    def by_model(option: Option, model: str) -> str:
+        seconds = option.total_s_by_model.get(model)
+        text = f"{whole(seconds)} s" if seconds else figure(option.tok_s_by_model[model])
+        return f"({text})" if model in option._misfits else text
+
+    models = list(options[0].tok_s_by_model)
+    is_timed, is_alone = result.objective == "workload", len(models) == 1
+    columns = {"Purchase": list(map(name, options)), **costs}
+    for model in models:
+        heading = ("Total" if is_timed else "Decode") if is_alone else model.partition(":")[0]
+        columns[model if heading in columns else heading] = [by_model(o, model) for o in options]
+    columns |= {
+        "Mean decode" if not is_alone else "Decode" if is_timed else "80% range": [
+            figure(o.tok_s) if is_timed or not is_alone else span(o.low, o.high) for o in options
+        ],
+        "Prefill" if is_timed else "Tuned prefill": [
+            figure(o.tuned_prefill_tok_s or o.prefill_tok_s) for o in options
+        ],
+        "Gain": [
+            percent(o.gain, "+") if result.current and result.current.fits else "" for o in options
+        ],
+        "Watts": [whole(option.watts) for option in options],
+        "Caveats": [" ".join(map(str, sorted(numbers[c] for c in o.caveats))) for o in options],
+    }
+    used = {heading: cells for heading, cells in columns.items() if set(cells) - {"", "-"}}
+    return Table(title, list(used), list(zip(*used.values(), strict=True)))
+
+
+def _flags(title: str, option: Option) -> Iterator[Block]:
+    yield Line(title, strong=True)
+    for model, flags in option.flags_by_model.items():
+        if model in option._misfits:
+            yield Line(f"{model} does not fit.")
+        else:
+            yield from (Line(f"{model}:"), Code(flags))
+
+
+def _prices(option: Option) -> Table:
+    return Table(
+        "The pick's prices; --json has their sources",
+        ["Item", "Price", "Seen", "Condition", "Date", "Note"],
+        [
+            [
+                q.item,
+                whole(q.price),
+                f"{whole(q.low)}-{whole(q.high)}",
+                q.condition,
+                q.date or "yours",
+                q.note,
+            ]
+            for q in option.prices
+        ],
+    )

@@ -1,6 +1,7 @@
 """The report of a configuration file's entries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from simulator.presentation.blocks import Block, Line, Notes, Table, figure, span, whole
 from simulator.studies.entries import Entries
@@ -27,3 +28,14 @@ def entries_report(result: Entries) -> Iterator[Block]:
         ],
     )
     yield Notes("Not answered", [f"{e.name}: {e.error}" for e in result.entries if e.error])
+
+
+def batch_table(results: Iterable[Mapping[str, Any]]) -> Table:
+    def row(result: Mapping[str, Any]) -> list[str]:
+        if "error" in result:
+            return ["", "", "", result["error"], "", ""]
+        speeds = (figure(result[phase]["tok_s"]) for phase in ("decode", "prefill"))
+        return [*(result[name] for name in ("model", "machine", "flags", "outcome")), *speeds]
+
+    columns = ["Model", "Machine", "Flags", "Outcome", "Decode", "Prefill"]
+    return Table("Predicted tok/s", columns, list(map(row, results)))

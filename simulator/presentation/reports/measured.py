@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from simulator.fitting.scores import Score
 from simulator.presentation.blocks import Block, Code, Line, Notes, Table, figure, percent, span
+from simulator.presentation.reports.assumed import assumed
 from simulator.studies.calibrate import Calibrated
 from simulator.studies.diagnosis.diagnose import Diagnosis, RigDiagnosis
 from simulator.studies.diagnosis.ranking import Cause
@@ -61,7 +62,7 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
 def diagnosis_report(result: Diagnosis) -> Iterator[Block]:
     for rig in result.rigs:
         yield from _rig_diagnosis(rig, len(result.rigs) > 1)
-    yield Notes("Assumed", result.assumptions)
+    yield assumed(result.assumptions)
 
 
 def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from simulator.presentation.blocks import Block, Code, Line, Notes, Table, figure, percent, whole
+from simulator.presentation.blocks import Block, Code, Line, Table, figure, percent, whole
+from simulator.presentation.reports.assumed import assumed
 from simulator.presentation.reports.prediction import OUTCOMES, speed_and_memory
 from simulator.studies.planning.plan import Choice, Plan
-
-_AIMS = {"decode": "Fastest decode", "prefill": "Fastest prefill", "request": "Fastest request"}
 
 
 def plan_report(result: Plan) -> Iterator[Block]:
     best = result.best
     headline = (
-        _AIMS[result.objective]
+        f"Fastest {result.objective}"
         if result.fits
         else (
             f"Closest attempt, which {OUTCOMES[best.outcome].replace('fits', 'misses the margin')},"
@@ -32,15 +31,17 @@ def plan_report(result: Plan) -> Iterator[Block]:
     yield from map(Line, result.advice)
     gains = {"--fit": result.gain_over_fit, "a whole-layer split": result.gain_over_layer_split}
     if known := [
-        f"{percent(gain, '+')} over {name}" for name, gain in gains.items() if gain is not None
+        f"as fast as {name}" if abs(gain) < 0.015 else f"{percent(gain, '+')} over {name}"
+        for name, gain in gains.items()
+        if gain is not None
     ]:
-        yield Line(f"That is {' and '.join(known)}.")
+        yield Line(f"That is {', and '.join(known)}.")
     if result.request_s:
         yield Line(f"The whole request takes {figure(result.request_s)} s.")
     yield from speed_and_memory(best)
     yield from _choices("Runners-up", result.runners_up)
     yield from _choices("Alternatives", result.alternatives)
-    yield Notes("Assumed", best.assumptions)
+    yield assumed(best.assumptions)
 
 
 def _choices(title: str, choices: Sequence[Choice]) -> Iterator[Block]:

@@ -17,6 +17,7 @@ from simulator.presentation.blocks import (
     span,
     whole,
 )
+from simulator.presentation.reports.assumed import assumed
 from simulator.studies.predict import GpuMemory, HostMemory, Memory, Prediction, Speed
 
 OUTCOMES = {
@@ -44,7 +45,7 @@ def prediction_report(result: Prediction) -> Iterator[Block]:
             for run in result.nearest_runs
         ],
     )
-    yield Notes("Assumed", result.assumptions)
+    yield assumed(result.assumptions)
 
 
 def speed_and_memory(result: Prediction) -> Iterator[Block]:
@@ -55,6 +56,13 @@ def speed_and_memory(result: Prediction) -> Iterator[Block]:
         return [label, *speeds, f"{figure(first_token_s)} s"]
 
     depth = result.decode.depth
+    if wait := result.workload:
+        times = (wait.first_turn_s, wait.turn_s, wait.cache_miss_s, wait.total_s)
+        yield Table(
+            f"The {wait.name} workload, in seconds",
+            ["First turn", "Cached turn", "Cache miss", "Total", "80% range"],
+            [[*map(figure, times), span(wait.total_low_s, wait.total_high_s)]],
+        )
     yield Table(
         "Speed in tok/s" + ", if there were enough memory" * (result.outcome == "oom"),
         ["Context", "Decode", "80% range", "Prefill", "80% range", "First token"],

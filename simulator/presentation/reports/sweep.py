@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simulator.presentation.blocks import Block, Line, Notes, Table, figure, span, whole
+from simulator.presentation.blocks import Block, Line, Table, figure, span, whole
+from simulator.presentation.reports.assumed import assumed
 from simulator.studies.sweeping.sweep import Sweep
 
 _MOST_ROWS, _BEST_ROWS = 130, 10
@@ -54,4 +55,4 @@ def sweep_report(result: Sweep) -> Iterator[Block]:
         yield Line(f"The fastest that runs is {where}: {figure(speeds[best])} tok/s.")
     if not speeds[shown].all():
         yield Line("Speeds in brackets do not fit; they are what enough memory would give.")
-    yield Notes("Assumed", result.assumptions)
+    yield assumed(result.assumptions)

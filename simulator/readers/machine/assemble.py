@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from simulator.domain.backends import BACKEND_VENDOR, backends_of, usual_backend
 from simulator.domain.machine import MAX_GPUS, Cpu, Drive, Gpu, Machine, Ram
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
@@ -14,9 +15,6 @@ from simulator.readers.machine.host import (
     with_cpu_figures,
 )
 
-_USUAL_BACKEND = {"NVIDIA": "cuda", "AMD": "rocm", "Apple": "metal", "Intel": "vulkan"}
-BACKEND_VENDOR = {"cuda": "NVIDIA", "rocm": "AMD", "metal": "Apple", "sycl": "Intel"}
-_BEFORE_ROCM = ("GCN 4", "GCN 5", "RDNA 1")
 _TYPICAL_DRIVE = "NVMe PCIe 4.0"
 _TYPICAL_SHARED_GIB, _DEFAULT_SHARE = 32, 0.5  # for a GPU inside an ordinary CPU
 # How far AMD's and Intel's drivers let the GPU's share be raised: 124 of 128 GiB, 96 on Windows.
@@ -45,7 +43,7 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
     warnings = list(dict.fromkeys([*doubts, *warnings]))
     warnings += [assumed["cpu"]] if "cpu" in assumed and stated.cpu.name else []
     os = stated.os or ("macos" if cpu.vendor == "Apple" else "linux")
-    backend = stated.backend or usual_backend(gpus)
+    backend = stated.backend or usual_backend(gpus, os)
     if not stated.os:
         assumed["os"] = f"The system is {'macOS' if os == 'macos' else 'Linux'}."
     if not stated.backend and gpus:
@@ -53,6 +51,8 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
     vendor = BACKEND_VENDOR.get(backend)
     if vendor and gpus and "gpu" not in assumed and all(gpu.vendor != vendor for gpu in gpus):
         warnings.append(f"The {backend} backend runs only on {vendor}'s GPUs.")
+    elif backend == "rocm" and (lacking := [g for g in gpus if backend not in backends_of(g, os)]):
+        warnings.append(f"ROCm does not officially support the {lacking[0].name} on this system.")
     if not gpus or backend == "cpu":
         gpus, backend = [], "cpu"
     remotes: tuple[Machine, ...] = ()
@@ -75,16 +75,6 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         remotes,
         network,
     )
-
-
-def usual_backend(gpus: list[Gpu] | tuple[Gpu, ...]) -> str:
-    backends = {
-        "vulkan"
-        if gpu.architecture in _BEFORE_ROCM or (gpu.integrated and gpu.architecture == "GCN 5.1")
-        else _USUAL_BACKEND.get(gpu.vendor, "cuda")
-        for gpu in [gpu for gpu in gpus if not gpu.integrated] or gpus
-    }
-    return "cpu" if not gpus else backends.pop() if len(backends) == 1 else "vulkan"
 
 
 def _host(

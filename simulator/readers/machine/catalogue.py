@@ -84,6 +84,7 @@ def gpu_of(row: Row) -> Gpu:
         connector=Pcie(int(row["pcie_gen"]), int(row["pcie_lanes"])),
         memory_type=row["memory_type"],
         launch_usd=_optional(row.get("launch_usd", "")),
+        watts=_optional(row.get("tdp_w", "")),
     )
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from simulator.domain.backends import BACKEND_VENDOR
 from simulator.domain.machine import Machine
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
-from simulator.readers.machine.assemble import BACKEND_VENDOR
 from simulator.readers.machine.description import GpuDescription, MachineDescription
 from simulator.readers.machine.gpus import Found, find_gpu
 from simulator.readers.machine.load import built
@@ -111,7 +111,7 @@ class _Merger:
     def system(self, seen: Seen) -> None:
         vendors = {gpu.vendor for gpu in self.given.gpus} if self.given else set()
         has_own_cards = "gpu" in self.changes and "unified" in self.changes
-        suits = has_own_cards or vendors <= {BACKEND_VENDOR.get(seen.backend or "")}
+        suits = has_own_cards or BACKEND_VENDOR.get(seen.backend or "") in vendors
         suits = suits or seen.backend == "vulkan"
         backend = seen.backend if suits and (vendors or has_own_cards) else None
         for topic, what, value in (("os", "system", seen.os), ("backend", "backend", backend)):

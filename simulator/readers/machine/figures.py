@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from simulator.domain.machine import Drive, Gpu, Machine, Network, Pcie
+from simulator.domain.backends import backends_of, usual_backend
+from simulator.domain.machine import MAX_GPUS, Drive, Gpu, Machine, Network, Pcie
 from simulator.domain.validation import Gibibytes, Mebibytes, Positive, Validated
 from simulator.errors import InputError
-from simulator.readers.machine.assemble import assemble, usual_backend
+from simulator.readers.machine.assemble import assemble
 from simulator.readers.machine.description import MachineDescription, parse_link
 
 # These change only speeds, so a sweep can give them as arrays.
@@ -109,12 +110,15 @@ def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
 def with_gpus(machine: Machine, gpus: tuple[Gpu, ...]) -> Machine:
     """The same host with other cards. A stated backend stays while the vendors do."""
     kept = {topic: text for topic, text in machine.assumed.items() if topic != "gpu_size"}
-    machine = replace(machine, origin=None)
+    machine = replace(machine, origin=None, idle_cards=0)
     machine = machine if gpus[:1] == machine.gpus[:1] else replace(machine, assumed=kept)
     same_vendors = {gpu.vendor for gpu in gpus} == {gpu.vendor for gpu in machine.gpus}
-    if same_vendors and "backend" not in machine.assumed:
+    runs_them = all(
+        machine.backend in backends_of(gpu, machine.os) for gpu in gpus if gpu not in machine.gpus
+    )
+    if same_vendors and runs_them and "backend" not in machine.assumed:
         return replace(machine, gpus=gpus)
-    backend = usual_backend(gpus)
+    backend = usual_backend(gpus, machine.os)
     assumed = {**machine.assumed, "backend": f"The backend is {backend}."}
     return replace(machine, gpus=gpus, backend=backend, assumed=assumed)
 
@@ -129,3 +133,10 @@ def with_card_named(machine: Machine, name: str) -> Machine:
     slot = machine.gpus[0].slot if machine.gpus else None
     cards = tuple(replace(gpu, slot=slot) for gpu in named.gpus)
     return with_gpus(machine, cards + tuple(gpu for gpu in machine.gpus if gpu.integrated))
+
+
+def with_card_count(machine: Machine, count: int) -> Machine:
+    """So many of its first card."""
+    if not machine.gpus or machine.gpus[0].integrated or count > MAX_GPUS:
+        raise InputError(f"cards needs a machine with a card, and goes up to {MAX_GPUS}")
+    return with_gpus(machine, machine.gpus[:1] * count)

@@ -133,6 +133,7 @@ def _unlisted_card(stated: GpuDescription, bandwidth_gbs: float, assumed: dict[s
         compute_units=min(round(median.compute_units * scale), 200),
         connector=Pcie(6, 16),
         launch_usd=None,
+        watts=None,
     )
 
 

@@ -83,3 +83,12 @@ def load_machine(path: PathLike, **changes: Any) -> Machine:
 
 def built(stated: MachineDescription, figures: Mapping[str, Any], strict: bool = True) -> Machine:
     return replace(with_figures(assemble(stated, strict), figures), origin=(stated, figures))
+
+
+def with_cpu_named(host: Machine, name: str) -> Machine:
+    """What was not stated of the RAM follows the new CPU."""
+    if host.origin is None:
+        return replace(host, cpu=machine(cpu=name).cpu)
+    stated, figures = host.origin
+    cpu = MachineDescription.parse({"cpu": name}).cpu
+    return built(stated.model_copy(update={"cpu": cpu}), figures)

@@ -1,6 +1,7 @@
 """One way in for every kind of model reference."""
 
 import os
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,18 +18,33 @@ from simulator.readers.model.catalogue import (
 from simulator.readers.model.from_spec import build_model, requantised
 from simulator.readers.model.spec import ModelSpec, read_spec
 
+_SIZES = re.compile(r"(\d{1,5}(?:\.\d+)?)([bt])-a(\d{1,5}(?:\.\d+)?)([bt])", re.IGNORECASE)
+
 
 def load_model(
-    source: PathLike | Model, quant: str | None = None, *, file_gib: float | None = None
+    source: PathLike | Model,
+    quant: str | None = None,
+    *,
+    file_gib: float | None = None,
+    like: str | None = None,
+    blocks: int | None = None,
+    experts: int | None = None,
+    experts_used: int | None = None,
+    attention: str | None = None,
 ) -> Model:
     """Load a model without reading its weights.
 
     Args:
         source: "name[:quant]" from the catalogue; a GGUF file, shard or folder; a model spec;
-            "hf://owner/repo:QUANT"; or a URL.
+            "hf://owner/repo:QUANT"; a URL; or a hypothetical model's sizes, as in "200B-A8B".
         quant: Another quantisation, such as "Q4_K_M", "UD-Q3_K_XL" or "3.5bpw".
         file_gib: The size of a catalogue model's file in GiB, which tells apart publishers' mixes
             of one label.
+        like: The catalogue model that a hypothetical one is shaped like; the nearest by default.
+        blocks: A hypothetical model's, in place of what its size suggests.
+        experts: The same, for the experts in a block.
+        experts_used: The same, for those that a token uses.
+        attention: "full", "sliding", "latent" or "hybrid": it is shaped like a model with that.
 
     Returns:
         A `Model`.
@@ -53,6 +69,17 @@ def load_model(
         from simulator.readers.model.gguf_files import read_gguf
 
         return load_model(read_gguf(path), quant)
+    shape = {"like": like, "blocks": blocks, "experts": experts, "experts_used": experts_used}
+    shape = {k: v for k, v in (shape | {"attention": attention}).items() if v is not None}
+    if (sizes := _SIZES.fullmatch(name)) and (shape or not known_name(name)):
+        from simulator.readers.model.hypothetical import Shape, hypothetical
+
+        total, active = (float(sizes[n]) * (1e9 if sizes[n + 1] in "bB" else 1e12) for n in (1, 3))
+        return hypothetical(name.upper(), total, active, quant or label or None, Shape.parse(shape))
+    if shape.keys() - {"like"}:
+        raise InputError(
+            f"{min(shape.keys() - {'like'})} goes with a hypothetical model, such as 200B-A8B"
+        )
     if label and name.lower().endswith((".toml", ".gguf")):
         return load_model(name, quant or label, file_gib=file_gib)
     if known_name(text):  # also Ollama's tags, such as gpt-oss:20b

@@ -155,11 +155,14 @@ def _from_ini(text: str) -> Entries:
     for name in parser.sections() or ["*"]:
         script = Script({}, [["llama-server"]])
         for key, value in parser[name].items():
-            if key.isupper():
+            if key.isupper() and "_" in key:
                 script.variables[key] = value or ""
             else:  # with a dash that stands for one or two
-                script.statements[0] += [f"\u2013{key}", *([value.strip("\"'")] if value else [])]
-        if not {"model", "m", "hf", "hf-repo", "LLAMA_ARG_MODEL"} & set(parser[name]):
+                script.statements[0] += [
+                    f"\u2013{key.lower() if len(key) > 2 else key}",
+                    *([value.strip("\"'")] if value else []),
+                ]
+        if not {"model", "m", "hf", "hf-repo", "llama_arg_model"} & {*map(str.lower, parser[name])}:
             script.statements[0] += ["-m", name] * (name != "*")  # the router goes by the name
         entries.append((name, script))
     return entries

@@ -117,6 +117,8 @@ class Setup(_Open):
     parallel: PositiveCount = 1
     acceptance: Share | None = None  # accepted over drafted tokens, as engines report it
     place: str | list[str] = ""
+    workload: Any = None
+    like: str | None = None
     network: Any = None  # as --network, which overrides the hardware's
 
     @classmethod
@@ -194,7 +196,7 @@ def job_of(
         model = (
             load_model(own.path)
             if own.path
-            else load_model(own.name, own.quant, file_gib=own.file_gib)
+            else load_model(own.name, own.quant, file_gib=own.file_gib, like=setup.like)
         )
     if setup.command and not setup.flags:
         from simulator.readers.pasted.command import read_command
@@ -220,7 +222,7 @@ def job_of(
     stated = {"depth": setup.depth, "prompt": setup.prompt_tokens, "parallel": setup.parallel}
     workload: dict[str, Any] = {name: value for name, value in stated.items() if value}
     workload |= {"cached": setup.cached_tokens} if setup.cached_tokens else {}
-    workload["reported_acceptance"] = setup.acceptance
+    workload |= {"reported_acceptance": setup.acceptance, "workload": setup.workload}
     workload["prefill_from_empty"] = engine.tool not in ("llama-bench", "sweep-bench")
     corrections = calibration.rigs.get(setup.rig) if calibration else None
     return job_from_parts(model, machine, engine, parsed, workload, corrections, place=setup.place)

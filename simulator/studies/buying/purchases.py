@@ -1,29 +1,22 @@
-"""The purchases that a platform allows, and whole builds."""
+"""The changes that a machine's platform allows: cards, RAM, and both together."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from simulator.domain.machine import Gpu, Machine
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.figures import with_figures, with_gpus
-from simulator.readers.machine.load import machine as make_machine
+from simulator.studies.buying.caveats import is_unusual, would_work
+from simulator.studies.buying.pricing import PriceBook
 
-_NOT_A_CARD = re.compile(r"SXM|MI2\d\d|MI3\d\d|H200(?! NVL)|\bB200|GH200")
-_SIZES_GIB = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536)
+_NOT_A_CARD = re.compile(r"SXM|MI2[5-9]\d|MI3\d\d|H200(?! NVL)|\bB200|GH200")
+_SIZES_GIB = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536)
 _LARGEST_MODULE_GIB = {"DDR3": 8, "DDR4": 32, "DDR5": 64}  # unbuffered
 _LARGEST_SERVER_MODULE_GIB = 128
-_LANES_PER_CARD = 8
-_BUILD_CARDS = (
-    "RTX 3060 12GB",
-    "RTX 5060 Ti 16GB",
-    "RX 9070 XT",
-    "RTX 3090",
-    "RX 7900 XTX",
-    "RTX 5090",
-    "RTX PRO 6000 Blackwell",
-)
+_LANES_PER_CARD, _MOST_CARDS = 8, 4
+_LEAST_GIB, _RECENT = 12, 2022  # of a card that is worth several of, or worth asking the price of
 
 
 class Purchase(NamedTuple):
@@ -32,47 +25,105 @@ class Purchase(NamedTuple):
     parts: tuple[str, ...]  # the items of the price sheet that it takes
     machine: Machine
     launch_usd: float | None = None
+    cards: tuple[Gpu, ...] = ()  # those that are bought
+    notes: tuple[str, ...] = ()
 
 
-def cards() -> list[Gpu]:
-    rows = [row for row in catalogue.rows("gpus") if row["kind"] != "laptop"]
-    return [catalogue.gpu_of(row) for row in rows if not _NOT_A_CARD.search(row["name"])]
+class Cards(NamedTuple):
+    single: list[Gpu]  # tried alone
+    shortlist: list[Gpu]  # also tried in numbers, in bundles and in builds
+
+    @classmethod
+    def for_sale(cls, book: PriceBook, everything: bool = False) -> "Cards":
+        rows = [r for r in catalogue.rows("gpus") if r["kind"] != "laptop"]
+        rows = [r for r in rows if r["name"] in book.own or not _NOT_A_CARD.search(r["name"])]
+        listed = {row["name"] for row in rows}
+        rows += [r for n in book.own if n not in listed and (r := _other_card(n))]
+
+        def is_worth_asking(row: catalogue.Row) -> bool:
+            is_recent = int(row["launch_year"]) >= _RECENT and float(row["vram_gib"]) > _LEAST_GIB
+            return everything or (is_recent and row["kind"] == "desktop" and not row["note"])
+
+        cards = [catalogue.gpu_of(r) for r in rows if book.quote(r["name"]) or is_worth_asking(r)]
+        priced = {card.name: quote.price for card in cards if (quote := book.quote(card.name))}
+
+        def outdoes(one: Gpu, other: Gpu) -> bool:
+            figures = ("vram_gib", "bandwidth_gbs", "matrix_tflops")
+            return (
+                (one.vendor == other.vendor and is_unusual(one) <= is_unusual(other))
+                and priced[one.name] < priced[other.name]
+                and all(getattr(one, name) >= getattr(other, name) for name in figures)
+            )
+
+        known = [card for card in cards if card.name in priced]
+        return cls(cards, [card for card in known if not any(outdoes(o, card) for o in known)])
 
 
-def upgrades_of(machine: Machine) -> Iterator[Purchase]:
+def _other_card(name: str) -> catalogue.Row | None:
+    row = catalogue.card_named(name)
+    return row if row and row["name"] == name else None
+
+
+def counted(count: int, card: Gpu) -> str:
+    return f"{count}x {card.name}".removeprefix("1x ")
+
+
+def counts_of(card: Gpu, slots: int) -> range:
+    return range(1, (slots if card.vram_gib >= _LEAST_GIB else min(slots, 1)) + 1)
+
+
+def upgrades_of(machine: Machine, cards: Cards) -> Iterator[Purchase]:
     """A unified-memory machine has no part to change, and a laptop only its RAM."""
     if any(gpu.integrated for gpu in machine.gpus):
         return
-    if machine.cpu.kind != "mobile" and all(gpu.kind != "laptop" for gpu in machine.gpus):
-        yield from _card_upgrades(machine)
-    if not machine.ram.type.startswith("LP"):
-        yield from _ram_upgrades(machine)
+    is_laptop = machine.cpu.kind == "mobile" or any(gpu.kind == "laptop" for gpu in machine.gpus)
+    changes = (
+        []
+        if is_laptop
+        else [p for p in _card_upgrades(machine, cards) if would_work(p.machine, p.cards)]
+    )
+    kits = [] if machine.ram.type.startswith("LP") else list(_ram_upgrades(machine))
+    yield from (*changes, *kits)
+    shortlisted = {card.name for card in cards.shortlist}
+    for change in (change for change in changes if change.parts[0] in shortlisted):
+        for kit in kits:
+            yield change._replace(
+                kind="bundle",
+                name=f"{change.name}, and {kit.name}",
+                parts=change.parts + kit.parts,
+                machine=with_gpus(kit.machine, change.machine.gpus),
+                launch_usd=None,
+                notes=kit.notes,
+            )
 
 
-def _card_upgrades(machine: Machine) -> Iterator[Purchase]:
-    own = machine.gpus
-    has_slot = machine.cpu.pcie.lanes * machine.cpu.sockets >= _LANES_PER_CARD * (len(own) + 1)
-    has_slot = has_slot and (machine.cpu.kind != "desktop" or len(own) < 2)
-    for card in cards():
-        is_better = (
-            not own or card.vram_gib > own[0].vram_gib or card.bandwidth_gbs > own[0].bandwidth_gbs
-        )
-        if is_better:
-            swapped = (
-                replace(card, slot=own[0].slot, desktop_mib=own[0].desktop_mib) if own else card,
-                *own[1:],
-            )
-            yield Purchase(
-                "gpu", card.name, (card.name,), with_gpus(machine, swapped), card.launch_usd
-            )
+def _card_upgrades(machine: Machine, cards: Cards) -> Iterator[Purchase]:
+    own, cpu = machine.gpus, machine.cpu
+    slots = max(cpu.pcie.lanes * cpu.sockets // _LANES_PER_CARD, 1)
+    slots = min(slots, 2 if cpu.kind == "desktop" else _MOST_CARDS)
+
+    def purchase(kind: str, name: str, gpus: Sequence[Gpu], card: Gpu, count: int) -> Purchase:
+        launch = card.launch_usd and card.launch_usd * count
+        changed = with_gpus(machine, tuple(gpus))
+        return Purchase(kind, name, (card.name,) * count, changed, launch, (card,) * count)
+
+    for card in cards.single:
+        most = slots if card in cards.shortlist else 1
+        first = replace(card, slot=own[0].slot, desktop_mib=own[0].desktop_mib) if own else card
+        if not own or card.vram_gib > own[0].vram_gib or card.bandwidth_gbs > own[0].bandwidth_gbs:
+            yield purchase("gpu", card.name, (first, *own[1:]), card, 1)
+        for count in counts_of(card, most)[max(len(own), 1) :]:
+            if not own or card.name != own[0].name:
+                gpus = (first, *[card] * (count - 1))
+                yield purchase("several gpus", counted(count, card), gpus, card, count)
         if (
             own
-            and has_slot
             and card.vendor == own[0].vendor
-            and card.vram_gib >= min(own[0].vram_gib, 12)
+            and card.vram_gib >= min(own[0].vram_gib, _LEAST_GIB)
         ):
-            added = with_gpus(machine, (*own, card))
-            yield Purchase("second gpu", f"add {card.name}", (card.name,), added, card.launch_usd)
+            for count in counts_of(card, min(most, slots - len(own))):
+                name = f"add {counted(count, card)}"
+                yield purchase("second gpu", name, (*own, *[card] * count), card, count)
 
 
 def _ram_upgrades(machine: Machine) -> Iterator[Purchase]:
@@ -95,49 +146,22 @@ def _ram_upgrades(machine: Machine) -> Iterator[Purchase]:
         return Purchase(kind, name + note, (name,), with_figures(machine, figures))
 
     for gib in (gib for gib in _SIZES_GIB if size and size < gib <= most_gib):
-        needs_four = not is_server and ram.type == "DDR5" and gib > channels * module
-        yield kit(
-            "more ram",
-            gib,
-            min(own_mts, rated) if needs_four else own_mts,
-            own_channels,
-            " (four modules; may run slower)" * needs_four,
-        )
+        if not is_server and ram.type == "DDR5" and gib > channels * module:
+            slower = min(own_mts, rated)
+            yield kit("more ram", gib, slower, own_channels, " (four modules; may run slower)")
+        else:
+            yield kit("more ram", gib, own_mts, own_channels)
+            yield from (kit("more ram", gib, mts, channels) for mts in speeds)
     for mts in speeds:
         yield kit("faster ram", size, mts, own_channels)
     if own_channels < channels:
-        yield kit(
-            "more channels",
-            size and size * channels / own_channels,
-            own_mts,
-            channels,
-            f" on all {channels:g} channels",
-        )
-
-
-def whole_builds() -> Iterator[Purchase]:
-    for host in catalogue.rows("hosts"):
-        for ram in host["ram"].split("|"):
-            for card in _BUILD_CARDS:
-                built = make_machine(gpu=card, cpu=host["cpu"], ram=ram)
-                yield Purchase(
-                    "build", f"{host['name']}, {ram}, {card}", (host["name"], ram, card), built
-                )
-    for row in catalogue.rows("unified"):
-        sizes = row["memory_options_gib"].split("|")
-        for size in sizes:
-            price = (
-                row["launch_usd"]
-                if size == sizes[0]
-                else row["max_memory_usd"]
-                if size == sizes[-1]
-                else ""
-            )
-            name = f"{row['name']} {size}GB"
-            yield Purchase(
-                "build",
-                name,
-                (name,),
-                make_machine(unified=row["name"], ram=float(size)),
-                float(price) if price else None,
+        note = f" on all {channels:g} channels"
+        yield kit("more channels", size and size * channels / own_channels, own_mts, channels, note)
+    elif size and ram.type == "DDR4" and cpu.kind == "desktop" and (ram.modules or 2) == 2:
+        same = kit("more ram", size, own_mts, own_channels)
+        if 2 * size <= most_gib:
+            yield same._replace(
+                name=f"add {same.name}",
+                machine=with_figures(machine, {"ram_gib": 2 * size}),
+                notes=("Adding RAM needs two free slots.",),
             )

@@ -1,63 +1,41 @@
 """Which upgrade, or which machine, should I buy?"""
 
 import itertools
-import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Unpack
 
 from pydantic import Field
 
 from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress, silently
-from simulator.domain.validation import Positive, Validated
-from simulator.engines.job import Job
+from simulator.domain.validation import Positive, Validated, from_text
 from simulator.errors import InputError
-from simulator.fitting.fitted import fitted
-from simulator.fitting.ranges import speed_range
-from simulator.physics.timing.step import RESOURCES
 from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
-from simulator.readers.prices import item_key, load_prices
-from simulator.studies.buying.purchases import Purchase, upgrades_of, whole_builds
+from simulator.readers.machine.load import machine as make_machine
+from simulator.readers.prices import Sheet, amount_in, currency_in, read_sheet
+from simulator.studies.buying.builds import whole_builds
+from simulator.studies.buying.option import Option, job_on, too_close
+from simulator.studies.buying.pricing import Cost, PriceBook
+from simulator.studies.buying.purchases import Cards, Purchase, upgrades_of
+from simulator.studies.buying.shopping import Offer, Shop
+from simulator.studies.buying.shortlist import shortlist
+from simulator.studies.buying.verdict import Terms, break_even, pick_of, verdict_of
 from simulator.studies.compare import as_list
 from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of
-from simulator.studies.planning.layouts import Sizes
-from simulator.studies.planning.search import Goal, quick_best
+from simulator.studies.planning.best import best_plan
+from simulator.studies.planning.candidate import Goal
 from simulator.studies.result import Result
 
-_WORTH_LISTING = 1.01
-_Z_80 = 1.28
-_SHARED_PART_DOUBT = 0.25  # of a gain that comes from the same parts, such as faster RAM
-_LEAST_DOUBT = 0.01
+_OF_ANY_MACHINE = ("The engine", "The cache", "Quantisation", "No context", "workload opens")
 
 
 class _Limits(Validated):
-    budget: Annotated[Positive, Field(le=1e9)] | None = None
+    budget: Annotated[Positive, Field(le=1e9), from_text(amount_in)] | None = None
     target_tok_s: Positive | None = None
-
-
-@dataclass(frozen=True)
-class Option:
-    """Speeds are for decode: the geometric mean over the models, each at its best placement."""
-
-    kind: str
-    name: str
-    fits: bool
-    tok_s: float
-    low: float
-    high: float
-    prefill_tok_s: float
-    tok_s_by_model: dict[str, float]
-    gain: float | None = None
-    price: float | None = None
-    launch_usd: float | None = None
-    too_close_to_next: bool = False
-    parts: tuple[str, ...] = ()
-    _cards_used: int = 0
-    _shares: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    currency: Annotated[str, Field(pattern="^[A-Z]{2,3}$"), from_text(str.upper)] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,23 +43,42 @@ class Upgrades(Result):
     """The result of `upgrades`.
 
     Attributes:
+        verdict: What to do, in a sentence.
+        pick: The option to buy, or None.
+        break_even: The `runner_up`, and the `price` that would make it win; or None.
         current: The machine as it is, in the form of an option; or None.
-        options: Each with a `name`, its `kind` and `parts`, decode `tok_s` from `low` to `high`,
-            `prefill_tok_s`, `tok_s_by_model`, the `gain` (0.1 is 10%), your `price`, `launch_usd`,
-            and whether it is `too_close_to_next` to tell apart.
+        options: Those that nothing cheaper beats; and any that you priced, which may be
+            `is_beaten`. Each has a `name`, its `kind` and `parts`, decode `tok_s` from `low` to
+            `high`, `prefill_tok_s`, `tuned_prefill_tok_s`, a workload's `total_s`, figures and
+            flags by model, the `gain` (0.1 is 10%), its `price` and the `prices` of its parts,
+            `watts`, `caveats`, and whether it is `too_close_to_next` to tell apart.
+        unpriced: Faster ones with `unpriced_parts`, and the `budget_left` for those.
         ranked_by: "speed" or "price".
+        objective, currency: What speed means here, and what prices are in.
     """
 
+    verdict: str
+    pick: Option | None
+    break_even: dict[str, str | float] | None
     current: Option | None
     options: list[Option]
+    unpriced: list[Option]
     ranked_by: str
+    objective: str
+    currency: str
     assumptions: list[str]
     warnings: list[str]
+    _usual_parts: Option | None = None  # the best without server or modded cards
 
 
-def purchases_for(machine: Machine | None, builds: bool) -> list[Purchase]:
-    found = list(upgrades_of(machine)) if machine else []
-    return [*found, *whole_builds()] if builds or not found else found
+def purchases_for(
+    machine: Machine | None, builds: bool, book: PriceBook, os: str | None, everything: bool = False
+) -> list[Purchase]:
+    cards = Cards.for_sale(book, everything)
+    found = list(upgrades_of(machine, cards)) if machine else []
+    if machine and "os" not in machine.assumed:
+        os = os or machine.os
+    return [*found, *whole_builds(book, cards, os, everything)] if builds or not found else found
 
 
 @with_options_help
@@ -94,149 +91,120 @@ def upgrades(
     budget: float | None = None,
     target_tok_s: float | None = None,
     builds: bool = False,
+    objective: str = "decode",
+    reply: int = 256,
+    currency: str | None = None,
+    candidates: Sequence[Machine | tuple[Machine, float]] = (),
+    os: str | None = None,
     progress: Progress = silently,
     **options: Unpack[Options],
 ) -> Upgrades:
-    """Rank what to buy: changes to a machine, or whole builds.
+    """Say what to buy: changes to a machine, or whole builds.
 
     Args:
         models: One or several, as for `predict`. All must fit.
         machine: The one to upgrade. Without it, whole builds are ranked.
         flags: The engine's own, which are kept.
-        prices: A price sheet's path, or prices by item, in any one currency.
-        budget: The most to spend, in that currency.
-        target_tok_s: The decode speed that each model must reach. With prices, the cheapest then
-            comes first; otherwise the fastest does.
+        prices: A price sheet's path, or prices by item. They override the starter prices.
+        budget: The most to spend. The fastest within it is picked; without one, the best value.
+        target_tok_s: The decode speed that each model must reach. The cheapest is then picked.
         builds: Whether to rank whole builds beside the changes.
+        objective: Without a workload, what to make fastest: "decode", "prefill" or "request".
+        reply: The tokens of a request's reply.
+        currency: Of your prices and budget. Any but "USD" leaves the starter prices out.
+        candidates: Other machines to consider, each alone or as (machine, price).
+        os: The system that a new build must run.
         progress: Wraps the list of work, to show a progress bar.
 
     Returns:
-        `Upgrades`, with the `current` machine and the `options`, their speeds in tok/s.
+        `Upgrades`, with a `verdict`, the `pick` and the `options`, their speeds in tok/s.
     """
-    limits = _Limits.parse({"budget": budget, "target_tok_s": target_tok_s})
-    sheet = load_prices(prices) if prices is not None else {}
+    limits = _Limits.parse({"budget": budget, "target_tok_s": target_tok_s, "currency": currency})
+    goal = Goal.parse({"objective": objective, "reply": reply})
+    described = dict(_described(candidates))
+    book = _book(prices, described, limits.currency or currency_in(str(budget)))
     warnings = []
     if machine and machine.remotes:
         machine = replace(machine, remotes=())
         warnings.append(
             "Purchases are ranked for this computer alone, without its [[remote]] ones."
         )
-    purchases = purchases_for(machine, builds)
-    jobs: list[tuple[Job, Sizes]] = [
-        (make_job(model, machine or purchases[0].machine, flags, **options), {})
-        for model in as_list(models)
-    ]
+    plain = make_machine(gpu="RTX 3090", os=os)  # any will do, to read the flags
+    jobs = [make_job(model, machine or plain, flags, **options) for model in as_list(models)]
     if not jobs:
         raise InputError("name at least one model")
-    if jobs[0][0].settings.rpc:
+    if jobs[0].settings.rpc:
         raise InputError("purchases are ranked for one computer, so leave --rpc out")
-    current = _option(Purchase("current", machine.label, (), machine), jobs) if machine else None
+    purchases = purchases_for(machine, builds, book, plain.os if os else None)
+    purchases = [p for p in purchases if jobs[0].engine.has_rpc or not p.machine.remotes]
+    purchases += [Purchase("candidate", name, (name,), own) for name, (own, _) in described.items()]
+    offers = [Offer(p, book.cost(p.parts, p.machine)) for p in purchases]
 
-    found = []
-    for purchase in progress(purchases, "Planning each purchase"):
-        costs = [sheet.get(item_key(part)) for part in purchase.parts]
-        price = None if None in costs else sum(filter(None, costs))
-        if sheet and limits.budget and (price is None or price > limits.budget):
-            continue
-        option = _option(purchase, jobs)
-        gain = option.tok_s / current.tok_s - 1 if current else None
-        is_better = not current or not current.fits or option.tok_s > current.tok_s * _WORTH_LISTING
-        is_better = is_better and not (purchase.kind == "second gpu" and option._cards_used == 1)
-        if (
-            option.fits
-            and is_better
-            and min(option.tok_s_by_model.values()) >= (limits.target_tok_s or 0)
-        ):
-            found.append(replace(option, gain=gain, price=price))
-
-    by_price = bool(sheet and limits.target_tok_s)
-    found.sort(
-        key=lambda o: (
-            (math.inf if o.price is None else o.price, -o.tok_s) if by_price else (-o.tok_s, 0)
-        )
-    )
-    if not sheet:
-        warnings.append(
-            "No prices were given, so this ranks by speed alone"
-            + " and the budget is not applied" * bool(limits.budget)
-            + (
-                ". Launch prices mislead for used cards and memory: "
-                "write a sheet with --write-prices."
-            )
-        )
-    elif limits.budget:
-        warnings.append(
-            "Only purchases whose parts all have a price in the sheet are held against the budget."
-        )
-    ranked = [replace(a, too_close_to_next=too_close(a, b)) for a, b in itertools.pairwise(found)]
-    notes = assumptions_of(quick_best(jobs[0][0], Goal()).loaded)
-    general = [
-        note
-        for note in notes
-        if machine or note.startswith(("The engine", "The cache", "Quantisation", "No context"))
-    ]
+    shop = Shop(jobs, goal, machine)
+    current = None
+    if machine:
+        owned = Offer(Purchase("current", machine.label, (), machine), Cost((), ()))
+        shop.screen(owned)
+        current = replace(shop.option(owned), caveats=())
+    terms = Terms(limits.budget, limits.target_tok_s, book.currency, goal.objective)
+    priced, unpriced, dearer = shortlist(shop, offers, current, terms, progress)
+    leading = [option for option in priced if not option.is_beaten]
+    pick = pick_of(leading, current, terms)
+    even = break_even(pick, leading, dearer, current, terms)
+    usual = pick_of([o for o in priced if not o._is_unusual], current, terms)
+    asked_for = {offer.purchase.name for offer in offers if offer.is_always_listed}
+    listed = [option for option in priced if not option.is_beaten or option.name in asked_for]
+    listed = listed if terms.target_tok_s else sorted(listed, key=lambda option: -option._speed)
+    ranked = [replace(a, too_close_to_next=too_close(a, b)) for a, b in itertools.pairwise(listed)]
+    ranked += listed[-1:]
+    example = best_plan(job_on(Purchase("", "", (), machine or plain), jobs[0]), goal, "rough")
+    notes = assumptions_of(example.best.loaded)
     return Upgrades(
+        verdict_of(pick, leading, current, terms),
+        pick and next(option for option in ranked if option.name == pick.name),
+        even and even._asdict(),
         current,
-        ranked + found[-1:],
-        "price" if by_price else "speed",
-        [*general, "Power supply, case size and cooling are not checked."],
-        warnings,
+        ranked,
+        unpriced,
+        "price" if terms.target_tok_s else "speed",
+        "workload" if jobs[0].workload.conversation else goal.objective,
+        book.currency,
+        [note for note in notes if machine or any(words in note for words in _OF_ANY_MACHINE)]
+        + ["Watts are the cards' rated power and an allowance for the rest. Nothing is resold."],
+        [*warnings, *_price_warnings(book, [*listed, *unpriced, *filter(None, [dearer])])]
+        + [warning for job in jobs for warning in (*job.warnings, *job.model.warnings)],
+        usual if pick and pick._is_unusual else None,
     )
 
 
-def _option(purchase: Purchase, jobs: Sequence[tuple[Job, Sizes]]) -> Option:
-    logs = [0.0] * 4
-    by_model, fits, cards_used = {}, True, 0
-    shares: dict[tuple[str, str], float] = defaultdict(float)
-    for job, sizes in jobs:
-        is_new_host = purchase.kind == "build"
-        best = quick_best(
-            replace(
-                job, machine=purchase.machine, corrections=None if is_new_host else job.corrections
-            ),
-            Goal(),
-            sizes,
+def _described(
+    candidates: Sequence[Machine | tuple[Machine, float]],
+) -> Iterator[tuple[str, tuple[Machine, float | None]]]:
+    for candidate in [candidates] if isinstance(candidates, Machine) else candidates:
+        own, price = candidate if isinstance(candidate, tuple | list) else (candidate, None)
+        if not isinstance(own, Machine):
+            raise InputError("a candidate is a machine, or a machine and its price")
+        yield own.name or own.label, (own, price)
+
+
+def _book(
+    prices: Mapping[str, float] | PathLike | None,
+    described: Mapping[str, tuple[Machine, float | None]],
+    currency: str | None,
+) -> PriceBook:
+    sheet = read_sheet({} if prices is None else prices, described)
+    own = {name: price for name, (_, price) in described.items() if price is not None}
+    return PriceBook(Sheet(sheet.prices | read_sheet(own, own).prices, sheet.currency), currency)
+
+
+def _price_warnings(book: PriceBook, options: Sequence[Option]) -> Iterator[str]:
+    if dates := sorted(q.date[:7] for option in options for q in option.prices if q.date):
+        span = " to ".join(dict.fromkeys((dates[0], dates[-1])))
+        yield (
+            f"Starter prices are rough, second-hand US figures of {span}, when prices were rising. "
+            "Check them, and give your own with --prices."
         )
-        loaded, step = best.loaded, best.loaded.step("decode")
-        speeds = (step.tok_s, *speed_range(loaded, "decode", step), loaded.step("prefill").tok_s)
-        logs = [
-            total + math.log(speed) / len(jobs) for total, speed in zip(logs, speeds, strict=True)
-        ]
-        by_model[job.model.label], fits = float(step.tok_s), fits and best.fits
-        on_gpu = float(sum(step.seconds[term] for term in RESOURCES["gpu"]) / step.total)
-        cards = [purchase.machine.all_gpus[index].name for index in loaded.gpus]
-        cards_used = max(cards_used, len(cards))
-        shares["cpu", purchase.machine.cpu.name] += (1 - on_gpu) / len(jobs)
-        for card in cards:
-            shares["gpu", card] += on_gpu / len(cards) / len(jobs)
-    tok_s, low, high, prefill = map(math.exp, logs)
-    return Option(
-        purchase.kind,
-        purchase.name,
-        fits,
-        tok_s,
-        low,
-        high,
-        prefill,
-        by_model,
-        launch_usd=purchase.launch_usd,
-        parts=purchase.parts,
-        _cards_used=cards_used,
-        _shares=shares,
-    )
-
-
-def too_close(one: Option, other: Option) -> bool:
-    """Whether the 80% range of their ratio holds 1.
-
-    Each card and each CPU has an error of its own, which enters by its share of the time. What two
-    options have in common cancels, so a small gain from faster RAM can still be a clear one.
-    """
-    ranges = fitted()["ranges"]["decode"]
-    gap = abs(math.log(one.tok_s / other.tok_s))
-    variance = _LEAST_DOUBT**2 + (_SHARED_PART_DOUBT * gap) ** 2
-    for part in {*one._shares, *other._shares}:
-        low, high = ranges["gpu" if part[0] == "gpu" else "offloaded"]
-        difference = one._shares.get(part, 0) - other._shares.get(part, 0)
-        variance += (difference * (high - low) / (2 * _Z_80)) ** 2
-    return gap < _Z_80 * math.sqrt(variance)
+        if book.is_currency_assumed:
+            yield "Your prices name no currency, and are taken as USD; --currency names another."
+    if not book.starter:
+        yield f"Starter prices are in USD, so only your own, in {book.currency}, are used."

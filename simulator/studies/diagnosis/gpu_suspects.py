@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from simulator.domain.backends import usual_backend
 from simulator.domain.machine import Pcie
 from simulator.fitting.pipeline import Loaded
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
-from simulator.readers.machine.assemble import usual_backend
 from simulator.studies.diagnosis.suspect import (
     Severity,
     Suspect,
@@ -56,7 +56,7 @@ def gpu_suspects(loaded: Loaded) -> Iterator[Suspect]:
         smi.format(" -d PERFORMANCE`") or on_system(job, _SEE_POWER),
         "Plug it in and choose the fastest power mode." if is_mobile else "Lift its power limit.",
     )
-    if machine.backend != (native := usual_backend(cards)):
+    if machine.backend != (native := usual_backend(cards, machine.os)):
         yield Suspect(
             "an unsuitable backend",
             3 if first.vendor == "NVIDIA" else 0.5,

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from simulator.engines.shells import quote, usual_shell
 from simulator.fitting.pipeline import Loaded
-from simulator.studies.planning.search import Goal, Search
+from simulator.studies.planning.candidate import Goal
+from simulator.studies.planning.search import Search
 from simulator.studies.predict import flags_of
 
 _PLACING = {"n_gpu_layers", "overrides", "tensor_split", "by_hand", "kv_offload", "fit_target"}

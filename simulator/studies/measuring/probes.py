@@ -12,7 +12,8 @@ from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.engines.settings import ALL_LAYERS, Settings
 from simulator.fitting.components import Component, component_seconds
 from simulator.fitting.pipeline import Loaded, load
-from simulator.studies.planning.search import Candidate, Goal, Search
+from simulator.studies.planning.candidate import Candidate, Goal
+from simulator.studies.planning.search import Search
 from simulator.units import GB, Quantity
 
 TEACHING_DEPTH = 8192

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.builds import FIRST_BUILD
+from simulator.fitting.features import unvalidated
 from simulator.readers.model.from_spec import requantised
-from simulator.studies.planning.search import Candidate, Search, best_of, quick_best
+from simulator.studies.planning.best import LONG_PROMPT, Planned, best_plan
+from simulator.studies.planning.candidate import Candidate, Goal, best_of
+from simulator.studies.planning.search import Search
 from simulator.units import GIB, MIB
 
 _WORTH_SAYING = 1.02
-_LONG_PROMPT, _LONG_UBATCH = 4096, 2048
+_LONG_UBATCH = 2048
 _SMALLER_QUANTS = (
     "Q8_0",
     "Q6_K",
@@ -25,32 +27,34 @@ _SMALLER_QUANTS = (
 )
 
 
-def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candidate]]:
+def alternatives(planned: Planned) -> Iterator[tuple[str, Candidate]]:
     """Each with what it gains and what it asks of the user."""
+    best, search, plain = planned
     job, goal = search.job, search.goal
 
     def gain(other: Candidate) -> str:
         return f"{other.speed / best.speed - 1:+.0%}"
 
-    cached = None if job.engine.build.stated else search.with_expert_cache(best)
-    if cached and cached.fits and cached.beats(best, _WORTH_SAYING):
-        yield (
-            f"{gain(cached)} with the expert cache, which needs a build from about "
-            f"b{FIRST_BUILD['expert_cache']}",
-            cached,
-        )
-    if (pinned := search.without_mmap(best)) and (
-        faster := _prefill(pinned) / _prefill(best)
-    ) > _WORTH_SAYING:
-        yield f"{faster - 1:+.0%} prefill without mmap (--no-mmap on older builds)", pinned
+    def written(other: Planned) -> Candidate:
+        return other.search.as_command(other.best)
+
+    if features := set(unvalidated(best.loaded)):
+        careful = goal.model_copy(update={"validated_only": True})
+        other = written(best_plan(plain.job, careful, "tuned"))
+        if other.fits and (avoided := features - set(unvalidated(other.loaded))):
+            yield (
+                f"{gain(other)} without {' or '.join(sorted(avoided))}, which few runs check",
+                other,
+            )
     context = best.loaded.schedule.context
     if (
         not job.settings.states("ubatch")
+        and not job.workload.conversation
         and best.settings.ubatch < _LONG_UBATCH
         and best.loaded.kind == "offloaded"
     ):
-        wide = Search(job, goal).quick(search.with_ubatch(_LONG_UBATCH))
-        prompt = min(_LONG_PROMPT, context.cells)
+        wide = search.as_command(Search(job, goal).finished_at(_LONG_UBATCH))
+        prompt = min(LONG_PROMPT, context.cells)
         if (
             wide.fits
             and (faster := _prefill(wide, prompt) / _prefill(best, prompt)) > _WORTH_SAYING
@@ -62,7 +66,7 @@ def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candida
             )
     if deep := better_when_full(search, best):
         faster = _decode_at(deep, context.cells) / _decode_at(best, context.cells)
-        yield f"{faster - 1:+.0%} decode with the context full", deep
+        yield f"{faster - 1:+.0%} decode with the context full", search.as_command(deep)
 
     lower = {}
     if (
@@ -70,13 +74,16 @@ def alternatives(search: Search, best: Candidate) -> Iterator[tuple[str, Candida
         and job.settings.flash_attn != "off"
         and job.engine.takes_block_quantised_cache
     ):
-        lower["a q8_0 cache"] = job.stating(cache_type_k="q8_0", cache_type_v="q8_0")
-    if context.cells // 2 >= max(job.workload.depth, _LONG_PROMPT):
+        lower["a q8_0 cache, which lowers quality a little"] = job.stating(
+            cache_type_k="q8_0", cache_type_v="q8_0"
+        )
+    talk = job.workload.conversation
+    if context.cells // 2 >= max(job.workload.depth, LONG_PROMPT, talk.tokens if talk else 0):
         lower["half the context"] = job.stating(ctx=context.n_ctx // 2)
     for cost, cheaper in lower.items():
-        other = quick_best(cheaper, goal)
+        other = written(best_plan(cheaper, goal, "tuned"))
         if other.fits and other.speed > best.speed * _WORTH_SAYING:
-            yield f"{gain(other)} with {cost}, which lowers quality", other
+            yield f"{gain(other)} with {cost}", other
 
 
 def better_when_full(search: Search, best: Candidate) -> Candidate | None:
@@ -116,7 +123,7 @@ def ways_to_fit(search: Search, best: Candidate) -> list[str]:
     found = [f"Nothing fits with the margin: at best, {' and '.join(missing)}."]
 
     def fits(other: Job) -> bool:
-        return Search(other, goal).quick().fits
+        return best_plan(other, goal, "rough").best.fits
 
     smaller = (
         m
@@ -131,3 +138,19 @@ def ways_to_fit(search: Search, best: Candidate) -> list[str]:
     return (
         found if model or ctx else [*found, "No smaller quantisation or context would fit either."]
     )
+
+
+def largest_reaching(job: Job, goal: Goal, min_tok_s: float) -> tuple[Job, str]:
+    """The job in the largest quantisation that fits and decodes so fast, and a sentence on it."""
+    models = [job.model, *(requantised(job.model, quant) for quant in _SMALLER_QUANTS)]
+    tried = []
+    for model in sorted(models, key=lambda model: -model.file_bytes):
+        best = best_plan(own := replace(job, model=model), goal, "tuned").best
+        if best.fits and best.decode >= min_tok_s:
+            return (
+                own,
+                f"{model.quant} is the largest quantisation that reaches {min_tok_s:g} tok/s.",
+            )
+        tried.append((best.fits, best.decode, own))
+    own = max(tried, key=lambda one: one[:2])[2]
+    return own, f"No quantisation reaches {min_tok_s:g} tok/s; {own.model.quant} comes closest."

@@ -1,14 +1,14 @@
 """The placements worth timing, for one choice of micro-batch. Only memory is looked at here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from simulator.domain.tensors import DENSE_FFN_PATTERN
+from simulator.domain.tensors import DENSE_FFN_PATTERN, Role
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.devices import buffer_name, device_name, group_of
+from simulator.engines.llama_cpp.devices import buffer_name, group_of
 from simulator.engines.llama_cpp.placements import largest, part_of_block, with_layers
 from simulator.engines.scheduling import measure
 from simulator.engines.settings import ALL_LAYERS, Override, Settings
@@ -18,8 +18,17 @@ from simulator.units import Floats
 # Buffer sizes already worked out for one model and workload. Most machines can share them.
 Sizes: TypeAlias = dict[object, Floats]
 _EXPERT_PARTS = ("gate_up", "gate", "up", "down")  # in the order of their use
+_WEIGHTS_SHARE = 0.95  # of a card, as a first guess
 _BLENDS = 5  # the shares tried for a tensor split, from those by bandwidth to those by memory
 _PARTS = (8, 16, 32)  # which they are rounded to; the coarser tend to fall on whole heads
+
+
+def _largest_near(guess: int, most: int, holds: Callable[[int], bool]) -> int:
+    """Each trial sizes a whole layout, so the guess and its neighbour come before any halving."""
+    guess = min(guess, most)
+    if guess and not holds(guess):
+        return guess - 1 if guess == 1 or holds(guess - 1) else largest(0, guess - 2, holds)
+    return guess if guess == most or not holds(guess + 1) else largest(guess + 1, most, holds)
 
 
 class Layouts:
@@ -48,7 +57,7 @@ class Layouts:
     def room(self, settings: Settings) -> Floats:
         """Bytes to spare on each device."""
         machine = self.job.machine
-        is_split_by_memory = len(self.group) > 1 and not (settings.tensor_split or settings.devices)
+        is_split_by_memory = len(self.group) > 1 and not settings.tensor_split
         split = tuple(self.capacity.free[self.group]) if is_split_by_memory else None
         key = (
             settings,
@@ -98,22 +107,11 @@ class Layouts:
         yield self.base
         if not self.group or (len(self.group) == 1 and self.fits(self.base)):
             return
-        bases = [self.base, *self.uneven]
-        if (
-            self.may_split
-            and not self.job.settings.states("devices", "split_mode")
-            and self.takes_patterns
-            and self.job.engine.has_option_for("devices", self.base)
-        ):
-            bases += [
-                self.base.stating(devices=(device_name(self.job.machine, self.base, gpu),))
-                for gpu in self._distinct()
-            ]
-        for base in bases:
-            n = self.fewest_lean(base)
-            yield from self._topped_up(self.lean(n, base), n)
         if self.may_split and self.may_set_layers:
             yield from self._packed()
+            return
+        for base in (self.base, *self.uneven):
+            yield self.lean(self.fewest_lean(base), base)
 
     def layer_splits(self) -> Iterator[Settings]:
         """For when even the lean blocks do not all fit, or the GPU is hardly faster."""
@@ -157,13 +155,6 @@ class Layouts:
         shares = dict.fromkeys(tuple(map(float, row // np.gcd.reduce(row))) for row in parts)
         return [self.base.stating(tensor_split=one) for one in shares if len(set(one)) > 1]
 
-    def _distinct(self) -> list[int]:
-        """One of each kind of card in this computer."""
-        cards = self.job.machine.gpus
-        return list(
-            {cards[gpu].name: gpu for gpu in reversed(self.group) if gpu < len(cards)}.values()
-        )
-
     def _packed(self) -> Iterator[Settings]:
         """-ncmoe empties only the first card, so give that one more layers with -ts."""
         most = self.model.n_running_blocks if self.may_set_n else 0
@@ -172,11 +163,36 @@ class Layouts:
         def packed(n: int) -> Settings:
             return self._pack(self.lean(n), backwards)
 
-        n = most - largest(0, most, lambda whole: self.fits(packed(most - whole)))
-        yield from self._topped_up(packed(n), n)
+        # The cards cannot hold more than one card of their total size, so start from that N.
+        least = n = self._fewest_lean_by_weight(most)
+        while n < most and not self.fits(packed(n)):
+            n = min(n + max(n - least, 1), most)
+        while n > least + 2 and self.fits(packed(n - 1)):
+            n -= 1
+        yield packed(n)
         speeds = self._bandwidths()
         if n == 0 and len(set(speeds)) > 1:
             yield self._pack(self.base, sorted(backwards, key=lambda device: -speeds[device]))
+
+    def _fewest_lean_by_weight(self, most: int) -> int:
+        short = -self.room(self.base)[self.group].sum()
+        table = self.model.table
+        moved = table.is_expert if self.model.n_experts else table.role == Role.DENSE_FFN
+        by_block = np.bincount(table.layer[moved], table.n_bytes[moved])
+        return min(int(np.searchsorted(by_block.cumsum(), short)) + 1, most) if short > 0 else 0
+
+    def _layers_by_weight(
+        self, base: Settings, device: int, layers: Sequence[int], is_from_end: bool
+    ) -> int:
+        """About how many layers a device holds, of those that the later devices leave."""
+        table = self.model.table
+        lean = (base.overrides[-1].end_block or 0) if base.overrides else 0
+        kept = (table.layer >= 0) & ~(table.is_expert & (table.layer < lean))
+        sizes = np.bincount(table.layer[kept], table.n_bytes[kept], self.n_layers)
+        sizes = sizes[::-1][sum(layers[device + 1 :]) :] if is_from_end else sizes
+        return int(
+            np.searchsorted(sizes.cumsum(), _WEIGHTS_SHARE * self.target[self.group[device]])
+        )
 
     def _pack(self, base: Settings, order: Sequence[int]) -> Settings:
         """Fill the devices in that order. The last of them takes what is left."""
@@ -195,12 +211,14 @@ class Layouts:
             )
 
         for device in filled:
-            layers = moved(device, largest(0, layers[sink], partial(fits, device)))
+            guess = self._layers_by_weight(base, device, layers, is_from_end=sink < device)
+            layers = moved(device, _largest_near(guess, layers[sink], partial(fits, device)))
         return with_layers(base, layers, base.overrides)
 
-    def _topped_up(self, settings: Settings, n: int) -> Iterator[Settings]:
-        """Then use what is left on each card for single expert tensors of the last lean blocks."""
-        yield settings
+    def topped_up(self, settings: Settings) -> Iterator[Settings]:
+        """Use what is left on each card for single expert tensors of the last lean blocks."""
+        is_lean = len(settings.overrides) > len(self.base.overrides)
+        n = settings.overrides[-1].end_block if is_lean else None
         if not n or not self.takes_patterns or not self.model.n_experts or settings.splits_tensors:
             return
         parts = [

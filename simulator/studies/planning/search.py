@@ -1,20 +1,18 @@
 """Time the candidates and keep the best: first the placement, then the options around it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Literal
 
 import numpy as np
 
-from simulator.domain.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
 from simulator.engines.job import Job
 from simulator.engines.parser import option_name
 from simulator.engines.scheduling import capacity_for, least_context, settle
 from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
 from simulator.errors import InputError
-from simulator.fitting.pipeline import Loaded, load_settled
+from simulator.fitting.pipeline import load_settled
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
+from simulator.studies.planning.candidate import TIE, WORTH_COMPLEXITY, Candidate, Goal, best_of
 from simulator.studies.planning.layouts import Layouts, Sizes
 from simulator.studies.server_limits import limits_for_ram
 from simulator.units import MIB
@@ -22,79 +20,7 @@ from simulator.units import MIB
 _LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
 _WORTH_SLOWER_PREFILL = 1.05  # the gain in decode for which a smaller micro-batch is taken
 _FEW_CORES = 16
-_TIE = 1e-6
-
-
-class Goal(Validated):
-    objective: Annotated[Literal["decode", "prefill", "request"], LOWER_CASE] = "decode"
-    margin_mib: Mebibytes = 1024
-    reply: PositiveCount = 256
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    loaded: Loaded
-    goal: Goal
-
-    @property
-    def settings(self) -> Settings:
-        return self.loaded.settings
-
-    @cached_property
-    def vram_short(self) -> float:
-        """Bytes by which the cards miss the margin."""
-        held, gpus = self.loaded.footprint, list(self.loaded.schedule.layout.group)
-        if self.loaded.schedule.runtime.claimed_share:  # what it leaves is its margin
-            return float(held.short[gpus].sum())
-        over = held.buffers.total - capacity_for(self.loaded.job).free + self.goal.margin_mib * MIB
-        return float(np.maximum(over, held.short)[gpus].sum())
-
-    @property
-    def ram_short(self) -> float:
-        return float(self.loaded.footprint.short[self.loaded.job.machine.devices.host])
-
-    @property
-    def rank(self) -> int:
-        """3 fits with the margin, 2 pages to disk, 1 only misses the margin, 0 is no use."""
-        outcome = self.loaded.footprint.outcome
-        if outcome in ("oom", "spill"):
-            return 0
-        return 1 if self.vram_short > 0 else 2 if outcome == "paging" else 3
-
-    @property
-    def fits(self) -> bool:
-        return self.rank == 3
-
-    @cached_property
-    def speed(self) -> float:
-        """Tokens a second, or requests a second."""
-        loaded, workload = self.loaded, self.loaded.job.workload
-        if self.goal.objective != "request":
-            return float(loaded.step(self.goal.objective).tok_s)
-        middle = workload.depth + workload.prompt + self.goal.reply // 2
-        decoding = self.goal.reply * workload.parallel / loaded.step("decode", middle).tok_s
-        return float(
-            1 / (workload.prompt * workload.parallel / loaded.step("prefill").tok_s + decoding)
-        )
-
-    def beats(self, other: "Candidate", by: float = 1 + _TIE) -> bool:
-        if self.rank != other.rank:
-            return self.rank > other.rank
-        if self.rank < 2:
-            return self._missing < other._missing
-        return self.speed > other.speed * by
-
-    @property
-    def _missing(self) -> float:
-        return self.vram_short + self.ram_short * (self.rank == 0) / 1000
-
-
-def best_of(candidates: Iterable[Candidate]) -> Candidate:
-    """Of equals the first, so simpler flags should come first."""
-    best, *others = candidates
-    for candidate in others:
-        best = candidate if candidate.beats(best) else best
-    return best
+_DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8)
 
 
 def _as_expressible(job: Job) -> Job:
@@ -141,6 +67,10 @@ class Search:
         )
         self.base = settle(pinned)
         self.seen: list[Candidate] = []
+        talk = job.workload.conversation
+        self.counts_prefill = bool(talk) or goal.objective != "decode"
+        self.longest_prompt = talk.opening + talk.prompt if talk else job.workload.prompt
+        self._finished: dict[int, Candidate] = {}
         self.sizes = {} if sizes is None else sizes
 
     def timed(self, settings: Settings) -> Candidate:
@@ -161,23 +91,97 @@ class Search:
         self.seen += found
         return best_of(found)
 
+    def _simplest_best(self, found: list[Candidate]) -> Candidate:
+        def is_plain(candidate: Candidate) -> bool:
+            added = [r for r in candidate.settings.overrides if r not in self.base.overrides]
+            return len(added) < 2 and all(r.device == "CPU" and not r.first_block for r in added)
+
+        best = best_of(found)
+        plain = best_of([c for c in found if is_plain(c)] or [best])
+        return best if best.beats(plain, WORTH_COMPLEXITY) else plain
+
+    def rough(self) -> Candidate:
+        """To screen many machines: the micro-batch that suits the prompt, if that fits."""
+        sizes, prompt = self._micro_batches(), self.job.workload.prompt
+        wide = self.finished_at(next((size for size in sizes if size >= prompt), sizes[-1]))
+        return wide if wide.fits else best_of([self.finished_at(sizes[0]), wide])
+
+    def tuned(self) -> Candidate:
+        """The likely placements, with every option around them."""
+        return self._polished(best_of(map(self.finished_at, self._micro_batches())))
+
     def thorough(self) -> Candidate:
-        best = self.quick()
+        """Also every plain placement, the engine's own, and smaller micro-batches."""
         layouts = self.layouts()
         plain = (*layouts.layer_splits(), *layouts.all_plain())
         others = [self.timed(settings) for settings in plain if layouts.fits(settings)]
+        found = [self.finished_at(size) for size in self._micro_batches()]
+        lean = best_of([*others, *self.seen])
+        fuller = [*map(self.timed, layouts.topped_up(lean.settings))]
         others += filter(None, [self.engines_choice])
-        self.seen += others
-        best = best_of([best, *others])
-        if not self.job.settings.states("ubatch"):
-            best = self._best_ubatch(best)
-        if self.job.engine.build.stated and (cached := self.with_expert_cache(best)):
-            best = best_of([best, cached])
-        if (pinned := self.without_mmap(best)) and (
-            pinned.beats(best) or self.job.engine.build.stated
+        self.seen += others + fuller
+        found += [self._uploading_best(self._simplest_best(one)) for one in (others, fuller) if one]
+        best = self._simplest_best(found)
+        return self._polished(best if self.job.settings.states("ubatch") else self._narrower(best))
+
+    def _micro_batches(self) -> list[int]:
+        is_open = self.counts_prefill and not self.job.settings.states("ubatch")
+        return [self.base.ubatch, *(self._larger_micro_batches() * is_open)]
+
+    def _larger_micro_batches(self) -> list[int]:
+        if not self.job.engine.has_option_for("ubatch", self.base):
+            return []
+        return [n for n in _LARGER_UBATCHES if self.base.ubatch < n < 2 * self.longest_prompt]
+
+    def finished_at(self, ubatch: int) -> Candidate:
+        if ubatch not in self._finished:
+            base = self.base if ubatch == self.base.ubatch else self.with_ubatch(ubatch)
+            best = self._uploading_best(self.quick(base))
+            if cached := self._with_expert_cache(base, best):
+                cached = self._uploading_best(cached)
+                best = cached if cached.beats(best, WORTH_COMPLEXITY) else best
+            self._finished[ubatch] = best
+        return self._finished[ubatch]
+
+    def _uploading_best(self, best: Candidate) -> Candidate:
+        """Pinned weights upload faster, but cannot page, so they need RAM to spare."""
+        engine, stated, loaded = self.job.engine, self.job.settings, best.loaded
+        may_pin = engine.takes_load_mode and not stated.states("load_mode") and best.settings.mmap
+        if may_pin and best.fits and loaded.kind == "offloaded":
+            pinned = self.timed(best.settings.stating(load_mode="none"))
+            has_room = pinned.loaded.footprint.ram_left >= COMFORTABLE_RAM
+            best = pinned if has_room and not best.beats(pinned) else best
+        may_keep = engine.takes_patterns and not stated.states("op_offload")
+        if may_keep and loaded.kind in ("offloaded", "overflowing") and self.counts_prefill:
+            kept = self.timed(best.settings.stating(op_offload=False))
+            best = kept if kept.beats(best, WORTH_COMPLEXITY) else best
+        return best
+
+    def _polished(self, best: Candidate) -> Candidate:
+        job = self.job
+        if (
+            job.draft
+            and not job.settings.states("draft_tokens")
+            and self.goal.objective != "prefill"
         ):
-            best = pinned
-        return self.with_best_threads(best)
+            lengths = _DRAFT_LENGTHS * job.engine.has_option_for("draft_tokens", self.base)
+            best = best_of(
+                [best, *(self.timed(best.settings.stating(draft_tokens=n)) for n in lengths)]
+            )
+        best = self.with_best_threads(best)
+        return best if self.counts_prefill else self._with_free_prefill(best)
+
+    def _with_free_prefill(self, best: Candidate) -> Candidate:
+        """Whatever speeds up the prompt and costs decode nothing."""
+        stated, trials = self.job.settings, []
+        if not stated.states("ubatch"):
+            trials += [self.with_ubatch(n, best.settings) for n in self._larger_micro_batches()]
+        if self.job.engine.takes_patterns and not stated.states("op_offload") and best.loaded.gpus:
+            trials += [best.settings.stating(op_offload=False)] * best.loaded.uses_host
+        for other in map(self.timed, trials):
+            if not best.beats(other) and other.prefill > best.prefill * _WORTH_SLOWER_PREFILL:
+                best = other
+        return best
 
     def as_command(self, found: Candidate) -> Candidate:
         """With all written down that a command should not leave to chance."""
@@ -223,67 +227,40 @@ class Search:
         }
         return self.timed(self.base.stating(**placing))
 
-    def with_ubatch(self, ubatch: int) -> Settings:
+    def with_ubatch(self, ubatch: int, settings: Settings | None = None) -> Settings:
         is_capped = ubatch > self.base.batch and not self.job.settings.states("batch")
-        return self.base.stating(ubatch=ubatch, **({"batch": ubatch} if is_capped else {}))
+        return (settings or self.base).stating(
+            ubatch=ubatch, **{"batch": ubatch} if is_capped else {}
+        )
 
-    def _best_ubatch(self, best: Candidate) -> Candidate:
-        if self.goal.objective != "decode":
-            useful = [size for size in _LARGER_UBATCHES if size < 2 * self.job.workload.prompt]
-            best = best_of([best, *(self.quick(self.with_ubatch(size)) for size in useful)])
-        needed = _WORTH_SLOWER_PREFILL if self.goal.objective == "decode" else 1 + _TIE
+    def _narrower(self, best: Candidate) -> Candidate:
+        needed = TIE if self.counts_prefill else _WORTH_SLOWER_PREFILL
         for size in _SMALLER_UBATCHES if best.loaded.uses_host or not best.fits else ():
             count = len(self.seen)
-            smaller = self.quick(self.with_ubatch(size))
+            smaller = self.finished_at(size)
             if smaller.beats(best, needed) and smaller.rank > 0:
                 best = smaller
             else:
                 del self.seen[count:]
         return best
 
-    def with_expert_cache(self, best: Candidate) -> Candidate | None:
+    def _with_expert_cache(self, base: Settings, best: Candidate) -> Candidate | None:
         """All experts on the host, and all the VRAM that this frees as their cache."""
-        job, layouts = (
-            self.job,
-            self.layouts(
-                self.base.stating(ubatch=best.settings.ubatch, batch=best.settings.batch)
-                if best.settings.states("ubatch")
-                else None
-            ),
+        job, layouts = self.job, self.layouts(base)
+        is_open = not (
+            self.goal.validated_only
+            or job.settings.states("moe_cache_mib")
+            or job.settings.has_overrides
+            or job.settings.splits_tensors
         )
-        is_open = (
-            job.engine.is_reference
-            and not job.settings.states("moe_cache_mib")
-            and not job.settings.has_overrides
-            and not job.settings.splits_tensors
-        )
-        if not (
-            is_open
-            and job.engine.has("expert_cache")
-            and job.model.n_experts
-            and best.loaded.kind == "offloaded"
-        ):
+        has_it = job.engine.is_reference and job.engine.has("expert_cache") and job.model.n_experts
+        has_it = has_it and job.engine.has_option_for("moe_cache_mib", base)
+        if not (is_open and has_it and best.loaded.kind == "offloaded"):
             return None
-        lean = layouts.base.stating(overrides=(Override.cpu_moe(),))
-        free = self.capacity.free[layouts.group]
-        budget = int((layouts.room(lean)[layouts.group] * free.sum() / free).min() / MIB)
-        return self.timed(lean.stating(moe_cache_mib=budget)) if budget > 0 else None
-
-    def without_mmap(self, best: Candidate) -> Candidate | None:
-        """Pinned weights upload faster, but cannot page, so they need RAM to spare."""
-        if (
-            self.job.settings.states("load_mode")
-            or not best.settings.mmap
-            or not self.job.engine.takes_load_mode
-        ):
-            return None
-        if (
-            best.loaded.kind != "offloaded"
-            or not best.fits
-            or best.loaded.footprint.ram_left < COMFORTABLE_RAM
-        ):
-            return None
-        return self.timed(best.settings.stating(load_mode="none"))
+        lean = base.stating(overrides=(Override.cpu_moe(),))
+        free = np.maximum(self.capacity.free[layouts.group], 1)
+        budget = (layouts.room(lean)[layouts.group] * free.sum() / free).min() / MIB
+        return self.timed(lean.stating(moe_cache_mib=int(budget))) if 1 <= budget < np.inf else None
 
     def with_best_threads(self, best: Candidate) -> Candidate:
         if (
@@ -303,9 +280,3 @@ class Search:
         if cores > _FEW_CORES:
             counts |= {cores * 3 // 4, cores // 2, cores // 4}
         return sorted(counts - {0, self.job.engine.default_threads(self.job.machine)})
-
-
-def quick_best(job: Job, goal: Goal, sizes: Sizes | None = None) -> Candidate:
-    """For studies over many machines: the likely placements and threads, at the given options."""
-    search = Search(job, goal, sizes)
-    return search.with_best_threads(search.quick())

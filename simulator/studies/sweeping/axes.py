@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from simulator.domain import quantities
+from simulator.domain.derived import mtp_head
+from simulator.domain.model import Model
 from simulator.domain.names import suggestion
 from simulator.domain.workload import Workload
 from simulator.engines.job import Job
@@ -17,19 +19,22 @@ from simulator.errors import InputError
 from simulator.readers.machine.figures import (
     RATE_FIGURES,
     checked_figures,
+    with_card_count,
     with_card_named,
     with_figures,
 )
+from simulator.readers.machine.load import with_cpu_named
 from simulator.readers.model.from_spec import requantised
+from simulator.readers.model.load import load_model
 
 Column: TypeAlias = np.ndarray[Any, Any]
 MAX_POINTS = 5_000_000
 MAX_PLACEMENTS = 25_000
 # Within one placement these are timed as arrays. Every other axis needs a placement per value.
 ARRAY_AXES = ("depth", *RATE_FIGURES)
+_PART_AXES = ("model", "quant", "cpu", "gpu")
 TEXT_AXES = (
-    "quant",
-    "gpu",
+    *_PART_AXES,
     "flash_attn",
     "cache_type_k",
     "cache_type_v",
@@ -43,15 +48,31 @@ _SETTING_AXES = (
     "ubatch",
     "batch",
     "threads",
+    "draft_tokens",
     "moe_cache_mib",
-    *TEXT_AXES[2:],
+    *TEXT_AXES[len(_PART_AXES) :],
 )
-_WORKLOAD_AXES = ("parallel", "prompt")
+_WORKLOAD_AXES = ("parallel", "prompt", "acceptance")
 _SIZE_AXES = ("vram_gib", "ram_gib")
 # In the order in which they apply: a card is chosen before its memory is overridden.
-AXES = ("quant", "gpu", *_SIZE_AXES, "n_cpu_moe", *_SETTING_AXES, *_WORKLOAD_AXES, *ARRAY_AXES)
-_WHOLE_AXES = ("n_cpu_moe", *_SETTING_AXES[:5], *_WORKLOAD_AXES, "depth")
+AXES = (
+    *_PART_AXES,
+    "cards",
+    *_SIZE_AXES,
+    "n_cpu_moe",
+    *_SETTING_AXES,
+    *_WORKLOAD_AXES,
+    *ARRAY_AXES,
+)
+WHOLE_AXES = ("n_cpu_moe", "cards", *_SETTING_AXES[:6], *_WORKLOAD_AXES[:2], "depth")
+FROM_ZERO = ("n_cpu_moe", "n_gpu_layers", "ctx", "depth", "moe_cache_mib", "cards", "acceptance")
 _ALIASES = {"ncmoe": "n_cpu_moe", "ngl": "n_gpu_layers", "ub": "ubatch", "c": "ctx", "t": "threads"}
+_ALIASES |= {
+    "gpus": "cards",
+    "n_gpus": "cards",
+    "gpu_count": "cards",
+    "draft_length": "draft_tokens",
+}
 
 
 def axis_name(typed: str) -> str:
@@ -103,6 +124,8 @@ def checked_values(name: str, values: Any) -> Column:
     )
     if not len(listed):
         raise InputError(f"{name} has no values")
+    if name == "model":
+        return np.array([load_model(value) for value in listed], dtype=object)
     if name in TEXT_AXES:
         texts = [str(value) for value in listed]
         if name in _SETTING_AXES:
@@ -113,23 +136,31 @@ def checked_values(name: str, values: Any) -> Column:
         numbers = np.asarray(listed, dtype=float).ravel()
     except (TypeError, ValueError):
         raise InputError(f"{name} takes numbers") from None
-    least = 0 if name in ("n_cpu_moe", "n_gpu_layers", "ctx", "depth", "moe_cache_mib") else 1e-3
+    least = 0 if name in FROM_ZERO else 1e-3
     is_good = (numbers >= least) & (numbers <= 2**27)
-    if name in _WHOLE_AXES:
+    if name in WHOLE_AXES:
         is_good &= numbers == numbers.round()
     if not is_good.all():
         kind = (
-            f"{'whole' if name in _WHOLE_AXES else 'finite'} numbers "
+            f"{'whole' if name in WHOLE_AXES else 'finite'} numbers "
             f"{'above 0' if least else 'from 0'}"
         )
         raise InputError(f"{name} takes {kind}, not {numbers[~is_good][0]:g}")
-    numbers = numbers.astype(np.int64) if name in _WHOLE_AXES else numbers
+    numbers = numbers.astype(np.int64) if name in WHOLE_AXES else numbers
     if name in (*_SETTING_AXES, *_WORKLOAD_AXES):
         (Workload if name in _WORKLOAD_AXES else Settings).parse({name: numbers.max().item()})
     return numbers
 
 
 def with_value(job: Job, name: str, value: Any) -> Job:
+    if name in ("acceptance", "draft_tokens") and not job.draft:
+        raise InputError(f"{name} changes nothing without a draft; give --draft")
+    if name == "model":
+        return _with_model(job, value)
+    if name == "cpu":
+        return replace(job, machine=with_cpu_named(job.machine, value))
+    if name == "cards":
+        return replace(job, machine=with_card_count(job.machine, value))
     if name == "quant":
         return replace(job, model=requantised(job.model, value))
     if name == "gpu":
@@ -145,6 +176,13 @@ def with_value(job: Job, name: str, value: Any) -> Job:
     if name == "ubatch" and not job.settings.states("batch") and value > job.settings.batch:
         return job.stating(batch=value, ubatch=value)  # -ub is capped at -b
     return job.stating(**{name: value})
+
+
+def _with_model(job: Job, model: Model) -> Job:
+    model = job.engine.as_loaded(model, job.settings)
+    job.engine.check(model, job.settings)
+    draft = mtp_head(model) if job.draft and job.draft.is_mtp_head else job.draft
+    return replace(job, model=model, draft=draft)
 
 
 def held_still(job: Job, axes: Mapping[str, Any], least_context: int) -> Job:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress, silently
@@ -12,6 +14,7 @@ from simulator.engines.scheduling import least_context
 from simulator.errors import InputError
 from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.readers.model.load import load_model
 from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of, general_warnings
 from simulator.studies.result import Result
@@ -63,11 +66,14 @@ class Sweep(Result):
 
 
 @with_options_help
-def sweep(model: ModelLike, machine: Machine, flags: Flags = "", **arguments: Any) -> Sweep:
+def sweep(
+    model: ModelLike | Sequence[ModelLike], machine: Machine, flags: Flags = "", **arguments: Any
+) -> Sweep:
     """Predict over a grid, such as `n_cpu_moe=range(41), ram_mts=[4800, 6000]`.
 
     Args:
         model: A name such as "gpt-oss-120b:Q4_K_M", a GGUF path, or a result of `load_model`.
+            A list of them is the axis `model`.
         machine: A result of `machine` or `load_machine`.
         flags: The engine's own, for every point.
         place: Rules for a placement by hand, as in `predict`.
@@ -76,7 +82,8 @@ def sweep(model: ModelLike, machine: Machine, flags: Flags = "", **arguments: An
                 tensor_split, each like "3/1".
             In tokens: ctx, ubatch, batch; and depth and prompt if they have several values.
             Other settings: parallel, threads, flash_attn, cache_type_k, cache_type_v.
-            Parts: quant, gpu, vram_gib, ram_gib, ram_mts, ram_channels.
+            Speculation: acceptance and draft_tokens, if they have several values.
+            Parts: quant, cpu, gpu, cards (how many), vram_gib, ram_gib, ram_mts, ram_channels.
             In GB/s: ram_gbs, vram_gbs, pcie_gbs, shared_gbs, nvme_gbs, network_gbs.
 
     Returns:
@@ -91,7 +98,11 @@ def sweep(model: ModelLike, machine: Machine, flags: Flags = "", **arguments: An
 
     options: Any = {name: value for name, value in arguments.items() if is_option(name, value)}
     varied = {name: value for name, value in arguments.items() if name not in options}
-    return sweep_job(make_job(model, machine, flags, **options), varied)
+    if isinstance(model, list | tuple):
+        models = [load_model(one, like=options.get("like")) for one in model]
+        varied = {"model": sweep_axes.checked_values("model", models), **varied}
+        model = models[0]
+    return sweep_job(make_job(cast(ModelLike, model), machine, flags, **options), varied)
 
 
 def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently) -> Sweep:
@@ -111,8 +122,12 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
         if own != shared:
             shared = own if shared is None else [note for note in shared if note in own]
         warnings |= dict.fromkeys(general_warnings(loaded))
+    name = job.model.name if "quant" in axes else job.model.label
+    if "model" in axes:
+        labels = [model.name if "quant" in axes else model.label for model in axes["model"]]
+        axes["model"], name = np.array(labels, dtype=object), ", ".join(labels)
     return Sweep(
-        model=job.model.name if "quant" in axes else job.model.label,
+        model=name,
         machine=job.machine.label,
         axes=axes,
         columns=grid.columns(),

@@ -1,0 +1,58 @@
+"""The reports of `sensitivity` and `solve`."""
+
+from collections.abc import Iterator
+
+from simulator.presentation.blocks import Block, Code, Line, Table, figure, percent
+from simulator.presentation.reports.assumed import assumed
+from simulator.studies.what_ifs.sensitivity import Sensitivity
+from simulator.studies.what_ifs.solve import Solution
+
+
+def sensitivity_report(result: Sensitivity) -> Iterator[Block]:
+    yield Line(f"{result.model} on {result.machine}", strong=True)
+    yield Code(result.flags)
+    yield Line(
+        f"It decodes at {figure(result.decode_tok_s)} and prefills at "
+        f"{figure(result.prefill_tok_s)} tok/s."
+    )
+    yield Table(
+        f"With {result.improvement:.0%} more of each",
+        ["Figure", "Now", "Decode", "Prefill"],
+        [
+            [
+                f.name,
+                figure(f.value),
+                percent(f.decode_gain, "+", 1),
+                percent(f.prefill_gain, "+", 1),
+            ]
+            for f in result.figures
+        ],
+    )
+    yield assumed(result.assumptions)
+
+
+def _amount(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else figure(value)
+
+
+def solution_report(result: Solution) -> Iterator[Block]:
+    aim = f"{result.model} to {result.target_tok_s:g} tok/s on {result.machine}"
+    if result.value is None:
+        yield Line(f"No value of {result.axis} takes {aim}", strong=True)
+        best = result.decode_tok_s
+        yield Line(f"The most is {figure(best)} tok/s, with:" if best else "None fits, with:")
+    else:
+        yield Line(f"{result.axis} = {_amount(result.value)} takes {aim}", strong=True)
+        if result.low != result.high and result.low is not None:
+            worst = "no value is enough" if result.high is None else _amount(result.high)
+            yield Line(
+                f"On a good machine {_amount(result.low)}, and on a poor one {worst} (80% range)."
+            )
+        if result.most is not None:
+            yield Line(f"It holds up to {_amount(result.most)}.")
+    yield Code(result.flags)
+    if result.high is None:
+        yield Line("Other parts then set the limit; `sensitivity` shows which.")
+    if result.present:
+        yield Line(f"That is RAM as measured. This machine's reads {figure(result.present)} GB/s.")
+    yield assumed(result.assumptions)

@@ -1,0 +1,178 @@
+"""A model from a few numbers: a catalogue model, rescaled to a total and an active size."""
+
+import math
+import re
+from dataclasses import replace
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from simulator.domain.metadata import Metadata
+from simulator.domain.model import MAX_BLOCKS, Model
+from simulator.domain.tensors import Role, Tensor, split_name
+from simulator.domain.validation import LOWER_CASE, PositiveCount, Validated
+from simulator.errors import InputError
+from simulator.readers.model.catalogue import catalogue_model, model_names
+from simulator.readers.model.from_spec import requantised
+from simulator.readers.model.recipes import retype
+
+_ROW = 256  # the K-quants need rows of whole blocks
+_TOLERANCE = 0.1
+_KINDS = {"sliding": "sliding-window", "latent": "MLA", "hybrid": "recurrent"}
+_BOUND_TO_BLOCKS = ("attention.kv_source_map", "attention.shared_kv_layers", "loop.end")
+
+
+class Shape(Validated):
+    like: str = ""
+    blocks: Annotated[PositiveCount, Field(ge=4, le=MAX_BLOCKS // 4)] | None = None
+    experts: Annotated[PositiveCount, Field(ge=2, le=65536)] | None = None
+    experts_used: Annotated[PositiveCount, Field(le=256)] | None = None
+    attention: Annotated[Literal["full", "sliding", "latent", "hybrid"], LOWER_CASE] | None = None
+
+
+@lru_cache(maxsize=32)
+def hypothetical(name: str, total: float, active: float, quant: str | None, shape: Shape) -> Model:
+    if not 2e8 <= active < total <= 2e13:
+        raise InputError(
+            f"{name}: the active size must be from 0.2B, and the total above it and up to 20T"
+        )
+    pattern = _pattern(total, active, shape)
+    model = _with_experts(_resized(pattern, active, shape.blocks), total, active, shape)
+    if max(abs(model.params / total - 1), abs(model.active_params / active - 1)) > _TOLERANCE:
+        raise InputError(
+            f"{name} cannot be shaped like {pattern.name} with these numbers: the nearest has "
+            f"{model.params / 1e9:.0f}B parameters and {model.active_params / 1e9:.1f}B active. "
+            "Try another --like, or fewer stated numbers"
+        )
+    caution = (
+        f"{name} is hypothetical: it is shaped like {pattern.name} (--like), with {model.n_blocks} "
+        f"blocks and {model.experts_used} of {model.n_experts} experts a token."
+    )
+    model = replace(model, name=name, cautions=(caution,))
+    return replace(
+        requantised(model, quant or "Q4_K_M"),
+        assumptions=() if quant else ("Quantisation Q4_K_M, since none was named.",),
+        has_default_quant=not quant,
+    )
+
+
+def _has_attention(model: Model, attention: str | None) -> bool:
+    special = {cache.kind for cache in model.caches} & {*_KINDS.values(), "compressed"}
+    return not attention or special == ({_KINDS[attention]} if attention in _KINDS else set())
+
+
+def _pattern(total: float, active: float, shape: Shape) -> Model:
+    if shape.like:
+        model = catalogue_model(shape.like)
+        if not model.n_experts:
+            raise InputError(f"{model.name} has no experts, so no such model is like it")
+        if not _has_attention(model, shape.attention):
+            raise InputError(f"{model.name} does not have {shape.attention} attention")
+        return model
+    alike = [
+        model
+        for model in map(catalogue_model, model_names())
+        if model.n_experts
+        and model.architecture != "gpt-oss"  # whose experts keep their type in every quantisation
+        and _has_attention(model, shape.attention)
+        and not any(key in model.metadata for key in _BOUND_TO_BLOCKS[::2])
+        and model.table.params[model.table.is_expert].sum() > 0.8 * model.params
+    ]
+    return min(
+        alike,
+        key=lambda m: math.hypot(math.log(m.params / total), math.log(m.active_params / active)),
+    )
+
+
+def _resized(pattern: Model, active: float, blocks: int | None) -> Model:
+    """Deeper and wider alike, so that the experts keep about their share of what is active."""
+    growth, own = active / pattern.active_params, pattern.n_running_blocks
+    blocks = blocks or min(max(round(own * growth**0.5), 4), MAX_BLOCKS // 4)
+    width = max(round(pattern.width * growth * own / blocks / _ROW), 1) * _ROW
+    sources = _repeated(pattern, blocks)
+    by_block: dict[int | None, list[Tensor]] = {}
+    for tensor in pattern.tensors:
+        shape = tuple(width if n == pattern.width else n for n in tensor.shape)
+        if not tensor.name.startswith("per_layer"):
+            by_block.setdefault(tensor.block, []).append(tensor._replace(shape=shape))
+    tensors = by_block[None] + [
+        tensor._replace(name=f"blk.{block}.{split_name(tensor.name)[1]}")
+        for block, source in enumerate(sources)
+        for tensor in by_block[source]
+    ]
+    metadata = Metadata(
+        (
+            key,
+            [value[n] for n in sources] if isinstance(value, list) and len(value) >= own else value,
+        )
+        for key, value in pattern.metadata.items()
+        if key not in _BOUND_TO_BLOCKS
+    )
+    metadata |= {"block_count": blocks, "embedding_length": width, "nextn_predict_layers": 0}
+    return Model(
+        pattern.name,
+        "F16",
+        pattern.architecture,
+        metadata,
+        pattern.vocab_size,
+        tuple(tensors),
+        routing=pattern.routing,
+    )
+
+
+def _repeated(pattern: Model, blocks: int) -> list[int]:
+    """The pattern's block for each new one. More blocks continue its rhythm."""
+    own = pattern.n_running_blocks
+    kinds = [
+        (pattern.stems[block], [cache.kind for cache, at in pattern.caches.items() if block in at])
+        for block in range(own)
+    ]
+    half = own // 2
+    fits = (p for p in range(1, half) if kinds[half:-1] == kinds[half - p : -1 - p])
+    period = next(fits, half)
+    return [n if n < own - 1 else half + (n - half) % period for n in range(blocks)]
+
+
+def _with_experts(model: Model, total: float, active: float, shape: Shape) -> Model:
+    experts = [t for t in model.tensors if t.role == Role.EXPERT]
+    if not experts:
+        raise InputError(f"{model.name}'s first {model.n_blocks} blocks have no experts")
+    count = model.n_experts
+    each = sum(t.params for t in experts) / count
+    for_total = total - (model.params - each * count)
+    for_active = max(active - (model.active_params - each * model.experts_used), each / 64)
+    per_unit = sum(_reshaped(t, _ROW, 1).params for t in experts) / _ROW
+
+    def counts(size: int) -> tuple[int, int]:
+        one = per_unit * size
+        used = shape.experts_used or max(round(for_active / one), 1)
+        return shape.experts or max(round(for_total / one), used + 1), used
+
+    def misfit(size: int) -> float:
+        (number, used), one = counts(size), per_unit * size
+        error = abs(number * one - for_total) / total + abs(used * one - for_active) / active
+        return error + 0.03 * abs(math.log(used / model.experts_used))
+
+    size = min(range(_ROW, 129 * _ROW, _ROW), key=misfit)
+    number, used = counts(size)
+
+    sized = {"expert_count": number, "expert_used_count": used, "expert_feed_forward_length": size}
+    return replace(
+        model,
+        metadata=Metadata(model.metadata | sized),
+        tensors=tuple(_reshaped(tensor, size, number) for tensor in model.tensors),
+    )
+
+
+def _reshaped(tensor: Tensor, inner: int, experts: int) -> Tensor:
+    dims = list(tensor.shape)
+    if tensor.role == Role.EXPERT:
+        is_down = "down" in tensor.name
+        if len(dims) == 3 or (len(dims) == 2 and not is_down):  # a bias has only the outputs
+            dims[0 if is_down or len(dims) < 3 else 1] = inner * (1 + ("gate_up" in tensor.name))
+        dims[-1] = experts
+    elif tensor.role == Role.ROUTER and re.search(r"gate_inp\.|exp_probs", tensor.name):
+        dims[-1] = experts
+    own = tensor._replace(shape=tuple(dims))
+    return retype(own, own.type) if own.type in ("F32", "I32", "MXFP4") else own.as_type("F16")

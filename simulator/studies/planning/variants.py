@@ -1,0 +1,101 @@
+"""The ways to use a machine: which cards, in which order, on which backend, and how split."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from simulator.domain.backends import backends_of
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.devices import device_name, group_of
+from simulator.errors import RefusedError
+
+_MOST_SUBSETS = 16
+_CHOOSE_DEVICES = ("devices", "visible_devices", "tensor_split", "main_gpu")
+
+
+def variants(job: Job, validated_only: bool, skips_spares: bool = False) -> Iterator[Job]:
+    """The job as it is comes first. `skips_spares` leaves no card idle that is like a used one."""
+    yield job
+    engine, stated, machine = job.engine, job.settings, job.machine
+    names_devices = any(rule.device != "CPU" for rule in stated.overrides)
+    if not engine.takes_patterns or not engine.has_option_for("devices", stated):
+        return
+    everything = group_of(machine, stated)
+    is_fixed = stated.states(*_CHOOSE_DEVICES) or names_devices or stated.split_mode == "none"
+    for group in [everything] if is_fixed else _groups(job, everything, skips_spares):
+        for backend in [machine.backend] if is_fixed else _backends(job, group):
+            own = _on(job, group, backend, is_usual=group == everything)
+            if own is not job:
+                yield own
+            is_local = all(machine.devices.is_local_gpu(device) for device in group)
+            is_open = engine.tensor_split_mode and not stated.states("split_mode", "tensor_split")
+            if is_open and len(group) > 1 and is_local and not validated_only:
+                yield from _cut(own) if list(group) == sorted(group) else ()
+
+
+def _groups(job: Job, everything: tuple[int, ...], skips_spares: bool) -> list[tuple[int, ...]]:
+    """Cards that are alike are taken in their order. Each kind is tried as the first."""
+    cards = job.machine.all_gpus
+
+    def kind(device: int) -> object:
+        is_card = device < len(cards)
+        is_local = job.machine.devices.is_local_gpu(device)
+        return (cards[device].name, cards[device].slot, is_local) if is_card else device
+
+    pool = [*everything, *(n for n in range(len(job.machine.gpus)) if n not in everything)]
+    counts = Counter(map(kind, pool))
+    choices = [(0, n) if skips_spares else range(n + 1) for n in counts.values()]
+    subsets = []
+    for chosen in itertools.islice(itertools.product(*choices), _MOST_SUBSETS + 1):
+        left = Counter(dict(zip(counts, chosen, strict=True)))
+        subsets.append(tuple(d for d in pool if _take(left, kind(d))))
+    if len(subsets) > _MOST_SUBSETS:  # then leave out the slowest, one by one
+        fastest = sorted(pool, key=lambda d: -cards[d].bandwidth_gbs if d < len(cards) else 0)
+        subsets = [tuple(d for d in pool if d in fastest[: n + 1]) for n in range(len(pool))]
+    groups = [everything]
+    for subset in sorted(filter(None, subsets), key=len, reverse=True):
+        firsts = {kind(device): device for device in reversed(subset)}.values()
+        leads = [d for d in firsts if job.machine.devices.is_local_gpu(d) and len(counts) < 5]
+        groups += [subset, *((d, *(o for o in subset if o != d)) for d in leads)]
+    return list(dict.fromkeys(groups))
+
+
+def _take(left: Counter[object], kind: object) -> bool:
+    left[kind] -= 1
+    return left[kind] >= 0
+
+
+def _backends(job: Job, group: Sequence[int]) -> list[str]:
+    machine = job.machine
+    cards = [machine.gpus[device] for device in group if device < len(machine.gpus)]
+    if "backend" not in machine.assumed or not cards or machine.remotes:
+        return [machine.backend]
+    offered = [backends_of(card, machine.os) for card in cards]
+    shared = [backend for backend in offered[0] if all(backend in other for other in offered)]
+    return ["cuda"] if "cuda" in shared else shared or [machine.backend]
+
+
+def _on(job: Job, group: Sequence[int], backend: str, is_usual: bool) -> Job:
+    """The devices' names also tell the backend."""
+    machine = job.machine
+    if backend != machine.backend:
+        note = f"The backend is {backend}, which is predicted to be the fastest; use that build."
+        assumed = {**machine.assumed, "backend": note}
+        job = replace(job, machine=replace(machine, backend=backend, assumed=assumed))
+    elif is_usual:
+        return job
+    return job.stating(devices=tuple(device_name(job.machine, job.settings, d) for d in group))
+
+
+def _cut(job: Job) -> Iterator[Job]:
+    engine = job.engine
+    cut = job.stating(split_mode=engine.tensor_split_mode)
+    if not engine.has("tensor_split") or job.settings.flash_attn == "off":
+        return
+    try:
+        for model in filter(None, (job.model, job.draft)):
+            engine.check(model, cut.settings)
+    except RefusedError:
+        return
+    yield cut

@@ -1,0 +1,140 @@
+"""What would improving each figure of the machine gain?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from simulator.domain.machine import Machine
+from simulator.domain.workload import PHASES
+from simulator.engines.job import Job
+from simulator.engines.shells import quote
+from simulator.fitting.fitted import fitted_for
+from simulator.fitting.pipeline import Loaded, load
+from simulator.physics.timing.host import ram_rate
+from simulator.physics.timing.rates import rates_of
+from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.readers.machine.figures import with_figures
+from simulator.studies.help_text import with_options_help
+from simulator.studies.notes import assumptions_of, warnings_of
+from simulator.studies.predict import flags_of
+from simulator.studies.result import Result
+from simulator.units import GB
+
+_FACTOR = 1.25
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    decode_gain: float
+    prefill_gain: float
+
+
+@dataclass(frozen=True, repr=False)
+class Sensitivity(Result):
+    """The result of `sensitivity`.
+
+    Attributes:
+        figures: Each with its `name` and present `value`, and the `decode_gain` and `prefill_gain`
+            from improving it alone; 0.1 is 10%. The largest gain in decode comes first.
+        improvement: By how much each was improved; 0.25 is a quarter.
+        flags, decode_tok_s, prefill_tok_s: As the machine is.
+    """
+
+    model: str
+    machine: str
+    improvement: float
+    flags: str
+    decode_tok_s: float
+    prefill_tok_s: float
+    figures: list[Figure]
+    assumptions: list[str]
+    warnings: list[str]
+
+
+@with_options_help
+def sensitivity(
+    model: ModelLike, machine: Machine, flags: Flags = "", **options: Unpack[Options]
+) -> Sensitivity:
+    """The gain from improving each figure of the machine by a quarter.
+
+    Args:
+        model: As for `predict`.
+        machine: A result of `machine` or `load_machine`.
+        flags: The engine's own. More memory helps only where they leave the placement to it.
+
+    Returns:
+        A `Sensitivity`, whose `figures` have the largest gain in decode first.
+    """
+    return sensitivity_of(make_job(model, machine, flags, **options))
+
+
+def sensitivity_of(job: Job) -> Sensitivity:
+    loaded = load(job)
+    held = job.stating(ctx=loaded.schedule.context.n_ctx) if job.settings.ctx is None else job
+    before = [float(load(held).step(phase).tok_s) for phase in PHASES]
+    figures = []
+    for name, value, machine in _improved(loaded):
+        after = load(replace(held, machine=machine))
+        gains = (
+            float(after.step(p).tok_s) / was - 1 for p, was in zip(PHASES, before, strict=True)
+        )
+        figures.append(Figure(name, float(value), *gains))
+    figures.sort(key=lambda figure: (-round(figure.decode_gain, 6), -figure.prefill_gain))
+    decode, prefill = before
+    notes = ["The flags fix the placement, so more memory gains nothing."]
+    return Sensitivity(
+        job.model.label,
+        job.machine.label,
+        _FACTOR - 1,
+        quote(flags_of(loaded)),
+        decode,
+        prefill,
+        figures,
+        notes * job.settings.states("n_gpu_layers", "overrides") + assumptions_of(loaded),
+        warnings_of(loaded),
+    )
+
+
+def read_gbs(loaded: Loaded) -> float:
+    """The RAM bandwidth that the prediction takes, as a measurement would give it."""
+    host = rates_of(loaded.job.machine, loaded.schedule.runtime, "decode").hosts[0]
+    constants = fitted_for(loaded.job.engine.speed_family)
+    return float(ram_rate(host._replace(reads_remotely=False), constants) / GB)
+
+
+def _improved(loaded: Loaded) -> Iterator[tuple[str, Any, Machine]]:
+    machine = loaded.job.machine
+    cpu, network = machine.cpu, machine.network
+    plain = {"ram_gbs": read_gbs(loaded), "ram_gib": machine.ram.size_gib}
+    plain |= {"ram_mts": None if machine.ram.measured_gbs else float(machine.ram.mts)}
+    plain |= {"nvme_gbs": float(machine.drive.read_gbs)}
+    plain |= {"network_gbs": float(network.bandwidth_gbs) if network and machine.remotes else None}
+    for name, value in plain.items():
+        if value:
+            yield name, value, with_figures(machine, {name: value * _FACTOR})
+    yield "cpu_ghz", cpu.ghz, replace(machine, cpu=replace(cpu, ghz=cpu.ghz * _FACTOR))
+    counts: dict[str, Any] = {
+        name: round(getattr(cpu, name) * _FACTOR)
+        for name in ("cores", "performance_cores", "threads")
+    }
+    yield "cpu_cores", cpu.cores, replace(machine, cpu=replace(cpu, **counts))
+    if not machine.gpus:
+        return
+    by_card: dict[str, list[dict[str, Any]]] = {
+        "vram_gbs": [{"bandwidth_gbs": gpu.bandwidth_gbs} for gpu in machine.gpus],
+        "vram_gib": [{"vram_gib": gpu.vram_gib, "free_mib": gpu.free_mib} for gpu in machine.gpus],
+        "gpu_tflops": [
+            {"fp32_tflops": gpu.fp32_tflops, "matrix_tflops": gpu.matrix_tflops}
+            for gpu in machine.gpus
+        ],
+    }
+    if not machine.gpus[0].integrated:
+        by_card["pcie_gbs"] = [{"pcie_gbs": machine.link_gbs(gpu)} for gpu in machine.gpus]
+    for name, figures in by_card.items():
+        cards = (
+            replace(gpu, **{field: value * _FACTOR for field, value in own.items() if value})
+            for gpu, own in zip(machine.gpus, figures, strict=True)
+        )
+        yield name, next(iter(figures[0].values())), replace(machine, gpus=tuple(cards))
