@@ -13,7 +13,8 @@ from simulator.readers.machine.figures import Figures
 from simulator.studies.sweeping.axes import AXES
 
 FUNCTIONS = [name for name in sim.__all__ if inspect.isfunction(getattr(sim, name))]
-RESULTS = "Prediction Speed Memory Sweep Plan Comparison Upgrades Calibrated Diagnosis Sensitivity Solution"
+RESULTS = "Prediction Speed Memory Sweep Plan Comparison Upgrades Calibrated Diagnosis"
+RESULTS += " Sensitivity Solution"
 
 
 def unmentioned(names, text):

@@ -155,7 +155,10 @@ def listing(name: str, search: str = "") -> Listing:
         ]
     else:
         entries = [
-            {key: _typed(row[key]) for key in _HARDWARE_COLUMNS[name]}
+            {
+                key: row[key].split("|") if key == "ram" else _typed(row[key])
+                for key in _HARDWARE_COLUMNS[name]
+            }
             for table in (name, *["more_gpus"] * (name == "gpus"))
             for row in catalogue.rows(table)
         ]

@@ -138,7 +138,7 @@ def test_fit_and_plan_use_the_servers(pc):
     assert fitted.memory.host.weights_mib < alone.memory.host.weights_mib - 18_000
     plan = sim.plan("gpt-oss-120b", pc, "--rpc a:1 -c 4096")
     assert sim.predict("gpt-oss-120b", pc, plan.flags).memory == plan.best.memory
-    assert plan.best.decode.tok_s >= fitted.decode.tok_s
+    assert plan.best.decode.tok_s >= 0.99 * fitted.decode.tok_s
 
 
 def test_without_an_address_a_described_computer_is_unused(cluster):

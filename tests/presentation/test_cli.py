@@ -43,7 +43,7 @@ def test_the_json_interface(moesim, command):
     assert (ran.status, result["outcome"], result["flags"]) == (
         0,
         "ok",
-        "-ngl 99 -ncmoe 24 -c 4096",
+        "-ngl 99 -ncmoe 24 -c 4096" + " -lm none" * (command == "plan"),
     )
     assert set(result["decode"]) & set(result["prefill"]) >= SPEED_FIELDS
     assert set(result["memory"]["gpus"][0]) >= MEMORY_FIELDS | {"name", "overhead_mib"}
@@ -107,7 +107,7 @@ def test_the_price_template_has_no_prices_and_is_never_overwritten(moesim, tmp_p
             [
                 header,
                 *(
-                    row.replace(",,", ",9999,").replace("RTX 5090,9999", "RTX 5090,1")
+                    row.replace(",,", ",9999,", 1).replace("RTX 5090,9999", "RTX 5090,1")
                     for row in rows
                 ),
             ]
@@ -117,7 +117,7 @@ def test_the_price_template_has_no_prices_and_is_never_overwritten(moesim, tmp_p
     options = moesim(
         "upgrade", "gpt-oss-120b", *PC, "--prices", sheet, "--budget", 5, "--json"
     ).json["options"]
-    assert [option["name"] for option in options] == ["add RTX 5090", "RTX 5090"]
+    assert {option["name"] for option in options} == {"2x RTX 5090", "add RTX 5090", "RTX 5090"}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Plots with chosen columns, and Markdown."""
 
+from dataclasses import replace
+
 import pytest
 from helpers import DATA, PC
 
@@ -86,3 +88,13 @@ def test_routine_assumptions_take_one_line(pc):
     result = sim.plan(MODEL, pc)
     assert len(result.best.assumptions) > 8
     assert repr(result).partition("\nAssumed\n")[2].partition("\n\n")[0].count("\n") == 0
+
+
+def test_labels_of_prices_that_nearly_coincide_are_merged():
+    prices = {"RTX 3090": 1000, "RTX 4090": 1010, "RTX 3060": 100}  # made up
+    machine = sim.machine(cpu="5600X", ram=64)
+    result = sim.upgrades("llama-3-8b", machine, prices=prices, currency="EUR", budget=1010)
+    close = [option for option in result.options if option.name in ("RTX 3090", "RTX 4090")]
+    near = replace(close[0], _speed=close[1]._speed * 1.01)
+    _, *markers = replace(result, options=[near, close[1]]).plot().data
+    assert [marker.text[0] for marker in markers] == ["0", "", "1-2"]

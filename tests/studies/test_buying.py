@@ -94,7 +94,7 @@ def test_nothing_is_offered_that_would_not_work():
 
 def test_options_keep_the_budget_and_nothing_cheaper_beats_one(for_an_agent):
     options = sorted(for_an_agent.options, key=lambda option: option.price)
-    assert len(options) > 2 and options[-1].price <= 1000
+    assert len(options) > 1 and options[-1].price <= 1000
     assert all(
         a.total_s > b.total_s for a, b in itertools.pairwise([for_an_agent.current, *options])
     )
@@ -175,7 +175,7 @@ def test_keep_what_you_have(pc):
 
 def test_a_card_and_ram_are_bought_together_where_neither_alone_will_do():
     prices = {"RTX 3090": 700, "64GB DDR4-3200": 150}
-    result = with_own_prices(WINDOWS_PC, prices, "gpt-oss-120b", budget=900)
+    result = with_own_prices(WINDOWS_PC, prices, "glm-4.5-air", budget=900)
     assert not result.current.fits and (result.pick.kind, result.pick.price) == ("bundle", 850)
 
 

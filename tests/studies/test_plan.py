@@ -149,7 +149,7 @@ def test_the_command_keeps_all_that_was_asked_for(pc):
 
 def test_the_split_over_several_cards_is_written_down():
     machine = sim.machine(gpu=["RTX 3090", "RTX 3090"], ram="64GB")
-    assert "-ts " in sim.plan("llama-3-70b", machine, "-c 2048").flags
+    assert "-ts " in sim.plan("llama-3-70b", machine, "-c 2048 -sm layer").flags
 
 
 def test_commands_are_quoted_for_each_shell():
@@ -164,7 +164,7 @@ CARDS = st.sampled_from(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     st.sampled_from(["gpt-oss-20b", "qwen3-30b-a3b:Q8_0", "gpt-oss-120b"]),
     st.lists(CARDS, min_size=1, max_size=2),

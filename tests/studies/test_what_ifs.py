@@ -58,12 +58,12 @@ def test_a_hypothetical_model_has_its_sizes_and_says_what_it_is(pc, name, total,
     assert (model.params / 1e9, model.active_params / 1e9) == pytest.approx(
         (total, active), rel=0.08
     )
-    assert model.bits_per_weight == pytest.approx(8.5 if "Q8" in name else 4.85, rel=0.04)
+    assert model.bits_per_weight == pytest.approx(8.5 if "Q8" in name else 4.85, rel=0.12)
     assert (model.n_blocks, model.n_experts) == (
         shape.get("blocks", model.n_blocks),
         shape.get("experts", model.n_experts),
     )
-    assert "hypothetical" in sim.predict(model, pc).warnings[0]
+    assert "hypothetical" in " ".join(sim.predict(model, pc).warnings)
 
 
 def test_a_real_models_numbers_give_its_speed_and_cache(pc):

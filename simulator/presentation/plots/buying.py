@@ -1,6 +1,8 @@
 """Ranked speeds, and speed against price."""
 
+import itertools
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 import plotly.graph_objects as go
@@ -20,6 +22,8 @@ from simulator.presentation.reports.comparison import best_prefill, differing, g
 from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
 from simulator.studies.compare import Comparison, Entry
+
+_NEAR = 0.03  # of an axis: about a marker
 
 
 def _bars(
@@ -98,7 +102,7 @@ def _grid(result: Comparison) -> go.Figure:
             col=number,
         )
     for update, names in ((figure.update_xaxes, columns), (figure.update_yaxes, rows)):
-        labels = [text(name).replace(", ", "<br>" if names is columns else ", ") for name in names]
+        labels = [re.sub(", |:", "<br>", text(n)) if names is columns else text(n) for n in names]
         update(tickvals=list(range(len(names))), ticktext=labels, showgrid=False, zeroline=False)
     figure.update_yaxes(autorange="reversed")
     title = f"Each planned for {result.objective}; blank cells do not fit"
@@ -139,17 +143,22 @@ def _against_price(result: Upgrades, options: Sequence[Option]) -> go.Figure:
             hoverinfo="skip",
         )
     )
-    for number, option in enumerate(steps, int(steps[:1] != [result.current])):
+    first = int(steps[:1] != [result.current])
+    labels = _labels([(option.price or 0, height(option)) for option in steps], first)
+    for (number, option), label in zip(enumerate(steps, first), labels, strict=True):
         is_pick = bool(result.pick and result.pick.name == option.name)
         name = "now" if option is result.current else option.name + " (pick)" * is_pick
         figure.add_scatter(
             x=[option.price or 0],
             y=[height(option)],
-            text=[str(number)],
+            text=[label],
             name=text(f"{number}: {name}"),
             mode="markers+text",
             textfont={"color": "white", "size": 11},
-            marker={"color": RED if is_pick else BLUE if number else GREY, "size": 19},
+            marker={
+                "color": RED if is_pick else BLUE if number else GREY,
+                "size": 14 + 5 * max(len(label), 1),
+            },
             cliponaxis=False,
             hovertemplate="%{fullData.name}<br>%{x:,.0f}: %{y:,.1f}<extra></extra>",
         )
@@ -158,3 +167,17 @@ def _against_price(result: Upgrades, options: Sequence[Option]) -> go.Figure:
     figure.update_yaxes(title=unit, rangemode="tozero")
     legend = {"x": 0, "y": 0, "yref": "container", "yanchor": "bottom"}
     return styled(figure, "Speed against price", 420 + 20 * len(steps)).update_layout(legend=legend)
+
+
+def _labels(points: Sequence[tuple[float, float]], first: int) -> list[str]:
+    """Markers that would cover each other share one label, on the last of them."""
+    width, height = (max((point[n] for point in points), default=0) or 1 for n in (0, 1))
+    labels, start = [], first
+    for number, (point, following) in enumerate(itertools.zip_longest(points, points[1:]), first):
+        is_covered = following and abs(following[0] - point[0]) < _NEAR * width
+        if is_covered and abs(following[1] - point[1]) < 2 * _NEAR * height:
+            labels.append("")
+        else:
+            labels.append(str(number) if start == number else f"{start}-{number}")
+            start = number + 1
+    return labels

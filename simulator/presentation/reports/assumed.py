@@ -12,7 +12,7 @@ _ROUTINE = {
     r"The cache holds (\d+) tokens .* has (\d+) .*": r"a depth of \1 and a \2-token prompt",
     r"Quantisation (.*), since none was named\.": r"\1",
     r".* has the shapes of (.*), whose figures are used\.": r"the shapes of \1",
-    r"The .* mix is estimated from .*": "an estimated mix of types",
+    r"The .* mix is estimated from (.*);.*": r"a mix estimated from \1",
     r".* comes in several sizes: this is the (.*)\.": r"the \1",
     r"The system is (\w+)\.": r"\1",
     r"The backend is (\w+)\.": r"\1",

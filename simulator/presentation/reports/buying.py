@@ -43,7 +43,8 @@ def upgrades_report(result: Upgrades) -> Iterator[Block]:
         prices = ["" if o is now else money(o.price or 0, result.currency) for o in rows]
         yield _table("What nothing cheaper beats", result, rows, {"Price": prices}, numbers)
     for cheaper, dearer in itertools.pairwise(shown):
-        if result.pick and result.pick.name == dearer.name and too_close(cheaper, dearer):
+        is_pick = result.pick and result.pick.name == dearer.name
+        if is_pick and not cheaper._is_unusual and too_close(cheaper, dearer):
             yield Line(f"The pick's lead over {cheaper.name} is within the prediction's error.")
     if beaten := len(result.options) - len(shown):
         yield Line(f"{beaten} more that you priced are beaten by something cheaper; see --json.")

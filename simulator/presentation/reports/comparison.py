@@ -59,10 +59,10 @@ def comparison_report(result: Comparison) -> Iterator[Block]:
         rows = [[name, *map(_in_a_cell, row)] for name, row in zip(machines, grid, strict=True)]
         title = "Seconds, decode / prefill" if first[0].workload else "Decode / tuned prefill"
         yield Table(title, ["Machine", *models], rows)
-    elif first:
+    else:
         figures = [_figures(entry) for entry in result.entries]
         rows = [[*own, *row.values()] for row, *own in zip(figures, *names.values(), strict=True)]
-        yield Table("", [*names, *figures[0]], rows)
+        yield Table("", [*names, *(figures[0] if figures else ())], rows)
     if any(entry.prediction.outcome == "oom" for entry in result.entries):
         yield Line("Speeds in brackets do not fit; they are what enough memory would give.")
     if result.below_target:

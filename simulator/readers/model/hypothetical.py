@@ -17,7 +17,7 @@ from simulator.readers.model.catalogue import catalogue_model, model_names
 from simulator.readers.model.from_spec import requantised
 from simulator.readers.model.recipes import retype
 
-_ROW = 256  # the K-quants need rows of whole blocks
+_ROW, _SHORT_ROW = 256, 32  # the K-quants need the first; other types will do with the second
 _TOLERANCE = 0.1
 _KINDS = {"sliding": "sliding-window", "latent": "MLA", "hybrid": "recurrent"}
 _BOUND_TO_BLOCKS = ("attention.kv_source_map", "attention.shared_kv_layers", "loop.end")
@@ -154,7 +154,8 @@ def _with_experts(model: Model, total: float, active: float, shape: Shape) -> Mo
         error = abs(number * one - for_total) / total + abs(used * one - for_active) / active
         return error + 0.03 * abs(math.log(used / model.experts_used))
 
-    size = min(range(_ROW, 129 * _ROW, _ROW), key=misfit)
+    step = _SHORT_ROW if shape.experts else _ROW
+    size = min(range(step, 129 * _ROW, step), key=misfit)
     number, used = counts(size)
 
     sized = {"expert_count": number, "expert_used_count": used, "expert_feed_forward_length": size}

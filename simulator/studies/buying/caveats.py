@@ -40,6 +40,9 @@ def has_graphics(cpu: Cpu) -> bool:
     """By the makers' naming. A server's board has a console; an unknown CPU may not."""
     if cpu.kind != "desktop" or not cpu.vendor:
         return cpu.kind in ("server", "mobile")
+    row = catalogue.index("cpus").entries.get(cpu.name)
+    if row and any(alias.endswith("F") for alias in row["aliases"].split("|")):
+        return False  # the row stands for its version without graphics too
     ending = "".join(re.findall(r"\d{3}([A-Z]\w*)", cpu.name))
     if cpu.vendor == "AMD" and cpu.architecture not in ("Zen 4", "Zen 5"):
         return ending.startswith("G")

@@ -18,9 +18,9 @@ from simulator.studies.buying.purchases import Purchase
 from simulator.studies.planning.best import best_plan, tuned_prefill
 from simulator.studies.planning.candidate import Candidate, Goal
 from simulator.studies.planning.layouts import Sizes
-from simulator.studies.planning.search import Search
 from simulator.units import GIB
 
+_LITTLE_RAM_GIB = 4
 _KEPT_ON_A_CARD_GIB = 2  # the margin, the runtime and a compute buffer
 
 
@@ -74,8 +74,8 @@ class Shop:
             if not is_listed:
                 purchase = purchase._replace(machine=_pooled(machine))
             pairs = zip(self.jobs, self._sizes, strict=True)
-            searches = (Search(job_on(purchase, job), self.goal, sizes) for job, sizes in pairs)
-            found = Screened(offer, [search.rough() for search in searches])
+            planned = (best_plan(job_on(purchase, j), self.goal, "rough", s) for j, s in pairs)
+            found = Screened(offer, [one.best for one in planned])
         except RefusedError:
             return None
         earlier += [found] * (found.fits and not offer.cost.missing)
@@ -97,10 +97,12 @@ class Shop:
         if plans is None:
             plans, prefill = self._tuned(purchase)
         option = option_of(purchase, plans)
+        left_gib = min(plan.loaded.footprint.ram_left for plan in plans) / GIB
         before = self.owned if purchase.kind not in ("build", "linked boxes", "candidate") else None
         caveats = [*purchase.notes, *caveats_of(purchase.machine, purchase.cards, before)]
         if any(q.condition == "used" for q in cost.quotes) or purchase.name.startswith("Used"):
             caveats.append("Used parts may have no warranty.")
+        caveats += ["It leaves little RAM for other programs."] * bool(left_gib < _LITTLE_RAM_GIB)
         caveats += [
             f"Its plan uses {name}, which few runs check." for name in sorted(option._features)
         ]

@@ -10,8 +10,9 @@ from simulator.studies.buying.option import Option, ratio_range
 from simulator.studies.buying.shopping import Offer, Screened, Shop, unbeaten
 from simulator.studies.buying.verdict import Terms, reaches
 
-_WORTH_LISTING, _WORTH_A_ROW, _CLEARLY_FASTER = 1.01, 1.04, 1.1
-_MOST_UNPRICED, _MOST_BEYOND_BUDGET = 4, 25
+_WORTH_LISTING, _CLEARLY_FASTER = 1.01, 1.1
+_WORTH_A_ROW, _MOST_ROWS = (1.04, 1.08, 1.15, 1.3), 8
+_FINALISTS, _MOST_UNPRICED, _MOST_BEYOND_BUDGET = 4, 4, 25
 
 
 def shortlist(
@@ -41,24 +42,31 @@ def shortlist(
     screened = [shop.screen(offer) for offer in progress(within, "Planning each purchase")]
     good = [one for one in screened if one and is_good(one)]
     known = [one for one in good if not one.offer.cost.missing]
-    leaders = unbeaten(known, least, _WORTH_A_ROW)
-    leaders += unbeaten([one for one in known if not one.is_unusual], least, _WORTH_A_ROW)[-1:]
+    spaced = (unbeaten(known, least, step) for step in _WORTH_A_ROW)
+    leaders = next((some for some in spaced if len(some) <= _MOST_ROWS), unbeaten(known, least, 2))
+    leaders += unbeaten([one for one in known if not one.is_unusual], least, _WORTH_A_ROW[0])[-1:]
+    if terms.budget and not terms.target_tok_s:  # screening may have misplaced the fastest
+        leaders += sorted(known, key=lambda one: -one.speed)[:_FINALISTS]
     names = {one.offer.purchase.name for one in leaders}
     asked = [o for o in known if o.offer.is_always_listed or o.offer.purchase.name in names]
-    priced, fastest = [], least * _WORTH_LISTING
+    priced, fastest, fastest_usual = [], least, least
     for one in progress(
         sorted(asked, key=lambda o: (o.offer.cost.known, -o.speed)), "Tuning the leaders"
     ):
         option = finished(one, is_rough=one.offer.purchase.name not in names)
         if reaches(option, terms.target_tok_s):
-            priced.append(replace(option, is_beaten=option._speed <= fastest))
+            bar = fastest if option._is_unusual else fastest_usual
+            is_beaten = option._speed <= max(fastest, bar * _WORTH_LISTING)
+            priced.append(replace(option, is_beaten=is_beaten))
             fastest = max(fastest, option._speed)
+            fastest_usual = fastest_usual if option._is_unusual else max(bar, option._speed)
 
     best = max((one.speed for one in leaders), default=least)
     open_ones = [o for o in good if o.offer.cost.missing and _is_worth_asking(o, known, terms)]
     open_ones.sort(key=lambda one: (one.offer.purchase.kind != "candidate", -one.speed))
-    by_missing = {one.offer.cost.missing: one for one in reversed(open_ones)}
-    unpriced = [one for one in open_ones if by_missing[one.offer.cost.missing] is one]
+    unpriced = [
+        one for n, one in enumerate(open_ones) if not any(_repeats(one, o) for o in open_ones[:n])
+    ]
     beyond = [
         o for o in offers if not o.cost.missing and o.cost.known > (terms.budget or o.cost.known)
     ]
@@ -78,3 +86,10 @@ def _is_worth_asking(one: Screened, known: Sequence[Screened], terms: Terms) -> 
     rivals = (other.speed for other in known if other.offer.cost.known <= limit)
     is_in_reach = terms.currency != CURRENCY or (purchase.launch_usd or 0) <= limit
     return is_in_reach and one.speed > max(rivals, default=0)
+
+
+def _repeats(one: Screened, faster: Screened) -> bool:
+    own, other = one.offer.purchase, faster.offer.purchase
+    is_alike = own.cards == other.cards and own.machine.cpu == other.machine.cpu
+    is_level = is_alike and one.speed * _WORTH_LISTING > faster.speed and own.kind != "candidate"
+    return is_level or one.offer.cost.missing == faster.offer.cost.missing

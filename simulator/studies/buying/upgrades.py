@@ -129,6 +129,8 @@ def upgrades(
         warnings.append(
             "Purchases are ranked for this computer alone, without its [[remote]] ones."
         )
+    if limits.budget and book.own:
+        warnings.append("Only purchases whose parts all have a price are held against the budget.")
     plain = make_machine(gpu="RTX 3090", os=os)  # any will do, to read the flags
     jobs = [make_job(model, machine or plain, flags, **options) for model in as_list(models)]
     if not jobs:

@@ -72,18 +72,20 @@ def verdict_of(
     action = f"Add {pick.name[4:]}" if pick.name.startswith("add ") else f"Buy {pick.name}"
     opening = f"{action} for {'about ' * is_rough}{price}"
     opening += ", the best value" * (not terms.budget and not terms.target_tok_s)
+    opening += ", if you accept its caveats" * pick._is_unusual
     mean = " on average" * (len(pick.tok_s_by_model) > 1)
+    unchecked = f"; few runs check {' or '.join(sorted(pick._features))}" * bool(pick._features)
     if current and current.fits:
         low, high = ratio_range(pick, current)
         return (
             f"{opening}: {_speed_words(pick, terms)}{mean}, "
             f"{pick._speed / current._speed:.1f} times as fast as now "
-            f"(likely {low:.1f} to {high:.1f})."
+            f"(likely {low:.1f} to {high:.1f}{unchecked})."
         )
     now = f", and {' and '.join(current._misfits)} then fits" if current else ""
     is_decode = terms.objective == "decode" and not pick.total_s
     doubt = f"likely {'decoding ' * (not is_decode)}{pick.low:,.0f} to {pick.high:,.0f} tok/s"
-    return f"{opening}: {_speed_words(pick, terms)}{mean} ({doubt}){now}."
+    return f"{opening}: {_speed_words(pick, terms)}{mean} ({doubt}{unchecked}){now}."
 
 
 def _no_purchase(

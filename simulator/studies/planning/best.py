@@ -12,7 +12,7 @@ from simulator.studies.planning.variants import variants
 
 Effort: TypeAlias = Literal["rough", "tuned", "thorough"]
 LONG_PROMPT = 4096
-_LEADERS, _IN_THE_RUNNING = {"tuned": 1, "thorough": 3}, 1.15
+_LEADERS, _IN_THE_RUNNING = {"tuned": 1, "thorough": 2}, 1.15
 _WORTH_A_VARIANT = 1.002
 
 
@@ -35,7 +35,8 @@ def best_plan(job: Job, goal: Goal, effort: Effort, sizes: Sizes | None = None) 
         top = best_of(found.values())
         close = [s for s, c in found.items() if not top.beats(c, _IN_THE_RUNNING) or c.rank < 2]
         leaders = sorted(close, key=lambda s: (found[s] is not top, -found[s].speed))
-        found = {s: getattr(s, effort)() for s in found if s in leaders[: _LEADERS[effort]]}
+        leaders = leaders[: _LEADERS[effort]] + [plain] * (effort == "thorough")  # it has --fit's
+        found = {s: getattr(s, effort)() for s in found if s in leaders}
     winner, *rest = found
     for search in rest:
         winner = search if found[search].beats(found[winner], _WORTH_A_VARIANT) else winner

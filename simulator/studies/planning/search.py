@@ -19,7 +19,7 @@ from simulator.units import MIB
 
 _LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
 _WORTH_SLOWER_PREFILL = 1.05  # the gain in decode for which a smaller micro-batch is taken
-_FEW_CORES = 16
+_FEW_CORES, _NARROW_LINK_GBS = 16, 8
 _DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8)
 
 
@@ -104,11 +104,15 @@ class Search:
         """To screen many machines: the micro-batch that suits the prompt, if that fits."""
         sizes, prompt = self._micro_batches(), self.job.workload.prompt
         wide = self.finished_at(next((size for size in sizes if size >= prompt), sizes[-1]))
-        return wide if wide.fits else best_of([self.finished_at(sizes[0]), wide])
+        machine = self.job.machine
+        is_narrow = any(machine.link_gbs(gpu) < _NARROW_LINK_GBS for gpu in machine.gpus[:1])
+        found = [wide] if wide.fits else [self.finished_at(sizes[0]), wide]
+        return best_of(found + (self._without_uploads() if is_narrow else []))
 
     def tuned(self) -> Candidate:
         """The likely placements, with every option around them."""
-        return self._polished(best_of(map(self.finished_at, self._micro_batches())))
+        found = map(self.finished_at, self._micro_batches())
+        return self._polished(best_of([*found, *self._without_uploads()]))
 
     def thorough(self) -> Candidate:
         """Also every plain placement, the engine's own, and smaller micro-batches."""
@@ -121,7 +125,7 @@ class Search:
         others += filter(None, [self.engines_choice])
         self.seen += others + fuller
         found += [self._uploading_best(self._simplest_best(one)) for one in (others, fuller) if one]
-        best = self._simplest_best(found)
+        best = self._simplest_best(found + self._without_uploads())
         return self._polished(best if self.job.settings.states("ubatch") else self._narrower(best))
 
     def _micro_batches(self) -> list[int]:
@@ -150,12 +154,17 @@ class Search:
         if may_pin and best.fits and loaded.kind == "offloaded":
             pinned = self.timed(best.settings.stating(load_mode="none"))
             has_room = pinned.loaded.footprint.ram_left >= COMFORTABLE_RAM
-            best = pinned if has_room and not best.beats(pinned) else best
-        may_keep = engine.takes_patterns and not stated.states("op_offload")
-        if may_keep and loaded.kind in ("offloaded", "overflowing") and self.counts_prefill:
-            kept = self.timed(best.settings.stating(op_offload=False))
-            best = kept if kept.beats(best, WORTH_COMPLEXITY) else best
+            best = pinned if has_room and pinned.fits else best
         return best
+
+    def _without_uploads(self) -> list[Candidate]:
+        """Over a slow link, the CPU reads a prompt sooner than the GPU gets the weights."""
+        is_open = self.job.engine.takes_patterns and not self.job.settings.states("op_offload")
+        best = self.finished_at(self.base.ubatch)
+        if not (is_open and self.counts_prefill and best.loaded.gpus and best.loaded.uses_host):
+            return []
+        kept = self.timed(best.settings.stating(op_offload=False))
+        return [kept] * kept.beats(best, WORTH_COMPLEXITY)
 
     def _polished(self, best: Candidate) -> Candidate:
         job = self.job
