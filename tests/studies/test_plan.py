@@ -228,3 +228,10 @@ def test_the_largest_quantisation_that_reaches_a_speed_is_taken(pc):
 def test_half_the_context_is_not_said_to_lower_quality(pc):
     notes = [choice.note for choice in sim.plan("qwen3-30b-a3b", pc, "-c 131072").alternatives]
     assert any(note.endswith("with half the context") for note in notes)
+
+
+def test_the_expert_cache_of_unlike_cards_still_fits_once_the_split_is_written_down():
+    machine = sim.machine(gpu=["RTX 3090", "RTX 5090"], cpu="7950X", ram="64GB DDR5-6000")
+    plan = sim.plan("gpt-oss-120b", machine, "-sm layer")
+    assert "--moe-cache-mib" in plan.flags and "-ts " in plan.flags
+    assert keeps_margin(sim.predict("gpt-oss-120b", machine, plan.flags))

@@ -5,22 +5,16 @@ split a hole, and a buffer can be far larger than all that is alive at one time.
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 Node: TypeAlias = int  # its position in the graph
 
 
-class _Operation(NamedTuple):
-    device: int
-    sources: tuple[Node, ...]
-    weights: tuple[Node, ...]  # that must be copied to the device first
-    in_place: bool
+# Plain tuples, since a search makes millions. A device, sources, weights to copy, and in place.
+_Operation: TypeAlias = tuple[int, tuple[Node, ...], tuple[Node, ...], bool]
 
 
-class _Step(NamedTuple):
-    node: Node
-    sources: tuple[Node, ...] = ()
-    in_place: bool = False
+_Step: TypeAlias = tuple[Node, tuple[Node, ...], bool]  # its sources, and whether it works in place
 
 
 class Graph:
@@ -52,32 +46,32 @@ class Graph:
     ) -> Node:
         copies = tuple([self._tensor(device, weight) for weight in weights])
         node = self._tensor(device, size)
-        self._operations[node] = _Operation(device, sources, copies, in_place)
+        self._operations[node] = device, sources, copies, in_place
         return node
 
     def _steps(self) -> tuple[list[_Step], list[Node]]:
         """With the copies between devices. A split of the graph begins by making all of its own."""
-        steps = [_Step(node) for node in self._inputs]
+        steps: list[_Step] = [(node, (), False) for node in self._inputs]
         copied: dict[tuple[Node, int], Node] = {}
         device_of, split = self._device_of, list[_Step]()
         for node, (device, sources, weights, in_place) in self._operations.items():
-            if weights or (split and device != device_of[split[-1].node]):
-                steps += split + [_Step(weight) for weight in weights]
+            if weights or (split and device != device_of[split[-1][0]]):
+                steps += split + [(weight, (), False) for weight in weights]
                 split = []
             own = list(weights)
             for source in sources:
                 if device_of[source] != device and (source, device) not in copied:
                     copied[source, device] = self._tensor(device, self._size_of[source])
-                    steps.append(_Step(copied[source, device], (source,)))
+                    steps.append((copied[source, device], (source,), False))
                 own.append(copied.get((source, device), source))
-            split.append(_Step(node, tuple(own), in_place))
+            split.append((node, tuple(own), in_place))
         return steps + split, list(copied.values())
 
     def events(self) -> dict[int, list[tuple[Node, int]]]:
         """By device: a node with its size takes room, and with -1 gives it back."""
         steps, copies = self._steps()
         size_of, pinned = self._size_of, {*self._inputs, *copies} if self._copies > 1 else set()
-        last_use = {source: step.node for step in steps for source in step.sources}
+        last_use = {source: node for node, sources, _ in steps for source in sources}
         found: dict[int, list[tuple[Node, int]]] = {device: [] for device in self._device_of}
         own = [found[device] for device in self._device_of]
         for node in sorted(pinned):

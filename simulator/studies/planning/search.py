@@ -268,7 +268,13 @@ class Search:
             return None
         lean = base.stating(overrides=(Override.cpu_moe(),))
         free = np.maximum(self.capacity.free[layouts.group], 1)
-        budget = (layouts.room(lean)[layouts.group] * free.sum() / free).min() / MIB
+        if layouts.may_split:  # the cache is divided by -ts, which the command will state
+            lean = self._with_split_stated(self.timed(lean)).settings
+        shares = np.array(
+            [*lean.tensor_split, *[0] * len(free)][: len(free)] if lean.tensor_split else free
+        )
+        room = layouts.room(lean)[layouts.group]
+        budget = min(room[shares > 0] / shares[shares > 0], default=0) * shares.sum() / MIB
         return self.timed(lean.stating(moe_cache_mib=int(budget))) if 1 <= budget < np.inf else None
 
     def with_best_threads(self, best: Candidate) -> Candidate:
