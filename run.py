@@ -7,6 +7,7 @@ python run.py lint           ruff and mypy
 
 import compileall
 import os
+import signal
 import subprocess
 import sys
 import venv
@@ -40,6 +41,7 @@ def install(extra: str) -> None:
 def main(arguments: list[str]) -> int:
     if not arguments or arguments[0] not in CHECKS:
         install("")
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches moesim, which then ends
         return subprocess.call([PYTHON, "-m", "simulator", *arguments])
     install(arguments[0])
     for check in CHECKS[arguments[0]]:

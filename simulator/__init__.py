@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from simulator.domain.machine import Machine
     from simulator.domain.model import Model
     from simulator.errors import InputError
+    from simulator.presentation.web.hosting import serve
     from simulator.readers.machine.load import load_machine, machine
     from simulator.readers.model.load import load_model
     from simulator.studies.buying.upgrades import Upgrades, upgrades
@@ -55,6 +56,7 @@ __all__ = [
     "plan",
     "predict",
     "sensitivity",
+    "serve",
     "solve",
     "sweep",
     "upgrades",
@@ -86,6 +88,7 @@ _HOMES = {
     "plan": "studies.planning.plan",
     "predict": "studies.predict",
     "sensitivity": "studies.what_ifs.sensitivity",
+    "serve": "presentation.web.hosting",
     "solve": "studies.what_ifs.solve",
     "sweep": "studies.sweeping.sweep",
     "upgrades": "studies.buying.upgrades",

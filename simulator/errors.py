@@ -1,4 +1,4 @@
-"""The one exception that callers need to catch."""
+"""The exceptions. Callers need to catch only InputError."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class RefusedError(InputError):
     """The input is well formed, but the engine would not run this model or machine with it."""
+
+
+class TooMuchWorkError(Exception):
+    """Not an InputError, so that no search takes it for one bad candidate and goes on."""

@@ -32,6 +32,8 @@ def test_help_gives_every_argument_and_option_and_an_exported_result(name):
         )
     assert [one for one in names if not re.search(rf"^ +{one}: ", text, re.MULTILINE)] == []
     result = signature.return_annotation
+    if result is None:
+        return
     assert getattr(sim, result.__name__) is result
     assert f"`{result.__name__}`" in text.partition("Returns:")[2]
 

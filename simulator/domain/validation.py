@@ -73,12 +73,16 @@ class Validated(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(str(part) for part in first["loc"])
-            message = first["msg"].removeprefix("Value error, ")
-            if first["type"] not in ("value_error", "missing"):
-                message = f"{message[0].lower()}{message[1:]}, not {repr(first['input'])[:60]}"
-            raise InputError(": ".join(filter(None, (origin, where, message)))) from None
+            raise InputError(explained(error.errors()[0], origin)) from None
+
+
+def explained(error: Mapping[str, Any], origin: str = "") -> str:
+    """One of pydantic's errors as a sentence."""
+    where = ".".join(str(part) for part in error["loc"])
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] not in ("value_error", "missing", "json_invalid"):
+        message = f"{message[0].lower()}{message[1:]}, not {repr(error['input'])[:60]}"
+    return ": ".join(filter(None, (origin, where, message)))
 
 
 def check_version(data: Mapping[str, Any], origin: object, newest: int = 1) -> int:

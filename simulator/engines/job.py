@@ -1,6 +1,6 @@
 """One question: a model on a machine, under an engine's settings and a workload."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -36,6 +36,11 @@ class Job:
 
     def stating(self, **settings: object) -> "Job":
         return replace(self, settings=self.settings.stating(**settings))
+
+    def without(self, names: Set[str]) -> "Job":
+        """As if these settings had not been stated."""
+        kept = self.settings.only_stating(self.settings.model_fields_set - names)
+        return replace(self, settings=self.engine.apply_defaults(kept))
 
     def with_workload(self, **values: object) -> "Job":
         return replace(self, workload=self.workload.model_copy(update=values))

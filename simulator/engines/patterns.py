@@ -1,5 +1,6 @@
 """-ot patterns: what they match, which ones are refused, and block ranges written as one."""
 
+import math
 import re
 import sys
 import warnings
@@ -11,12 +12,13 @@ import numpy as np
 
 from simulator.domain.model import Model
 from simulator.domain.tensors import EXPERT_PATTERN
+from simulator.domain.visit import check_time, current_visit
 from simulator.engines.settings import Override
 from simulator.errors import InputError
 from simulator.units import Mask
 
 MAX_PATTERN_LENGTH = 10_000
-_SECONDS_ALLOWED = 2
+_SECONDS_ALLOWED, _MOST_TRIES = 2, 3e6
 _TRIAL = (
     "import "
     "re,sys;p,*n=sys.stdin.buffer.read().decode().split('\\0');list(map(re.compile(p).search,n))"
@@ -40,6 +42,8 @@ def compiled(pattern: str) -> re.Pattern[str]:
 def check_pattern(pattern: str, names: Sequence[str]) -> None:
     """Try a pattern that could backtrack for ever in a process that can be stopped."""
     compiled(pattern)
+    if current_visit():  # for which `_matching` has a stricter rule
+        return
     repeats = len(re.findall(r"[*+{]", pattern))
     choices = len(re.findall(r"[?(]", pattern))
     if not re.search(r"\)[*+{]", pattern) and 3 * repeats + choices <= 10:
@@ -86,5 +90,26 @@ def matched_by(model: Model, rule: Override) -> Mask:
 
 @lru_cache(maxsize=256)
 def _matching(names: tuple[str, ...], pattern: str) -> Mask:
-    search = compiled(pattern).search
-    return np.array([search(name) is not None for name in names])
+    if current_visit() and _most_tries(pattern, max(map(len, names))) > _MOST_TRIES:
+        raise InputError(
+            f"the pattern {pattern[:60]!r} has too many repeats and choices for this server; "
+            "simplify it, or use the command line"
+        )
+    search, found = compiled(pattern).search, []
+    for name in names:
+        check_time()
+        found.append(search(name) is not None)
+    return np.array(found)
+
+
+def _most_tries(pattern: str, letters: int) -> float:
+    """A bound on the ways to match from one position, since a match cannot be interrupted."""
+    if re.search(r"\)[*+{]|\(\?[^:!=<]", pattern):  # a repeated group, or flags that hide one
+        return math.inf
+    repeats, groups = len(re.findall(r"[*+{]", pattern)), pattern.count("(") + 1
+    logs = groups * math.log(pattern.count("|") / groups + 1) + pattern.count("?") * math.log(2)
+    return (
+        math.comb(letters + repeats, repeats) * math.exp(min(logs, 99))
+        if repeats < 20
+        else math.inf
+    )

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from simulator.domain.schedule import Schedule
+from simulator.domain.visit import check_time
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.runtime import cache_budget, context_of
 from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Override, Settings
@@ -22,6 +23,7 @@ def capacity_for(job: Job) -> Capacity:
 
 def schedule_of(job: Job, settings: Settings) -> Schedule:
     """`settings` are settled: nothing in them is left for the engine to choose."""
+    check_time()
     engine, free_bytes = job.engine, capacity_for(job).free
     layout = engine.layout(job, settings, free_bytes)
     if settings.by_hand:

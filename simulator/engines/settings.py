@@ -24,6 +24,9 @@ CACHE_BITS = {
     "f32": 32, "f16": 16, "bf16": 16, "q8_0": 8.5, "f8_e4m3": 8, "q6_0": 6.5,
     "q5_1": 6, "q5_0": 5.5, "q4_1": 5, "q4_0": 4.5, "iq4_nl": 4.5,
 }  # fmt: skip
+PLACING = frozenset(
+    {"n_gpu_layers", "overrides", "tensor_split", "by_hand", "kv_offload", "fit_target"}
+)
 LOAD_MODES = ("auto", "mmap", "mmap+mlock", "none", "mlock", "dio")
 
 

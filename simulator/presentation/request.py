@@ -51,7 +51,7 @@ class Request(NamedTuple):
     """A pasted command may name the model and the engine; `flags` come after its own."""
 
     model: str | Model | None
-    hardware: MachineRequest
+    hardware: MachineRequest | Machine
     options: Options
     flags: Sequence[str] = ()
     command: str | None = None
@@ -99,7 +99,8 @@ class Request(NamedTuple):
         if model is None:
             raise InputError("name a model: one from `moesim list models`, or a GGUF file")
         axes = _bench_axes(parsed) if takes_lists else {}
-        return job_with_options(model, self.hardware.machine(), engine, parsed, self.options), axes
+        own = self.hardware if isinstance(self.hardware, Machine) else self.hardware.machine()
+        return job_with_options(model, own, engine, parsed, self.options), axes
 
 
 def _bench_axes(parsed: ParsedFlags) -> dict[str, list[Any]]:

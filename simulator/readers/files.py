@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from simulator.domain.visit import current_visit
 from simulator.errors import InputError
 from simulator.units import MIB
 
@@ -37,6 +38,8 @@ def has_content(path: PathLike) -> bool:
 
 def read_text(path: PathLike) -> str:
     """The file's text, whatever its encoding and line endings."""
+    if current_visit():
+        raise InputError("this server opens no file by its path")
     try:
         with Path(path).expanduser().open("rb") as file:
             raw = file.read(MAX_TEXT_BYTES + 1)

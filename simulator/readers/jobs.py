@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias, TypedDict, Unpack
@@ -12,6 +13,7 @@ from simulator.domain.derived import mtp_head, with_experts_used
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.names import suggestion
+from simulator.domain.visit import current_visit
 from simulator.domain.workload import Workload, chance_from_share
 from simulator.engines.base import Engine
 from simulator.engines.job import Job
@@ -215,14 +217,14 @@ def _experts_used(model: Model, settings: Settings, warnings: list[str]) -> int 
 
 
 def _projector_mib(path: str, assumptions: list[str]) -> float:
-    try:
-        return Path(path).stat().st_size / MIB
-    except (OSError, ValueError):
-        assumptions.append(
-            f"The vision projector is not on disk: it takes {_TYPICAL_PROJECTOR_MIB} MiB "
-            "(--projector-mib)."
-        )
-        return _TYPICAL_PROJECTOR_MIB
+    with suppress(OSError, ValueError):
+        if not current_visit():
+            return Path(path).stat().st_size / MIB
+    assumptions.append(
+        f"The vision projector is not on disk: it takes {_TYPICAL_PROJECTOR_MIB} MiB "
+        "(--projector-mib)."
+    )
+    return _TYPICAL_PROJECTOR_MIB
 
 
 def _draft(

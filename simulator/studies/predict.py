@@ -185,6 +185,16 @@ def flags_of(loaded: Loaded) -> list[str]:
     return loaded.job.engine.arguments(settings)
 
 
+def command_of(loaded: Loaded, shell: str) -> str | None:
+    job, engine = loaded.job, loaded.job.engine
+    words = [*flags_of(loaded), *engine.other_words(job), *job.other_flags]
+    return (
+        engine.command_line(job.model, words, loaded.settings, shell)
+        if engine.has_command
+        else None
+    )
+
+
 def prediction_of(loaded: Loaded) -> Prediction:
     job, context = loaded.job, loaded.schedule.context
     depth, prompt = job.workload.depth, job.workload.prompt

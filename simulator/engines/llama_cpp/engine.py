@@ -83,10 +83,7 @@ class LlamaCpp(Engine):
         if self.tool != "llama-bench" or not settings.states("ctx"):
             return job
         return replace(
-            job,
-            settings=self.apply_defaults(
-                settings.only_stating(settings.model_fields_set - {"ctx"})
-            ),
+            job.without({"ctx"}),
             warnings=(*job.warnings, "llama-bench sizes its own context; use --depth, not -c."),
         )
 

@@ -23,8 +23,9 @@ _COMMANDS = {
     "measure": "measuring", "calibrate": "measuring", "diagnose": "measuring",
     "validate": "measuring",
     "inspect": "describing", "list": "describing", "detect": "describing",
+    "serve": "serving",
 }  # fmt: skip
-_WITHOUT_ENGINE_FLAGS = ("batch", "detect", "inspect", "list")
+_WITHOUT_ENGINE_FLAGS = ("batch", "detect", "inspect", "list", "serve")
 _BAD_INPUT = 2
 
 

@@ -68,9 +68,7 @@ def placement_map(loaded: Loaded) -> go.Figure:
             hoverongaps=False,
             hoverinfo="x+y+name",
         )
-    figure.update_xaxes(
-        title="block (the inputs come first, the output layer last)", showgrid=False, zeroline=False
-    )
+    figure.update_xaxes(title="block (inputs first, output last)", showgrid=False, zeroline=False)
     figure.update_yaxes(autorange="reversed", showgrid=False)
     return styled(figure, "Where each tensor lives", 150 + 26 * max(len(names), len(figure.data)))
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
 
 from simulator.presentation.blocks import (
     Block,
@@ -47,7 +48,7 @@ def upgrades_report(result: Upgrades) -> Iterator[Block]:
         if is_pick and not cheaper._is_unusual and too_close(cheaper, dearer):
             yield Line(f"The pick's lead over {cheaper.name} is within the prediction's error.")
     if beaten := len(result.options) - len(shown):
-        yield Line(f"{beaten} more that you priced are beaten by something cheaper; see --json.")
+        yield Line(f"{beaten} more that you priced are beaten by something cheaper.")
     if result.unpriced:
         columns = {
             "No price for": [", ".join(o.unpriced_parts) for o in result.unpriced],
@@ -121,8 +122,8 @@ def _flags(title: str, option: Option) -> Iterator[Block]:
 
 def _prices(option: Option) -> Table:
     return Table(
-        "The pick's prices; --json has their sources",
-        ["Item", "Price", "Seen", "Condition", "Date", "Note"],
+        "The pick's prices",
+        ["Item", "Price", "Seen", "Condition", "Date", "Quoted from", "Note"],
         [
             [
                 q.item,
@@ -130,6 +131,9 @@ def _prices(option: Option) -> Table:
                 f"{whole(q.low)}-{whole(q.high)}",
                 q.condition,
                 q.date or "yours",
+                ", ".join(
+                    dict.fromkeys(urlsplit(url).netloc.removeprefix("www.") for url in q.sources)
+                ),
                 q.note,
             ]
             for q in option.prices

@@ -1,6 +1,7 @@
 """The shipped models, by name or alias."""
 
 import re
+import tomllib
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from simulator.domain.model import Model
 from simulator.domain.names import Index, Omissible, words
-from simulator.readers.files import data_folder, read_toml
+from simulator.readers.files import data_folder
 from simulator.readers.model.from_spec import build_model
 from simulator.readers.model.labels import label_in
 from simulator.readers.model.spec import UNCHANGED, ModelSpec, PublishedFile
@@ -73,7 +74,7 @@ def _name_asked_for(typed: str, entry: str) -> str:
 @cache
 def _spec(name: str) -> ModelSpec:
     """The tests validate the shipped specs, which spares every start the cost."""
-    data = read_toml(data_folder("model_specs") / f"{name}.toml")
+    data = tomllib.loads((data_folder("model_specs") / f"{name}.toml").read_text("utf-8"))
     data["variants"] = {
         k: UNCHANGED.model_copy(update=v) for k, v in data.get("variants", {}).items()
     }

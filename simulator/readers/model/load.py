@@ -7,6 +7,7 @@ from pathlib import Path
 
 from simulator.domain.model import Model
 from simulator.domain.validation import plain_number
+from simulator.domain.visit import current_visit
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, parse_toml
 from simulator.readers.model.catalogue import (
@@ -18,6 +19,8 @@ from simulator.readers.model.catalogue import (
 from simulator.readers.model.from_spec import build_model, requantised
 from simulator.readers.model.spec import ModelSpec, read_spec
 
+_ON_THE_HUB = re.compile(r"hf://\w[\w.-]*(/\w[\w.-]*)+(:[\w.-]+)?", re.ASCII)
+_MOST_VISITORS_TENSORS = 10_000
 _SIZES = re.compile(r"(\d{1,5}(?:\.\d+)?)([bt])-a(\d{1,5}(?:\.\d+)?)([bt])", re.IGNORECASE)
 
 
@@ -57,18 +60,9 @@ def load_model(
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a model is a name or a path, not {source!r}")
     text = os.fspath(source).strip()
-    if text.startswith(("hf://", "http://", "https://", "hf.co/", "huggingface.co/")):
-        from simulator.readers.model.remote import read_remote
-
-        return load_model(read_remote(text), quant)
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's version raises on '~nobody')
     name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
-    if text and os.path.exists(path) and not _is_stray_folder(path, text):  # noqa: PTH110
-        if path.suffix.lower() == ".toml":
-            return _from_spec_file(path, quant, file_gib)
-        from simulator.readers.model.gguf_files import read_gguf
-
-        return load_model(read_gguf(path), quant)
+    if own := _from_outside(text, quant, file_gib):
+        return own
     shape = {"like": like, "blocks": blocks, "experts": experts, "experts_used": experts_used}
     shape = {k: v for k, v in (shape | {"attention": attention}).items() if v is not None}
     if (sizes := _SIZES.fullmatch(name)) and (shape or not known_name(name)):
@@ -88,10 +82,36 @@ def load_model(
         name, _, label = tagged.partition(":")
     if text.lower().endswith((".gguf", ".toml")) or (not known_name(name) and _has_folder(text)):
         entry = catalogue_entry_for(text)
-        raise InputError(
-            f"no such file: {text}" + (f". The catalogue has {entry}" if entry else "")
-        )
+        problem = "this server opens no file by its path" if current_visit() else "no such file"
+        raise InputError(f"{problem}: {text}" + (f". The catalogue has {entry}" if entry else ""))
     return catalogue_model(name, quant or label or None, file_gib)
+
+
+def _from_outside(text: str, quant: str | None, file_gib: float | None) -> Model | None:
+    """A file or an address. A visitor gets only what the host offers."""
+    visit = current_visit()
+    if visit and (offered := visit.models.get(re.split(r"[/\\]", text)[-1])):
+        return load_model(offered, quant)
+    if text.startswith(("hf://", "http://", "https://", "hf.co/", "huggingface.co/")):
+        if visit and not (visit.allows_hub and _ON_THE_HUB.fullmatch(text)):
+            raise InputError(
+                "this server fetches only models named hf://owner/repo:QUANT"
+                if visit.allows_hub
+                else "this server fetches nothing; with --allow-hub it reads hf:// models"
+            )
+        from simulator.readers.model.remote import read_remote
+
+        return load_model(read_remote(text), quant)
+    if visit or not text:
+        return None
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's version raises on '~nobody')
+    if not os.path.exists(path) or _is_stray_folder(path, text):  # noqa: PTH110
+        return None
+    if path.suffix.lower() == ".toml":
+        return _from_spec_file(path, quant, file_gib)
+    from simulator.readers.model.gguf_files import read_gguf
+
+    return load_model(read_gguf(path), quant)
 
 
 def _from_spec_file(path: Path, quant: str | None, file_gib: float | None) -> Model:
@@ -104,7 +124,10 @@ def _from_spec_file(path: Path, quant: str | None, file_gib: float | None) -> Mo
 
 @lru_cache(maxsize=16)
 def model_from_spec_text(text: str) -> Model:
-    return build_model(ModelSpec.parse(parse_toml(text, "model.spec"), "model.spec"))
+    spec = ModelSpec.parse(parse_toml(text, "model.spec"), "model.spec")
+    if current_visit() and len(spec.layout("")[1]) > _MOST_VISITORS_TENSORS:
+        raise InputError(f"this server takes models of up to {_MOST_VISITORS_TENSORS:,} tensors")
+    return build_model(spec)
 
 
 def _has_folder(text: str) -> bool:

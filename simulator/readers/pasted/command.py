@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from simulator.domain.model import Model
+from simulator.domain.visit import check_time
 from simulator.engines.base import Engine
 from simulator.engines.llama_cpp.builds import Build
 from simulator.engines.parser import (
@@ -126,6 +127,7 @@ def read_command(
         return _read(chosen[0], text, engine, more_words, build)
     read, errors = [], []
     for entry in entries:
+        check_time()
         try:
             read.append(_read(entry, text, engine, more_words, build))
         except InputError as error:

@@ -11,6 +11,7 @@ import numpy as np
 
 from simulator.domain.machine import MAX_REMOTES, Machine
 from simulator.domain.model import Model
+from simulator.domain.visit import check_time
 from simulator.engines.job import Job
 from simulator.engines.registry import find_engine
 from simulator.engines.shells import quote
@@ -62,6 +63,7 @@ def read_measured(
         setup = {k: v for k, v in records[-1].record.items() if k not in _OF_ONE_REQUEST}
         records = [records[-1]._replace(record=setup | dict(typed))]
     for found in records:
+        check_time()
         name = rig or (machine and machine.name) or DEFAULT_RIG
         run = _completed(Run.parse(found.record, found.where), flags, engine, build, name)
         try:

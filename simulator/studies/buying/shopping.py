@@ -99,7 +99,8 @@ class Shop:
         option = option_of(purchase, plans)
         left_gib = min(plan.loaded.footprint.ram_left for plan in plans) / GIB
         before = self.owned if purchase.kind not in ("build", "linked boxes", "candidate") else None
-        caveats = [*purchase.notes, *caveats_of(purchase.machine, purchase.cards, before)]
+        planned = replace(purchase.machine, backend=plans[0].loaded.job.machine.backend)
+        caveats = [*purchase.notes, *caveats_of(planned, purchase.cards, before)]
         if any(q.condition == "used" for q in cost.quotes) or purchase.name.startswith("Used"):
             caveats.append("Used parts may have no warranty.")
         caveats += ["It leaves little RAM for other programs."] * bool(left_gib < _LITTLE_RAM_GIB)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Unpack
 
 from pydantic import Field
@@ -69,6 +69,7 @@ class Upgrades(Result):
     assumptions: list[str]
     warnings: list[str]
     _usual_parts: Option | None = None  # the best without server or modded cards
+    _items: Mapping[str, float | None] = field(default_factory=dict)  # whose prices decide it
 
 
 def purchases_for(
@@ -159,6 +160,7 @@ def upgrades(
     listed = listed if terms.target_tok_s else sorted(listed, key=lambda option: -option._speed)
     ranked = [replace(a, too_close_to_next=too_close(a, b)) for a, b in itertools.pairwise(listed)]
     ranked += listed[-1:]
+    shown = [*listed, *unpriced, *filter(None, [dearer])]
     example = best_plan(job_on(Purchase("", "", (), machine or plain), jobs[0]), goal, "rough")
     notes = assumptions_of(example.best.loaded)
     return Upgrades(
@@ -173,10 +175,16 @@ def upgrades(
         book.currency,
         [note for note in notes if machine or any(words in note for words in _OF_ANY_MACHINE)]
         + ["Watts are the cards' rated power and an allowance for the rest. Nothing is resold."],
-        [*warnings, *_price_warnings(book, [*listed, *unpriced, *filter(None, [dearer])])]
+        [*warnings, *_price_warnings(book, shown)]
         + [warning for job in jobs for warning in (*job.warnings, *job.model.warnings)],
         usual if pick and pick._is_unusual else None,
+        _item_prices(book, [p for p in purchases if p.name in {o.name for o in shown}]),
     )
+
+
+def _item_prices(book: PriceBook, purchases: Sequence[Purchase]) -> dict[str, float | None]:
+    costs = {part: book.cost((part,), p.machine) for p in purchases for part in p.parts}
+    return {part: None if cost.missing else cost.known for part, cost in sorted(costs.items())}
 
 
 def _described(
@@ -204,7 +212,7 @@ def _price_warnings(book: PriceBook, options: Sequence[Option]) -> Iterator[str]
         span = " to ".join(dict.fromkeys((dates[0], dates[-1])))
         yield (
             f"Starter prices are rough, second-hand US figures of {span}, when prices were rising. "
-            "Check them, and give your own with --prices."
+            "Check them, and give your own."
         )
         if book.is_currency_assumed:
             yield "Your prices name no currency, and are taken as USD; --currency names another."

@@ -82,6 +82,7 @@ class Diagnosis(Result):
     rigs: list[RigDiagnosis]
     assumptions: list[str]
     warnings: list[str]
+    _timed: Sequence[Measured] = ()
 
 
 def diagnose(
@@ -160,7 +161,7 @@ def diagnose(
         )
     assumptions = assumptions_of(load(measured[0].job)) if len(rigs) == 1 else []
     return Diagnosis(
-        all(one.normal for one in rigs), rigs, assumptions, list(dict.fromkeys(warnings))
+        all(one.normal for one in rigs), rigs, assumptions, list(dict.fromkeys(warnings)), timed
     )
 
 

@@ -1,14 +1,14 @@
 """The placement that a diagnosed run should have had."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
 from simulator.fitting.pipeline import Loaded
 from simulator.studies.planning.candidate import Goal
 from simulator.studies.planning.search import Search
 from simulator.studies.predict import flags_of
 
-_PLACING = {"n_gpu_layers", "overrides", "tensor_split", "by_hand", "kv_offload", "fit_target"}
 _WORTH_MOVING = 1.15
 
 
@@ -22,10 +22,8 @@ class Placement:
 
 def replanned(loaded: Loaded) -> Loaded | None:
     """The same context and options, placed anew: by a plain N where one card allows."""
-    job = loaded.job
-    settings = job.settings.only_stating(job.settings.model_fields_set - _PLACING)
-    settings = job.engine.apply_defaults(settings).stating(ctx=loaded.schedule.context.n_ctx)
-    search = Search(replace(job, settings=settings), Goal())
+    job = loaded.job.without(PLACING).stating(ctx=loaded.schedule.context.n_ctx)
+    search = Search(job, Goal())
     layouts = search.layouts()
     best = search.timed(layouts.lean(layouts.fewest_lean(search.base)))
     if not best.fits or len(layouts.group) > 1 or not job.model.n_experts:

@@ -20,7 +20,7 @@ from simulator.studies.planning.advice import (
 from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.candidate import Candidate, Goal
 from simulator.studies.planning.search import Search
-from simulator.studies.predict import Prediction, flags_of, prediction_of
+from simulator.studies.predict import Prediction, command_of, flags_of, prediction_of
 from simulator.studies.result import Result
 from simulator.units import GIB, MIB
 
@@ -154,15 +154,12 @@ def plan_job(
             float(loaded.vram_bytes / MIB),
         )
 
-    words = [*flags_of(best.loaded), *job.engine.other_words(job), *job.other_flags]
     objective = "workload" if job.workload.conversation else goal.objective
     has_layers = bool(layouts.group) and layouts.may_set_layers
     return Plan(
         best=replace(prediction, warnings=warnings, assumptions=[*prediction.assumptions, margin]),
         fits=best.fits,
-        command=job.engine.command_line(job.model, words, best.settings, shell)
-        if best.rank and job.engine.has_command
-        else None,
+        command=command_of(best.loaded, shell) if best.rank else None,
         settings=job.engine.dialog(job, best.settings),
         objective=objective,
         backend=best.loaded.job.machine.backend,

@@ -31,10 +31,7 @@ def _as_expressible(job: Job) -> Job:
     names = ", ".join(map(option_name, lacking))
     others = [warning for warning in job.warnings if "has no option for" not in warning]
     return replace(
-        job,
-        settings=engine.apply_defaults(
-            settings.only_stating(settings.model_fields_set - {*lacking})
-        ),
+        job.without({*lacking}),
         draft=None if {"spec_type", "draft_model"} & {*lacking} else job.draft,
         warnings=(*others, f"{engine.label} has no option for {names}, which is left out."),
     )

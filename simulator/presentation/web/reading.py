@@ -1,0 +1,130 @@
+"""From the page's setup to a job, and from an error back to the field that caused it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from simulator.domain.machine import Machine
+from simulator.domain.model import Model
+from simulator.domain.validation import plain_key
+from simulator.engines.job import Job
+from simulator.engines.settings import PLACING
+from simulator.engines.shells import quote
+from simulator.errors import InputError
+from simulator.fitting.pipeline import load
+from simulator.presentation.request import MachineRequest, Request
+from simulator.presentation.web.schema import PageSetup
+from simulator.readers.calibration import Calibration
+from simulator.readers.machine.figures import checked_figures
+from simulator.readers.model.load import load_model, model_from_spec_text
+from simulator.readers.pasted.words import split_flags
+
+OPTIONS = ("engine", "build", "workload", "depth", "prompt", "draft")
+_PARTS = ("cpu", "ram", "os", "backend", "pcie")
+# A fault is looked for in this order, since a later field can change what an earlier one means.
+_SUSPECTS = (*OPTIONS[2:], "flags", "build", "engine", "calibration", "figures", *_PARTS[::-1])
+_TUNED = PLACING | {"ubatch", "batch", "threads", "load_mode", "op_offload", "moe_cache_mib"}
+_TUNED |= {"devices", "split_mode", "cache_ram_mib", "checkpoints"}
+_ANY_MODEL = "gpt-oss-20b"
+
+
+class FieldError(InputError):
+    def __init__(self, field: str, message: str):
+        super().__init__(message)
+        self.field = field
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except FieldError:
+        raise
+    except InputError as error:
+        raise FieldError(field, str(error)) from None
+
+
+def parts_of(setup: PageSetup) -> dict[str, Any]:
+    """The keywords of `machine`."""
+    parts = {"gpu": tuple(filter(str.strip, setup.gpu))}
+    stated = parts | {name: getattr(setup, name).strip() for name in _PARTS}
+    pairs = [pair.partition("=") for pair in setup.figures.split()]
+    figures = {plain_key(name): value for name, _, value in pairs}
+    checked_figures(figures)  # so that none of them is taken for a part
+    return {name: value for name, value in stated.items() if value} | figures
+
+
+@lru_cache(maxsize=256)
+def _machine(parts: tuple[tuple[str, Any], ...]) -> Machine | None:
+    return MachineRequest(dict(parts)).machine_if_any()
+
+
+def machine_of(setup: PageSetup) -> Machine | None:
+    return _machine(tuple(parts_of(setup).items()))
+
+
+def model_of(setup: PageSetup) -> Model:
+    if not setup.spec and not setup.model.strip():
+        raise FieldError("model", "name a model")
+    source = model_from_spec_text(setup.spec) if setup.spec else setup.model
+    return load_model(source, setup.quant.strip() or None)
+
+
+def options_of(setup: PageSetup) -> Any:
+    options: dict[str, Any] = {n: text for n in OPTIONS if (text := getattr(setup, n).strip())}
+    if setup.calibration:
+        factors = setup.calibration.model_copy(update={"measured": ()})  # a refit is no quick work
+        options["calibration"] = Calibration(rigs={"mine": factors})
+    return options
+
+
+def request_of(setup: PageSetup) -> Request:
+    if (machine := machine_of(setup)) is None:
+        raise FieldError("gpu0", "name a GPU, a CPU or some RAM")
+    return Request(model_of(setup), machine, options_of(setup), split_flags(setup.flags))
+
+
+def job_of(setup: PageSetup) -> Job:
+    return request_of(setup).job()
+
+
+def flags_stated(job: Job) -> str:
+    return quote([*job.engine.arguments(job.settings), *job.other_flags])
+
+
+def left_to_plan(setup: PageSetup) -> PageSetup:
+    """Without the flags that a plan chooses. A workload sizes the context too."""
+    job = job_of(setup)
+    names = _TUNED | ({"ctx"} if job.workload.conversation else set())
+    return setup.model_copy(update={"flags": flags_stated(job.without(names))})
+
+
+def _fault(setup: PageSetup) -> str | None:
+    try:
+        load(job_of(setup))
+    except InputError as error:
+        return str(error)
+    return None
+
+
+@contextmanager
+def blaming_setup(setup: PageSetup) -> Iterator[None]:
+    """The field at fault is the first without which the error is another, or none."""
+    try:
+        yield
+    except FieldError:
+        raise
+    except InputError:
+        if (fault := _fault(setup)) is None:
+            raise
+        trials: dict[str, dict[str, Any]] = {
+            name: {name: PageSetup.model_fields[name].default} for name in _SUSPECTS
+        }
+        for n in range(len(setup.gpu)):
+            trials[f"gpu{n}"] = {"gpu": (*setup.gpu[:n], *setup.gpu[n + 1 :])}
+        trials |= {"quant": {"quant": ""}, "model": {"model": _ANY_MODEL, "spec": ""}}
+        changed = (
+            n for n, blank in trials.items() if _fault(setup.model_copy(update=blank)) != fault
+        )
+        raise FieldError(next(changed, "model"), fault) from None

@@ -1,0 +1,125 @@
+"""The sliders: where each stands, what moving it changes in the setup, and its curve."""
+
+from typing import Any
+
+import numpy as np
+
+from simulator.engines.job import Job
+from simulator.engines.patterns import matched_by
+from simulator.engines.settings import ALL_LAYERS
+from simulator.fitting.pipeline import Loaded, load
+from simulator.presentation.reports.prediction import OUTCOMES
+from simulator.presentation.web.reading import flags_stated, job_of
+from simulator.presentation.web.schema import PageSetup, Slider, Tuning
+from simulator.presentation.web.sharing import shell_of
+from simulator.readers.machine.description import parse_ram
+from simulator.studies.predict import command_of, prediction_of
+from simulator.studies.result import plain
+from simulator.studies.sweeping.sweep import sweep_job
+
+_LABELS = {
+    "n_cpu_moe": "N: blocks with their experts in RAM",
+    "n_gpu_layers": "Layers on the GPU",
+    "ctx": "Context, in tokens",
+    "depth": "Depth: tokens in use",
+    "ram_mts": "RAM speed, in MT/s",
+}
+_SPEEDS = {"DDR3": (800, 2401), "DDR4": (1600, 4801), "DDR5": (3200, 9601)}  # MT/s
+_DRAWN = ("outcome", "decode_tok_s", "decode_low", "decode_high")
+_MOST_STOPS, _DEPTH_STOPS, _MTS_STEP, _LONGEST_CONTEXT = 128, 32, 200, 2**20
+
+
+def _axis(job: Job, slider: Slider) -> str:
+    if slider != "placement":
+        return slider
+    return "n_cpu_moe" if job.model.n_experts and job.engine.takes_overrides else "n_gpu_layers"
+
+
+def _freed(job: Job) -> Job:
+    """Without whatever else places the experts, so that N alone does."""
+    is_expert = job.model.table.is_expert
+    kept = tuple(r for r in job.settings.overrides if not matched_by(job.model, r)[is_expert].any())
+    return job.without({"moe_cache_mib"}).stating(overrides=kept, n_gpu_layers=ALL_LAYERS)
+
+
+def _with_context_held(job: Job) -> Job:
+    """Or else --fit would undo the move, by choosing another context."""
+    return job if job.settings.states("ctx") else job.stating(ctx=load(job).schedule.context.n_ctx)
+
+
+def _moved(setup: PageSetup, slider: Slider, value: int) -> dict[str, str]:
+    if slider == "ram_mts":
+        ram = parse_ram(setup.ram) if setup.ram.strip() else {}
+        modules, size = int(ram.get("modules", 1)), ram.get("size_gib")
+        words = (
+            [f"{modules}x{size / modules:g}GB".removeprefix("1x" * ("modules" not in ram))]
+            if size
+            else []
+        )
+        words.append(f"{job_of(setup).machine.ram.type}-{value}")
+        words += [f"{ram['channels']}ch"] if "channels" in ram else []
+        others = (
+            pair for pair in setup.figures.split() if not pair.startswith(("ram_gbs", "ram_mts"))
+        )
+        return {"ram": " ".join(words), "figures": " ".join(others)}
+    job = job_of(setup)
+    if slider == "ctx":
+        shallower = {"depth": str(value)} if setup.depth and job.workload.depth > value else {}
+        return {"flags": flags_stated(job.stating(ctx=max(value, 1))), **shallower}
+    job = _with_context_held(job)
+    if slider == "depth":
+        return {"depth": str(value), "flags": flags_stated(job)}
+    if _axis(job, slider) == "n_gpu_layers":
+        return {"flags": flags_stated(job.stating(n_gpu_layers=value))}
+    freed = _freed(job)
+    return {
+        "flags": flags_stated(
+            freed.stating(overrides=freed.settings.with_n_cpu_moe(value).overrides)
+        )
+    }
+
+
+def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:
+    """Each slider's value, and the values that it stops at."""
+    job, context, layout = loaded.job, loaded.schedule.context, loaded.schedule.layout
+    model, table, mts = job.model, job.model.table, round(float(job.machine.ram.mts))
+    most = model.n_running_blocks
+    if _axis(job, "placement") == "n_cpu_moe":
+        on_host = table.is_expert & (layout.stored.tensors == layout.devices.host)
+        first = int(table.layer[table.is_expert].min()) if on_host.any() else 0
+        placed = min(first + len(set(table.layer[on_host].tolist())), most)
+    else:
+        most, placed = most + 1, min(max(loaded.settings.n_gpu_layers, 0), most + 1)
+    longest = min(max(model.training_context, context.n_ctx), _LONGEST_CONTEXT)
+    contexts = [n << power for power in range(10, 20) for n in (2, 3) if n << power <= longest]
+    depths = np.linspace(0, context.cells, _DEPTH_STOPS + 1).round().astype(int).tolist()
+    speeds = range(*_SPEEDS.get(job.machine.ram.type, _SPEEDS["DDR5"]), _MTS_STEP)
+    return {
+        "placement": (placed, [*range(0, most, -(-most // _MOST_STOPS)), most]),
+        "ctx": (context.n_ctx, [*contexts, longest]),
+        "depth": (job.workload.depth, depths),
+        "ram_mts": (mts, list(speeds)),
+    }
+
+
+def tuned(asked: Tuning) -> dict[str, Any]:
+    changes = _moved(asked.setup, asked.moved, asked.value) if asked.moved else {}
+    setup = asked.setup.model_copy(update=changes)
+    loaded = load(job := job_of(setup))
+    answer = {
+        "changes": changes,
+        "prediction": prediction_of(loaded).to_dict(),
+        "command": command_of(loaded, shell_of(setup)),
+    }
+    if asked.curve is None:
+        return answer
+    sliders = {
+        name: {"label": _LABELS[_axis(job, name)], "value": value, "stops": sorted({*stops, value})}
+        for name, (value, stops) in _positions(loaded).items()
+    }
+    axis, held = _axis(job, asked.curve), _with_context_held(job)
+    swept = sweep_job(
+        _freed(held) if axis == "n_cpu_moe" else held, {axis: sliders[asked.curve]["stops"]}
+    )
+    curve = {"x": plain(swept[axis]), **{name: plain(swept[name]) for name in _DRAWN}}
+    return answer | {"sliders": sliders, "curve": curve | {"outcomes": OUTCOMES}}
