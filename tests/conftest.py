@@ -4,6 +4,7 @@ import socket
 from typing import NamedTuple
 
 import pytest
+from helpers import served, synthetic_model, write_gguf
 from hypothesis import HealthCheck, Phase, settings
 
 import simulator as sim
@@ -57,6 +58,18 @@ def moesim(capsys):
         return Ran(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def offered(tmp_path_factory):
+    """A model that the server is started with."""
+    return write_gguf(tmp_path_factory.mktemp("offered") / "offered-Q4_K.gguf", synthetic_model())
+
+
+@pytest.fixture(scope="session")
+def url(offered):
+    with served(offered) as address:
+        yield address
 
 
 @pytest.fixture(scope="session")

@@ -3,11 +3,17 @@
 import json
 import math
 import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import gguf
 import numpy as np
+import psutil
+import pytest
 
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
@@ -127,3 +133,36 @@ def write_shards(folder, model, count, name="tiny-Q4_K_M", tokens=0):
         write_gguf(folder / one, model, tokens * (n == 0), shard=(n, count))
         for n, one in enumerate(names)
     ]
+
+
+@contextmanager
+def served(*arguments, **variables):
+    """The address of `moesim serve`, run as a user would."""
+    words = ["serve", "--port", "0", "--no-browser", "--json", *map(str, arguments)]
+    command, environment = [sys.executable, "-m", "simulator", *words], os.environ | variables
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT, env=environment) as server:
+        try:
+            yield json.loads(server.stdout.readline())["url"]
+        finally:
+            for process in psutil.Process(server.pid).children(recursive=True):
+                process.kill()
+            server.kill()
+
+
+def browser_path():
+    names = (os.environ.get("MOESIM_BROWSER", ""), "chromium", "chromium-browser", "google-chrome")
+    found = next(filter(None, map(shutil.which, names)), None)
+    if found is None:
+        pytest.skip("no Chromium or Chrome on the PATH, or in MOESIM_BROWSER")
+    return found
+
+
+QUIET_BROWSER = [
+    "--no-first-run",
+    "--disable-gpu",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]

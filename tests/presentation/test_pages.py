@@ -1,11 +1,11 @@
 """Users' names stay text, and pages draw in a real browser."""
 
 import os
-import shutil
 import subprocess
 from dataclasses import replace
 
 import pytest
+from helpers import QUIET_BROWSER, browser_path
 
 import simulator as sim
 from simulator.presentation.csv_files import text_cell
@@ -46,31 +46,11 @@ def test_the_sweep_picture_has_its_parts(hostile_sweep):
 
 
 def test_a_page_draws_offline_in_a_browser(hostile_sweep, tmp_path):
-    browser = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if browser is None:
-        pytest.skip("no Chromium or Chrome on the PATH")
+    browser = browser_path()
     hostile_sweep.save_html(page := tmp_path / "page.html")
-    quiet = [
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-    ]
+    own = [f"--user-data-dir={tmp_path / 'profile'}", *QUIET_BROWSER]
     as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    command = [
-        browser,
-        "--headless",
-        "--disable-gpu",
-        *quiet,
-        *as_root,
-        *offline,
-        "--dump-dom",
-        page.as_uri(),
-    ]
+    command = [browser, "--headless", *own, *as_root, "--dump-dom", page.as_uri()]
     drawn = subprocess.run(
         command, capture_output=True, encoding="utf-8", timeout=90, check=True
     ).stdout

@@ -1,8 +1,8 @@
 """What the page sends. Values are text as it was typed, so the readers explain any fault."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Base64Bytes, ConfigDict, Field
+from pydantic import Base64Bytes, ConfigDict, Field, model_validator
 
 from simulator.domain.corrections import Corrections
 from simulator.domain.validation import Count, Validated
@@ -11,6 +11,7 @@ from simulator.readers.runs.record import Setup
 Short = Annotated[str, Field(max_length=200)]
 Slider = Literal["placement", "ctx", "depth", "ram_mts"]
 MOST_CARD_FIELDS, MOST_PINS, MOST_MODELS = 8, 8, 3
+_RECORD, _COMMAND, _SPEC = 10_000, 20_000, 100_000  # letters
 
 
 class Body(Validated):
@@ -20,13 +21,25 @@ class Body(Validated):
 class RunRecord(Setup):
     model_config = ConfigDict(defer_build=False)
 
+    @model_validator(mode="after")
+    def _short_enough(self) -> Self:
+        texts = self.model_dump(exclude={"source": True, "command": True, "model": {"spec"}})
+        if (
+            len(str(texts)) > _RECORD
+            or len(self.command) > _COMMAND
+            or len(self.model.spec) > _SPEC
+        ):
+            raise ValueError(
+                f"this server takes {_RECORD:,} letters of a record, with a command of "
+                f"{_COMMAND:,} or a spec of {_SPEC:,} beside them"
+            )
+        return self
+
 
 class PageSetup(Body):
     model: Short = ""
     quant: Short = ""
-    spec: Annotated[str, Field(max_length=100_000)] = (
-        ""  # of an uploaded header, in place of a name
-    )
+    spec: Annotated[str, Field(max_length=_SPEC)] = ""  # of an uploaded header, in place of a name
     gpu: Annotated[tuple[Short, ...], Field(max_length=MOST_CARD_FIELDS)] = ()
     cpu: Short = ""
     ram: Short = ""
@@ -56,7 +69,7 @@ class Tuning(Asking):
 
 
 class Pasting(Asking):
-    command: Annotated[str, Field(max_length=20_000)]
+    command: Annotated[str, Field(max_length=_COMMAND)]
     entry: Short = ""
 
 

@@ -15,6 +15,7 @@ from simulator.presentation.web.sharing import shell_of
 from simulator.readers.machine.description import parse_ram
 from simulator.studies.predict import command_of, prediction_of
 from simulator.studies.result import plain
+from simulator.studies.sweeping.axes import with_value
 from simulator.studies.sweeping.sweep import sweep_job
 
 _LABELS = {
@@ -47,36 +48,31 @@ def _with_context_held(job: Job) -> Job:
     return job if job.settings.states("ctx") else job.stating(ctx=load(job).schedule.context.n_ctx)
 
 
-def _moved(setup: PageSetup, slider: Slider, value: int) -> dict[str, str]:
-    if slider == "ram_mts":
-        ram = parse_ram(setup.ram) if setup.ram.strip() else {}
-        modules, size = int(ram.get("modules", 1)), ram.get("size_gib")
-        words = (
-            [f"{modules}x{size / modules:g}GB".removeprefix("1x" * ("modules" not in ram))]
-            if size
-            else []
-        )
-        words.append(f"{job_of(setup).machine.ram.type}-{value}")
-        words += [f"{ram['channels']}ch"] if "channels" in ram else []
-        others = (
-            pair for pair in setup.figures.split() if not pair.startswith(("ram_gbs", "ram_mts"))
-        )
-        return {"ram": " ".join(words), "figures": " ".join(others)}
+def _with_ram_speed(setup: PageSetup, mts: int) -> dict[str, str]:
+    """A measured bandwidth no longer holds."""
+    ram = parse_ram(setup.ram) if setup.ram.strip() else {}
+    modules, size = int(ram.get("modules", 1)), ram.get("size_gib")
+    words = [f"{modules}x" * ("modules" in ram) + f"{size / modules:g}GB"] if size else []
+    words.append(f"{job_of(setup).machine.ram.type}-{mts}")
+    words += [f"{ram['channels']}ch"] if "channels" in ram else []
+    others = (pair for pair in setup.figures.split() if not pair.startswith(("ram_gbs", "ram_mts")))
+    return {"ram": " ".join(words), "figures": " ".join(others)}
+
+
+def _moved(setup: PageSetup, slider: Slider | None, value: int) -> tuple[Job, dict[str, str]]:
+    """The job, and the fields that now give it."""
+    if slider in (None, "ram_mts"):
+        changes = _with_ram_speed(setup, value) if slider else {}
+        return job_of(setup.model_copy(update=changes)), changes
     job = job_of(setup)
-    if slider == "ctx":
-        shallower = {"depth": str(value)} if setup.depth and job.workload.depth > value else {}
-        return {"flags": flags_stated(job.stating(ctx=max(value, 1))), **shallower}
-    job = _with_context_held(job)
-    if slider == "depth":
-        return {"depth": str(value), "flags": flags_stated(job)}
-    if _axis(job, slider) == "n_gpu_layers":
-        return {"flags": flags_stated(job.stating(n_gpu_layers=value))}
-    freed = _freed(job)
-    return {
-        "flags": flags_stated(
-            freed.stating(overrides=freed.settings.with_n_cpu_moe(value).overrides)
-        )
-    }
+    job = job.stating(ctx=max(value, 1)) if slider == "ctx" else _with_context_held(job)
+    changes = {}
+    if slider == "depth" or (slider == "ctx" and setup.depth and job.workload.depth > value):
+        job, changes = job.with_workload(depth=value), {"depth": str(value)}
+    elif slider == "placement":
+        axis = _axis(job, slider)
+        job = with_value(_freed(job) if axis == "n_cpu_moe" else job, axis, value)
+    return job, changes | {"flags": flags_stated(job)}
 
 
 def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:
@@ -103,13 +99,12 @@ def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:
 
 
 def tuned(asked: Tuning) -> dict[str, Any]:
-    changes = _moved(asked.setup, asked.moved, asked.value) if asked.moved else {}
-    setup = asked.setup.model_copy(update=changes)
-    loaded = load(job := job_of(setup))
+    job, changes = _moved(asked.setup, asked.moved, asked.value)
+    loaded = load(job)
     answer = {
         "changes": changes,
         "prediction": prediction_of(loaded).to_dict(),
-        "command": command_of(loaded, shell_of(setup)),
+        "command": command_of(loaded, shell_of(asked.setup)),
     }
     if asked.curve is None:
         return answer

@@ -12,17 +12,17 @@ from simulator.readers.pasted.words import split_words
 
 MAX_EXPANDED_LENGTH = 1_000_000
 _POWERSHELL = re.compile(
-    r"`[ \t]*$|^\s*(\[\w+\])?\$(env:)?\w+\s*=|^\s*PS [^>\n]*>|^\s*& |Start-Process"
+    r"`[ \t]*$|^[ \t]*(\[\w+\])?\$(env:)?\w+\s*=|^[ \t]*PS [^>\n]*>|^[ \t]*& |Start-Process"
     r"|\s'[^'\n]*[^'\"\s]''",
     re.MULTILINE,
 )
 _CMD = re.compile(
-    r"\^[ \t]*$|^\s*(@echo |rem |set \"?\w+=)|%\w+%|(?<![\w/])[a-z]:\\|\.exe\b|^\s*\.\\"
+    r"\^[ \t]*$|^[ \t]*(@echo |rem |set \"?\w+=)|%\w+%|(?<![\w/])[a-z]:\\|\.exe\b|^[ \t]*\.\\"
     r"|\"\^%\"|\A(?!.*\bexport ).*[ \"][a-z]:/",
     re.MULTILINE | re.IGNORECASE,
 )
 _PROMPT = re.compile(
-    r"^\s*(\([\w.-]{1,40}\) )?([\w.-]{1,60}@[^$#%\n]{1,200}[$#%] |PS [^>\n"
+    r"^[ \t]*(\([\w.-]{1,40}\) )?([\w.-]{1,60}@[^$#%\n]{1,200}[$#%] |PS [^>\n"
     r"]{0,200}> ?|[A-Za-z]:\\[^>\n\"]{0,200}>|(>>|[$>%\u276f]) )"
 )
 _VARIABLE = re.compile(
@@ -69,9 +69,9 @@ def _without_documents(text: str) -> str:
     def as_word(match: re.Match[str]) -> str:
         return '"' + " ".join(re.sub("[\"'`]", "", match[2]).split()) + '"'
 
-    text = re.sub(r"(?s)<#.*?#>", "", text)
-    text = re.sub(r"(?s)@([\"'])[ \t]*\n(.*?)\n[ \t]*\1@", as_word, text)
-    return re.sub(r"(?sm)^[ \t]*cat +<<-?['\"]?(\w+)['\"]?[ \t]*\n.*?^\s*\1$", "", text)
+    text = re.sub(r"(?s)<#(?:(?!<#).)*?#>", "", text)  # an opening ends the search, to stay linear
+    text = re.sub(r"(?s)@([\"'])[ \t]*\n((?:(?!@[\"']\s).)*?)\n[ \t]*\1@", as_word, text)
+    return re.sub(r"(?sm)^[ \t]*cat +<<-?['\"]?(\w+)['\"]?[ \t]*\n.*?^[ \t]*\1$", "", text)
 
 
 def with_defaults(text: str, lookup: Callable[[str], str | None] = lambda _: None) -> str:
@@ -120,7 +120,7 @@ class _Reader:
     def _logical_lines(self, text: str) -> Iterator[str]:
         """Join continuations, the lines of an array, and those of an open quote."""
         text = re.sub(
-            r"(?ims)^\s*param\s*\((.*?)\)\s*$",
+            r"(?ims)^[ \t]*param\s*\((.*?)\)\s*$",
             lambda m: self._outside_quotes(",", "\n", m[1]),
             text,
         )
