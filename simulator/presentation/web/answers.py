@@ -70,11 +70,8 @@ def sharing(setup: PageSetup) -> dict[str, Any]:
 def planning(setup: PageSetup) -> dict[str, Any]:
     setup = left_to_plan(setup)
     result = plan_job(job_of(setup), Goal(), shell_of(setup))
-    changes = {"flags": result.flags}
-    if result.backend != job_of(setup).machine.backend:
-        changes["backend"] = result.backend
     return {
-        "changes": changes if result.fits else {},
+        "changes": {"flags": result.flags} if result.fits else {},
         "advice": result.advice,
         "blocks": blocks_json(report_of(result)),
     }

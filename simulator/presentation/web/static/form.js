@@ -47,6 +47,7 @@ export function showSetup() {
     fill(input, state.gpu[n]);
     if (n >= count && input !== document.activeElement) input.parentElement.remove();
   });
+  if ([...byId("more").querySelectorAll("input")].some(input => input.value)) byId("more").open = true;
   byId("calibrated").hidden = !state.calibration;
   byId("setup-summary").textContent = [state.model, ...state.gpu, state.ram].filter(Boolean).join(", ");
 }
@@ -73,7 +74,7 @@ async function readGguf({ target }) {
 
 export async function startForm() {
   TEXT_FIELDS.filter(name => name !== "model").forEach(name => bind(name));
-  bind("model", model => ({ model, spec: "" }));
+  bind("model", model => ({ model, quant: "", spec: "" }));
   for (const input of document.querySelectorAll("[data-list]")) searchable(input, () => catalogue[input.dataset.list] ?? []);
   byId("flags").addEventListener("keydown", event => {
     if (event.key !== "Enter" || event.shiftKey) return;
