@@ -1,4 +1,4 @@
-"""A whole session of work: an opening prompt, and turns at a growing depth."""
+"""A whole conversation: an opening prompt, and turns at a growing depth."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self

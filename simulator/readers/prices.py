@@ -75,7 +75,9 @@ def read_sheet(source: Mapping[str, float] | PathLike, others: Collection[str] =
         table, column = tables[0], _price_column(tables[0].columns)
         priced = [row for row in table.rows if column in row.cells]
         currencies = {
-            currency_in(f"{row.cells[column]} {column} {row.cells.get('currency', '')}")
+            currency_in(own := row.cells.get("currency", ""))
+            or own.upper()
+            or currency_in(f"{row.cells[column]} {column}")
             for row in priced
         }
         for row in table.rows:

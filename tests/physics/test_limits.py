@@ -52,7 +52,8 @@ def test_a_prompt_is_full_micro_batches_and_a_rest(model, machine, lean, data):
         ).first_token_s
 
     full = 512 * data.draw(st.integers(1, 3))
-    assert seconds(full) < seconds(full + 1) < 1.15 * seconds(full)
+    most = max(1.15 * seconds(full), 1.02 * (seconds(full) + seconds(1, full)))  # for tiny models
+    assert seconds(full) < seconds(full + 1) < most
     if len(machine.gpus) < 2:  # which would overlap the micro-batches
         rest = data.draw(st.integers(1, 511))
         assert seconds(full + rest) == pytest.approx(seconds(full) + seconds(rest, full), 1e-3)

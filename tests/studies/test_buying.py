@@ -189,6 +189,7 @@ def test_a_sheet_overrides_starter_prices_and_currencies_do_not_mix(tmp_path):
     assert any(quote.date for option in plain.options for quote in option.prices)
     assert {option.parts for option in euros.options} == {("RTX 3090",)}
     assert "450 EUR" in euros.verdict
+    assert "450 NZD" in ask("item,price,currency\nRTX 3090,$450,nzd\n").verdict
     with pytest.raises(sim.InputError, match="mixes EUR and USD"):
         ask("item,price\nRTX 3090,$450\nRTX 4090,900 \u20ac\n")
 

@@ -24,7 +24,7 @@ def page(browser, url):
     """No test may leave a script error, or a request to anywhere else."""
     context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
     page, faults = context.new_page(), []
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda sent: sent.url.startswith((url, "blob:")) or faults.append(sent.url))
     page.goto(url)
     expect(page.locator("#run-answer .plot-container")).to_have_count(2)
