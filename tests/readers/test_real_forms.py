@@ -103,3 +103,63 @@ def test_too_many_rows_are_refused(pc):
     row = json.dumps({"flags": "-cmoe", "tg": 20}) + "\n"
     with pytest.raises(sim.InputError, match="limit of 10,000"):
         read_measured(row * 10_001, "gpt-oss-20b", pc)
+
+
+TABLE = """\
+| model                          |      size |  params | backend  | ngl |  test |          t/s |
+| ------------------------------ | --------: | ------: | -------- | --: | ----: | -----------: |
+| qwen3moe 30B.A3B Q4_K - Medium | 17.28 GiB | 30.53 B | CUDA,RPC |  99 | tg128 | 21.20 ± 0.10 |
+"""
+QUIET_LOG = (FORMS / "quiet.log").read_text("utf-8")
+SMALL_PC = sim.machine(gpu="RTX 4070", cpu="7700X", ram="32GB")
+
+
+def placed(text):
+    runs, warnings = read_measured(text, "qwen3-30b-a3b", SMALL_PC)
+    return [([r.end_block for r in j.settings.overrides], j.settings) for _, j in runs], warnings
+
+
+def test_a_stock_build_with_rpc_gets_no_second_computer_and_asks_for_the_hidden_n():
+    [(_, settings)], warnings = placed(TABLE)
+    assert settings.rpc == ()
+    assert any("shows no -ncmoe" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"PS C:\\llama> .\\llama-bench.exe -m a.gguf -ncmoe 30 -t 5 -d 0,8192 -ngl 1\n{TABLE}",
+        f"$ ./llama-bench -m a.gguf \\\n  -ncmoe 30 \\\n  -t 5 -ub 256,1024\n{TABLE}",
+        f"{TABLE}\nI ran:\nllama-bench -ncmoe 30 -t 5\n",
+        f"me@pc:~$ llama-server -m a.gguf --n-cpu-moe 30 -t 5 -ngl 99 2>&1 | tee log\n{QUIET_LOG}",
+    ],
+    ids=["powershell", "continued", "afterwards", "log"],
+)
+def test_a_pasted_command_supplies_what_its_output_hides(text):
+    runs, warnings = placed(text)
+    assert {(*n, own.threads, own.n_gpu_layers, own.ubatch) for n, own in runs} == {
+        (30, 5, 99, 512)
+    }
+    assert not any("placement" in warning or "-ncmoe" in warning for warning in warnings)
+
+
+def test_each_command_belongs_to_the_output_below_it():
+    text = f"llama-bench -ncmoe 30\n{TABLE}\nWith none:\n\n{TABLE}\nllama-bench -ncmoe 20\n{TABLE}"
+    assert [n for n, _ in placed(text)[0]] == [[30], [], [20]]
+
+
+def test_ollamas_own_output_names_the_model(pc, moesim):
+    timed = "$ ollama run {} --verbose\neval count: 410 token(s)\neval rate: 11.52 tokens/s\n"
+    runs, _ = read_measured(timed.format("gpt-oss:120b") + timed.format("gpt-oss:20b"), None, pc)
+    assert [job.model.name for _, job in runs] == ["gpt-oss-120b", "gpt-oss-20b"]
+    shown = "# FROM gpt-oss:120b\n\nFROM /models/blobs/sha256-90a618fe\nPARAMETER num_ctx 32768\n"
+    assert moesim("predict", "--command", shown, *PC).out.startswith("gpt-oss-120b")
+
+
+def test_a_unified_machine_keeps_no_part_of_a_desktop(pc):
+    [(_, job), *_], _ = read_measured(FORMS / "md-gptoss.txt", None, pc)
+    assert job.machine.label == sim.machine(unified="Ryzen AI Max+ 395").label
+    mac = sim.machine(gpu="M4 Max", cpu="9700X", ram="64GB DDR5-6000", os="windows")
+    real = sim.machine(gpu="M4 Max", ram="64GB")
+    assert (mac.cpu, mac.ram, mac.gpus, mac.os) == (real.cpu, real.ram, real.gpus, "macos")
+    assert "9700X" in mac.warnings[0]

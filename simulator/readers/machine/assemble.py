@@ -39,6 +39,8 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         doubts += [found.doubt] if found and found.doubt and not one.bandwidth_gbs else []
     if len(cards) > MAX_GPUS:
         raise InputError(f"{len(cards)} GPUs is over the limit of {MAX_GPUS}")
+    if chip and chip[1].table == "unified":
+        stated = _as_sold(stated, chip[1].row, doubts)
     gpus, cpu, ram, warnings = _host(stated, chip, cards, assumed, strict)
     warnings = list(dict.fromkeys([*doubts, *warnings]))
     warnings += [assumed["cpu"]] if "cpu" in assumed and stated.cpu.name else []
@@ -75,6 +77,34 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         remotes,
         network,
     )
+
+
+def _as_sold(
+    stated: MachineDescription, row: catalogue.Row, warnings: list[str]
+) -> MachineDescription:
+    """Without the parts of some other computer, which a unified-memory machine cannot have."""
+    _, own, memory, _ = catalogue.unified_of(row)
+    listed, ram, changes = catalogue.index("cpus").get(stated.cpu.name), stated.ram, {}
+    is_gpu_alone = row["name"].startswith("Radeon")  # it comes in desktop CPUs too
+    if cpu := listed and catalogue.cpu_of(listed):
+        is_other = cpu.vendor != own.vendor or not (cpu.kind == "mobile" or is_gpu_alone)
+        changes = (
+            {"cpu": type(stated.cpu)(), "ram": type(ram)(size_gib=ram.size_gib)} if is_other else {}
+        )
+    if changes:
+        warnings.append(
+            f"The {row['name']} has its own CPU and kind of memory, so the {stated.cpu.name} "
+            "and any RAM speed are left out. Check the memory's size."
+        )
+    elif ram.type not in (None, memory.type) and ram.mts not in (None, memory.mts):
+        warnings.append(
+            f"The {row['name']} has {memory.type}-{memory.mts:g}; it is predicted with the "
+            f"{ram.type}-{ram.mts:g} that was given."
+        )
+    if own.vendor == "Apple" and stated.os in ("windows", "wsl"):
+        warnings.append(f"The {row['name']} is taken to run macOS, not Windows.")
+        return stated.model_copy(update={**changes, "os": None, "backend": None})
+    return stated.model_copy(update=changes)
 
 
 def _host(

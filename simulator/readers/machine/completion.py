@@ -86,6 +86,11 @@ class _Merger:
         if own:
             self.disagree("GPU", _listed(names), _listed([gpu.name for gpu in own]))
         self.changes |= {"gpu": [_described(*pair) for pair in found], "unified": None}
+        is_box = any(row and row.table == "unified" for _, row in found)
+        if is_box and own and not any(gpu.integrated for gpu in own):  # another computer altogether
+            self.changes |= {"cpu": type(self.stated.cpu)(), "ram": type(self.stated.ram)()}
+            self.stated = self.stated.model_copy(update=self.changes)
+            self.warnings.append("Its own CPU and memory are used too.")
 
     def _with_free_memory(self, cards: list[GpuDescription], seen: list[SeenCard]) -> None:
         if len(cards) == len(seen) and any(one.free_mib for one in seen):

@@ -131,7 +131,7 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
         if own := identified(named):
             return own, []
         if not named.title:
-            raise InputError("the output does not name its model; give it with --model")
+            raise InputError("the output does not name its model; name the model beside it")
         raise InputError(
             f"the model {named.title!r} is neither on this disk nor in the catalogue; "
             "name the model"

@@ -19,6 +19,7 @@ _YAML_KEY = re.compile(
 _INI_SECTION = re.compile(r"^[ \t]*\[[^\[\]\n]+\][ \t]*\n([ \t]*([;#].*)?\n)*[ \t]*[\w-]+ *=", re.M)
 _ENGINE_SIGNS = re.compile(r"llama|vllm|kobold|\.gguf", re.IGNORECASE)
 _MODELFILE = re.compile(r"^[ \t]*FROM[ \t]+\"?([^\s\"]+)\"?[ \t]*$", re.MULTILINE | re.IGNORECASE)
+_SHOWN_TAG = re.compile(r"^# FROM (\S+)", re.MULTILINE)  # `ollama show` names a blob below it
 _KOBOLD_NAMES = {"model_param": "model", "nommap": "no-mmap"}
 _MAX_NODES = 100_000
 
@@ -32,7 +33,8 @@ def read_config(text: str) -> Entries | None:
     if re.search(r'"(gpulayers|contextsize)"\s*:', text):
         return [("", _from_kobold(text))]
     if (base := _MODELFILE.search(text)) and not re.search(r"^(RUN|CMD|ENTRYPOINT) ", text, re.M):
-        return [("", Script({}, [["ollama", "run", base[1]]]))]
+        tag = "sha256" in base[1] and _SHOWN_TAG.search(text)
+        return [("", Script({}, [["ollama", "run", (tag or base)[1]]]))]
     if _YAML_KEY.search(text):
         return _from_yaml(text)
     if _INI_SECTION.search(text) and "ExecStart" not in text:

@@ -12,6 +12,7 @@ from simulator.readers.runs.llama_bench import Surroundings, bench_run, is_bench
 from simulator.readers.runs.log_setup import setup_in
 from simulator.readers.runs.server_log import api_record, log_runs, with_timing
 from simulator.readers.runs.sweep_bench import SPEEDS, is_sweep_row, stated_settings, sweep_run
+from simulator.readers.runs.typed_commands import BENCH, SWEEPS, TypedCommands
 from simulator.readers.runs.typed_table import is_typed_header, typed_records
 from simulator.readers.tables import MAX_ROWS, Table, read_tables
 
@@ -29,7 +30,7 @@ def records_in(text: str, origin: str, warnings: list[str]) -> list[Found]:
     elif not _is_log(text) and (tables := read_tables(text, origin, is_typed_header)):
         runs = _from_typed(tables, warnings)
     else:
-        logged = log_runs(text, origin)
+        logged = log_runs(text, origin, warnings)
         warnings += [f"Only the last {MAX_ROWS:,} requests are read."] * (len(logged) > MAX_ROWS)
         runs = iter(logged[-MAX_ROWS:])
     found = [run for run, _ in zip(runs, range(MAX_ROWS + 1), strict=False)]
@@ -64,14 +65,16 @@ def _cut(origin: str, line: int) -> str:
 
 def _from_bench(tables: list[Table], text: str, warnings: list[str]) -> Iterator[Found]:
     around = Surroundings.of(text)
-    for table in (_whole_rows(table, warnings) for table in tables):
+    typed = TypedCommands(text, BENCH, [table.line for table in tables], warnings)
+    for number, table in enumerate(_whole_rows(table, warnings) for table in tables):
         speed = "avg_ts" if "avg_ts" in table.columns else "t/s"
         for row in (row for row in table.rows if speed in row.cells):
             tok_s, where = (
                 table.number(row, speed, _AFTER_THE_SPEED),
                 f"{table.origin}, line {row.line}",
             )
-            yield from _timed(bench_run(row.cells, tok_s, where, around), warnings)
+            for run in _timed(bench_run(row.cells, tok_s, where, around), warnings):
+                yield typed.completing(run, number)
 
 
 def _timed(run: Found | None, warnings: list[str]) -> list[Found]:
@@ -82,7 +85,8 @@ def _timed(run: Found | None, warnings: list[str]) -> list[Found]:
 
 def _from_sweeps(tables: list[Table], text: str, warnings: list[str]) -> Iterator[Found]:
     lines, start, load, settings = text.split("\n"), 0, None, dict[str, str]()
-    for table in (_whole_rows(table, warnings) for table in tables):
+    typed = TypedCommands(text, SWEEPS, [table.line for table in tables], warnings)
+    for number, table in enumerate(_whole_rows(table, warnings) for table in tables):
         before, start = "\n".join(lines[start : table.line]), table.line
         own = setup_in(before, table.origin)
         load = own if load is None or (own.model and own.model.title) else load
@@ -91,7 +95,8 @@ def _from_sweeps(tables: list[Table], text: str, warnings: list[str]) -> Iterato
             names = (name for pair in SPEEDS.values() for name in pair if name in row.cells)
             cells = {**settings, **row.cells, **{name: table.number(row, name) for name in names}}
             if "n_kv" in cells:
-                yield sweep_run(cells, f"{table.origin}, line {row.line}", load)
+                run = sweep_run(cells, f"{table.origin}, line {row.line}", load)
+                yield typed.completing(run, number)
 
 
 def _from_typed(tables: list[Table], warnings: list[str]) -> Iterator[Found]:

@@ -14,3 +14,4 @@ class Found(NamedTuple):
     machine: Seen | None = None
     hides_placement: bool = False
     has_rpc: bool = False  # the build has it, which does not say that it was used
+    may_hide_n: bool = False  # some builds' Markdown has no column for -ncmoe

@@ -103,7 +103,8 @@ def bench_run(row: Mapping[str, Any], tok_s: Any, where: str, around: Surroundin
         os=around.machine.os or system_named(f"{model.path} {cells.get('gpu_info')}"),
         backend=backend or around.machine.backend,
     )
-    return Found(where, record, model, machine, has_rpc="RPC" in backends)
+    may_hide = "test" in cells and cells.keys().isdisjoint({"n_cpu_moe", "ncmoe", "ot"})
+    return Found(where, record, model, machine, has_rpc="RPC" in backends, may_hide_n=may_hide)
 
 
 def _model(cells: Mapping[str, str], path: str) -> Named:

@@ -39,6 +39,11 @@ _HIDDEN_PLACEMENT = {
     "its options after `--`, or its server's log.",
 }
 
+_HIDDEN_N = (
+    "The table shows no -ncmoe, and the model is larger than the VRAM. Some builds do not print "
+    "it: if it was used, paste the command above the table, or give it after `--`."
+)
+
 
 class Measured(NamedTuple):
     run: Run
@@ -145,6 +150,9 @@ class _Joiner:
         job = job_of(run, model, machine)
         if found.has_rpc and not job.settings.rpc:
             job = self._over_rpc(run, job)
+        vram_gib = sum(gpu.vram_gib for gpu in job.machine.all_gpus)
+        if found.may_hide_n and _is_all_on_gpus(job) and 0 < vram_gib < job.model.file_bytes / GIB:
+            self.warnings.append(_HIDDEN_N)
         is_placed = job.settings.states("n_gpu_layers", "overrides") or not machine.gpus
         if found.hides_placement and not is_placed and run.outcome == "ok":
             self.warnings.append(_HIDDEN_PLACEMENT[job.engine.is_reference])
@@ -154,11 +162,12 @@ class _Joiner:
         """It names no servers, but a model that is too large for this computer shows some."""
         machine = job.machine
         room = sum(gpu.vram_gib for gpu in machine.gpus) or machine.ram.size_gib or math.inf
-        is_whole = (
-            not job.settings.has_overrides
-            and not 0 <= job.settings.n_gpu_layers < job.model.n_blocks
-        )
-        servers = min(math.floor(job.model.file_bytes / GIB / room), MAX_REMOTES) * is_whole
+        # Stock builds all have it, so a model that RAM could take a share of shows nothing.
+        has_cards = any(not gpu.integrated for gpu in machine.gpus)
+        beside = (machine.ram.size_gib or math.inf) if has_cards else 0
+        size = job.model.file_bytes / GIB
+        needs_more = _is_all_on_gpus(job) and size > room + beside
+        servers = min(math.floor(size / room), MAX_REMOTES) * needs_more
         self.warnings.append(
             f"The backend includes RPC, and the model needs it: {servers} more computer(s) like "
             "this one are assumed. Describe them, and give --rpc after `--`."
@@ -173,14 +182,14 @@ class _Joiner:
         return job_of(run.model_copy(update={"flags": flags}), job.model, machine)
 
 
+def _is_all_on_gpus(job: Job) -> bool:
+    return not (job.settings.has_overrides or 0 <= job.settings.n_gpu_layers < job.model.n_blocks)
+
+
 def _with_inferred_experts(job: Job, gpu_weights_mib: float) -> Job:
     """A log does not list overrides unless it is verbose, but the buffers' sizes do."""
     table, n_blocks = job.model.table, job.model.n_blocks
-    if (
-        job.settings.has_overrides
-        or not job.model.n_experts
-        or 0 <= job.settings.n_gpu_layers < n_blocks
-    ):
+    if not (job.model.n_experts and _is_all_on_gpus(job)):
         return job
     by_block = np.bincount(table.layer[table.is_expert], table.n_bytes[table.is_expert], n_blocks)
     on_gpu = table.n_bytes[table.layer >= 0].sum() - np.concatenate([[0], by_block.cumsum()])

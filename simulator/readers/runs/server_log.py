@@ -2,27 +2,32 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 from simulator.readers.runs.found import Found
 from simulator.readers.runs.log_setup import failure_in, setup_in
 from simulator.readers.runs.log_timings import speculation, timed_runs
+from simulator.readers.runs.typed_commands import SERVERS, TypedCommands
 
 _OLLAMA = re.compile(r"(prompt )?eval (count|rate): *(\d{1,12}(?:[.,]\d+)?)")
-_START = re.compile(r"load_model: loading model|msg=\"starting (?:llama server|runner)\"")
+_START = re.compile(
+    r"load_model: loading model|msg=\"starting (?:llama server|runner)\"|\bollama run \w"
+)
 _MOST_STARTS = 200
 
 
-def log_runs(log: str, origin: str) -> list[Found]:
+def log_runs(log: str, origin: str, warnings: list[str]) -> list[Found]:
     """A log without timings gives its last start, without a speed."""
-    starts = [match.start() for match in islice(_START.finditer(log), 1, _MOST_STARTS)]
+    first, *starts = [match.start() for match in islice(_START.finditer(log), _MOST_STARTS)] or [0]
     parts = [log[a:b] for a, b in zip([0, *starts], [*starts, len(log)], strict=True)]
     head, found = log[:200_000], list[Found]()
-    for part in parts:
+    lines = accumulate(log.count("\n", a, b) for a, b in pairwise([0, first, *starts]))
+    typed = TypedCommands(log, SERVERS, [line + 1 for line in lines], warnings)
+    for number, part in enumerate(parts):
         timings = list(timed_runs(part)) or list(_ollama_timings(part))
         if timings or (part is parts[-1] and not found):
-            setup = setup_in(part[:5_000_000], origin, head)
+            setup = typed.completing(setup_in(part[:5_000_000], origin, head), number)
             is_told = (setup.model and setup.model.title) or setup.record["flags"]
             untimed = [failure] if (failure := failure_in(part)) else [{}] * bool(is_told)
             found += [with_timing(setup, timing) for timing in timings or untimed]
