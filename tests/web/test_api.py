@@ -11,6 +11,7 @@ import requests
 from helpers import DATA, ROOT, served, synthetic_model, write_gguf
 
 import simulator as sim
+from simulator.engines.registry import engines
 from simulator.studies.batch import batch
 
 MODEL, FLAGS = "gpt-oss-120b", "-ngl 99 -ncmoe 28 -c 8192"
@@ -191,3 +192,23 @@ run(["predict", "gpt-oss-20b", "--gpu", "3090"])
 sys.exit(any(word in name for name in sys.modules for word in ("fastapi", "uvicorn", ".web")))
 """
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True, capture_output=True)
+
+
+def test_faster_ram_scales_a_measured_bandwidth(url):
+    measured = {"figures": "ram_gbs=50"}
+    curve = ask(url, "tune", measured, curve="ram_mts")["curve"]
+    moved = ask(url, "tune", measured, moved="ram_mts", value=7200)
+    assert moved["changes"]["figures"] == "ram_gbs=60"
+    on_curve = curve["decode_tok_s"][curve["x"].index(7200)]
+    assert on_curve == pytest.approx(moved["prediction"]["decode"]["tok_s"])
+
+
+@pytest.mark.parametrize("engine", engines())
+def test_the_placement_slider_stays_where_it_is_put_or_cannot_move(url, engine):
+    setup = {"engine": engine, "model": "gpt-oss-20b", "flags": ""}
+    first = ask(url, "tune", setup, curve="placement")
+    if len(first["sliders"]["placement"]["stops"]) == 1:
+        assert first["curve"]["name"] == "ctx"
+    else:
+        setup |= ask(url, "tune", setup, moved="placement", value=9)["changes"]
+        assert ask(url, "tune", setup, curve="placement")["sliders"]["placement"]["value"] == 9

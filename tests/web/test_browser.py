@@ -98,6 +98,15 @@ def test_a_late_reply_does_not_overwrite_a_newer_one(page):
     expect(speed(page)).to_have_text(decode(15))
 
 
+def test_a_second_request_on_a_channel_cancels_the_first(page):
+    answers = page.evaluate("""async () => {
+        const main = document.querySelector("script[type=module]").src;
+        const { ask } = await import(new URL("api.js", main));
+        return (await Promise.all([1, 2].map(() => ask("one", "catalogue")))).map(Boolean);
+    }""")
+    assert answers == [False, True]
+
+
 def test_the_keyboard_moves_a_slider_over_the_cliff_and_one_click_takes_the_best(page):
     view(page, "Tune it")
     expect(page.locator("#curve")).to_contain_text("spills into shared")

@@ -36,6 +36,10 @@ def _axis(job: Job, slider: Slider) -> str:
     return "n_cpu_moe" if job.model.n_experts and job.engine.takes_overrides else "n_gpu_layers"
 
 
+def _can_place(job: Job) -> bool:
+    return job.engine.takes_layers or _axis(job, "placement") == "n_cpu_moe"
+
+
 def _freed(job: Job) -> Job:
     """Without whatever else places the experts, so that N alone does."""
     is_expert = job.model.table.is_expert
@@ -49,13 +53,15 @@ def _with_context_held(job: Job) -> Job:
 
 
 def _with_ram_speed(setup: PageSetup, mts: int) -> dict[str, str]:
-    """A measured bandwidth no longer holds."""
+    """A measured bandwidth changes in proportion."""
     ram = parse_ram(setup.ram) if setup.ram.strip() else {}
     modules, size = int(ram.get("modules", 1)), ram.get("size_gib")
     words = [f"{modules}x" * ("modules" in ram) + f"{size / modules:g}GB"] if size else []
-    words.append(f"{job_of(setup).machine.ram.type}-{mts}")
+    old = job_of(setup).machine.ram
+    words.append(f"{old.type}-{mts}")
     words += [f"{ram['channels']}ch"] if "channels" in ram else []
-    others = (pair for pair in setup.figures.split() if not pair.startswith(("ram_gbs", "ram_mts")))
+    others = [pair for pair in setup.figures.split() if not pair.startswith(("ram_gbs", "ram_mts"))]
+    others += [f"ram_gbs={old.measured_gbs * mts / old.mts:.5g}"] if old.measured_gbs else []
     return {"ram": " ".join(words), "figures": " ".join(others)}
 
 
@@ -69,7 +75,7 @@ def _moved(setup: PageSetup, slider: Slider | None, value: int) -> tuple[Job, di
     changes = {}
     if slider == "depth" or (slider == "ctx" and setup.depth and job.workload.depth > value):
         job, changes = job.with_workload(depth=value), {"depth": str(value)}
-    elif slider == "placement":
+    elif slider == "placement" and _can_place(job):
         axis = _axis(job, slider)
         job = with_value(_freed(job) if axis == "n_cpu_moe" else job, axis, value)
     return job, changes | {"flags": flags_stated(job)}
@@ -91,7 +97,7 @@ def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:
     depths = np.linspace(0, context.cells, _DEPTH_STOPS + 1).round().astype(int).tolist()
     speeds = range(*_SPEEDS.get(job.machine.ram.type, _SPEEDS["DDR5"]), _MTS_STEP)
     return {
-        "placement": (placed, [*range(0, most, -(-most // _MOST_STOPS)), most]),
+        "placement": (placed, [*range(0, most, -(-most // _MOST_STOPS)), most] * _can_place(job)),
         "ctx": (context.n_ctx, [*contexts, longest]),
         "depth": (job.workload.depth, depths),
         "ram_mts": (mts, list(speeds)),
@@ -112,9 +118,14 @@ def tuned(asked: Tuning) -> dict[str, Any]:
         name: {"label": _LABELS[_axis(job, name)], "value": value, "stops": sorted({*stops, value})}
         for name, (value, stops) in _positions(loaded).items()
     }
-    axis, held = _axis(job, asked.curve), _with_context_held(job)
-    swept = sweep_job(
-        _freed(held) if axis == "n_cpu_moe" else held, {axis: sliders[asked.curve]["stops"]}
-    )
-    curve = {"x": plain(swept[axis]), **{name: plain(swept[name]) for name in _DRAWN}}
-    return answer | {"sliders": sliders, "curve": curve | {"outcomes": OUTCOMES}}
+    name = asked.curve if asked.curve != "placement" or _can_place(job) else "ctx"
+    return answer | {"sliders": sliders, "curve": _curve(job, name, sliders[name]["stops"])}
+
+
+def _curve(job: Job, name: Slider, stops: Any) -> dict[str, Any]:
+    axis, values, held, ram = _axis(job, name), stops, _with_context_held(job), job.machine.ram
+    if axis == "ram_mts" and ram.measured_gbs:
+        axis, values = "ram_gbs", np.multiply(stops, ram.measured_gbs / ram.mts)
+    swept = sweep_job(_freed(held) if axis == "n_cpu_moe" else held, {axis: values})
+    columns = {column: plain(swept[column]) for column in _DRAWN}
+    return {"name": name, "x": stops, "outcomes": OUTCOMES, **columns}

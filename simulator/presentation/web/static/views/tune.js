@@ -56,11 +56,11 @@ function showValue(name, value) {
 function showAnswer(answer, name, value) {
   const { prediction } = answer;
   if (answer.sliders) {
-    [sliders, curve] = [answer.sliders, { ...answer.curve, name }];
+    [sliders, curve] = [answer.sliders, answer.curve];
     for (const own of NAMES) {
       byId(`label-${own}`).textContent = sliders[own].label;
       byId(`slider-${own}`).parentElement.classList.toggle("drawn", own === name);
-      Object.assign(byId(`slider-${own}`), { max: sliders[own].stops.length - 1, disabled: false });
+      Object.assign(byId(`slider-${own}`), { max: sliders[own].stops.length - 1, disabled: sliders[own].stops.length < 2 });
       byId(`slider-${own}`).value = sliders[own].stops.indexOf(sliders[own].value);
       showValue(own, sliders[own].value);
     }
@@ -97,7 +97,7 @@ async function drawCurveOf(name) {
   if (curve?.name === name) return;
   const answer = await ask("curve", "tune", { setup: setup(), curve: name });
   if (!answer) return;
-  curve = { ...answer.curve, name };
+  curve = answer.curve;
   if (marker.name !== name) marker = { ...marker, name, x: answer.sliders[name].value };
   NAMES.forEach(own => byId(`slider-${own}`).parentElement.classList.toggle("drawn", own === name));
   draw(byId("curve"), curveFigure);
@@ -129,9 +129,8 @@ async function takeBest() {
 }
 
 export async function show() {
-  const name = drawn();
-  const answer = await ask("view", "tune", { setup: setup(), curve: name });
-  if (answer) showAnswer(answer, name);
+  const answer = await ask("view", "tune", { setup: setup(), curve: drawn() });
+  if (answer) showAnswer(answer, answer.curve.name);
 }
 
 byId("sliders").append(...NAMES.map(slider));
