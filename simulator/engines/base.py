@@ -16,7 +16,7 @@ from simulator.engines.llama_cpp.builds import Build, build_on, numbered_build
 from simulator.engines.llama_cpp.fit import Measure, fit
 from simulator.engines.llama_cpp.runtime import default_threads, runtime_of
 from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Override, Settings
-from simulator.engines.shells import shell_line
+from simulator.engines.shells import quote, shell_line
 from simulator.errors import RefusedError
 from simulator.physics.memory.capacity import Capacity
 from simulator.units import Floats
@@ -240,6 +240,10 @@ class Engine:
     def dialog(self, job: Job, settings: Settings) -> dict[str, str]:
         """The settings by their names in its own window, where it has no command."""
         return {}
+
+    def in_words(self, words: Sequence[str], shell: str) -> str:
+        """Its arguments, as they follow "run with" in a sentence."""
+        return quote(words, shell)
 
     def after_launch(self, words: Sequence[str]) -> tuple[str, str] | None:
         """Where to put the arguments that its command does not take, and those."""

@@ -18,6 +18,7 @@ from simulator.engines.llama_cpp.placements import largest, with_layers
 from simulator.engines.llama_cpp.spelling import spell
 from simulator.engines.patterns import pattern_text
 from simulator.engines.settings import AUTO, Settings
+from simulator.engines.shells import quote
 from simulator.engines.values import own_threads
 from simulator.units import GIB, MIB, Floats
 
@@ -177,6 +178,14 @@ class Ollama(Engine):
             f"\n{remark} then: /set parameter {name} {value}" for name, value in options.items()
         )
         return line + "".join(later)
+
+    def in_words(self, words: Sequence[str], shell: str) -> str:
+        options = [word for word in words if word[0].islower()]
+        places = {
+            "in the server's environment": [word for word in words if word not in options],
+            "as parameters (/set parameter, or a Modelfile)": options,
+        }
+        return ", and ".join(f"{quote(own, shell)} {at}" for at, own in places.items() if own)
 
     def after_launch(self, words: Sequence[str]) -> tuple[str, str] | None:
         options = " ".join(map("=".join, self._as_variables(words)[1].items()))

@@ -14,6 +14,7 @@ from simulator.readers.tables import read_tables
 
 _SIGNS = {"$": "USD", "\u20ac": "EUR", "\u00a3": "GBP", "\u00a5": "JPY", "\u20b9": "INR"}
 _SIGNS |= {"c$": "CAD", "ca$": "CAD", "a$": "AUD", "au$": "AUD", "us$": "USD", "r$": "BRL"}
+_DOLLARS = ("CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN", "ARS", "CLP", "COP", "BRL")  # use "$"
 _CURRENCY = (
     r"(?:ca?|au?|us|r)?\$|[\u20ac\u00a3\u00a5\u20b9]|"
     r"(?<![a-z])(?:usd|eur|gbp|chf|cad|aud|pln|sek|nok|dkk|czk|jpy|cny|inr|brl|kr)(?![a-z])"
@@ -29,6 +30,13 @@ def currency_in(text: str) -> str | None:
     """A code wins over a sign, since many dollars share theirs."""
     found = sorted(re.findall(_CURRENCY, text.lower()), key=str.isalpha)
     return _SIGNS.get(found[-1], found[-1].upper()) if found else None
+
+
+def agreed(written: str | None, meant: str | None) -> str | None:
+    """The currency that is meant, if an amount that was written in another can be in it."""
+    if written and meant and written != meant and not (written == "USD" and meant in _DOLLARS):
+        raise InputError(f"the prices are in {written}, not {meant}; nothing is converted")
+    return meant or written
 
 
 def amount_in(text: str) -> str:

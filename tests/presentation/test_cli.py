@@ -207,3 +207,11 @@ def test_a_full_disk_gets_one_line():
         ran = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, cwd=ROOT)
     assert (ran.returncode, ran.stderr.count("\n")) == (1, 1)
     assert "No space left" in ran.stderr
+
+
+def test_a_page_does_not_replace_a_priced_candidate(moesim, tmp_path):
+    (offer := tmp_path / "offer.toml").write_text('gpu = "RTX 5090"')
+    priced = ("--candidate", f"{offer}=1500", "--currency", "EUR")
+    ran = moesim("upgrade", "gpt-oss-20b", *PC, *priced, "--html", offer)
+    assert "would overwrite" in ran.err
+    assert offer.read_text() == 'gpu = "RTX 5090"'

@@ -226,3 +226,30 @@ def test_from_nothing_several_cards_are_tried_and_each_model_is_shown():
     assert any(len(set(option.parts)) < len(option.parts) for option in result.options)
     assert all(option.fits and len(option.tok_s_by_model) == 2 for option in result.options)
     assert result.pick.price == sum(quote.price for quote in result.pick.prices) <= 6000
+
+
+def test_what_plan_can_fit_is_not_called_a_misfit():
+    laptop = sim.machine(gpu="RTX 4060 Laptop", cpu="i7-13700H", ram="16GB")
+    assert sim.plan("qwen3.6-35b-a3b", laptop).fits
+    assert with_own_prices(laptop, {}, "qwen3.6-35b-a3b").current.fits
+
+
+def test_the_cheapest_that_reaches_a_target_does_not_depend_on_the_budget():
+    wide, tight = (
+        sim.upgrades("gpt-oss-120b", WINDOWS_PC, target_tok_s=30, budget=budget)
+        for budget in (None, 1900)
+    )
+    assert wide._usual_parts.name == tight._usual_parts.name
+    assert wide.break_even["runner_up"] == tight.break_even["runner_up"]
+
+
+def test_dollars_never_become_euros(tmp_path):
+    (sheet := tmp_path / "prices.csv").write_text("item,price\nRTX 3090,$700\n")
+    for terms in ({"prices": sheet, "budget": "900 EUR"}, {"budget": "$900", "currency": "EUR"}):
+        with pytest.raises(sim.InputError, match="in USD, not EUR"):
+            sim.upgrades(MODEL, OLD_PC, **terms)
+    assert PriceBook(read_sheet(sheet), "CAD").currency == "CAD"
+
+
+def test_without_any_price_there_is_no_verdict():
+    assert with_own_prices(OLD_PC, {}, budget=900).verdict.startswith("No verdict")

@@ -119,3 +119,16 @@ def test_the_manuals_score_on_known_faults_is_current():
     first, among = (sum(place < n for place in found) for n in (1, 3))
     claim = f"first in {first} of {len(faults)}, and among the first three in {among}"
     assert claim in " ".join((ROOT / "docs" / "measuring.md").read_text("utf-8").split()), found
+
+
+def test_no_placement_is_offered_that_is_slower_than_the_run(pc):
+    slow, fast = (sim.diagnose(MODEL, pc, "-cmoe -c 4096", tg=tg) for tg in (30, 900))
+    assert slow.rigs[0].placement.decode_tok_s > 30
+    assert fast.rigs[0].placement is None
+
+
+def test_ollamas_fix_says_where_each_setting_goes(pc):
+    result = sim.diagnose(MODEL, pc, "--kv-cache-type q8_0", engine="ollama", tg=9)
+    fix = next(cause.fix for cause in result.rigs[0].causes if cause.name == "spill")
+    variables, parameters = fix.split("in the server's environment")
+    assert ("OLLAMA_KV_CACHE_TYPE" in variables, "num_ctx=" in parameters) == (True, True)

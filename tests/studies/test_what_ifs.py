@@ -102,3 +102,16 @@ def test_a_sweep_over_speculation_agrees_with_predict(pc):
     assert swept["decode_tok_s"][-1] == pytest.approx(last.decode.tok_s)
     with pytest.raises(sim.InputError, match="without a draft"):
         sim.sweep(MODEL, pc, acceptance=[0.4, 0.9])
+
+
+def test_the_flags_for_a_depth_hold_it(pc):
+    found = sim.solve(MODEL, pc, axis="depth", target_tok_s=30)
+    assert found.most > 8192
+    there = sim.predict(MODEL, pc, found.flags, depth=found.most)
+    assert (there.warnings, there.decode.tok_s >= 30) == ([], True)
+
+
+def test_solve_says_when_memory_is_the_obstacle(pc):
+    found = sim.solve("200B-A8B", pc, axis="ram_gbs", target_tok_s=20)
+    assert (found.value, found.outcome) == (None, "paging")
+    assert "pages from the drive" in str(found)

@@ -11,7 +11,7 @@ from simulator.presentation.csv_files import price_template
 from simulator.presentation.request import MachineRequest
 from simulator.readers.files import write_atomically
 from simulator.readers.machine.figures import with_card_named
-from simulator.readers.prices import amount_in, currency_in, read_sheet
+from simulator.readers.prices import agreed, amount_in, currency_in, read_sheet
 from simulator.studies.buying.pricing import PriceBook
 from simulator.studies.buying.upgrades import purchases_for, upgrades
 from simulator.studies.compare import compare
@@ -130,8 +130,10 @@ def upgrade_command(**given: Any) -> None:
         budget=given["budget"],
         target_tok_s=given["target"],
         builds=given["builds"],
-        currency=given["currency"]
-        or currency_in(" ".join(c.partition("=")[2] for c in given["candidate"])),
+        currency=agreed(
+            currency_in(" ".join(c.partition("=")[2] for c in given["candidate"])),
+            given["currency"] and given["currency"].upper(),
+        ),
         candidates=[_candidate(text) for text in given["candidate"]],
         os=given["os"],
         **_aim(given),

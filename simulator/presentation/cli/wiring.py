@@ -116,9 +116,15 @@ def refuse_to_overwrite_input(option: str, given: Given) -> None:
             return
         with target.open("rb") as file:
             is_model = file.read(4) == b"GGUF"
-        files = (text for text in texts if isinstance(text, str) and os.path.isfile(text))  # noqa: PTH113
+        # A path can be half of FILE=PRICE or --flag=FILE.
+        halves = (half for text in texts if isinstance(text, str) for half in _halves(text))
+        files = filter(os.path.isfile, map(os.path.expanduser, halves))
         if is_model or any(map(target.samefile, files)):
             raise InputError(f"--{option} {given[option]} would overwrite a file that is in use")
+
+
+def _halves(text: str) -> tuple[str, ...]:
+    return text, *text.partition("=")[::2]
 
 
 def refuse_to_replace(path: str, force: bool | None = None) -> None:

@@ -102,7 +102,7 @@ def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
 
     title = "Worth changing" if rig.normal else "Likely causes, the likeliest first"
     yield Notes(title, list(map(described, rig.causes)))
-    if (better := rig.placement) and not any(better.flags in cause.fix for cause in rig.causes):
+    if (better := rig.placement) and not any(better._in_words in cause.fix for cause in rig.causes):
         gain = "" if better.gain is None else f" ({percent(better.gain, '+')})"
         yield Line(
             f"A better placement would decode at {figure(better.decode_tok_s)} tok/s{gain}",

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from simulator.presentation.blocks import Block, Code, Line, Table, figure, percent
 from simulator.presentation.reports.assumed import assumed
+from simulator.presentation.reports.prediction import OUTCOMES
 from simulator.studies.what_ifs.sensitivity import Sensitivity
-from simulator.studies.what_ifs.solve import Solution
+from simulator.studies.what_ifs.solve import LENGTHS, Solution
 
 
 def sensitivity_report(result: Sensitivity) -> Iterator[Block]:
@@ -37,13 +38,14 @@ def _amount(value: float) -> str:
 
 def solution_report(result: Solution) -> Iterator[Block]:
     aim = f"{result.model} to {result.target_tok_s:g} tok/s on {result.machine}"
+    is_length = result.axis in LENGTHS
     if result.value is None:
         yield Line(f"No value of {result.axis} takes {aim}", strong=True)
         best = result.decode_tok_s
         yield Line(f"The most is {figure(best)} tok/s, with:" if best else "None fits, with:")
     else:
         yield Line(f"{result.axis} = {_amount(result.value)} takes {aim}", strong=True)
-        if result.low != result.high and result.low is not None:
+        if result.low != result.high and result.low is not None and not is_length:
             worst = "no value is enough" if result.high is None else _amount(result.high)
             yield Line(
                 f"On a good machine {_amount(result.low)}, and on a poor one {worst} (80% range)."
@@ -51,7 +53,11 @@ def solution_report(result: Solution) -> Iterator[Block]:
         if result.most is not None:
             yield Line(f"It holds up to {_amount(result.most)}.")
     yield Code(result.flags)
-    if result.high is None:
+    if result.outcome in ("paging", "spill"):
+        yield Line(f"The model does not fit: it {OUTCOMES[result.outcome]}. Add memory first.")
+    elif (
+        result.high is None and result.decode_tok_s and not (is_length and result.value is not None)
+    ):
         yield Line("Other parts then set the limit; `sensitivity` shows which.")
     if result.present:
         yield Line(f"That is RAM as measured. This machine's reads {figure(result.present)} GB/s.")

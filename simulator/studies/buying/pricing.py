@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from simulator.domain.machine import Machine
-from simulator.errors import InputError
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import parse_ram
-from simulator.readers.prices import Sheet
+from simulator.readers.prices import Sheet, agreed
 from simulator.readers.starter_prices import CURRENCY, Quote, starter_kit, starter_quotes
 
 _FORMS = {"desktop": "UDIMM", "mobile": "SO-DIMM"}
@@ -29,10 +28,8 @@ class Cost(NamedTuple):
 
 class PriceBook:
     def __init__(self, sheet: Sheet, currency: str | None):
-        if currency and sheet.currency and currency != sheet.currency != CURRENCY:
-            raise InputError(f"the prices are in {sheet.currency}, not {currency}")
         self.own = sheet.prices
-        self.currency = currency or sheet.currency or CURRENCY
+        self.currency = agreed(sheet.currency, currency) or CURRENCY
         self.is_currency_assumed = bool(self.own) and not (currency or sheet.currency)
         self.starter: Mapping[str, Quote] = starter_quotes() if self.currency == CURRENCY else {}
         self._hosts = {row["name"]: row for row in catalogue.rows("hosts")}

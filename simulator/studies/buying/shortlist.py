@@ -8,11 +8,11 @@ from simulator.domain.progress import Progress
 from simulator.readers.starter_prices import CURRENCY
 from simulator.studies.buying.option import Option, ratio_range
 from simulator.studies.buying.shopping import Offer, Screened, Shop, unbeaten
-from simulator.studies.buying.verdict import Terms, reaches
+from simulator.studies.buying.verdict import Terms, reaches, value
 
 _WORTH_LISTING, _CLEARLY_FASTER = 1.01, 1.1
 _WORTH_A_ROW, _MOST_ROWS = (1.04, 1.08, 1.15, 1.3), 8
-_FINALISTS, _MOST_UNPRICED, _MOST_BEYOND_BUDGET = 4, 4, 25
+_FINALISTS, _CHEAPEST, _MOST_UNPRICED, _MOST_BEYOND_BUDGET = 4, 3, 4, 25
 
 
 def shortlist(
@@ -44,7 +44,13 @@ def shortlist(
     known = [one for one in good if not one.offer.cost.missing]
     spaced = (unbeaten(known, least, step) for step in _WORTH_A_ROW)
     leaders = next((some for some in spaced if len(some) <= _MOST_ROWS), unbeaten(known, least, 2))
-    leaders += unbeaten([one for one in known if not one.is_unusual], least, _WORTH_A_ROW[0])[-1:]
+    usual = [one for one in known if not one.is_unusual]
+    leaders += unbeaten(usual, least, _WORTH_A_ROW[0])[-1:]
+    for some in (known, usual):  # spacing the rows must not skip what would be picked
+        if terms.target_tok_s:
+            leaders += some[:_CHEAPEST]
+        elif not terms.budget:
+            leaders += sorted(some, key=lambda o: value(o.speed, o.offer.cost.known, least))[-1:]
     if terms.budget and not terms.target_tok_s:  # screening may have misplaced the fastest
         leaders += sorted(known, key=lambda one: -one.speed)[:_FINALISTS]
     names = {one.offer.purchase.name for one in leaders}

@@ -14,7 +14,7 @@ from simulator.errors import InputError
 from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.machine.load import machine as make_machine
-from simulator.readers.prices import Sheet, amount_in, currency_in, read_sheet
+from simulator.readers.prices import Sheet, agreed, amount_in, currency_in, read_sheet
 from simulator.studies.buying.builds import whole_builds
 from simulator.studies.buying.option import Option, job_on, too_close
 from simulator.studies.buying.pricing import Cost, PriceBook
@@ -123,7 +123,7 @@ def upgrades(
     limits = _Limits.parse({"budget": budget, "target_tok_s": target_tok_s, "currency": currency})
     goal = Goal.parse({"objective": objective, "reply": reply})
     described = dict(_described(candidates))
-    book = _book(prices, described, limits.currency or currency_in(str(budget)))
+    book = _book(prices, described, agreed(currency_in(str(budget)), limits.currency))
     warnings = []
     if machine and machine.remotes:
         machine = replace(machine, remotes=())
@@ -149,11 +149,12 @@ def upgrades(
         owned = Offer(Purchase("current", machine.label, (), machine), Cost((), ()))
         shop.screen(owned)
         current = replace(shop.option(owned), caveats=())
-    terms = Terms(limits.budget, limits.target_tok_s, book.currency, goal.objective)
+    has_prices = any(not offer.cost.missing for offer in offers)
+    terms = Terms(limits.budget, limits.target_tok_s, book.currency, goal.objective, has_prices)
     priced, unpriced, dearer = shortlist(shop, offers, current, terms, progress)
     leading = [option for option in priced if not option.is_beaten]
     pick = pick_of(leading, current, terms)
-    even = break_even(pick, leading, dearer, current, terms)
+    even = break_even(pick, priced if terms.target_tok_s else leading, dearer, current, terms)
     usual = pick_of([o for o in priced if not o._is_unusual], current, terms)
     asked_for = {offer.purchase.name for offer in offers if offer.is_always_listed}
     listed = [option for option in priced if not option.is_beaten or option.name in asked_for]

@@ -17,6 +17,7 @@ class Terms(NamedTuple):
     target_tok_s: float | None
     currency: str
     objective: str
+    has_prices: bool
 
 
 class BreakEven(NamedTuple):
@@ -29,10 +30,14 @@ def reaches(option: Option, target_tok_s: float | None) -> bool:
     return option.fits and min(option.tok_s_by_model.values()) >= (target_tok_s or 0)
 
 
-def _value(option: Option, current: Option | None) -> float:
+def value(speed: float, price: float, present_speed: float) -> float:
     """Doublings of speed for the money; or without a working machine, speed for the money."""
-    worth = math.log2(option._speed / current._speed) if current and current.fits else option._speed
-    return worth / max(option.price or 0, 1)
+    return (math.log2(speed / present_speed) if present_speed else speed) / max(price, 1)
+
+
+def _value(option: Option, current: Option | None) -> float:
+    present = current._speed if current and current.fits else 0
+    return value(option._speed, option.price or 0, present)
 
 
 def pick_of(options: Sequence[Option], current: Option | None, terms: Terms) -> Option | None:
@@ -94,12 +99,19 @@ def _no_purchase(
     target = terms.target_tok_s
     if current and target and reaches(current, target):
         return f"Keep what you have: it already reaches {target:g} tok/s."
+    if not terms.has_prices:
+        return f"No verdict: no purchase has a price in {terms.currency}. Give yours (--prices)."
     if current and current.fits and not target:
         best = max(options, key=lambda option: option._speed, default=None)
         gain = best and f"; the best, {best.name}, gains {best._speed / current._speed - 1:.0%}"
         return f"Keep what you have: nothing with a price{within} is clearly faster{gain or ''}."
     aim = f"reaches {target:g} tok/s" if target else "fits"
-    return f"Buy nothing yet: no purchase with a price{within} {aim}."
+    untried = "" if current else " Builds without a GPU were not tried."
+    return f"Buy nothing yet: no purchase with a price{within} {aim}.{untried}"
+
+
+def _without_ram(option: Option) -> list[str]:
+    return [part for part in option.parts if "DDR" not in part]
 
 
 def break_even(
@@ -128,7 +140,9 @@ def break_even(
     if pick is None or not others:
         return None
     if terms.target_tok_s:
-        return wins_below(others[0], pick.price or 0)
+        # The same cards with more RAM would always cost more.
+        rivals = [option for option in others if _without_ram(option) != _without_ram(pick)]
+        return wins_below((rivals or others)[0], pick.price or 0)
     if terms.budget is None:
         second = max(others, key=lambda option: _value(option, current))
         ratio = _value(second, current) / _value(pick, current)

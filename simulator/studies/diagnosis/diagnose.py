@@ -200,7 +200,7 @@ def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
         list(verdicts.values()),
         _slowdowns(points, worst) if slow else {},
         ranked_causes(points, worst, worst.tok_s < _bar(worst.loaded, worst.phase)[0], reprocesses),
-        better_placement(fastest.loaded),
+        better_placement(fastest.loaded, fastest.tok_s * (fastest.phase == "decode")),
     )
 
 
@@ -240,7 +240,7 @@ def _diagnose_failure(failed: Measured) -> RigDiagnosis:
         "This setup is predicted not to fit."
         if is_expected
         else "If the engine chose the placement, see what else uses that memory.",
-        f"Run with {placement.flags}."
+        f"Run with {placement._in_words}."
         if placement
         else "No placement fits; `moesim plan` says what would.",
         *((placement.decode_tok_s, placement.prefill_tok_s) if placement else ()),

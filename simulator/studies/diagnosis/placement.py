@@ -1,6 +1,6 @@
 """The placement that a diagnosed run should have had."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
@@ -18,6 +18,7 @@ class Placement:
     decode_tok_s: float
     prefill_tok_s: float
     gain: float | None  # in decode; None if the run's own does not fit
+    _in_words: str = ""
 
 
 def replanned(loaded: Loaded) -> Loaded | None:
@@ -32,16 +33,19 @@ def replanned(loaded: Loaded) -> Loaded | None:
 
 
 def flags_text(loaded: Loaded) -> str:
-    return quote(flags_of(loaded), usual_shell(loaded.job.machine.os))
+    return loaded.job.engine.in_words(flags_of(loaded), usual_shell(loaded.job.machine.os))
 
 
-def better_placement(loaded: Loaded, has_failed: bool = False) -> Placement | None:
+def better_placement(
+    loaded: Loaded, measured_tok_s: float = 0, has_failed: bool = False
+) -> Placement | None:
     if not loaded.job.machine.gpus or (other := replanned(loaded)) is None:
         return None
     decode, prefill = (float(other.step(phase).tok_s) for phase in ("decode", "prefill"))
+    flags = quote(flags_of(other), usual_shell(loaded.job.machine.os))
+    found = Placement(flags, decode, prefill, None, flags_text(other))
     if has_failed or loaded.footprint.outcome == "oom":
-        return Placement(flags_text(other), decode, prefill, None)
+        return found if decode > measured_tok_s else None
     ratio = decode / float(loaded.step("decode").tok_s)
-    return (
-        Placement(flags_text(other), decode, prefill, ratio - 1) if ratio > _WORTH_MOVING else None
-    )
+    is_better = ratio > _WORTH_MOVING and decode > measured_tok_s
+    return replace(found, gain=ratio - 1) if is_better else None

@@ -93,7 +93,8 @@ def _scored(
     likelihood = np.exp(-surprise / 2)
     best = int(likelihood.argmax())
     evidence, speed = suspect.fact, speeds[best, 0]
-    if words := suspect.severities[best].words:
+    is_felt = speed * _LEAST_EFFECT < healthy  # a fault of the other phase has nothing to show here
+    if (words := suspect.severities[best].words) and is_felt:
         evidence += f"; {words}, {worst.phase} would be {speed:,.{int(speed < 100)}f} tok/s"
     after = (float(mended.step(phase).tok_s) for phase in ("decode", "prefill"))
     cause = Cause(suspect.name, evidence, suspect.check, suspect.fix, *after)

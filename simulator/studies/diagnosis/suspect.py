@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
-from simulator.engines.shells import quote
 from simulator.errors import InputError
 from simulator.fitting.pipeline import Loaded, load, load_settled
 from simulator.readers.machine.figures import with_figures
@@ -89,7 +88,7 @@ def option_for(job: Job, **settings: Any) -> str:
     blank = job.settings.only_stating(())
     usual = job.engine.arguments(blank)
     words = job.engine.arguments(blank.stating(**settings))
-    return quote([word for word in words if word not in usual] or words)
+    return job.engine.in_words([word for word in words if word not in usual] or words, "posix")
 
 
 def on_system(job: Job, texts: Mapping[str, str]) -> str:

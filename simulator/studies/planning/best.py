@@ -9,11 +9,13 @@ from simulator.studies.planning.candidate import Candidate, Goal, best_of
 from simulator.studies.planning.layouts import Sizes
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.variants import variants
+from simulator.units import GIB
 
 Effort: TypeAlias = Literal["rough", "tuned", "thorough"]
 LONG_PROMPT = 4096
 _LEADERS, _IN_THE_RUNNING = {"tuned": 1, "thorough": 2}, 1.15
 _WORTH_A_VARIANT = 1.002
+_NEAR_MISS = 4 * GIB  # which a finer cut may close
 
 
 class Planned(NamedTuple):
@@ -37,6 +39,9 @@ def best_plan(job: Job, goal: Goal, effort: Effort, sizes: Sizes | None = None) 
         leaders = sorted(close, key=lambda s: (found[s] is not top, -found[s].speed))
         leaders = leaders[: _LEADERS[effort]] + [plain] * (effort == "thorough")  # it has --fit's
         found = {s: getattr(s, effort)() for s in found if s in leaders}
+    top = best_of(found.values())
+    if effort == "tuned" and not top.fits and top.vram_short + top.ram_short < _NEAR_MISS:
+        return best_plan(job, goal, "thorough", sizes)
     winner, *rest = found
     for search in rest:
         winner = search if found[search].beats(found[winner], _WORTH_A_VARIANT) else winner

@@ -26,6 +26,7 @@ _SPANS = {
     "vram_gib": (1, 4096), "ram_gib": (2, 8192), "moe_cache_mib": (0, 2**18), "acceptance": (0, 1),
 }  # fmt: skip
 _OF_A_RATE = (0.05, 20_000)
+LENGTHS = ("depth", "prompt")  # more of these is asked for, not bought
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +39,8 @@ class Solution(Result):
         low, high: The least that reaches it at the top and at the bottom of the 80% range.
         most: Where larger values lose it again, the last that reaches it; otherwise None.
         present: The machine's own value, for RAM bandwidth.
-        decode_tok_s, flags: At the value, or else at the fastest that was tried.
+        decode_tok_s, flags, outcome: At the value, or else at the fastest that was tried. For
+            depth and prompt, at the longest that reaches the target.
     """
 
     model: str
@@ -52,6 +54,7 @@ class Solution(Result):
     present: float | None
     decode_tok_s: float | None
     flags: str
+    outcome: str
     assumptions: list[str]
     warnings: list[str]
     _curve: Sweep
@@ -107,7 +110,9 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
 
     value, rows = edge("decode_tok_s"), reaching(curve, "decode_tok_s")
     speeds = np.where(curve["outcome"] == "oom", 0, curve["decode_tok_s"])
-    at = sweep_job(job, {axis: [values[speeds.argmax()] if value is None else value]})
+    last = edge("decode_tok_s", is_last=True)
+    shown = last if axis in LENGTHS else value  # whose context holds the others too
+    at = sweep_job(job, {axis: [values[speeds.argmax()] if shown is None else shown]})
     return Solution(
         job.model.label,
         job.machine.label,
@@ -116,10 +121,11 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
         value,
         edge("decode_high"),
         edge("decode_low"),
-        edge("decode_tok_s", is_last=True) if rows and rows[-1] < len(values) - 1 else None,
+        last if rows and rows[-1] < len(values) - 1 else None,
         read_gbs(load(job)) if axis == "ram_gbs" else None,
         float(at["decode_tok_s"][0]) if speeds.any() else None,
         at["flags"][0],
+        str(at["outcome"][0]),
         at.assumptions,
         at.warnings,
         replace(curve, assumptions=[], warnings=[]),
