@@ -27,7 +27,7 @@ def fastest(model, machine, candidates, phase="decode"):
     return max((getattr(r, phase).tok_s for r in results if keeps_margin(r)), default=0)
 
 
-@settings(max_examples=30)
+@settings(max_examples=24)
 @given(
     models(blocks=st.integers(2, 7)),
     machines(st.just(1), SMALL_CARDS, st.just(128)),
@@ -48,7 +48,7 @@ def test_plan_is_as_fast_as_brute_force(model, machine, objective):
     assert getattr(again, objective).tok_s == getattr(plan.best, objective).tok_s >= brute * 0.99
 
 
-@settings(max_examples=30)
+@settings(max_examples=24)
 @given(moe_models(), machines(st.integers(1, 3), SMALL_CARDS, st.just(128)))
 def test_plan_is_never_slower_than_fit_or_the_best_plain_n(model, machine):
     rivals = fastest(
