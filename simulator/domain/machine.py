@@ -1,6 +1,6 @@
 """A machine with every figure settled. Sweeps put arrays in the fields typed Quantity."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -140,19 +140,23 @@ class Machine:
     @cached_property
     def label(self) -> str:
         names = [gpu.name for gpu in self.gpus]
-        counted = _counted(names)
+        counted = tallied(names)
         if self.cpu.name not in names:
-            counted.append(f"{self.cpu.sockets}x {self.cpu.name}".removeprefix("1x "))
+            counted.append(times(self.cpu.sockets, self.cpu.name))
         size = f"{self.ram.size_gib:g} GiB " if self.ram.size_gib else ""
         own = ", ".join([*counted, f"{size}{self.ram.type}-{np.max(self.ram.mts):g}"])
         if not self.remotes:
             return own
-        computers = _counted([f"({own})", *(f"({remote.label})" for remote in self.remotes)])
+        computers = tallied([f"({own})", *(f"({remote.label})" for remote in self.remotes)])
         return " + ".join(computers) + (f" over {self.network.name}" if self.network else "")
 
     @property
     def computers(self) -> tuple["Machine", ...]:
         return (self, *self.remotes)
+
+    @property
+    def has_integrated_gpu(self) -> bool:
+        return any(gpu.integrated for gpu in self.gpus)
 
     @property
     def has_more_than_host(self) -> bool:
@@ -191,5 +195,10 @@ class Machine:
         return self.link(gpu).gbs if gpu.pcie_gbs is None else gpu.pcie_gbs
 
 
-def _counted(names: list[str]) -> list[str]:
-    return [f"{names.count(name)}x {name}".removeprefix("1x ") for name in dict.fromkeys(names)]
+def times(count: int, name: str) -> str:
+    """As in "2x RTX 3090"; one alone is just its name."""
+    return name if count == 1 else f"{count}x {name}"
+
+
+def tallied(names: Sequence[str]) -> list[str]:
+    return [times(names.count(name), name) for name in dict.fromkeys(names)]

@@ -20,7 +20,6 @@ class Routing(NamedTuple):
 
     reuse: float = 0.4
     shape: float = 0.5  # a small one means that a few experts take most tokens
-    is_traced: bool = False
 
     def touched_share(self, picked: float, tokens: float, sequences: int = 1) -> float:
         """Only tokens of one sequence reuse each other's experts."""

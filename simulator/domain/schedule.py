@@ -92,6 +92,12 @@ class Layout:
             np.where(moves, self.uploads_to, tensors), np.where(caches == host, nearest, caches)
         )
 
+    @property
+    def host_experts(self) -> Mask:
+        """The routed experts that are stored in this computer's RAM."""
+        in_ram: Mask = self.stored.tensors == self.devices.host
+        return self.model.table.is_expert & in_ram
+
     def nearest_gpu(self, otherwise: int) -> Ints:
         """By layer: its home if that is a GPU of this computer, or a group with a cut."""
         return np.where(self.home < len(self.devices.gpus_in(0)), self.home, otherwise)

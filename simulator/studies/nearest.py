@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from simulator.domain.machine import tallied
 from simulator.fitting.pipeline import Loaded
 from simulator.readers.machine import catalogue
 from simulator.readers.runs.shipped import shipped_lines
@@ -86,7 +87,7 @@ def _distance(record: dict[str, Any], loaded: Loaded) -> float:
 
 def _described(record: dict[str, Any]) -> MeasuredRun:
     hardware, names, source = record["hardware"], _gpu_names(record), record.get("source") or {}
-    parts = [f"{names.count(name)}x {name}".removeprefix("1x ") for name in dict.fromkeys(names)]
+    parts = tallied(names)
     ram = "-".join(str(hardware[key]) for key in ("ram_type", "ram_mts") if hardware.get(key))
     return MeasuredRun(
         rig=record["rig"],

@@ -96,7 +96,7 @@ class LlamaCpp(Engine):
     def in_common_terms(self, job: Job, settings: Settings) -> Settings:
         """An integrated GPU, Apple's apart, would hold a mapped file twice."""
         machine = job.machine
-        is_shared = machine.backend != "metal" and any(gpu.integrated for gpu in machine.gpus)
+        is_shared = machine.backend != "metal" and machine.has_integrated_gpu
         if not is_shared or settings.load_mode != "auto" or not self.has("load_mode"):
             return settings
         if not any(

@@ -101,9 +101,7 @@ def cache_budget(settings: Settings, layout: Layout, free_bytes: Floats) -> Cach
     weights = dict(
         zip(layout.group, split_weights(settings, layout.group, free_bytes), strict=True)
     )
-    table = layout.model.table
-    on_host = table.is_expert & (layout.stored.tensors == layout.devices.host)
-    owners = set(layout.home[table.layer[on_host]].tolist())
+    owners = set(layout.home[layout.model.table.layer[layout.host_experts]].tolist())
     weights = {device: weight for device, weight in weights.items() if device in owners and weight}
     if not weights:
         return None

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from simulator.domain.conversation import PRESETS
-from simulator.domain.machine import Machine
+from simulator.domain.machine import Machine, tallied, times
 from simulator.engines.llama_cpp.engine import PROGRAM_TOOLS
 from simulator.engines.registry import engines
 from simulator.errors import InputError
@@ -106,8 +106,8 @@ def fields_of(machine: Machine) -> dict[str, Any]:
     }
     is_named = "cpu" not in assumed and cpu.name not in names
     return {
-        "gpu": [f"{names.count(n)}x {n}".removeprefix("1x ") for n in dict.fromkeys(names)],
-        "cpu": f"{cpu.sockets}x {cpu.name}".removeprefix("1x ") * is_named,
+        "gpu": tallied(names),
+        "cpu": times(cpu.sockets, cpu.name) * is_named,
         "ram": (size + speed).strip() + f" {ram.channels:g}ch" * bool(ram.modules and speed),
         "os": machine.os * ("os" not in assumed),
         "backend": machine.backend * ("backend" not in assumed and bool(names)),

@@ -87,7 +87,7 @@ def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:
     model, table, mts = job.model, job.model.table, round(float(job.machine.ram.mts))
     most = model.n_running_blocks
     if _axis(job, "placement") == "n_cpu_moe":
-        on_host = table.is_expert & (layout.stored.tensors == layout.devices.host)
+        on_host = layout.host_experts
         first = int(table.layer[table.is_expert].min()) if on_host.any() else 0
         placed = min(first + len(set(table.layer[on_host].tolist())), most)
     else:

@@ -1,12 +1,18 @@
 """Turn a description into a Machine."""
 
 from dataclasses import replace
+from typing import Any
 
 from simulator.domain.backends import BACKEND_VENDOR, backends_of, usual_backend
 from simulator.domain.machine import MAX_GPUS, Cpu, Drive, Gpu, Machine, Ram
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
-from simulator.readers.machine.description import GpuDescription, MachineDescription
+from simulator.readers.machine.description import (
+    CpuDescription,
+    GpuDescription,
+    MachineDescription,
+    RamDescription,
+)
 from simulator.readers.machine.gpus import Found, find_gpu, settle_card, with_gpu_figures
 from simulator.readers.machine.host import (
     platform_warnings,
@@ -84,14 +90,12 @@ def _as_sold(
 ) -> MachineDescription:
     """Without the parts of some other computer, which a unified-memory machine cannot have."""
     _, own, memory, _ = catalogue.unified_of(row)
-    listed, ram, changes = catalogue.index("cpus").get(stated.cpu.name), stated.ram, {}
+    listed, ram = catalogue.index("cpus").get(stated.cpu.name), stated.ram
+    cpu = catalogue.cpu_of(listed) if listed else None
     is_gpu_alone = row["name"].startswith("Radeon")  # it comes in desktop CPUs too
-    if cpu := listed and catalogue.cpu_of(listed):
-        is_other = cpu.vendor != own.vendor or not (cpu.kind == "mobile" or is_gpu_alone)
-        changes = (
-            {"cpu": type(stated.cpu)(), "ram": type(ram)(size_gib=ram.size_gib)} if is_other else {}
-        )
-    if changes:
+    changes: dict[str, Any] = {}
+    if cpu and (cpu.vendor != own.vendor or not (cpu.kind == "mobile" or is_gpu_alone)):
+        changes |= {"cpu": CpuDescription(), "ram": RamDescription(size_gib=ram.size_gib)}
         warnings.append(
             f"The {row['name']} has its own CPU and kind of memory, so the {stated.cpu.name} "
             "and any RAM speed are left out. Check the memory's size."
@@ -103,7 +107,7 @@ def _as_sold(
         )
     if own.vendor == "Apple" and stated.os in ("windows", "wsl"):
         warnings.append(f"The {row['name']} is taken to run macOS, not Windows.")
-        return stated.model_copy(update={**changes, "os": None, "backend": None})
+        changes |= {"os": None, "backend": None}
     return stated.model_copy(update=changes)
 
 

@@ -5,10 +5,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from simulator.domain.backends import BACKEND_VENDOR
-from simulator.domain.machine import Machine
+from simulator.domain.machine import Machine, tallied
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
-from simulator.readers.machine.description import GpuDescription, MachineDescription
+from simulator.readers.machine.description import (
+    CpuDescription,
+    GpuDescription,
+    MachineDescription,
+    RamDescription,
+)
 from simulator.readers.machine.gpus import Found, find_gpu
 from simulator.readers.machine.load import built
 
@@ -71,7 +76,7 @@ class _Merger:
         found = [(card, find_gpu(card.name, card.vram_gib, seen.cpu)) for card in seen.cards]
         # A driver also lists the small GPU inside the CPU, which the engine leaves idle.
         if any(row and row.table == "gpus" for _, row in found):
-            has_chip = self.given and any(gpu.integrated for gpu in self.given.gpus)
+            has_chip = self.given and self.given.has_integrated_gpu
             found = [(c, row) for c, row in found if has_chip or (row and row.table == "gpus")]
         own = list(self.given.gpus if self.given else ())
         if not found or (own and not all(row and not row.doubt for _, row in found)):
@@ -88,7 +93,7 @@ class _Merger:
         self.changes |= {"gpu": [_described(*pair) for pair in found], "unified": None}
         is_box = any(row and row.table == "unified" for _, row in found)
         if is_box and own and not any(gpu.integrated for gpu in own):  # another computer altogether
-            self.changes |= {"cpu": type(self.stated.cpu)(), "ram": type(self.stated.ram)()}
+            self.changes |= {"cpu": CpuDescription(), "ram": RamDescription()}
             self.stated = self.stated.model_copy(update=self.changes)
             self.warnings.append("Its own CPU and memory are used too.")
 
@@ -105,9 +110,9 @@ class _Merger:
         own = self.given.cpu.name if self.given and cpu.name and not cpu.like else ""
         differs = row and own and row["name"] != own
         if (seen.cpu and is_open) or (row and differs and self.disagree("CPU", row["name"], own)):
-            self.changes["cpu"] = type(cpu)(name=seen.cpu, sockets=cpu.sockets)
+            self.changes["cpu"] = CpuDescription(name=seen.cpu, sockets=cpu.sockets)
         size = self.given and self.given.ram.size_gib if ram.size_gib else None
-        chips = self.given and any(gpu.integrated for gpu in self.given.gpus)
+        chips = self.given and self.given.has_integrated_gpu
         if not seen.ram_gib or (size and (chips or _VISIBLE_RAM < seen.ram_gib / size < 1.02)):
             return
         if not size or self.disagree("RAM", f"{seen.ram_gib:g} GiB", f"{size:g} GiB"):
@@ -134,7 +139,7 @@ def _is_same(listed: str, name: str) -> bool:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return " + ".join(f"{names.count(n)}x {n}".removeprefix("1x ") for n in dict.fromkeys(names))
+    return " + ".join(tallied(names))
 
 
 def _described(card: SeenCard, found: Found | None) -> GpuDescription:

@@ -126,7 +126,7 @@ def with_gpus(machine: Machine, gpus: tuple[Gpu, ...]) -> Machine:
 def with_card_named(machine: Machine, name: str) -> Machine:
     """Replace the cards. A unified-memory machine replaces the host too."""
     named = assemble(MachineDescription.parse({"gpu": name}))
-    if any(gpu.integrated for gpu in named.gpus):
+    if named.has_integrated_gpu:
         remotes = () if "remote" in machine.assumed else machine.remotes
         network = None if "network" in machine.assumed else machine.network
         return replace(named, remotes=remotes, network=network)

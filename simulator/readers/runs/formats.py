@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from simulator.errors import InputError
 from simulator.readers.machine.completion import Seen
@@ -33,7 +34,7 @@ def records_in(text: str, origin: str, warnings: list[str]) -> list[Found]:
         logged = log_runs(text, origin, warnings)
         warnings += [f"Only the last {MAX_ROWS:,} requests are read."] * (len(logged) > MAX_ROWS)
         runs = iter(logged[-MAX_ROWS:])
-    found = [run for run, _ in zip(runs, range(MAX_ROWS + 1), strict=False)]
+    found = list(islice(runs, MAX_ROWS + 1))
     if len(found) > MAX_ROWS:
         raise InputError(f"{origin} has more runs than the limit of {MAX_ROWS:,}")
     if not found:

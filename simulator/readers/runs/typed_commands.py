@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from functools import lru_cache
+from itertools import islice
 
 from simulator.engines.shells import quote
 from simulator.errors import InputError
@@ -27,7 +28,7 @@ class TypedCommands:
         self._by_output: dict[int, Pasted] = {}
         line = read = 0
         matches = re.finditer(rf"\b({start})({_LINES})", text)
-        for _, match in zip(range(_MOST_COMMANDS), matches, strict=False):
+        for match in islice(matches, _MOST_COMMANDS):
             line, read = line + text.count("\n", read, match.start()), match.start()
             output = bisect_right(output_lines, line) * (len(output_lines) > 1)
             is_late = output_lines[output : output + 1] <= [line] and output in self._by_output

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from simulator.domain.machine import times
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.cluster import read_network
 from simulator.readers.machine.figures import with_gpus
 from simulator.readers.machine.load import machine as make_machine
 from simulator.studies.buying.caveats import watts_of, would_work
 from simulator.studies.buying.pricing import PriceBook
-from simulator.studies.buying.purchases import Cards, Purchase, counted, counts_of
+from simulator.studies.buying.purchases import Cards, Purchase, counts_of
 
 _USUAL_CARDS = ("RTX 5060 Ti 16GB", "RTX 3090")  # for a host that has no price
 _LINKS = {"Ryzen AI Max": "USB4", "DGX Spark": "10GbE", "Ultra": "USB4"}  # ports that they have
@@ -39,7 +40,7 @@ def _with_cards(
             bought = (card,) * count
             built = with_gpus(bare, bought)
             if would_work(built, bought) and watts_of(built) <= float(host["most_watts"]):
-                name = f"{host['name']}, {ram}, {counted(count, card)}"
+                name = f"{host['name']}, {ram}, {times(count, card.name)}"
                 yield Purchase("build", name, (*parts, *[card.name] * count), built, None, bought)
 
 

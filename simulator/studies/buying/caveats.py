@@ -83,6 +83,6 @@ def caveats_of(machine: Machine, bought: Sequence[Gpu], before: Machine | None) 
         yield "It draws more than now: check the power supply."
     if machine.cpu.kind == "server" and not before:
         yield "A server board has only a basic console, and needs a cooler and strong airflow."
-    if any(gpu.integrated for gpu in machine.gpus):
+    if machine.has_integrated_gpu:
         system = {"Apple": "It runs macOS, and its", "NVIDIA": "It runs Linux on Arm, and its"}
         yield f"{system.get(machine.gpus[0].vendor, 'Its')} memory cannot be added to."

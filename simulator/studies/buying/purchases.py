@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from simulator.domain.machine import Gpu, Machine
+from simulator.domain.machine import Gpu, Machine, times
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.figures import with_figures, with_gpus
 from simulator.studies.buying.caveats import is_unusual, would_work
@@ -64,17 +64,13 @@ def _other_card(name: str) -> catalogue.Row | None:
     return row if row and row["name"] == name else None
 
 
-def counted(count: int, card: Gpu) -> str:
-    return f"{count}x {card.name}".removeprefix("1x ")
-
-
 def counts_of(card: Gpu, slots: int) -> range:
     return range(1, (slots if card.vram_gib >= _LEAST_GIB else min(slots, 1)) + 1)
 
 
 def upgrades_of(machine: Machine, cards: Cards) -> Iterator[Purchase]:
     """A unified-memory machine has no part to change, and a laptop only its RAM."""
-    if any(gpu.integrated for gpu in machine.gpus):
+    if machine.has_integrated_gpu:
         return
     is_laptop = machine.cpu.kind == "mobile" or any(gpu.kind == "laptop" for gpu in machine.gpus)
     changes = (
@@ -115,14 +111,14 @@ def _card_upgrades(machine: Machine, cards: Cards) -> Iterator[Purchase]:
         for count in counts_of(card, most)[max(len(own), 1) :]:
             if not own or card.name != own[0].name:
                 gpus = (first, *[card] * (count - 1))
-                yield purchase("several gpus", counted(count, card), gpus, card, count)
+                yield purchase("several gpus", times(count, card.name), gpus, card, count)
         if (
             own
             and card.vendor == own[0].vendor
             and card.vram_gib >= min(own[0].vram_gib, _LEAST_GIB)
         ):
             for count in counts_of(card, min(most, slots - len(own))):
-                name = f"add {counted(count, card)}"
+                name = f"add {times(count, card.name)}"
                 yield purchase("second gpu", name, (*own, *[card] * count), card, count)
 
 

@@ -122,7 +122,7 @@ class Shop:
 def _pooled(machine: Machine) -> Machine:
     """For screening, several cards as one: dealing out layers is what takes the time."""
     cards = machine.gpus
-    if len(cards) < 2 or any(card.integrated for card in cards):
+    if len(cards) < 2 or machine.has_integrated_gpu:
         return machine
     sizes = [card.vram_gib for card in cards]
     rates: dict[str, Any] = {

@@ -1,6 +1,6 @@
 """The placement that a diagnosed run should have had."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
@@ -42,10 +42,13 @@ def better_placement(
     if not loaded.job.machine.gpus or (other := replanned(loaded)) is None:
         return None
     decode, prefill = (float(other.step(phase).tok_s) for phase in ("decode", "prefill"))
+    gain = None
+    if not has_failed and loaded.footprint.outcome != "oom":
+        ratio = decode / float(loaded.step("decode").tok_s)
+        if ratio <= _WORTH_MOVING:
+            return None
+        gain = ratio - 1
+    if decode <= measured_tok_s:
+        return None
     flags = quote(flags_of(other), usual_shell(loaded.job.machine.os))
-    found = Placement(flags, decode, prefill, None, flags_text(other))
-    if has_failed or loaded.footprint.outcome == "oom":
-        return found if decode > measured_tok_s else None
-    ratio = decode / float(loaded.step("decode").tok_s)
-    is_better = ratio > _WORTH_MOVING and decode > measured_tok_s
-    return replace(found, gain=ratio - 1) if is_better else None
+    return Placement(flags, decode, prefill, gain, flags_text(other))

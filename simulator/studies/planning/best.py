@@ -39,13 +39,16 @@ def best_plan(job: Job, goal: Goal, effort: Effort, sizes: Sizes | None = None) 
         leaders = sorted(close, key=lambda s: (found[s] is not top, -found[s].speed))
         leaders = leaders[: _LEADERS[effort]] + [plain] * (effort == "thorough")  # it has --fit's
         found = {s: getattr(s, effort)() for s in found if s in leaders}
-    top = best_of(found.values())
-    if effort == "tuned" and not top.fits and top.vram_short + top.ram_short < _NEAR_MISS:
+    if effort == "tuned" and _misses_narrowly(best_of(found.values())):
         return best_plan(job, goal, "thorough", sizes)
     winner, *rest = found
     for search in rest:
         winner = search if found[search].beats(found[winner], _WORTH_A_VARIANT) else winner
     return Planned(found[winner], winner, plain)
+
+
+def _misses_narrowly(found: Candidate) -> bool:
+    return not found.fits and found.vram_short + found.ram_short < _NEAR_MISS
 
 
 def tuned_prefill(job: Job, goal: Goal, effort: Effort, sizes: Sizes | None = None) -> float:
