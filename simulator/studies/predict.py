@@ -17,6 +17,7 @@ from simulator.physics.memory.server_caches import server_caches
 from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, TERMS
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.studies.commands import flags_of
 from simulator.studies.help_text import with_options_help
 from simulator.studies.nearest import MeasuredRun, nearest_runs
 from simulator.studies.notes import assumptions_of, warnings_of
@@ -176,23 +177,6 @@ def predict(
 
 def predict_job(job: Job) -> Prediction:
     return prediction_of(load(job))
-
-
-def flags_of(loaded: Loaded) -> list[str]:
-    settings = loaded.settings
-    if settings.ctx == 0 or not settings.states("ctx"):
-        settings = settings.stating(ctx=loaded.schedule.context.n_ctx)
-    return loaded.job.engine.arguments(settings)
-
-
-def command_of(loaded: Loaded, shell: str) -> str | None:
-    job, engine = loaded.job, loaded.job.engine
-    words = [*flags_of(loaded), *engine.other_words(job), *job.other_flags]
-    return (
-        engine.command_line(job.model, words, loaded.settings, shell)
-        if engine.has_command
-        else None
-    )
 
 
 def prediction_of(loaded: Loaded) -> Prediction:

@@ -13,7 +13,8 @@ from simulator.presentation.web.reading import flags_stated, job_of
 from simulator.presentation.web.schema import PageSetup, Slider, Tuning
 from simulator.presentation.web.sharing import shell_of
 from simulator.readers.machine.description import parse_ram
-from simulator.studies.predict import command_of, prediction_of
+from simulator.studies.commands import command_of
+from simulator.studies.predict import prediction_of
 from simulator.studies.result import plain
 from simulator.studies.sweeping.axes import with_value
 from simulator.studies.sweeping.sweep import sweep_job

@@ -15,8 +15,8 @@ from simulator.fitting.ranges import speed_range
 from simulator.physics.timing.step import RESOURCES
 from simulator.readers.starter_prices import Quote
 from simulator.studies.buying.purchases import Purchase
+from simulator.studies.commands import flags_of
 from simulator.studies.planning.candidate import Candidate
-from simulator.studies.predict import flags_of
 
 _Z_80 = 1.28
 _SHARED_PART_DOUBT = 0.25  # of a gain that comes from the same parts, such as faster RAM

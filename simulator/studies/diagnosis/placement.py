@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
 from simulator.fitting.pipeline import Loaded
+from simulator.studies.commands import flags_of
 from simulator.studies.planning.candidate import Goal
 from simulator.studies.planning.search import Search
-from simulator.studies.predict import flags_of
 
 _WORTH_MOVING = 1.15
 

@@ -10,6 +10,7 @@ from simulator.engines.shells import SHELLS, quote, usual_shell
 from simulator.errors import InputError
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
+from simulator.studies.commands import command_of, flags_of
 from simulator.studies.help_text import with_options_help
 from simulator.studies.planning.advice import (
     alternatives,
@@ -20,7 +21,7 @@ from simulator.studies.planning.advice import (
 from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.candidate import Candidate, Goal
 from simulator.studies.planning.search import Search
-from simulator.studies.predict import Prediction, command_of, flags_of, prediction_of
+from simulator.studies.predict import Prediction, prediction_of
 from simulator.studies.result import Result
 from simulator.units import GIB, MIB
 

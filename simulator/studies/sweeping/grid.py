@@ -22,7 +22,8 @@ from simulator.fitting.ranges import doubts_of, range_within
 from simulator.physics.step import Counted, time_step
 from simulator.physics.timing.step import RESOURCES, TERMS
 from simulator.readers.machine.figures import RATE_FIGURES, with_figures
-from simulator.studies.predict import flags_of, gpu_busy
+from simulator.studies.commands import flags_of
+from simulator.studies.predict import gpu_busy
 from simulator.studies.sweeping.axes import ARRAY_AXES, AXES, Column, check_size, with_value
 from simulator.units import MIB
 

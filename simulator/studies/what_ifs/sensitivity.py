@@ -14,9 +14,9 @@ from simulator.physics.timing.host import ram_rate
 from simulator.physics.timing.rates import rates_of
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.machine.figures import with_figures
+from simulator.studies.commands import flags_of
 from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of, warnings_of
-from simulator.studies.predict import flags_of
 from simulator.studies.result import Result
 from simulator.units import GB
 

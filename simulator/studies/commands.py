@@ -1,0 +1,20 @@
+"""The flags and the whole command that run a placement."""
+
+from simulator.fitting.pipeline import Loaded
+
+
+def flags_of(loaded: Loaded) -> list[str]:
+    settings = loaded.settings
+    if settings.ctx == 0 or not settings.states("ctx"):
+        settings = settings.stating(ctx=loaded.schedule.context.n_ctx)
+    return loaded.job.engine.arguments(settings)
+
+
+def command_of(loaded: Loaded, shell: str) -> str | None:
+    job, engine = loaded.job, loaded.job.engine
+    words = [*flags_of(loaded), *engine.other_words(job), *job.other_flags]
+    return (
+        engine.command_line(job.model, words, loaded.settings, shell)
+        if engine.has_command
+        else None
+    )
