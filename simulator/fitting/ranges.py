@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.domain.workload import Phase
+from simulator.engines.job import Job
 from simulator.fitting.components import learnt_factors, terms_by_factor
 from simulator.fitting.features import VALIDATED, features_of
 from simulator.fitting.fitted import fitted
 from simulator.fitting.pipeline import Loaded
 from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
-from simulator.units import Quantity
+from simulator.units import MIB, Floats, Quantity
 
 # The ranges of a calibration: for what it saw, for that model on other parts, and for others.
 CALIBRATED, CHANGED, CARRIED = "calibrated", "changed", "carried"
@@ -101,6 +102,12 @@ def range_within(doubts: Doubts, phase: Phase, step: Step) -> tuple[Quantity, Qu
 
 def speed_range(loaded: Loaded, phase: Phase, step: Step) -> tuple[Quantity, Quantity]:
     return range_within(doubts_of(loaded, phase), phase, step)
+
+
+def sure_headroom(job: Job) -> Floats:
+    """By device, the bytes that a total must leave of its capacity, so as not to be tight."""
+    devices, above_mib = job.machine.devices, fitted()["ranges"]["vram_mib"][1]
+    return np.where(np.arange(devices.size) < devices.n_gpus, above_mib * MIB, 0.0)
 
 
 def vram_range_mib(total_mib: float) -> tuple[float, float]:

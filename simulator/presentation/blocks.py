@@ -38,6 +38,12 @@ class Notes(NamedTuple):
 Block: TypeAlias = Line | Code | Table | Notes
 
 
+class Detail(NamedTuple):
+    """A block that the short answer leaves out."""
+
+    block: Block
+
+
 def figure(value: float | None) -> str:
     """Three significant digits, which is already more than a prediction deserves."""
     if value is None or not math.isfinite(value):

@@ -37,7 +37,9 @@ def markdown_of(blocks: Iterable[Block]) -> str:
     return "\n\n".join(filter(None, map(_block, blocks)))
 
 
-def as_markdown(result: object) -> str:
+def as_markdown(result: object, details: bool = False) -> str:
     """A reader on a forum sees no standard error, and must not take this for a measurement."""
     source = Line(f"From moesim {__version__}; speeds are predictions unless marked as measured.")
-    return markdown_of([*report_of(result), Notes("Warnings", warnings_of(result)), source])
+    return markdown_of(
+        [*report_of(result, details), Notes("Warnings", warnings_of(result)), source]
+    )

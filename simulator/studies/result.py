@@ -23,11 +23,11 @@ class Result:
         data: dict[str, Any] = plain_fields(self)
         return data
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, details: bool = False) -> str:
         """What `--markdown` prints."""
         from simulator.presentation.markdown import as_markdown
 
-        return as_markdown(self)
+        return as_markdown(self, details)
 
     def plot(
         self,

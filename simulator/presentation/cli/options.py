@@ -22,6 +22,7 @@ def together(*decorators: Decorator) -> Decorator:
 format_options = together(
     click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables."),
     click.option("--markdown", is_flag=True, help="Print Markdown, to post on a forum."),
+    click.option("--details", is_flag=True, help="Also print what the short answer leaves out."),
 )
 output_options = together(
     format_options, click.option("--html", metavar="FILE", help="Also write a page with pictures.")

@@ -20,7 +20,7 @@ from simulator.presentation.web.hosting import serve
 @click.option("--allow-hub", is_flag=True, help="Let visitors name hf:// models.")
 @click.option("--browser/--no-browser", default=True, help="Open the page.")
 @options.format_options
-def serve_command(as_json: bool, markdown: bool, **given: Any) -> None:
+def serve_command(as_json: bool, markdown: bool, details: bool, **given: Any) -> None:
     """Start the web page. FILES are GGUF files or model specs to offer beside the catalogue."""
 
     def announce(address: str) -> None:

@@ -98,11 +98,11 @@ def show(result: Result, given: Given, **extra_json: Any) -> None:
     if given["as_json"]:
         print_json(result.to_dict() | extra_json)
     elif given["markdown"]:
-        print(result.to_markdown())
+        print(result.to_markdown(given["details"]))
     else:
         from simulator.presentation.terminal import draw
 
-        draw(report_of(result), sys.stdout)
+        draw(report_of(result, given["details"]), sys.stdout)
     sys.stdout.flush()
     warn(warnings_of(result))
 

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from simulator.presentation.blocks import Block
+from simulator.presentation.blocks import Block, Detail
 
 # By result class, so that showing one result does not import every study.
 _REPORTS = {
@@ -14,10 +14,13 @@ _REPORTS = {
 }  # fmt: skip
 
 
-def report_of(result: object) -> list[Block]:
+def report_of(result: object, details: bool = True) -> list[Block]:
     name = type(result).__name__
     module = import_module(f"{__name__}.{_REPORTS[name]}")
-    return list(getattr(module, f"{name.lower()}_report")(result))
+    parts = getattr(module, f"{name.lower()}_report")(result)
+    if details:
+        return [part.block if isinstance(part, Detail) else part for part in parts]
+    return [part for part in parts if not isinstance(part, Detail)]
 
 
 def warnings_of(result: object) -> list[str]:
