@@ -37,7 +37,7 @@ def mtp_head(model: Model) -> Model:
     last = model.n_blocks - 1
     notes: tuple[str, ...] = ()
     mixer = feed_forward = last
-    if model.n_running_blocks == model.n_blocks:
+    if not model.has_mtp_head:
         attending = [max(blocks) for cache, blocks in model.caches.items() if cache.heads]
         mixer = max(attending, default=last)
         feed_forward = max(

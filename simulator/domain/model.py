@@ -1,6 +1,7 @@
 """A model as the later stages see it: tensors, caches and a few dimensions."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,6 +20,13 @@ from simulator.units import GIB, Floats, Quantity
 
 MAX_BLOCKS = 1024
 _UNTRACED = Routing()
+_PLACEHOLDER = re.compile(r"<path to ([^<>]+)>")
+
+
+def label_in_placeholder(text: str) -> str | None:
+    """The 'name:quant' that a `Model.placeholder` stands for, or None for any other text."""
+    match = _PLACEHOLDER.fullmatch(text)
+    return match[1] if match else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,8 +50,10 @@ class Model:
     cautions: tuple[str, ...] = ()  # warnings from whatever read it
     estimated_mix: bool = False
     has_default_quant: bool = False  # nobody named one
-    # What to pass to the engine: a path, or a repository for -hf.
-    location: str = ""
+    location: str = ""  # the user's own path, URL or hf:// name, as typed
+    published: str = ""  # a catalogue model's file on the Hub, as owner/repo:QUANT
+    checkpoint_format: str = ""  # of the weights that its maker released, if known
+    checkpoint_repository: str = ""  # where those weights are, if known
     is_mtp_head: bool = False
     borrowed: tuple[str, ...] = ()  # tensors that it reads, and the main model stores
     entry: str = ""  # the catalogue's model that has its shapes
@@ -72,8 +82,20 @@ class Model:
 
     @property
     def file_name(self) -> str:
-        """Where it is, or for a catalogue model a guess that the user replaces."""
-        return self.location or f"{self.name}-{self.quant}.gguf"
+        """The user's own file, or else the placeholder."""
+        return self.location or self.placeholder
+
+    @property
+    def reference(self) -> str:
+        """What a command names: the user's own file, a published one, or the placeholder."""
+        if self.location:
+            return self.location
+        return f"hf://{self.published}" if self.published else self.placeholder
+
+    @property
+    def placeholder(self) -> str:
+        """Stands in a command for a file that the user must supply. `load_model` reads it back."""
+        return f"<path to {self.label}>"
 
     @property
     def shapes_name(self) -> str:
@@ -92,6 +114,11 @@ class Model:
     def n_running_blocks(self) -> int:
         """Blocks without the multi-token-prediction ones, which are not loaded."""
         return self.n_blocks - self.metadata.largest("nextn_predict_layers")
+
+    @property
+    def has_mtp_head(self) -> bool:
+        """Whether its file holds a block for multi-token prediction."""
+        return self.n_running_blocks < self.n_blocks
 
     @cached_property
     def width(self) -> int:

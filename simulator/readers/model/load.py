@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from simulator.domain.model import Model
+from simulator.domain.model import Model, label_in_placeholder
 from simulator.domain.validation import plain_number
 from simulator.domain.visit import current_visit
 from simulator.errors import InputError
@@ -60,6 +60,7 @@ def load_model(
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a model is a name or a path, not {source!r}")
     text = os.fspath(source).strip()
+    text = label_in_placeholder(text) or text
     name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
     if own := _from_outside(text, quant, file_gib):
         return own

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from simulator.domain.model import Model
+from simulator.domain.model import Model, label_in_placeholder
 from simulator.domain.visit import current_visit
 from simulator.errors import InputError
 from simulator.readers.model.catalogue import (
@@ -69,6 +69,8 @@ def quant_of_type(text: str) -> str:
 def identified(named: Named) -> Model | None:
     """The file itself if it is here; or else the catalogue's model of that name, or that shape."""
     path = named.path
+    if label_in_placeholder(path):
+        return load_model(path, file_gib=named.file_gib)
     if visit := current_visit():
         return visit.models.get(re.split(r"[/\\]", path)[-1]) or _stand_in(named)
     if path.startswith(("http://", "https://")) or os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
