@@ -15,7 +15,7 @@ from simulator.fitting.fit import Fitter
 from simulator.fitting.folds import ASSIGNMENTS, FOLDS, folds_by_rig, source_groups
 from simulator.fitting.pipeline import KINDS, Loaded, load
 from simulator.fitting.points import Point, equal_weights, points_of, weighted_quantile
-from simulator.fitting.ranges import CALIBRATED, CARRIED, CHANGED, doubts_of, widening
+from simulator.fitting.ranges import CALIBRATED, CARRIED, CHANGED, PERCENTILES, doubts_of, widening
 from simulator.fitting.roofline import fit_efficiencies, roofline_tok_s
 from simulator.fitting.scores import CALIBRATED_DECODE, OTHER_MODEL, OTHER_PARTS, Trial
 from simulator.fitting.transfer import calibrated_trials, speculation_trials
@@ -23,8 +23,6 @@ from simulator.physics.timing.constants import Constants
 from simulator.readers.runs.record import Run, job_of
 from simulator.units import MIB, Floats
 
-# 80% with a point to spare, set low: most unhealthy machines, which are not scored, lie below.
-_BOUNDS = (0.07, 0.88)
 _POOLING_RIGS = 10  # a kind with this many rigs gets half its range from its own errors
 
 _CALIBRATED_RANGES = {CALIBRATED_DECODE: CALIBRATED, OTHER_PARTS: CHANGED, OTHER_MODEL: CARRIED}
@@ -145,7 +143,9 @@ def _percentiles(misses: Sequence[_Miss]) -> Floats:
     if not misses:
         return np.zeros(2)
     weights = equal_weights(miss.trial.run.rig for miss in misses)
-    low, high = (weighted_quantile([miss.error for miss in misses], weights, q) for q in _BOUNDS)
+    low, high = (
+        weighted_quantile([miss.error for miss in misses], weights, q) for q in PERCENTILES
+    )
     return np.array([min(low, 0), max(high, 0)])
 
 

@@ -11,12 +11,18 @@ from simulator.fitting.components import learnt_factors, terms_by_factor
 from simulator.fitting.features import VALIDATED, features_of
 from simulator.fitting.fitted import fitted
 from simulator.fitting.pipeline import Loaded
+from simulator.physics.memory.capacity import ram_reserve_bytes
 from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
 from simulator.units import MIB, Floats, Quantity
 
 # The ranges of a calibration: for what it saw, for that model on other parts, and for others.
 CALIBRATED, CHANGED, CARRIED = "calibrated", "changed", "carried"
+
+# 80% with a point to spare, set low: most unhealthy machines, which are not scored, lie below.
+PERCENTILES = (0.07, 0.88)
+# The system may take this share more or less RAM than is kept for it. It is a judgement.
+_SYSTEM_DOUBT = 0.5
 
 # How much each guess adds, in quadrature and in units of the plain range, when the terms that it
 # touches fill the step. These are judgements; the percentiles are taken after dividing by them.
@@ -104,10 +110,25 @@ def speed_range(loaded: Loaded, phase: Phase, step: Step) -> tuple[Quantity, Qua
     return range_within(doubts_of(loaded, phase), phase, step)
 
 
+class MemoryErrors(NamedTuple):
+    """By device, the bytes by which its true total may lie below and above the predicted one."""
+
+    below: Floats  # negative
+    above: Floats
+
+
+def memory_errors(job: Job) -> MemoryErrors:
+    machine = job.machine
+    card = [bound * MIB for bound in fitted()["ranges"]["vram_mib"]]
+    doubts = [_SYSTEM_DOUBT * ram_reserve_bytes(computer) for computer in machine.computers]
+    hosts = [[-doubt, doubt] for doubt in doubts]
+    drive = [0.0, 0.0]
+    return MemoryErrors(*np.array([*[card] * machine.devices.n_gpus, *hosts, drive]).T)
+
+
 def sure_headroom(job: Job) -> Floats:
-    """By device, the bytes that a total must leave of its capacity, so as not to be tight."""
-    devices, above_mib = job.machine.devices, fitted()["ranges"]["vram_mib"][1]
-    return np.where(np.arange(devices.size) < devices.n_gpus, above_mib * MIB, 0.0)
+    """By device, the bytes of a footprint's `room` from which on it is not tight."""
+    return memory_errors(job).above
 
 
 def vram_range_mib(total_mib: float) -> tuple[float, float]:

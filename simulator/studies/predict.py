@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from simulator.domain.machine import Gpu, Machine
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
 from simulator.engines.shells import quote
+from simulator.fitting.fit_chance import MemoryVerdict, sureness_of
 from simulator.fitting.pipeline import Loaded, load
 from simulator.fitting.ranges import Doubts, doubts_of, range_within, vram_range_mib
 from simulator.physics.memory.buffers import lazy_bytes
@@ -18,6 +19,7 @@ from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, TERMS
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.commands import flags_of
+from simulator.studies.context_fit import needed_context
 from simulator.studies.help_text import with_options_help
 from simulator.studies.nearest import MeasuredRun, nearest_runs
 from simulator.studies.notes import assumptions_of, warnings_of
@@ -65,6 +67,7 @@ class GpuMemory:
     low_mib: float
     high_mib: float
     computer: int  # 0 is this one, and the others count in the order of --rpc
+    tight: bool
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class HostMemory:
     # The most that a server adds as it keeps earlier prompts. They are not in the total either.
     prompt_cache_mib: float
     checkpoints_mib: float
+    tight: bool
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,7 @@ class Memory:
         gpus: This computer's cards and then the other computers'. Each has a `name`, its
             `computer`, `weights_mib`, `context_mib`, `compute_mib` and `overhead_mib`, their sum
             `total_mib` with its range `low_mib` to `high_mib`, `capacity_mib` and `spilled_mib`.
+            It is `tight` if it may or may not hold its total.
         host: This computer's RAM, likewise. Its `lazy_mib` of weights stay on the drive.
             A server can add up to `prompt_cache_mib` and `checkpoints_mib` to the total.
         disk_mib: All that stays on the drive.
@@ -115,6 +120,11 @@ class Prediction(Result):
     Attributes:
         model, machine: Their names.
         outcome: "ok", "spill" (into shared memory), "paging" (from the drive) or "oom".
+        tight: Whether the range of a device's total straddles its capacity, on either side.
+        fit_chance: The chance, from 0 to 1, that it loads without spilling or paging.
+        needed_context: The least context that would hold the depth, prompt and workload of every
+            sequence, or None if this one does.
+        verdict: Those in a word: "too_large", or else "short_context", "tight" or "fits".
         flags: What the engine ends up using, quoted for a POSIX shell.
         decode, prefill: Each a `Speed`, at the stated depth.
         decode_full, prefill_full: The same with the context full.
@@ -130,6 +140,10 @@ class Prediction(Result):
     model: str
     machine: str
     outcome: str
+    tight: bool
+    fit_chance: float
+    needed_context: int | None
+    verdict: MemoryVerdict | Literal["short_context"]
     flags: str
     decode: Speed
     prefill: Speed
@@ -189,10 +203,15 @@ def prediction_of(loaded: Loaded) -> Prediction:
     decode, decode_full = _speeds("decode", (loaded, depth), (loaded, full))
     prefill, prefill_full = _speeds("prefill", (loaded, depth), (deep, max(full - prompt, depth)))
     cache = loaded.footprint.buffers.cache
+    sureness, needed = sureness_of(loaded), needed_context(loaded)
     return Prediction(
         model=job.model.label,
         machine=job.machine.label,
         outcome=loaded.footprint.outcome,
+        tight=sureness.tight,
+        fit_chance=sureness.chance,
+        needed_context=needed,
+        verdict="short_context" if needed and sureness.verdict != "too_large" else sureness.verdict,
         flags=quote(flags_of(loaded)),
         decode=decode,
         prefill=prefill,
@@ -200,7 +219,7 @@ def prediction_of(loaded: Loaded) -> Prediction:
         prefill_full=prefill_full,
         first_token_s=prompt / prefill.tok_s,
         first_token_full_s=prompt / prefill_full.tok_s,
-        memory=_memory(loaded),
+        memory=_memory(loaded, sureness.tight_devices),
         expert_cache_hit_rate=cache and float(job.model.hit_rate(cache.residency.max())),
         speculation=_speculation(loaded, decode.tok_s) if job.draft else None,
         workload=waiting_for(loaded, talk) if (talk := job.workload.conversation) else None,
@@ -238,7 +257,7 @@ def _speed(step: Step, phase: Phase, depth: int, doubts: Doubts) -> Speed:
     )
 
 
-def _memory(loaded: Loaded) -> Memory:
+def _memory(loaded: Loaded, tight_devices: list[int]) -> Memory:
     held, machine, devices = loaded.footprint, loaded.job.machine, loaded.job.machine.devices
     columns = (*held.buffers[:3], held.overhead, held.total, held.capacity, held.spilled)
     weights, context, compute, overhead, total, capacity, spilled = (
@@ -248,11 +267,11 @@ def _memory(loaded: Loaded) -> Memory:
     def card(n: int, gpu: Gpu) -> GpuMemory:
         low, high = vram_range_mib(total[n])
         sizes = (weights[n], context[n], compute[n], overhead[n], total[n], capacity[n], spilled[n])
-        return GpuMemory(gpu.name, *sizes, low, high, devices.computer[n])
+        return GpuMemory(gpu.name, *sizes, low, high, devices.computer[n], n in tight_devices)
 
     def host(n: int, lazy: float = 0.0, kept: tuple[float, float] = (0.0, 0.0)) -> HostMemory:
         sizes = (weights[n] + lazy, context[n], compute[n], total[n], capacity[n])
-        return HostMemory(*sizes, lazy, *kept)
+        return HostMemory(*sizes, lazy, *kept, n in tight_devices)
 
     caches = server_caches(loaded.schedule)
     kept = caches.prompt_bytes / MIB, caches.checkpoints * caches.checkpoint_bytes / MIB

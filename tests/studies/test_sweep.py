@@ -62,6 +62,7 @@ def test_a_sweep_equals_point_by_point_predict(model, machine, names, is_pinned)
             [single.decode.tok_s, single.decode.low, single.decode.high]
         )
         assert row["prefill_tok_s"] == pytest.approx(single.prefill.tok_s)
+        assert (row["tight"], row["fit_chance"]) == (single.tight, pytest.approx(single.fit_chance))
         assert row["vram_mib"] == pytest.approx(sum(gpu.total_mib for gpu in single.memory.gpus))
 
 

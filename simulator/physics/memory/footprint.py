@@ -29,6 +29,9 @@ class Footprint(NamedTuple):
     capacity: Floats
     total: Floats
     short: Floats  # by how much each device is over its capacity
+    # What each device could still take, or below zero what it lacks. It is infinite for a device
+    # that is not used. A cache that only fills a claimed share of a card counts as room.
+    room: Floats
     spilled: Floats
     ram_left: float
     expert_residency: float  # the share of host experts that the page cache holds
@@ -54,6 +57,7 @@ def footprint_of(schedule: Schedule, machine: Machine, capacity: Capacity) -> Fo
     buffers = buffers_of(schedule, machine)
     total, size = buffers.total.tolist(), capacity.size.tolist()
     overhead, short = [0.0] * devices.size, [0.0] * devices.size
+    room = [math.inf] * devices.size
     for gpu in range(devices.n_gpus):
         is_member, limit = gpu in layout.group, size[gpu] * (runtime.claimed_share or 1)
         if is_member or total[gpu]:
@@ -61,6 +65,7 @@ def footprint_of(schedule: Schedule, machine: Machine, capacity: Capacity) -> Fo
             overhead[gpu] = float(capacity.overhead[gpu])
             overhead[gpu] += scratch_bytes(schedule, backend) * is_member
             total[gpu] += overhead[gpu]
+            room[gpu] = limit - total[gpu]
         if is_member and runtime.claimed_share:
             spare = max(limit - total[gpu] - 1, 0)
             buffers.context[gpu] += spare
@@ -83,7 +88,8 @@ def footprint_of(schedule: Schedule, machine: Machine, capacity: Capacity) -> Fo
         may_spill = may_spill and over <= _SHARED_SHARE_OF_RAM * size[host]
         ram_left.append(size[host] - float(capacity.overhead[host]) - needed)
         mapped = _Pageable() if number else pageable
-        short[host] = max(-ram_left[number] - mapped.tables, 0)
+        room[host] = ram_left[number] + mapped.tables
+        short[host] = max(-room[host], 0)
         fails = (over and not may_spill) or short[host] > mapped.experts + mapped.dense
         outcomes.append("oom" if fails else "spill" if over else "paging" if short[host] else "ok")
 
@@ -100,6 +106,7 @@ def footprint_of(schedule: Schedule, machine: Machine, capacity: Capacity) -> Fo
         np.array(size),
         np.array(total),
         np.array(short),
+        np.array(room),
         spilled,
         ram_left[0],
         expert_residency=1 - min(paged / experts, 1) if experts else 1.0,

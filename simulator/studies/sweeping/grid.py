@@ -16,6 +16,7 @@ from simulator.domain.workload import PHASES
 from simulator.engines.job import Job
 from simulator.engines.scheduling import context_needed
 from simulator.engines.shells import quote
+from simulator.fitting.fit_chance import sureness_of
 from simulator.fitting.fitted import fitted_for
 from simulator.fitting.pipeline import Loaded, load
 from simulator.fitting.ranges import doubts_of, range_within
@@ -132,9 +133,14 @@ class Grid:
         block = numbers if isinstance(rows, slice) else (numbers[:, None], rows)
         for name, value in _cells(placed, len(self.arrayed)):
             if name not in self._columns:
-                is_text = name.endswith(("outcome", "bottleneck", "flags"))
-                self._columns[name] = np.empty(self.shape, dtype=object if is_text else float)
+                self._columns[name] = np.empty(self.shape, dtype=_type_of_column(name))
             self._columns[name][block] = value
+
+
+def _type_of_column(name: str) -> type:
+    if name.endswith(("outcome", "bottleneck", "flags")):
+        return object
+    return bool if name == "tight" else float
 
 
 def _cells(placed: Sequence[_Placed], dimensions: int) -> Iterator[tuple[str, Any]]:
@@ -171,3 +177,6 @@ def _cells(placed: Sequence[_Placed], dimensions: int) -> Iterator[tuple[str, An
         yield f"{resource}_ms", sum(decode.seconds[term] for term in terms) * 1000 / decode.tokens
     yield "flags", column([quote(flags_of(loaded)) for loaded in every], object)
     yield "disk_mib", total[devices.drive]
+    sureness = [sureness_of(loaded) for loaded in every]
+    yield "tight", column([one.tight for one in sureness], bool)
+    yield "fit_chance", column([one.chance for one in sureness])

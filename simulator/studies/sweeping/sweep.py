@@ -32,7 +32,7 @@ class Sweep(Result):
         columns: Arrays of one length, the last axis varying fastest: the axes; outcome; decode_ and
             prefill_ with tok_s, low, high and bottleneck; vram_mib, vram_capacity_mib,
             spilled_mib, ram_mib, disk_mib; gpu_busy; a decoded token's gpu_ms, host_ms, link_ms,
-            shared_ms, nvme_ms and sampling_ms; and flags.
+            shared_ms, nvme_ms and sampling_ms; flags; and tight and fit_chance.
     """
 
     model: str
