@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import requests
 
+from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.gguf_model import Shard
@@ -16,7 +17,8 @@ ATTEMPTS = 3
 _LONGEST_WAIT_SECONDS = 30
 _CHUNK_BYTES = 2**16
 _REFUSALS = {
-    401: "is gated or private: accept its terms on the Hub, and set HF_TOKEN",
+    401: "is gated or private: on the Hub, accept its terms and set HF_TOKEN; elsewhere, put the "
+    "right user:password@ in the address",
     403: "is gated or forbidden: accept its terms on the Hub, and set HF_TOKEN",
     404: "was not found",
 }
@@ -59,7 +61,7 @@ def read_remote_shard(url: str, headers: Mapping[str, str]) -> Shard:
         session.headers.update({**headers, "Accept-Encoding": "identity"})
         file = _RemoteFile(session, url)
         try:
-            return Shard(read_header(file.fetch, url), file.size)
+            return Shard(read_header(file.fetch, file.name), file.size)
         finally:
             file.close()
 
@@ -69,6 +71,7 @@ class _RemoteFile:
 
     def __init__(self, session: requests.Session, url: str):
         self.session, self.url, self.size = session, url, 0
+        self.name = without_secrets(url)
         self._response: requests.Response | None = None
         self._chunks: Iterator[bytes] = iter(())
         self._position = 0  # of the next chunk
@@ -107,7 +110,7 @@ class _RemoteFile:
             except (requests.RequestException, ValueError) as error:
                 if isinstance(error, InputError):
                     raise
-                raise InputError(f"cannot fetch {self.url}: {error}") from None
+                raise InputError(f"cannot fetch {self.name}: {type(error).__name__}") from None
         raise Unreachable(problem)
 
     def _open(self, offset: int, length: int) -> None:
@@ -121,11 +124,11 @@ class _RemoteFile:
             wait_as_told(response.headers)
             raise Unreachable(f"the server answered HTTP {status}")
         if status not in (200, 206, 416):
-            raise InputError(f"{self.url} {_REFUSALS.get(status, 'was refused')} (HTTP {status})")
+            raise InputError(f"{self.name} {_REFUSALS.get(status, 'was refused')} (HTTP {status})")
         part = re.match(r"bytes (\d+)-\d+/(\d+)?", response.headers.get("Content-Range", ""))
         self._position = int(part[1]) if part else offset if status == 206 else 0
         if self._position > offset:
-            raise InputError(f"{self.url} answered with the wrong range of bytes")
+            raise InputError(f"{self.name} answered with the wrong range of bytes")
         self._is_stream = status == 200
         self.size = int(
             (part and part[2])

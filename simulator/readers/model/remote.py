@@ -15,6 +15,7 @@ from huggingface_hub import HfApi, constants, errors, hf_hub_url
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from simulator.domain.model import Model
+from simulator.engines.secrets import address_to_fetch, without_secrets
 from simulator.errors import InputError
 from simulator.readers.files import write_atomically
 from simulator.readers.model.catalogue import catalogue_entry_for
@@ -40,6 +41,7 @@ _PROJECTOR = (
 
 def read_remote(reference: str) -> Model:
     """`hf://owner/repo[:QUANT]`, `hf://owner/repo/file.gguf`, or the URL of a file."""
+    reference = without_secrets(reference)
     for host in ("hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"):
         if reference.startswith(host) and reference.removeprefix(host).strip("/").count("/") == 1:
             reference = "hf://" + reference.removeprefix(host).strip("/")
@@ -85,9 +87,9 @@ def _from_cache(path: Path, reference: str) -> Model:
 
 def _from_url(url: str) -> Model:
     try:
-        parts = urlsplit(url if "://" in url else f"https://{url}")
-    except ValueError as error:
-        raise InputError(f"{url} is not a URL: {error}") from None
+        parts = urlsplit(address_to_fetch(url) if "://" in url else f"https://{url}")
+    except ValueError:
+        raise InputError(f"{url} is not a URL") from None
     is_hub = parts[:2] == urlsplit(_endpoint())[:2]  # the token goes to the Hub alone
     path = parts.path.replace("/blob/", "/resolve/", 1) if is_hub else parts.path
     urls = [urlunsplit(parts._replace(path=name)) for name in shard_names(path)]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.named import Named
@@ -31,7 +32,7 @@ def records_in(text: str, origin: str, warnings: list[str]) -> list[Found]:
     elif not _is_log(text) and (tables := read_tables(text, origin, is_typed_header)):
         runs = _from_typed(tables, warnings)
     else:
-        logged = log_runs(text, origin, warnings)
+        logged = log_runs(without_secrets(text), origin, warnings)
         warnings += [f"Only the last {MAX_ROWS:,} requests are read."] * (len(logged) > MAX_ROWS)
         runs = iter(logged[-MAX_ROWS:])
     found = list(islice(runs, MAX_ROWS + 1))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from simulator.domain.quantities import whole_digits
+from simulator.engines.secrets import without_secrets
 from simulator.engines.values import TRUTHS
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.named import Named, quant_of_type
@@ -116,7 +117,7 @@ def _model(cells: Mapping[str, str], path: str) -> Named:
     size = cells.get("size") or cells.get("model_size", "")
     params = cells.get("params") or cells.get("model_n_params", "")
     return Named(
-        path=cells.get("model_filename", path),
+        path=without_secrets(cells.get("model_filename", path)),
         architecture=kind.partition(" ")[0],
         params=amount(params, {"": 1, "M": 1e6, "B": 1e9, "T": 1e12}),
         quant=quant_of_type(kind),

@@ -14,6 +14,7 @@ from simulator.domain.model import Model
 from simulator.domain.visit import check_time
 from simulator.engines.job import Job
 from simulator.engines.registry import find_engine
+from simulator.engines.secrets import without_secrets, words_without_secrets
 from simulator.engines.shells import quote
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, decode, read_text
@@ -108,7 +109,9 @@ def _records(runs: RunsLike, warnings: list[str]) -> list[Found]:
 
 def _completed(run: Run, flags: Flags, engine: str | None, build: str | None, rig: str) -> Run:
     """A run's own flags come last, so they win."""
-    shared = flags if isinstance(flags, str) else quote(flags)
+    shared = (
+        without_secrets(flags) if isinstance(flags, str) else quote(words_without_secrets(flags))
+    )
     named = find_engine(engine) if engine else None
     name = run.engine.name or (named.name if named else "")
     if build:

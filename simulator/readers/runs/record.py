@@ -27,6 +27,7 @@ from simulator.engines.job import Job
 from simulator.engines.llama_cpp.builds import Build
 from simulator.engines.llama_cpp.engine import TOOLS, LlamaCpp
 from simulator.engines.registry import find_engine
+from simulator.engines.secrets import without_secrets, words_without_secrets
 from simulator.errors import InputError
 from simulator.readers.calibration import Calibration
 from simulator.readers.jobs import job_from_parts, read_flags
@@ -36,12 +37,20 @@ from simulator.readers.model.load import load_model, model_from_spec_text
 from simulator.readers.runs.shipped import shipped_lines
 
 _COMMON_CARDS = {8: "RTX 4060", 12: "RTX 3060 12GB", 16: "RTX 5060 Ti 16GB", 24: "RTX 3090"}
+_FREE_TEXT = ("flags", "command", "note", "name", "path", "url", "title")
 
 
 class _Open(Validated):
     """Records come from many tools, so unknown fields are ignored."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    @field_validator(*_FREE_TEXT, mode="before", check_fields=False)
+    @classmethod
+    def _without_secrets(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return words_without_secrets([str(word) for word in value])
+        return without_secrets(value) if isinstance(value, str) else value
 
 
 class RunGpu(_Open):
