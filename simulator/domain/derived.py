@@ -29,6 +29,18 @@ def with_latent_cache(model: Model) -> Model:
     return replace(model, metadata=Metadata(model.metadata | lengths))
 
 
+def without_mtp_head(model: Model) -> Model:
+    """The model as a file holds it that leaves out the MTP blocks."""
+    if not model.has_mtp_head:
+        return model
+    n_blocks = model.n_running_blocks
+    return replace(
+        model,
+        metadata=Metadata(model.metadata, block_count=n_blocks, nextn_predict_layers=0),
+        tensors=tuple(t for t in model.tensors if t.block is None or t.block < n_blocks),
+    )
+
+
 def mtp_head(model: Model) -> Model:
     """The MTP block as a one-block model. It borrows the matrices that it has no copy of.
 

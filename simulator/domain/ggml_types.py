@@ -22,7 +22,12 @@ class Family(IntEnum):
 
 
 # Those that llama.cpp has, and older releases of the `gguf` package lack.
-_NEWER_TYPES = {"Q2_0": TensorType(42, 64, 18), "F8_E4M3": TensorType(43, 1, 1)}
+_NEWER_TYPES = {
+    "NVFP4": TensorType(40, 64, 36),
+    "Q1_0": TensorType(41, 128, 18),
+    "Q2_0": TensorType(42, 64, 18),
+    "F8_E4M3": TensorType(43, 1, 1),
+}
 # Formats of safetensors checkpoints. INT4 has a scale and zero per 128 values.
 _CHECKPOINT_TYPES = {"FP8": TensorType(-1, 1, 1), "INT4": TensorType(-2, 256, 133)}
 # Values and bytes a block, for the commonest types. Loading the `gguf` package's

@@ -20,13 +20,19 @@ from simulator.units import GIB, Floats, Quantity
 
 MAX_BLOCKS = 1024
 _UNTRACED = Routing()
-_PLACEHOLDER = re.compile(r"<path to ([^<>]+)>")
+_PLACEHOLDER = re.compile(r"<path to ([^<>]+?)(?: of (\d{1,6}(?:\.\d+)?) GiB)?>")
 
 
 def label_in_placeholder(text: str) -> str | None:
     """The 'name:quant' that a `Model.placeholder` stands for, or None for any other text."""
     match = _PLACEHOLDER.fullmatch(text)
     return match[1] if match else None
+
+
+def size_in_placeholder(text: str) -> float | None:
+    """The GiB that a `Model.placeholder` states, if it states any."""
+    match = _PLACEHOLDER.fullmatch(text)
+    return float(match[2]) if match and match[2] else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +58,9 @@ class Model:
     has_default_quant: bool = False  # nobody named one
     location: str = ""  # the user's own path, URL or hf:// name, as typed
     published: str = ""  # a catalogue model's file on the Hub, as owner/repo:QUANT
+    has_projector: bool = False  # so -hf loads a vision projector beside the published file
+    stated_gib: float | None = None  # the user's figure for the size of a file that was not read
+    is_context_known: bool = True
     checkpoint_format: str = ""  # of the weights that its maker released, if known
     checkpoint_repository: str = ""  # where those weights are, if known
     is_mtp_head: bool = False
@@ -95,7 +104,8 @@ class Model:
     @property
     def placeholder(self) -> str:
         """Stands in a command for a file that the user must supply. `load_model` reads it back."""
-        return f"<path to {self.label}>"
+        size = f" of {self.stated_gib:g} GiB" if self.stated_gib else ""
+        return f"<path to {self.label}{size}>"
 
     @property
     def shapes_name(self) -> str:
@@ -139,7 +149,7 @@ class Model:
     @property
     def longest_context(self) -> float:
         """A fine-tune that borrows the catalogue's shapes may be trained for more."""
-        return self.training_context if self.entry in ("", self.name) else math.inf
+        return self.training_context if self.is_context_known else math.inf
 
     @cached_property
     def params(self) -> int:

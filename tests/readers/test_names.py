@@ -200,7 +200,7 @@ def test_an_alias_still_finds_the_runs_of_its_shape(pc):
     ("file", "entry"),
     [
         ("Qwen3.8-27B-Q8_0_MTP.gguf", "qwen3.8-27b:Q8_0"),
-        ("Qwen3.6-35B-A3B-MTP-MXFP4_MOE_BF16.gguf", "qwen3.6-35b-a3b:MXFP4"),
+        ("Qwen3.6-35B-A3B-MTP-MXFP4_MOE_BF16.gguf", "qwen3.6-35b-a3b-mtp:MXFP4"),
         ("DeepSeek-V3.2-UD-Q2_K_XL.gguf", "deepseek-v3.2:UD-Q2_K_XL"),
         ("GLM-4_5-Air-Q4_K_M.gguf", "glm-4.5-air:Q4_K_M"),
         ("DeepSeek-R1-0528-Qwen3-8B-Q8_0.gguf", "deepseek-r1-0528-qwen3-8b:Q8_0"),

@@ -10,8 +10,9 @@ from typing import Any
 from simulator.domain.model import Model
 from simulator.domain.names import Index, Omissible, words
 from simulator.readers.files import data_folder
-from simulator.readers.model.from_spec import build_model
+from simulator.readers.model.from_release import MTP_VARIANT, build_release
 from simulator.readers.model.labels import label_in
+from simulator.readers.model.releases import Release, release_named
 from simulator.readers.model.spec import UNCHANGED, ModelSpec, PublishedFile
 
 # Endings that name a release or a fine-tune with the same shapes.
@@ -23,9 +24,11 @@ _OTHER_SHAPE = re.compile(r"\b(distill\w*|reap|eagle|dflash|dspark|draft|mmproj|
 _OTHER_SIZE = re.compile(
     r"(v(?! \d)|air|flash|lite|mini|nano|small|large|pro|max|ultra|turbo|omni)\b"
 )
-_TAG = re.compile(
-    r"([\w.-]+):(latest|\d[\w.]*b(?:-(?!i?q\d|fp16|bf16)\w+)*)(?:-(i?q\d\w*|fp16|bf16))?"
-)
+_TAG_LABEL = r"i?q\d\w*|fp16|bf16|(?:mx|nv)?fp[48]|int[48]"
+_TAG = re.compile(rf"([\w.-]+):(latest|\d[\w.]*b(?:-(?!{_TAG_LABEL})\w+)*)(?:-({_TAG_LABEL}))?")
+_HUB_TAG = re.compile(r".*gguf:([\w.-]+)", re.IGNORECASE)
+# In the file's own name, or in that of its repository.
+_WITH_MTP = re.compile(r"(?<!no)(?<!non)[-_.]mtp([-_]gguf|[-_.:][^/\\]*$|$)", re.IGNORECASE)
 _NOT_A_KIND = r"(?!(lite|air|flash|mini|nano|super|coder|next|vl|linear|distill|safeguard)$).*"
 _OMISSIBLE = Omissible(".*", rf"coder|next|nano|super|{_NOT_A_KIND}", _NOT_A_KIND)
 
@@ -86,8 +89,13 @@ def _spec(name: str) -> ModelSpec:
 @lru_cache(maxsize=256)
 def catalogue_model(name: str, quant: str | None = None, file_gib: float | None = None) -> Model:
     spec = catalogue_spec(name)
-    model, own = build_model(spec, quant, file_gib), _name_asked_for(name, spec.name)
-    notes = [f"{own} has the shapes of {spec.name}, whose figures are used."] * (own != spec.name)
+    own = _name_asked_for(name, spec.name)
+    release = _release(own)
+    model = build_release(spec, release, quant, file_gib)
+    notes = []
+    if release.name != spec.name:
+        borrowed = "shapes" if model.is_context_known else "shapes and the context length"
+        notes.append(f"{own} is given the {borrowed} of {spec.name}.")
     return replace(
         model,
         name=own,
@@ -97,12 +105,31 @@ def catalogue_model(name: str, quant: str | None = None, file_gib: float | None 
     )
 
 
+def _release(name: str) -> Release:
+    """An unlisted ending, such as -thinking, keeps the figures but names other files."""
+    if listed := release_named(name):
+        return listed
+    shorter = name
+    while _SAME_SHAPE.search(shorter) and not release_named(shorter):
+        shorter = shorter.rpartition("-")[0]
+    related = release_named(shorter) or Release(name)
+    release = related._replace(name=name, checkpoint_repository="")
+    return release._replace(keeps_mtp_head=True) if name.endswith("-mtp") else release
+
+
+def _with_mtp_head(name: str) -> str:
+    """The name of the same model's files that keep the head, where only some do."""
+    is_optional = MTP_VARIANT in catalogue_spec(name).variants
+    return f"{name}-mtp" if is_optional and not _release(name).keeps_mtp_head else name
+
+
 def entry_of_tag(tag: str) -> str | None:
     """'name[:quant]' for one of Ollama's tags, such as qwen3:30b-a3b-q8_0."""
     match = _TAG.fullmatch(tag.lower())
     if not match:
         return None
     family, size, label = match[1], match[2] or "", (match[3] or "").replace("fp16", "f16")
+    has_mtp = "-mtp" in size
     size = _SAME_SHAPE.sub("", size.replace("latest", ""))
     sized = f"{family}-{size}".rstrip("-")
     known = (spelling for spelling in (tag, f"{family}:{size}", sized) if known_name(spelling))
@@ -111,6 +138,8 @@ def entry_of_tag(tag: str) -> str | None:
         is_near = abs(int(size[:-1]) * 1e9 / catalogue_model(family).params - 1) < 0.05
         name = family if is_near else None
     own = name and _name_asked_for(name, known_name(name) or "")
+    if own and has_mtp:
+        own = _with_mtp_head(own)
     return own and own + f":{label.upper()}" * bool(label)
 
 
@@ -137,7 +166,11 @@ def catalogue_entry_for(file_or_repository: str) -> str | None:
         ]
         if f"{size}b" not in f"{spelling} {model.entry}" and not any(is_near):
             return None
-    name, label = _name_asked_for(spelling, _aliases()[spelling]), label_in(last)
+    name = _name_asked_for(spelling, _aliases()[spelling])
+    if _WITH_MTP.search(file_or_repository):
+        name = _with_mtp_head(name)
+    hub_tag = _HUB_TAG.fullmatch(last)
+    label = hub_tag[1] if hub_tag and hub_tag[1] != "latest" else label_in(last)
     return f"{name}:{label}" if label else name
 
 

@@ -17,10 +17,15 @@ from simulator.readers.model.spec import ModelSpec, PublishedFile, by_name, know
 from simulator.units import GIB
 
 
-def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | None = None) -> Model:
-    """A stated file size wins over the catalogue's size for that label."""
+def build_model(
+    spec: ModelSpec,
+    quant: str | None = None,
+    file_gib: float | None = None,
+    variant: str | None = None,
+) -> Model:
+    """A stated file size or variant wins over the catalogue's for that label."""
     metadata, untyped = spec.layout("")
-    notes = [] if quant else [f"Quantisation {spec.default_quant}, since none was named."]
+    notes = [] if quant else [default_quant_note(spec)]
     if all(tensor.type for tensor in untyped):  # saved from a GGUF file
         saved = Model(
             spec.name,
@@ -37,10 +42,11 @@ def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | Non
         label, notes = label_of_bits("unnamed", 8 * file_gib * GIB / params), []
     else:
         label = _label(spec, quant or spec.default_quant, file_gib, params)
-    published = _published(spec, label.text, file_gib)
-    # An outdated cache layout is taken only for the very file that has it.
-    variant = published.variant if published else ""
-    variant = variant if file_gib or not variant.startswith("legacy") else ""
+    published = _published(spec, label.text, file_gib, variant)
+    if variant is None:
+        variant = published.variant if published else ""
+        # An outdated cache layout is taken only for the very file that has it.
+        variant = variant if file_gib or not variant.startswith("legacy") else ""
     metadata, untyped = spec.layout(variant)
     size_gib = file_gib or (published.size_gib if published else None)
     size = size_gib * GIB if size_gib else None
@@ -69,9 +75,14 @@ def build_model(spec: ModelSpec, quant: str | None = None, file_gib: float | Non
         tuple(notes),
         estimated_mix=not exact,
         has_default_quant=not quant and not file_gib,
+        stated_gib=file_gib,
         routing=_routing(spec),
         requantise=partial(build_model, spec),
     )
+
+
+def default_quant_note(spec: ModelSpec) -> str:
+    return f"Quantisation {spec.default_quant}, since none was named."
 
 
 @memoised
@@ -108,6 +119,7 @@ def requantised(model: Model, quant: str) -> Model:
         ),
         estimated_mix=not label.is_standard,
         location="",
+        stated_gib=None,
     )
 
 
@@ -135,10 +147,13 @@ def _label(spec: ModelSpec, quant: str, file_gib: float | None, params: int) -> 
         return label_of_bits(canonical(quant), 8 * size_gib * GIB / params)
 
 
-def _published(spec: ModelSpec, label: str, file_gib: float | None) -> PublishedFile | None:
+def _published(
+    spec: ModelSpec, label: str, file_gib: float | None, variant: str | None = None
+) -> PublishedFile | None:
     """The file of that size, or without a size the label's default."""
-    named = [file for file in spec.files if canonical(file.label) == canonical(label)]
+    files = [file for file in spec.files if variant in (None, file.variant)]
+    named = [file for file in files if canonical(file.label) == canonical(label)]
     if file_gib is None:
         return max(named, key=lambda file: file.default, default=None)
-    fitting = [file for file in named or spec.files if _same_size(file.size_gib, file_gib)]
+    fitting = [file for file in named or files if _same_size(file.size_gib, file_gib)]
     return min(fitting, key=lambda file: abs(file.size_gib - file_gib), default=None)

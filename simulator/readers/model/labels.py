@@ -10,15 +10,27 @@ from simulator.readers.model.recipes import RECIPES
 _SYNONYMS = {
     "Q3_K": "Q3_K_M", "Q4_K": "Q4_K_M", "Q5_K": "Q5_K_M", "MXFP4_MOE": "MXFP4", "FP16": "F16",
     "AWQ": "INT4", "GPTQ": "INT4", "W4A16": "INT4", "4BIT": "INT4", "4-BIT": "INT4",
+    "FP32": "F32",
 }  # fmt: skip
+# Publishers put words of their own before and after the type that a mix is based on.
 _MIX = re.compile(
-    r"(?:UD-|MIX-)?(?P<family>I?Q)(?P<bits>[1-68])"
-    r"(?P<kind>_(?:K[SLT]{0,2}|XXS|XS|NL|[SM01]))?(?:_?(?:XXL|XL|[SML]))?(?:_R[48])?"
+    r"(?:[A-Z]\w{0,7}-)?(?P<family>[IT]?Q)(?P<bits>[1-68])"
+    r"(?P<kind>_(?:K[SLT]{0,2}|XXS|XS|NL|[SM01]))?(?:_?(?:XXL|XL|[SML])|V)?(?:[_-][A-Z\d]{1,8}){0,3}"
 )
 _BITS_PER_WEIGHT = re.compile(r"(\d{1,2}(?:\.\d+)?) ?BPW")
 _IN_FILE_NAME = re.compile(
-    r"(?<![A-Z0-9])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3})*|MXFP4(?:_MOE)?|B?F16|F32|FP8|INT4|AWQ|GPTQ))(?![A-Z0-9])"
+    r"(?<![A-Z0-9])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3})*|MXFP4(?:_MOE)?|NVFP4|B?F16|FP?32|FP16"
+    r"|(?:MX)?FP8|INT[48]|AWQ|GPTQ|W4A16|W8A(?:8|16)|[2-8]-?BIT))(?![A-Z0-9])"
 )
+# A standard label with dashes for its underscores, or without them: Q4-K-M, Q4KM.
+_RUN_TOGETHER = re.compile(
+    r"(?<![A-Z0-9])(I?Q\d)-?(K|XXS|XS|NL|[SM01])(?:-?(XL|[SML]))?(?![A-Z0-9_])"
+)
+_FLOATS = ("F16", "BF16", "F32")
+_WHOLE_BITS = re.compile(r"([2-8])-?BIT")
+_SCALE_BITS = 0.5  # a 16-bit scale and offset for each 64 values
+# Formats without a recipe, and the one that stores as many bits.
+_ALIKE = {"MXFP8": "FP8", "INT8": "FP8", "W8A8": "FP8", "W8A16": "FP8"}
 _BY_BITS = {1: "IQ1_M", 2: "Q2_K_S", 3: "Q3_K_S", 4: "Q4_K_S", 5: "Q5_K_S", 6: "Q6_K", 8: "Q8_0"}
 
 
@@ -34,7 +46,9 @@ class Label(NamedTuple):
     @property
     def keeps_dense_bits(self) -> bool:
         """Dynamic and hand-made mixes spend extra bits on what every token reads."""
-        return not self.is_standard and not re.fullmatch(r"Q\d(_K(_?[ML])?)?", self.text)
+        if self.is_standard or self.text in _ALIKE:
+            return False
+        return not re.fullmatch(r"Q\d(_K(_?[ML])?)?", self.text)
 
 
 def canonical(text: str) -> str:
@@ -43,15 +57,20 @@ def canonical(text: str) -> str:
 
 
 def parse_label(typed: str) -> Label:
-    text = canonical(typed)
+    text = canonical(_with_underscores(typed.upper()))
     plain = canonical(text.removeprefix("UD-"))
     if plain in RECIPES:
         return Label(text, plain)
     if (match := _BITS_PER_WEIGHT.search(text)) and 1 <= float(match[1]) <= 16:
         return label_of_bits(text, float(match[1]))
+    if match := _WHOLE_BITS.fullmatch(text):
+        return label_of_bits(text, int(match[1]) + _SCALE_BITS)
+    if plain in _ALIKE:
+        return Label(text, _ALIKE[plain])
     if match := _MIX.fullmatch(text):
         stem = match["family"] + match["bits"] + (match["kind"] or "")
-        return Label(text, stem if stem in RECIPES else _BY_BITS[int(match["bits"])])
+        bases = [recipe for recipe in RECIPES if recipe == stem or text.startswith(f"{recipe}_")]
+        return Label(text, max(bases, key=len, default=_BY_BITS[int(match["bits"])]))
     raise InputError(
         f"unknown quantisation {typed!r}.{suggestion(text, RECIPES)} "
         "A publisher's label such as UD-Q4_K_XL, or a figure such as 3.5bpw, works too"
@@ -67,5 +86,14 @@ def label_of_bits(text: str, bits_per_weight: float) -> Label:
 def label_in(file_name: str) -> str | None:
     """The label that a file name ends in, if any."""
     name = re.sub(r"_MTP\b|(?<=MXFP4_MOE)_B?F16", "", file_name.upper())
-    found = _IN_FILE_NAME.findall(name)
-    return canonical(found[-1]) if found else None
+    found = [canonical(label) for label in _IN_FILE_NAME.findall(_with_underscores(name))]
+    # A float type beside a quantised one is that of the source, or of a few tensors.
+    if quantised := [label for label in found if label not in _FLOATS]:
+        return quantised[-1]
+    if bits := _BITS_PER_WEIGHT.search(name):
+        return f"{bits[1]}BPW"
+    return found[-1] if found else None
+
+
+def _with_underscores(text: str) -> str:
+    return _RUN_TOGETHER.sub(lambda match: "_".join(filter(None, match.groups())), text)

@@ -2,12 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from simulator.domain.model import Model, label_in_placeholder
+from simulator.domain.model import Model, label_in_placeholder, size_in_placeholder
 from simulator.domain.validation import plain_number
 from simulator.domain.visit import current_visit
+from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, parse_toml
 from simulator.readers.model.catalogue import (
@@ -17,9 +19,11 @@ from simulator.readers.model.catalogue import (
     known_name,
 )
 from simulator.readers.model.from_spec import build_model, requantised
+from simulator.readers.model.releases import hub_file_at
 from simulator.readers.model.spec import ModelSpec, read_spec
 
 _ON_THE_HUB = re.compile(r"hf://\w[\w.-]*(/\w[\w.-]*)+(:[\w.-]+)?", re.ASCII)
+_HUB_PREFIX = re.compile(r"hf://|(https://)?(hf|huggingface)\.co/")
 _MOST_VISITORS_TENSORS = 10_000
 _SIZES = re.compile(r"(\d{1,5}(?:\.\d+)?)([bt])-a(\d{1,5}(?:\.\d+)?)([bt])", re.IGNORECASE)
 
@@ -60,7 +64,12 @@ def load_model(
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a model is a name or a path, not {source!r}")
     text = os.fspath(source).strip()
-    text = label_in_placeholder(text) or text
+    if "://" in text:
+        text = without_secrets(text)
+    if label_in_placeholder(text):
+        return _from_placeholder(text, quant, file_gib)
+    if listed := _from_hub_listing(text, file_gib):
+        return load_model(listed, quant)
     name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
     if own := _from_outside(text, quant, file_gib):
         return own
@@ -86,6 +95,26 @@ def load_model(
         problem = "this server opens no file by its path" if current_visit() else "no such file"
         raise InputError(f"{problem}: {text}" + (f". The catalogue has {entry}" if entry else ""))
     return catalogue_model(name, quant or label or None, file_gib)
+
+
+def _from_placeholder(text: str, quant: str | None, file_gib: float | None) -> Model:
+    name, _, label = (label_in_placeholder(text) or "").rpartition(":")
+    if not known_name(name) and not _SIZES.fullmatch(name):  # it was a file of the user's
+        name = (catalogue_entry_for(name) or "").partition(":")[0]
+    if not name:
+        raise InputError(f"put the path of the model's file in place of {text}")
+    model = load_model(name, label, file_gib=file_gib or size_in_placeholder(text))
+    return load_model(model, quant)
+
+
+def _from_hub_listing(text: str, file_gib: float | None) -> Model | None:
+    """A file that the catalogue lists needs no network, so a printed command reads back alike."""
+    prefix = _HUB_PREFIX.match(text)
+    file = hub_file_at(text[prefix.end() :]) if prefix else None
+    if file is None:
+        return None
+    model = catalogue_model(file.release, file.label, file_gib)
+    return replace(model, location=f"hf://{_HUB_PREFIX.sub('', text, count=1)}")
 
 
 def _from_outside(text: str, quant: str | None, file_gib: float | None) -> Model | None:

@@ -44,6 +44,8 @@ class Named(NamedTuple):
     @property
     def label(self) -> str | None:
         """The file's name knows a publisher's mix, which its header does not."""
+        if label := label_in_placeholder(self.path):
+            return label.rpartition(":")[2]
         return label_in(re.split(r"[/\\]", self.path)[-1]) or self.quant or None
 
     def could_be(self, model: Model) -> bool:
@@ -85,10 +87,10 @@ def _stand_in(named: Named) -> Model | None:
     name, _, label = (entry or _by_shape(named) or "").partition(":")
     if not name:
         return None
-    model = _in_its_quant(name, label or named.label, named)
+    model = load_model(name, label or named.label, file_gib=named.file_gib)
     note = f"{named.title} is not on this disk: the catalogue's {model.label} stands in."
     notes = [note if named.path else f"The file's {named.title} is taken as {model.label}."]
-    return _cautioned(model, named, notes)
+    return _standing_in(model, named, notes)
 
 
 def _by_shape(named: Named) -> str | None:
@@ -103,24 +105,20 @@ def _by_shape(named: Named) -> str | None:
     )
 
 
-def _in_its_quant(name: str, label: str | None, named: Named) -> Model:
-    try:
-        return load_model(name, label, file_gib=named.file_gib)
-    except InputError:
-        if not label or named.file_gib:
-            raise
-        return load_model(name)  # a label that nobody knows, which is warned of
+def _standing_in(model: Model, named: Named, notes: list[str]) -> Model:
+    """Commands go on naming the user's own file."""
+    path = "" if label_in_placeholder(named.path) else named.path
+    return replace(model, assumptions=(*notes, *model.assumptions), location=path or model.location)
 
 
-def _cautioned(model: Model, named: Named, notes: list[str]) -> Model:
-    cautions = []
-    if model.has_default_quant and named.path.lower().endswith(".gguf"):
-        cautions = [
-            f"The name of {named.path} gives no known quantisation, so it is taken as "
-            f"{model.quant}; give the file's size with --file-gib."
-        ]
-    notes = notes + [n for n in model.assumptions if not (cautions and "none was named" in n)]
-    return replace(model, assumptions=tuple(notes), cautions=tuple(cautions), location=named.path)
+def _check_quant_is_known(model: Model, named: Named) -> None:
+    """A file can be in any quantisation, so none is guessed. But gpt-oss has one size in all."""
+    is_file = named.path.lower().endswith(".gguf")
+    if is_file and model.has_default_quant and model.architecture != "gpt-oss":
+        raise InputError(
+            f"{named.path} is not on this disk, and its name gives no quantisation; give the "
+            f"file's size with --file-gib, or name the model as {model.name}:QUANT"
+        )
 
 
 def load_named_file(path: str, file_gib: float | None = None) -> Model:
@@ -131,6 +129,7 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
     """With warnings where the two disagree. What was run then stands; a mere command gives way."""
     if given is None:
         if own := identified(named):
+            _check_quant_is_known(own, named)
             return own, []
         if not named.title:
             raise InputError("the output does not name its model; name the model beside it")
@@ -163,14 +162,16 @@ def _with_quant_settled(
     agrees = is_same_size or is_same_label or is_its_mix
     if not given.entry or not known_name(given.name):  # a file, which cannot be another size
         if agrees and (is_same_size or not size):
-            return given, []
+            return (given if given.location else _standing_in(given, named, [])), []
         kept = own if own and was_run else given
     elif agrees or given.has_default_quant or was_run:
         keeps_label = agrees and not given.has_default_quant
         kept = given
         if not keeps_label or (size and not is_same_size):
-            kept = _in_its_quant(given.name, given.quant if keeps_label else label, named)
-        kept = _cautioned(kept, named, [])
+            kept = load_model(given.name, given.quant if keeps_label else label, file_gib=size)
+        if own and own.has_mtp_head and not kept.has_mtp_head and own.quant == kept.quant:
+            kept = own
+        kept = _standing_in(kept, named, [])
         if agrees or given.has_default_quant:
             return kept, []
     else:

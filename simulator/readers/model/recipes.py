@@ -59,6 +59,8 @@ RECIPES = {
     "IQ2_M": _tiny("IQ2_S", "IQ3_S", "IQ3_S"),
     "TQ1_0": Recipe("TQ1_0", embedding="Q4_K"),
     "TQ2_0": Recipe("TQ2_0", embedding="Q4_K"),
+    "Q1_0": Recipe("Q1_0"),
+    "Q2_0": Recipe("Q2_0"),
     "Q2_K_S": Recipe("Q2_K", _GROUPED_Q4, {"first 8th": "Q4_K"}),
     "Q2_K": Recipe("Q2_K", _GROUPED_Q4 | {"all": "Q3_K"}, {"all": "Q3_K"}, None, "Q3_K"),
     "IQ3_XXS": Recipe("IQ3_XXS", _GROUPED_Q4, None, None, "IQ3_S", "IQ2_S", "IQ3_S", "Q5_K"),
@@ -89,7 +91,7 @@ RECIPES = {
     "Q8_0": Recipe("Q8_0", output="Q8_0"),
     **{name: Recipe(name, output=name) for name in ("F16", "BF16", "F32")},
     # Checkpoint formats keep the embedding and the output matrix at 16 bits.
-    **{name: Recipe(name, embedding="BF16", output="BF16") for name in ("FP8", "INT4")},
+    **{name: Recipe(name, embedding="BF16", output="BF16") for name in ("FP8", "INT4", "NVFP4")},
 }
 _SMALL_BLOCK_TYPES = {
     "Q2_K": "Q4_0",
