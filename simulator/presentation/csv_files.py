@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simulator.readers.files import PathLike, write_atomically
+from simulator.readers.files import PathLike
+from simulator.readers.outputs import SWEEP, write_output
 
 if TYPE_CHECKING:
     from simulator.studies.buying.pricing import PriceBook
@@ -26,7 +27,7 @@ def text_cell(text: str) -> str:
 
 
 def save_columns(columns: Mapping[str, np.ndarray[Any, Any]], path: PathLike) -> None:
-    write_atomically(path, _lines(columns))
+    write_output(path, SWEEP, _lines(columns))
 
 
 def _lines(columns: Mapping[str, np.ndarray[Any, Any]]) -> Iterator[str]:

@@ -5,7 +5,8 @@ from html import escape
 
 from simulator.presentation.blocks import Block, Code, Line, Notes, Table
 from simulator.presentation.reports import report_of, warnings_of
-from simulator.readers.files import PathLike, write_atomically
+from simulator.readers.files import PathLike
+from simulator.readers.outputs import PAGE, write_output
 
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>moesim</title>
@@ -72,4 +73,4 @@ def save_page(result: object, path: PathLike) -> None:
         for index, figure in enumerate(figures_of(result))
     ]
     body = [_html([headline, Notes("Warnings", warnings_of(result))]), *pictures, _html(rest)]
-    write_atomically(path, _PAGE.format(body="\n".join(body)))
+    write_output(path, PAGE, _PAGE.format(body="\n".join(body)))

@@ -1,6 +1,7 @@
 """The calibration file: for each rig, how much slower than predicted each component is."""
 
 import json
+import re
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from simulator.domain.corrections import Corrections
@@ -8,9 +9,11 @@ from simulator.domain.machine import Machine
 from simulator.domain.names import words
 from simulator.domain.validation import Validated, check_version, plain_key
 from simulator.errors import InputError
-from simulator.readers.files import PathLike, has_content, read_text, write_atomically
+from simulator.readers.files import PathLike, has_content, read_text
+from simulator.readers.outputs import CALIBRATION, check_output
 
 VERSION = 2
+DEFAULT_RIG = "my-machine"
 _FIRST_CONSTANTS = "version 1"
 
 
@@ -20,8 +23,23 @@ class Calibration(Validated):
     version: int = VERSION
     rigs: dict[str, Corrections]
 
-    def save(self, path: PathLike) -> None:
-        write_atomically(path, self.model_dump_json(indent=2, exclude_none=True) + "\n")
+    def named(self, rig: str) -> list[str]:
+        """Where several machines came under one name, their entries are NAME, NAME~2 and so on."""
+        return [name for name in self.rigs if re.fullmatch(rf"{re.escape(rig)}(~\d+)?", name)]
+
+    def entry_for(self, rig: str, machine: Machine) -> Corrections | None:
+        """Of the entries under this name, the one that suits the machine best."""
+        entries = [self.rigs[name] for name in self.named(rig)]
+        return max(entries, key=lambda entry: _likeness(entry, machine), default=None)
+
+
+def _likeness(entry: Corrections, machine: Machine) -> tuple[bool, ...]:
+    return (
+        machine.label in entry.machines,
+        words(entry.cpu) == words(machine.cpu.name),
+        any(gpu.name in entry.gpus for gpu in machine.gpus),
+        bool(entry.measured),
+    )
 
 
 @runtime_checkable
@@ -55,34 +73,39 @@ def load_calibration(source: CalibrationLike) -> Calibration:
     return Calibration(rigs=rigs)
 
 
-def rigs_to_keep(output: PathLike | None) -> dict[str, Corrections]:
-    """Those of a file that is about to be written again. Any other kind of file is refused."""
-    if output is None or not has_content(output):
-        return {}
-    try:
-        return load_calibration(output).rigs
-    except InputError as error:
-        raise InputError(
-            f"{output} exists and would be lost, since it cannot be added to: {error}"
-        ) from None
+def calibration_to_add_to(output: PathLike | None) -> Calibration:
+    """What a file holds that is about to be written again. Any other kind of file is refused."""
+    if output:
+        check_output(output, CALIBRATION)
+    return load_calibration(output) if output and has_content(output) else Calibration(rigs={})
 
 
 def load_corrections(
     source: CalibrationLike | None, rig: str | None, machine: Machine
 ) -> Corrections | None:
-    """The entry that is named, or named like the machine, or the only one that suits it."""
+    """The entry that is named, or named like the machine, or the one that suits it best."""
     if source is None:
         if rig:
             raise InputError("a rig picks an entry of a calibration file; give that file too")
         return None
-    rigs = load_calibration(source).rigs
-    if (rig or machine.name) in rigs:
-        return rigs[rig or machine.name]
-    suiting = list(rigs.values())
-    if len(suiting) > 1:
-        suiting = [entry for entry in suiting if words(entry.cpu) == words(machine.cpu.name)]
-    if rig or len(suiting) != 1:
-        raise InputError(
-            f"choose an entry of the calibration with --rig: {', '.join(rigs) or 'it has none'}"
-        )
-    return suiting[0]
+    calibration = load_calibration(source)
+    rigs = calibration.rigs
+    if rig in rigs:
+        return rigs[rig]
+    if not rig and (entry := _suiting(calibration, machine)):
+        return entry
+    raise InputError(
+        f"choose an entry of the calibration with --rig: {', '.join(rigs) or 'it has none'}"
+    )
+
+
+def _suiting(calibration: Calibration, machine: Machine) -> Corrections | None:
+    own = calibration.entry_for(machine.name or DEFAULT_RIG, machine)
+    if own and (machine.name or machine.label in own.machines):
+        return own
+    entries = list(calibration.rigs.values())
+    if len(entries) > 1:
+        alike = [entry for entry in entries if words(entry.cpu) == words(machine.cpu.name)]
+        best = max((_likeness(entry, machine) for entry in alike), default=None)
+        entries = [entry for entry in alike if _likeness(entry, machine) == best]
+    return entries[0] if len(entries) == 1 else None

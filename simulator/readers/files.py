@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import shutil
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -89,22 +90,27 @@ def write_atomically(path: PathLike, text: str | Iterable[str]) -> None:
     pieces = [text] if isinstance(text, str) else text
     try:
         if target.exists() and not target.is_file():  # a pipe or device cannot be replaced
-            _write(target, pieces)
-            return
-        target = target.resolve()
-        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-        try:
-            _write(draft, pieces)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+            with target.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(pieces)
+        else:
+            _replace(target.resolve(), pieces)
     except OSError as error:
         raise InputError(f"cannot write {path}: {reason(error)}") from None
 
 
-def _write(path: Path, pieces: Iterable[str]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(pieces)
+def _replace(target: Path, pieces: Iterable[str]) -> None:
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            if target.exists():
+                target.open("a").close()  # a rename would pass over its being read-only
+                shutil.copymode(target, draft)
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def reason(error: Exception) -> str:

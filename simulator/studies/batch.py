@@ -1,6 +1,7 @@
 """Answer many run records, one result each."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from simulator.errors import InputError
@@ -19,9 +20,12 @@ def batch(
 
     The rules of `place` come after a record's own.
     """
-    for number, record in enumerate(json_records(text)):
-        if number == MAX_RECORDS:
-            raise InputError(f"stopped at the limit of {MAX_RECORDS:,} records; split the file")
+    records = list(islice(json_records(text), MAX_RECORDS + 1))
+    if len(records) > MAX_RECORDS:
+        raise InputError(
+            f"there are more records than the limit of {MAX_RECORDS:,}; split the file"
+        )
+    for record in records:
         if isinstance(record, InputError):
             yield {"error": str(record)}
             continue

@@ -1,19 +1,26 @@
 """Make it exact for my machine."""
 
+import dataclasses
 import json
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
 
 from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
+from simulator.domain.names import words
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
-from simulator.fitting.calibration import corrections_from, observe, telling_points
-from simulator.readers.calibration import Calibration
-from simulator.readers.files import PathLike, write_atomically
+from simulator.fitting.calibration import corrections_from, observe, stored_runs, telling_points
+from simulator.readers.calibration import DEFAULT_RIG, Calibration, calibration_to_add_to
+from simulator.readers.files import PathLike, has_content, read_text
 from simulator.readers.jobs import Flags, ModelLike
+from simulator.readers.outputs import CALIBRATION, SHARED_RUNS, check_output, write_output
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
+from simulator.readers.runs.writing import record_of
 from simulator.studies.result import Result
 
 _CONTRADICTED = 1.25
@@ -43,15 +50,25 @@ class Calibrated(Result):
     calibration: Calibration
     runs: list[FittedRun]
     warnings: list[str]
+    _measured: Sequence[Measured] = ()  # without those that were stored before
 
-    def save(self, path: PathLike) -> None:
-        """Write the calibration as JSON."""
-        self.calibration.save(path)
+    def save(self, path: PathLike, replace: bool = False) -> None:
+        """Add the runs to a calibration file. `replace` drops this machine's earlier runs."""
+        stored = calibration_to_add_to(path)
+        added = calibrated_on(self._measured, [], stored, replace=replace)
+        write_calibration(added.calibration, path)
 
-    def share(self, path: PathLike) -> None:
-        """Write the runs as records for others, with no path or user's name in them."""
-        records = (record for rig in self.calibration.rigs.values() for record in rig.measured)
-        write_atomically(path, (json.dumps(record) + "\n" for record in records))
+    def share(self, path: PathLike, replace: bool = False) -> None:
+        """Add the runs to a file of records for others, with no path or user's name in them."""
+        check_output(path, SHARED_RUNS)
+        lines = read_text(path).splitlines() if has_content(path) else []
+        earlier = [json.loads(line) for line in lines]
+        records = [record_of(one) for one in self._measured]
+        if replace:
+            rigs = {record["rig"] for record in records}
+            earlier = [record for record in earlier if record["rig"] not in rigs]
+        added = [records[index] for index in _not_among(records, earlier)]
+        write_output(path, SHARED_RUNS, (json.dumps(record) + "\n" for record in earlier + added))
 
 
 def calibrate(
@@ -82,22 +99,127 @@ def calibrate(
         `Calibrated`. Pass it to any study as `calibration=`, or `save` it.
     """
     measured, warnings = read_measured(runs, model, machine, flags, engine, build, rig)
-    return calibrated_on(measured, warnings, progress)
+    return calibrated_on(measured, warnings, progress=progress)
 
 
 def calibrated_on(
-    measured: Sequence[Measured], warnings: list[str], progress: Progress = silently
+    measured: Sequence[Measured],
+    warnings: Sequence[str],
+    stored: Calibration | None = None,
+    *,
+    replace: bool = False,
+    are_new: bool = False,
+    progress: Progress = silently,
 ) -> Calibrated:
-    rigs, fitted = {}, []
-    for name, own in progress(list(by_rig(measured).items()), "Calibrating"):
-        rigs[name], rows = fit_rig(name, own)
-        fitted += rows
+    """Every route adds runs to a calibration here.
+
+    A run that is stored already counts once, unless the caller knows that these `are_new`.
+    """
+    calibration = Calibration(rigs=dict(stored.rigs) if stored else {})
+    warnings, groups = list(warnings), _by_computer(measured)
+    rows: dict[str, list[FittedRun]] = {}
+    for own in progress(groups, "Calibrating"):
+        name = _entry_name(calibration, own, warnings)
+        if replace and name not in rows:
+            calibration.rigs.pop(name, None)
+        earlier = _earlier_runs(calibration, name, warnings)
+        old = calibration.rigs.get(name, Corrections())
+        if not are_new:
+            fresh = _not_stored(own, old, earlier)
+            if len(fresh) < len(own):
+                warnings.append(f"{name} already holds {len(own) - len(fresh)} of these runs.")
+            own = fresh
+        entry, rows[name] = fit_rig(name, earlier + own)
+        kept = {
+            "machines": tuple(sorted({*old.machines, *entry.machines})),
+            "measured": old.measured + entry.measured[len(earlier) :],
+        }
+        calibration.rigs[name] = entry.model_copy(update=kept)
+    fitted = [row for own_rows in rows.values() for row in own_rows]
     if any(row.contradicted for row in fitted):
         warnings.append(
             "Some runs disagree with the others and count for little; "
             "`diagnose` looks for the cause."
         )
-    return Calibrated(Calibration(rigs=rigs), fitted, warnings)
+    return Calibrated(calibration, fitted, warnings, [one for own in groups for one in own])
+
+
+def write_calibration(calibration: Calibration, path: PathLike) -> None:
+    """For one that was made from what the file holds."""
+    write_output(path, CALIBRATION, calibration.model_dump_json(indent=2, exclude_none=True) + "\n")
+
+
+def _by_computer(measured: Sequence[Measured]) -> list[list[Measured]]:
+    groups = defaultdict(list)
+    for rig, own in by_rig(measured).items():
+        for one in own:
+            groups[rig, _host_of(one.job.machine)].append(one)
+    return list(groups.values())
+
+
+def _host_of(machine: Machine) -> str:
+    return "" if "cpu" in machine.assumed else machine.cpu.name
+
+
+def _entry_name(calibration: Calibration, runs: Sequence[Measured], warnings: list[str]) -> str:
+    """A named machine stays itself while it keeps its CPU. An unnamed one is its parts."""
+    rig, host = runs[0].run.rig, _host_of(runs[0].job.machine)
+    labels = {one.job.machine.label for one in runs}
+    names = calibration.named(rig)
+    same = [name for name in names if labels.intersection(calibration.rigs[name].machines)]
+    for name in names:
+        entry = calibration.rigs[name]
+        has_same_host = not (host and entry.cpu) or words(host) == words(entry.cpu)
+        if has_same_host and (rig != DEFAULT_RIG or not entry.machines):
+            same.append(name)
+    if same:
+        return same[0]
+    name = _free_name(calibration, rig)
+    if name != rig:
+        warnings.append(f"The entry {rig} is another machine's, so this one's is {name}.")
+    return name
+
+
+def _free_name(calibration: Calibration, rig: str) -> str:
+    names = (f"{rig}~{number}" if number > 1 else rig for number in count(1))
+    return next(name for name in names if name not in calibration.rigs)
+
+
+def _earlier_runs(calibration: Calibration, name: str, warnings: list[str]) -> list[Measured]:
+    """An entry that cannot be added to, such as one of version 1, moves to another name."""
+    if name not in calibration.rigs:
+        return []
+    with suppress(InputError):
+        earlier = stored_runs(calibration.rigs[name])
+        if telling_points(earlier):
+            return earlier
+    aside = _free_name(calibration, f"{name}~old")
+    calibration.rigs[aside] = calibration.rigs.pop(name)
+    warnings.append(f"The earlier entry {name} has no runs to add to, and is kept as {aside}.")
+    return []
+
+
+def _not_stored(
+    runs: Sequence[Measured], entry: Corrections, earlier: Sequence[Measured]
+) -> list[Measured]:
+    """Another release may have spelled a run differently, so today's spelling is tried too."""
+    records = [record_of(one) for one in runs]
+    fresh = set(_not_among(records, entry.measured))
+    return [runs[index] for index in _not_among(records, map(record_of, earlier)) if index in fresh]
+
+
+def _not_among(
+    records: Iterable[Mapping[str, Any]], earlier: Iterable[Mapping[str, Any]]
+) -> list[int]:
+    """The indices of the new records. Each earlier one accounts for one that is the same."""
+    unmatched = Counter(json.dumps(record, sort_keys=True) for record in earlier)
+    fresh = []
+    for index, record in enumerate(records):
+        text = json.dumps(record, sort_keys=True)
+        unmatched[text] -= 1
+        if unmatched[text] < 0:
+            fresh.append(index)
+    return fresh
 
 
 def by_rig(measured: Sequence[Measured]) -> dict[str, list[Measured]]:
@@ -116,8 +238,8 @@ def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[
     corrections = corrections_from(measured, seen)
     rows = []
     for point, before in zip(points, seen, strict=True):
-        job = replace(point.loaded.job, corrections=corrections)
-        after = float(replace(point.loaded, job=job).step(point.phase).tok_s)
+        job = dataclasses.replace(point.loaded.job, corrections=corrections)
+        after = float(dataclasses.replace(point.loaded, job=job).step(point.phase).tok_s)
         is_off = max(after / point.tok_s, point.tok_s / after) > _CONTRADICTED
         rows.append(
             FittedRun(

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+from contextlib import nullcontext
 
 import pytest
 from helpers import PC, synthetic_model, write_gguf
@@ -9,7 +10,9 @@ from helpers import PC, synthetic_model, write_gguf
 import simulator as sim
 from simulator.readers.calibration import load_calibration
 from simulator.readers.model.spec import spec_text
+from simulator.readers.runs.named_hardware import card_of
 from simulator.studies.batch import batch
+from simulator.studies.measuring.cards import check_cards
 
 REAL_BENCH = shutil.which("llama-bench")
 posix_only = pytest.mark.skipif(os.name == "nt", reason="the stand-in is a script")
@@ -32,6 +35,7 @@ speed = {speeds!r}[value("-ncmoe"), value("-d"), value("-n") > 0]
 print(json.dumps(dict(
     n_gpu_layers=value("-ngl"), n_cpu_moe=value("-ncmoe"), n_prompt=value("-p"), n_gen=value("-n"),
     n_depth=value("-d"), flash_attn=1, avg_ts=speed, backends="CUDA", model_filename=words[1],
+    gpu_info={cards!r},
 )))
 """
 TRUTH = {"version": 2, "rigs": {"x": {"host_memory": 1.8, "link": 1.4}}}
@@ -58,10 +62,12 @@ def rig(tmp_path):
         for is_decode in (False, True)
     }
 
-    def arguments(**faults):
+    def arguments(cards="NVIDIA GeForce RTX 3090", **faults):
         program, log = tmp_path / "llama-bench", str(tmp_path / "calls")
         numbered = {number: fault for fault, number in faults.items()}
-        text = STAND_IN.format(python=sys.executable, log=log, faults=numbered, speeds=speeds)
+        text = STAND_IN.format(
+            python=sys.executable, log=log, faults=numbered, speeds=speeds, cards=cards
+        )
         program.write_text(text)
         program.chmod(0o755)
         return ["measure", file, *SMALL_CARD, "--llama-bench", program, "-o", tmp_path / "c.json"]
@@ -85,7 +91,9 @@ def test_it_shows_and_runs_only_what_fits_and_finds_the_true_factors(moesim, rig
     assert 3 <= len(calls(tmp_path)) == entry(tmp_path).runs <= 8
     for words in calls(tmp_path):
         assert " ".join(words) in ran.err
+        assert not {"-fitc", "-fitt"} & set(words)  # either makes it place the model afresh
         assert true(words[words.index("-ncmoe") + 1], 0).outcome == "ok"
+    assert any("-d" in words for words in calls(tmp_path))
     assert (entry(tmp_path).host_memory, entry(tmp_path).link) == pytest.approx((1.8, 1.4), 0.1)
     calibrated = true(7, 4096, tmp_path / "c.json")
     assert calibrated.decode.tok_s == pytest.approx(true(7, 4096).decode.tok_s, rel=0.03)
@@ -117,6 +125,47 @@ def test_a_second_measurement_adds_to_the_first_and_a_dry_run_runs_nothing(moesi
     moesim(*rig[0](interrupt=2))
     moesim(*rig[0](interrupt=4))
     assert entry(tmp_path).runs == 2
+    moesim(*rig[0](interrupt=6), "--replace")
+    assert entry(tmp_path).runs == 1
+
+
+@posix_only
+def test_a_measurement_is_saved_without_being_asked(moesim, rig, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    moesim(*rig[0](interrupt=2)[:-2])
+    assert load_calibration("my-machine.json").rigs["my-machine"].runs == 1
+
+
+@posix_only
+def test_runs_are_never_put_down_to_a_card_that_they_did_not_use(moesim, rig, tmp_path):
+    ran = moesim(*rig[0](cards="NVIDIA GeForce RTX 3060"))
+    assert "ran on NVIDIA GeForce RTX 3060, but the machine has RTX 3090" in ran.err
+    assert (ran.status, (tmp_path / "c.json").exists()) == (2, False)
+    assert "found no GPU" in moesim(*rig[0](cards="", interrupt=3)).err
+    assert entry(tmp_path).gpus == {}
+    assert "-dev none" in entry(tmp_path).measured[0]["flags"]
+
+
+@pytest.mark.parametrize(
+    ("seen", "own", "agrees"),
+    [
+        (["NVIDIA GeForce RTX 4060 Ti"], ["RTX 4060 Ti 16GB"], True),
+        (["AMD Radeon RX 7900 XTX", "AMD Radeon Graphics"], ["RX 7900 XTX"], True),
+        (["NVIDIA GeForce RTX 3060", "NVIDIA GeForce RTX 4090"], ["4090", "RTX 3060 12GB"], True),
+        (["NVIDIA GeForce RTX 3090"], ["2x RTX 3090"], False),
+        (["NVIDIA GeForce RTX 3090"], [], False),
+        (["AMD Radeon Graphics"], ["RTX 3090"], False),
+    ],
+)
+def test_cards_are_compared_as_drivers_name_them(seen, own, agrees):
+    machine = sim.machine(gpu=own, cpu="7950X", ram=64)
+    with nullcontext() if agrees else pytest.raises(sim.InputError, match="llama-bench ran on"):
+        check_cards([card_of(name) for name in seen], machine)
+
+
+def test_a_csv_row_that_lists_no_gpu_ran_on_the_cpu(pc):
+    table = "backends,gpu_info,n_gpu_layers,n_prompt,n_gen,avg_ts\nCUDA,,99,0,32,20.5\n"
+    assert sim.calibrate(table, "qwen3-30b-a3b", pc).calibration.rigs["my-machine"].gpus == {}
 
 
 @posix_only

@@ -1,13 +1,16 @@
 """The command line. Results go to standard output; warnings and progress to standard error."""
 
+import copy
 import errno
 import gc
 import io
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -39,7 +42,19 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(
             import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), f"{cmd_name}_command"
         )
-        return command
+        return _checking_outputs(command)
+
+
+def _checking_outputs(command: click.Command) -> click.Command:
+    from simulator.presentation.cli.wiring import check_outputs
+
+    def callback(**given: Any) -> None:
+        check_outputs(str(command.name), given)
+        click.get_current_context().invoke(command, **given)
+
+    checking = copy.copy(command)
+    checking.callback = callback
+    return checking
 
 
 @click.group(
@@ -94,6 +109,8 @@ def _start_quickly() -> None:
 
 def main() -> None:
     _start_quickly()
+    # An orderly exit removes a half-written file, and ends a running benchmark.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

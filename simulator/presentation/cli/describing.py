@@ -6,12 +6,12 @@ import click
 
 from simulator.presentation.blocks import Code
 from simulator.presentation.cli import options, wiring
-from simulator.readers.files import write_atomically
 from simulator.readers.model.load import load_model
 from simulator.readers.model.spec import spec_text
+from simulator.readers.outputs import MACHINE, MODEL_SPEC, write_output
 from simulator.studies.inspect import CATALOGUES, inspect, listing
 
-_force_option = click.option("--force", is_flag=True, help="Replace the file if it exists.")
+_force_option = click.option("--force", is_flag=True, help="Replace the file, whatever it holds.")
 
 
 @click.command("inspect")
@@ -29,8 +29,7 @@ def inspect_command(**given: Any) -> None:
     if given["save"]:
         if not given["save"].lower().endswith(".toml"):
             raise click.BadParameter("a model spec's name must end in .toml", param_hint="--save")
-        wiring.refuse_to_replace(given["save"], given["force"])
-        write_atomically(given["save"], spec_text(model))
+        write_output(given["save"], MODEL_SPEC, spec_text(model), given["force"])
     wiring.show(inspect(model), given)
 
 
@@ -58,11 +57,9 @@ def detect_command(**given: Any) -> None:
 
     from simulator.readers.machine.detect import detect
 
-    if given["output"]:
-        wiring.refuse_to_replace(given["output"], given["force"])
     machine, missing = detect(given["measure"])
     if given["output"]:
-        write_atomically(given["output"], tomli_w.dumps(machine))
+        write_output(given["output"], MACHINE, tomli_w.dumps(machine), given["force"])
     if given["as_json"]:
         wiring.print_json({"machine": machine, "not_found": missing})
     elif given["markdown"]:

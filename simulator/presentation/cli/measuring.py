@@ -12,13 +12,18 @@ from simulator.errors import InputError
 from simulator.fitting.fitted import fitted_path
 from simulator.presentation.blocks import Code
 from simulator.presentation.cli import options, wiring
-from simulator.readers.calibration import Calibration, load_calibration, rigs_to_keep
+from simulator.readers.calibration import (
+    DEFAULT_RIG,
+    Calibration,
+    calibration_to_add_to,
+    load_calibration,
+)
 from simulator.readers.files import write_atomically
 from simulator.readers.jobs import make_job
 from simulator.readers.model.load import load_model
 from simulator.readers.runs.reading import Measured, read_measured
 from simulator.readers.runs.record import Run
-from simulator.studies.calibrate import calibrate
+from simulator.studies.calibrate import calibrated_on, write_calibration
 from simulator.studies.diagnosis.diagnose import diagnose
 from simulator.studies.measuring.probes import teaching_command
 from simulator.studies.validate import refit, score
@@ -34,7 +39,10 @@ _setup_options = options.together(
 _model_option = click.option("--model", metavar="MODEL", help="For runs that do not name theirs.")
 
 _share_option = click.option(
-    "--share", metavar="FILE", help="Also write the runs as records, with no path or user's name."
+    "--share", metavar="FILE", help="Also add the runs to records with no path or user's name."
+)
+_replace_option = click.option(
+    "--replace", is_flag=True, help="Drop this machine's earlier runs from the files."
 )
 
 
@@ -54,12 +62,20 @@ def _setup(given: wiring.Given) -> dict[str, Any]:
 
 @click.command("measure")
 @click.argument("model")
-@click.option("-o", "--output", metavar="FILE", help="The calibration to write or add to.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    default=f"{DEFAULT_RIG}.json",
+    show_default=True,
+    help="The calibration to write or add to.",
+)
 @click.option(
     "--llama-bench", metavar="PATH", help="The program or its folder, if not on the PATH."
 )
 @click.option("--minutes", default="5", show_default=True, help="The time for all benchmarks.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be run.")
+@_replace_option
 @_share_option
 @options.machine_options
 @options.output_options
@@ -77,22 +93,23 @@ def measure_command(**given: Any) -> None:
         announce=wiring.announce,
         progress=wiring.progress_bar,
         **{name: given[name] for name in ("llama_bench", "minutes", "output", "share", "dry_run")},
+        replace=given["replace"],
     )
     wiring.show(result, given)
-    wiring.warn(["Nothing was saved; pass -o FILE."] * (not given["output"] and bool(result.runs)))
+    if result.runs:
+        wiring.announce(f"Saved in {given['output']}; pass it as --calibration.")
 
 
 @click.command("calibrate")
 @click.argument("runs", nargs=-1)
-@click.option(
-    "-o", "--output", metavar="FILE", help="The calibration to write. Its other rigs are kept."
-)
+@click.option("-o", "--output", metavar="FILE", help="The calibration to write or add to.")
 @_model_option
 @_setup_options
-@click.option("--calibration", metavar="FILE", help="Another calibration whose rigs to keep.")
+@click.option("--calibration", metavar="FILE", help="Another calibration to start from.")
 @click.option(
     "--suggest", is_flag=True, help="Print the llama-bench command that would teach most."
 )
+@_replace_option
 @_share_option
 @options.shell_option
 @options.output_options
@@ -114,17 +131,26 @@ def calibrate_command(**given: Any) -> None:
         return
     if not given["runs"]:
         raise InputError("give a file of runs, or --suggest for a command that makes one")
-    kept = load_calibration(given["calibration"]).rigs if given["calibration"] else {}
-    kept = rigs_to_keep(output) | kept
-    result = calibrate(_sources(given["runs"]), progress=wiring.progress_bar, **setup)
-    if given["share"]:
-        wiring.refuse_to_replace(given["share"])
-        result.share(given["share"])
-    result = replace(result, calibration=Calibration(rigs=kept | result.calibration.rigs))
+    measured, warnings = read_measured(_sources(given["runs"]), **setup)
+    stored = calibration_to_add_to(output)
+    if other := given["calibration"]:
+        rigs = load_calibration(other).rigs
+        warnings += [
+            f"{output} keeps its own entry {name}, not that of {other}."
+            for name, entry in rigs.items()
+            if stored.rigs.get(name, entry) != entry
+        ]
+        stored = Calibration(rigs=rigs | stored.rigs)
+    result = calibrated_on(
+        measured, warnings, stored, replace=given["replace"], progress=wiring.progress_bar
+    )
     if output:
-        result.save(output)
+        write_calibration(result.calibration, output)
+    if given["share"]:
+        result.share(given["share"], given["replace"])
     wiring.show(result, given)
-    wiring.warn(["Nothing was saved; pass -o FILE."] * (not output))
+    if not output:
+        wiring.warn(["Nothing was saved; pass -o FILE."])
 
 
 @click.command("diagnose")
@@ -194,9 +220,10 @@ def validate_command(**given: Any) -> None:
             _sources(given["runs"]), unanswered=unanswered, **_setup(given)
         )
         if given["calibration"]:
-            rigs = load_calibration(given["calibration"]).rigs
+            entry_for = load_calibration(given["calibration"]).entry_for
             measured = [
-                Measured(run, replace(job, corrections=rigs.get(run.rig))) for run, job in measured
+                Measured(run, replace(job, corrections=entry_for(run.rig, job.machine)))
+                for run, job in measured
             ]
             warnings.append(
                 "Runs that the calibration was fitted to are in-sample, and no measure of accuracy."

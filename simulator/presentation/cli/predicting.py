@@ -91,6 +91,5 @@ def _sweep(job: Job, axes: dict[str, Any], given: wiring.Given) -> None:
     if given["as_json"] and len(result) > _MOST_JSON_POINTS:
         raise InputError(f"--json takes up to {_MOST_JSON_POINTS:,} points; use --csv for more")
     if given.get("csv"):
-        wiring.refuse_to_overwrite_input("csv", given)
         result.to_csv(given["csv"])
     wiring.show(result, given)

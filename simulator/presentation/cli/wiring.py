@@ -1,11 +1,8 @@
 """From parsed options to a request, and from results to output."""
 
-import contextlib
 import json
-import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
@@ -16,7 +13,8 @@ from simulator.errors import InputError
 from simulator.presentation.blocks import Block, printable
 from simulator.presentation.reports import report_of, warnings_of
 from simulator.presentation.request import MachineRequest, Request
-from simulator.readers.files import MAX_TEXT_BYTES, decode, has_content, read_text
+from simulator.readers import outputs
+from simulator.readers.files import MAX_TEXT_BYTES, decode, read_text
 from simulator.readers.jobs import Options
 from simulator.studies.result import Result
 
@@ -93,7 +91,6 @@ def show(result: Result, given: Given, **extra_json: Any) -> None:
     if given["as_json"] and given["markdown"]:
         raise InputError("give --json or --markdown, not both")
     if given.get("html"):
-        refuse_to_overwrite_input("html", given)
         result.save_html(given["html"])
     if given["as_json"]:
         print_json(result.to_dict() | extra_json)
@@ -107,32 +104,25 @@ def show(result: Result, given: Given, **extra_json: Any) -> None:
     warn(warnings_of(result))
 
 
-def refuse_to_overwrite_input(option: str, given: Given) -> None:
-    target = Path(given[option]).expanduser()
-    others = [value for name, value in given.items() if name != option] + engine_words()
-    texts = [v for value in others for v in (value if isinstance(value, tuple) else [value])]
-    with contextlib.suppress(OSError):
-        if not target.is_file():
-            return
-        with target.open("rb") as file:
-            is_model = file.read(4) == b"GGUF"
-        # A path can be half of FILE=PRICE or --flag=FILE.
-        halves = (half for text in texts if isinstance(text, str) for half in _halves(text))
-        files = filter(os.path.isfile, map(os.path.expanduser, halves))
-        if is_model or any(map(target.samefile, files)):
-            raise InputError(f"--{option} {given[option]} would overwrite a file that is in use")
+def check_outputs(command: str, given: Given) -> None:
+    """Refuse before the work starts."""
+    kinds = {
+        "html": outputs.PAGE,
+        "csv": outputs.SWEEP,
+        "share": outputs.SHARED_RUNS,
+        "save": outputs.MODEL_SPEC,
+        "write_prices": outputs.PRICE_SHEET,
+        "output": outputs.MACHINE if command == "detect" else outputs.CALIBRATION,
+    }
+    outputs.check_distinct(given.get(option) for option in kinds)
+    for option, kind in kinds.items():
+        if given.get(option):
+            force = None if option == "html" else given.get("force")
+            outputs.check_output(given[option], kind, force)
 
 
-def _halves(text: str) -> tuple[str, ...]:
-    return text, *text.partition("=")[::2]
-
-
-def refuse_to_replace(path: str, force: bool | None = None) -> None:
-    """For files that people edit after they are written."""
-    if has_content(path) and not force:
-        raise InputError(
-            f"{path} exists; choose another name" + ", or pass --force" * (force is not None)
-        )
+def refuse_to_replace(path: str, force: bool) -> None:
+    outputs.check_output(path, outputs.PRICE_SHEET, force)
 
 
 def say_written(path: str, given: Given, advice: str) -> None:

@@ -75,7 +75,8 @@ def _from_bench(tables: list[Table], text: str, warnings: list[str]) -> Iterator
                 table.number(row, speed, _AFTER_THE_SPEED),
                 f"{table.origin}, line {row.line}",
             )
-            for run in _timed(bench_run(row.cells, tok_s, where, around), warnings):
+            cells = {"gpu_info": "", **row.cells} if "gpu_info" in table.columns else row.cells
+            for run in _timed(bench_run(cells, tok_s, where, around), warnings):
                 yield typed.completing(run, number)
 
 

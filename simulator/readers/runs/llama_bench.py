@@ -48,6 +48,7 @@ _UNSET = {
     "--numa": "disabled",
 }
 _FORK_COLUMNS = frozenset({"fmoe", "fused_moe", "rtr", "mla", "mla_attn", "amb"})
+_SHOWS_EXPERTS = ("n_cpu_moe", "ncmoe", "ot", "fitt", "fitc")
 _TEST = re.compile(r"(pp|tg) ?(\d+)(?: ?@ ?d(\d+))?")
 _FIRST_REAL_BUILD = 1000  # a shallow clone calls itself build 1
 
@@ -85,6 +86,9 @@ def bench_run(row: Mapping[str, Any], tok_s: Any, where: str, around: Surroundin
         return None
     backends = cells.get("backends") or cells.get("backend") or ""
     backend, build = backend_named(backends), cells.get("build_number") or around.build
+    # `backends` lists what the program was built with, whether or not it found a device.
+    if "backends" in cells and cells.get("gpu_info") == "":
+        backend = "cpu"
     is_fork = not _FORK_COLUMNS.isdisjoint(cells)
     has_build = build.isdecimal() and int(build) >= _FIRST_REAL_BUILD
     record = {
@@ -104,7 +108,7 @@ def bench_run(row: Mapping[str, Any], tok_s: Any, where: str, around: Surroundin
         os=around.machine.os or system_named(f"{model.path} {cells.get('gpu_info')}"),
         backend=backend or around.machine.backend,
     )
-    may_hide = "test" in cells and cells.keys().isdisjoint({"n_cpu_moe", "ncmoe", "ot"})
+    may_hide = "test" in cells and cells.keys().isdisjoint(_SHOWS_EXPERTS)
     return Found(where, record, model, machine, has_rpc="RPC" in backends, may_hide_n=may_hide)
 
 

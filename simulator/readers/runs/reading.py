@@ -17,6 +17,7 @@ from simulator.engines.registry import find_engine
 from simulator.engines.secrets import without_secrets, words_without_secrets
 from simulator.engines.shells import quote
 from simulator.errors import InputError
+from simulator.readers.calibration import DEFAULT_RIG
 from simulator.readers.files import PathLike, decode, read_text
 from simulator.readers.jobs import Flags, ModelLike
 from simulator.readers.machine.completion import completed
@@ -30,7 +31,6 @@ from simulator.units import GIB, MIB
 
 # A file, its text, or a list of files and run records.
 RunsLike: TypeAlias = PathLike | Iterable[PathLike | Mapping[str, Any]]
-DEFAULT_RIG = "my-machine"
 _SHOWN = 6
 _OF_ONE_REQUEST = ("tg", "pp", "depth", "prompt_tokens", "cached_tokens", "parallel", "outcome")
 _HIDDEN_PLACEMENT = {

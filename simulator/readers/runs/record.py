@@ -29,7 +29,7 @@ from simulator.engines.llama_cpp.engine import TOOLS, LlamaCpp
 from simulator.engines.registry import find_engine
 from simulator.engines.secrets import without_secrets, words_without_secrets
 from simulator.errors import InputError
-from simulator.readers.calibration import Calibration
+from simulator.readers.calibration import DEFAULT_RIG, Calibration
 from simulator.readers.jobs import job_from_parts, read_flags
 from simulator.readers.machine.assemble import assemble
 from simulator.readers.machine.description import GpuDescription, MachineDescription
@@ -233,7 +233,7 @@ def job_of(
     workload |= {"cached": setup.cached_tokens} if setup.cached_tokens else {}
     workload |= {"reported_acceptance": setup.acceptance, "workload": setup.workload}
     workload["prefill_from_empty"] = engine.tool not in ("llama-bench", "sweep-bench")
-    corrections = calibration.rigs.get(setup.rig) if calibration else None
+    corrections = calibration.entry_for(setup.rig or DEFAULT_RIG, machine) if calibration else None
     return job_from_parts(model, machine, engine, parsed, workload, corrections, place=setup.place)
 
 

@@ -1,8 +1,8 @@
 """Run a few benchmarks on this computer, and calibrate on them."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,17 +15,25 @@ from simulator.domain.validation import Positive, Validated
 from simulator.engines.job import Job
 from simulator.engines.shells import quote, usual_shell
 from simulator.errors import InputError
-from simulator.fitting.calibration import stored_runs
-from simulator.readers.calibration import Calibration, rigs_to_keep
-from simulator.readers.files import PathLike, has_content, write_atomically
+from simulator.readers.calibration import Calibration, calibration_to_add_to
+from simulator.readers.files import PathLike, has_content
 from simulator.readers.jobs import Flags, make_job
 from simulator.readers.machine.assemble import assemble
 from simulator.readers.machine.description import MachineDescription
 from simulator.readers.machine.detect import detect
 from simulator.readers.machine.load import load_machine
+from simulator.readers.outputs import (
+    MACHINE,
+    SHARED_RUNS,
+    check_distinct,
+    check_output,
+    write_output,
+)
 from simulator.readers.runs.bench_program import find_bench, run_bench
-from simulator.readers.runs.reading import DEFAULT_RIG, Measured, read_measured
-from simulator.studies.calibrate import Calibrated, calibrated_on
+from simulator.readers.runs.formats import records_in
+from simulator.readers.runs.reading import Measured, read_measured
+from simulator.studies.calibrate import Calibrated, calibrated_on, write_calibration
+from simulator.studies.measuring.cards import check_cards
 from simulator.studies.measuring.probes import Probe, candidates, most_teaching
 
 _MOST_RUNS, _MOST_FAILURES = 10, 3
@@ -44,6 +52,7 @@ def measure(
     minutes: float = 5,
     output: PathLike | None = None,
     share: PathLike | None = None,
+    replace: bool = False,
     dry_run: bool = False,
     announce: Callable[[str], None] = lambda line: None,
     progress: Progress = silently,
@@ -57,7 +66,8 @@ def measure(
         llama_bench: The program or its folder. By default it is looked for on the PATH.
         minutes: The time for all benchmarks together.
         output: The calibration to write, after every benchmark. Its earlier runs are kept.
-        share: A file to write the runs to as records, with no path or user's name.
+        share: A file to add the runs to as records, with no path or user's name.
+        replace: Drop this machine's earlier runs from both files.
         dry_run: Only announce what would be run.
         announce: Is given each line that says what will be run.
         progress: Wraps the list of work, to show a progress bar.
@@ -69,12 +79,13 @@ def measure(
     file = Path(model).expanduser().absolute()
     if not file.is_file():
         raise InputError(f"no such file: {model}. Measuring needs a GGUF file on this computer")
-    if share and has_content(share):
-        raise InputError(f"{share} exists; choose another name for the runs to share")
-    session = _Session(program, output, announce, rigs=Calibration(rigs=rigs_to_keep(output)))
+    check_distinct([output, share])
+    if share:
+        check_output(share, SHARED_RUNS)
+    session = _Session(program, output, announce, replace)
     machine = machine or session.this_computer(saves=not dry_run)
     job = make_job(file, machine, flags, engine="llama-bench")
-    if job.settings.states("n_gpu_layers", "overrides", "rpc"):
+    if job.settings.states("n_gpu_layers", "overrides", "rpc", "fit_target", "fit_ctx"):
         raise InputError("measure chooses the placements, on this computer alone; leave those out")
     if not session.choose(job, seconds):
         raise InputError(
@@ -85,10 +96,7 @@ def measure(
         return Calibrated(Calibration(rigs={}), [], session.warnings)
     result = session.run(job, seconds, progress)
     if share:
-        rig = machine.name or DEFAULT_RIG
-        replace(result, calibration=Calibration(rigs={rig: result.calibration.rigs[rig]})).share(
-            share
-        )
+        result.share(share, replace)
     return result
 
 
@@ -98,9 +106,10 @@ class _Session:
         program: str,
         output: PathLike | None,
         announce: Callable[[str], None],
-        rigs: Calibration,
+        replaces: bool,
     ):
-        self.program, self.output, self.announce, self.kept = program, output, announce, rigs.rigs
+        self.program, self.output, self.announce = program, output, announce
+        self.stored, self.replaces = calibration_to_add_to(output), replaces
         self.warnings: list[str] = []
         self.waiting: list[Probe] = []
         self.shown: list[list[str]] = []
@@ -118,7 +127,7 @@ class _Session:
         self.warnings += [f"Could not find {what}." for what in missing]
         if not path or not saves:
             return assemble(MachineDescription.parse(described))
-        write_atomically(path, tomli_w.dumps(described))
+        write_output(path, MACHINE, tomli_w.dumps(described))
         self.announce(f"Wrote {path}.")
         self.detected = path, described
         return load_machine(path)
@@ -140,8 +149,8 @@ class _Session:
             self.announce(line)
 
     def run(self, job: Job, seconds: float, progress: Progress) -> Calibrated:
-        rig, end = job.machine.name or DEFAULT_RIG, time.monotonic() + seconds
-        measured, result = self._earlier_runs(rig, job.machine), None
+        end = time.monotonic() + seconds
+        measured, result = list[Measured](), None
         done, paces, failures = list[Probe](), [1.0], list[str]()
         try:
             for _ in progress(range(_MOST_RUNS), "Measuring"):
@@ -154,13 +163,17 @@ class _Session:
                 self.waiting = [other for other in self.waiting if other is not probe]
                 output, failure, was_interrupted = run_bench(self.command(probe), end - start)
                 try:
-                    runs, _ = read_measured(output + "\n", job.model, job.machine, rig=rig)
+                    runs, _ = read_measured(output + "\n", job.model, job.machine)
                 except InputError:
                     failures.append(f"{quote(probe.words)}: {failure or 'it printed no speed'}")
                 else:
+                    if runs[0].job.settings.devices != ():
+                        seen = records_in(output, "llama-bench", [])[0].machine
+                        check_cards(seen.cards if seen else (), job.machine)
                     job = self._following(job, runs[0].job)
                     measured += [
-                        Measured(run, replace(own, machine=job.machine)) for run, own in runs
+                        Measured(run, dataclasses.replace(own, machine=job.machine))
+                        for run, own in runs
                     ]
                     result = self._saved(measured)
                     paces.append((time.monotonic() - start) / probe.seconds)
@@ -174,45 +187,30 @@ class _Session:
         if result is None:
             raise InputError(f"no benchmark finished. {'; '.join(failures[:1])}".rstrip(". "))
         failed = [f"A benchmark failed. {failure}." for failure in failures]
-        return replace(result, warnings=[*self.warnings, *failed, *result.warnings])
-
-    def _earlier_runs(self, rig: str, machine: Machine) -> list[Measured]:
-        """An entry that these runs cannot be added to moves to another name."""
-        if rig not in self.kept:
-            return []
-        entry = self.kept[rig]
-        if entry.measured and machine.label in entry.machines:
-            return [
-                Measured(run.model_copy(update={"rig": rig}), own)
-                for run, own in stored_runs(entry)
-            ]
-        names = (f"{rig}-{number}" for number in range(1, len(self.kept) + 2))
-        name = next(name for name in names if name not in self.kept)
-        self.kept[name] = entry
-        self.warnings.append(f"The earlier entry of {rig} is kept as {name}.")
-        return []
+        return dataclasses.replace(result, warnings=[*self.warnings, *failed, *result.warnings])
 
     def _saved(self, measured: Sequence[Measured]) -> Calibrated:
-        result = calibrated_on(measured, [])
-        result = replace(result, calibration=Calibration(rigs=self.kept | result.calibration.rigs))
+        result = calibrated_on(measured, [], self.stored, replace=self.replaces, are_new=True)
         if self.output:
-            result.save(self.output)
+            write_calibration(result.calibration, self.output)
         return result
 
     def _following(self, job: Job, ran: Job) -> Job:
         """The program's own backend decides what can be measured, whatever was detected."""
         if ran.settings.devices == () and job.machine.gpus and job.settings.devices != ():
             self.warnings.append(
-                "This llama-bench has no GPU backend, so only the CPU is measured."
+                "This llama-bench found no GPU, so only the CPU is measured. Check its build and "
+                "the driver."
             )
             job = job.stating(devices=())
             self.waiting = candidates(job)[1:]
         elif ran.machine.backend not in ("cpu", job.machine.backend) and job.machine.gpus:
             backend = ran.machine.backend
-            job = replace(job, machine=replace(job.machine, backend=backend))
+            machine = dataclasses.replace(job.machine, backend=backend)
+            job = dataclasses.replace(job, machine=machine)
             if self.detected:
                 self.detected[1]["backend"] = backend
-                write_atomically(self.detected[0], tomli_w.dumps(self.detected[1]))
+                write_output(self.detected[0], MACHINE, tomli_w.dumps(self.detected[1]))
             else:
                 self.warnings.append(f"This llama-bench uses {backend}; give that as --backend.")
         return job

@@ -35,8 +35,11 @@ class Probe(NamedTuple):
     def words(self) -> list[str]:
         job = self.loaded.job
         sizes = [str(_TOKENS[phase] * (phase == self.phase)) for phase in ("prefill", "decode")]
+        settings = self.loaded.settings
+        # Either of these would make llama-bench place the model afresh.
+        stated = settings.model_fields_set - {"fit_ctx", "fit_target"}
         return [
-            *job.engine.arguments(self.loaded.settings),
+            *job.engine.arguments(settings.only_stating(stated)),
             *["-d", str(job.workload.depth)] * (job.workload.depth > 0),
             *("-p", sizes[0], "-n", sizes[1], "-r", str(_REPEATS), "-o", "jsonl"),
         ]
