@@ -12,6 +12,8 @@ _ROCM_ON_WINDOWS = ("RDNA 2", "RDNA 3", "RDNA 3.5", "RDNA 4")
 
 def backends_of(gpu: Gpu, os: str) -> tuple[str, ...]:
     """The usual one first."""
+    if (os == "macos") != (gpu.vendor == "Apple"):  # an Intel Mac, or Linux on Apple's chips
+        return ("vulkan",)
     is_old = gpu.architecture in _BEFORE_ROCM or (gpu.integrated and gpu.architecture == "GCN 5.1")
     lacks_driver = os in ("windows", "wsl") and gpu.architecture not in _ROCM_ON_WINDOWS
     if gpu.vendor == "AMD" and (is_old or lacks_driver):
@@ -19,6 +21,15 @@ def backends_of(gpu: Gpu, os: str) -> tuple[str, ...]:
     if gpu.architecture.startswith("CDNA"):  # it has no graphics, and so no Vulkan
         return ("rocm",)
     return _BY_VENDOR.get(gpu.vendor, ("cuda", "vulkan"))
+
+
+def can_run(backend: str, gpu: Gpu, os: str) -> bool:
+    """Whether it is possible at all, with or without its maker's support."""
+    if backend == "vulkan":
+        return not gpu.architecture.startswith("CDNA")
+    if os == "macos":
+        return backend == "metal" and gpu.vendor != "NVIDIA"
+    return backend != "metal" and BACKEND_VENDOR[backend] == gpu.vendor
 
 
 def usual_backend(gpus: Sequence[Gpu], os: str) -> str:

@@ -52,6 +52,7 @@ class Gpu:
     default_limit_gib: float | None = None  # an integrated GPU's share before anyone raises it
     launch_usd: float | None = None
     watts: float | None = None  # its rated power
+    has_known_maker: bool = True  # or else `vendor` is that of a stand-in
 
     @property
     def integrated(self) -> bool:

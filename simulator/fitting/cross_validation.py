@@ -15,7 +15,15 @@ from simulator.fitting.fit import Fitter
 from simulator.fitting.folds import ASSIGNMENTS, FOLDS, folds_by_rig, source_groups
 from simulator.fitting.pipeline import KINDS, Loaded, load
 from simulator.fitting.points import Point, equal_weights, points_of, weighted_quantile
-from simulator.fitting.ranges import CALIBRATED, CARRIED, CHANGED, PERCENTILES, doubts_of, widening
+from simulator.fitting.ranges import (
+    CALIBRATED,
+    CARRIED,
+    CHANGED,
+    PERCENTILES,
+    doubts_of,
+    reading_widening,
+    widening,
+)
 from simulator.fitting.roofline import fit_efficiencies, roofline_tok_s
 from simulator.fitting.scores import CALIBRATED_DECODE, OTHER_MODEL, OTHER_PARTS, Trial
 from simulator.fitting.transfer import calibrated_trials, speculation_trials
@@ -67,6 +75,11 @@ def vram_trial(run: Run, loaded: Loaded) -> Trial:
     return Trial(run, "vram", loaded.kind, sum(run.vram_mib), held, roofline=weights)
 
 
+def _vram_miss(run: Run, loaded: Loaded) -> _Miss:
+    trial, wide = vram_trial(run, loaded), reading_widening(loaded)
+    return _Miss(trial, "vram", "", (trial.measured - trial.predicted) / wide, wide)
+
+
 def cross_validate(runs: Sequence[Run], progress: Progress = silently) -> CrossValidation:
     """Constants are fitted to every engine's healthy runs; llama.cpp's are scored."""
     ran = load_runs(run for run in runs if run.is_healthy or run.is_reference)
@@ -74,10 +87,8 @@ def cross_validate(runs: Sequence[Run], progress: Progress = silently) -> CrossV
     fitter = Fitter([point for point in points if point.run.is_healthy])
     groups = source_groups(run for run, _ in ran)
     assignments = [folds_by_rig(groups, number) for number in range(ASSIGNMENTS)]
-    readings = [vram_trial(r, one) for r, one in ran if one and r.is_scored and sum(r.vram_mib)]
-    misses = [
-        [_Miss(t, "vram", "", t.measured - t.predicted) for t in readings] for _ in assignments
-    ]
+    readings = [_vram_miss(r, one) for r, one in ran if one and r.is_scored and sum(r.vram_mib)]
+    misses = [list(readings) for _ in assignments]
     trials = [t for run, one in ran if not one and run.is_reference for t in unanswered(run)]
     work = [(number, fold) for number in range(ASSIGNMENTS) for fold in range(FOLDS)]
     for number, fold in progress(work, "Fitting without each group of sources"):
@@ -168,7 +179,7 @@ def _ranges(misses: Sequence[_Miss]) -> dict[str, Any]:
 def _with_range(miss: _Miss, ranges: dict[str, Any]) -> Trial:
     trial = miss.trial
     if miss.table == "vram":
-        low, high = trial.predicted + np.array(ranges["vram_mib"])
+        low, high = trial.predicted + np.array(ranges["vram_mib"]) * miss.widening
     else:
         bounds = np.array(ranges[miss.table][miss.entry])
         low, high = trial.predicted * np.exp(bounds * miss.widening)

@@ -4,6 +4,7 @@ from simulator.fitting.pipeline import Loaded
 
 SPECULATION, PAGING, EXPERT_CACHE = "speculative decoding", "paging", "the expert cache"
 SOCKETS, TENSOR_PARALLELISM, RPC = "several sockets", "tensor parallelism", "RPC"
+UNIFIED_WITH_CARD = "unified memory with a card"
 SCORED = (SPECULATION, PAGING, EXPERT_CACHE, SOCKETS, TENSOR_PARALLELISM, RPC)
 # A test holds these to the scores: enough sources, a small median error, and a short interval.
 VALIDATED = (SPECULATION, PAGING)
@@ -24,13 +25,21 @@ def features_of(loaded: Loaded) -> list[str]:
         },
         SPECULATION: job.draft is not None,
         PAGING: min(footprint.expert_residency, footprint.dense_residency) < 1,
-        SOCKETS: job.machine.cpu.sockets > 1 and loaded.uses_host,
+        SOCKETS: _spans_sockets(loaded),
         EXPERT_CACHE: footprint.buffers.cache,
         "a custom cache width": job.workload.cache_bits is not None,
-        "unified memory with a card": len(gpus) > 1
-        and len({gpus[gpu].integrated for gpu in loaded.gpus}) > 1,
+        UNIFIED_WITH_CARD: len(gpus) > 1 and len({gpus[gpu].integrated for gpu in loaded.gpus}) > 1,
     }
     return [name for name, is_used in features.items() if is_used]
+
+
+def _spans_sockets(loaded: Loaded) -> bool:
+    machine, footprint = loaded.job.machine, loaded.footprint
+    if machine.cpu.sockets == 1 or not loaded.uses_host:
+        return False
+    host = machine.devices.host
+    fits_one_socket = footprint.total[host] <= footprint.capacity[host] / machine.cpu.sockets
+    return not (loaded.schedule.runtime.uses_one_socket and fits_one_socket)
 
 
 def unvalidated(loaded: Loaded) -> list[str]:

@@ -23,7 +23,7 @@ class Sureness(NamedTuple):
 
 def sureness_of(loaded: Loaded, errors: MemoryErrors | None = None) -> Sureness:
     """The devices' errors are taken to be independent. An unused device has endless room."""
-    below, above = errors or memory_errors(loaded.job)
+    below, above = errors or memory_errors(loaded.job, loaded.is_self_placed)
     chance, tight_devices, is_too_large = 1.0, [], False
     for device in np.flatnonzero(np.isfinite(loaded.footprint.room)).tolist():
         room = float(loaded.footprint.room[device])

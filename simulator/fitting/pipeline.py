@@ -8,6 +8,7 @@ from simulator.domain.memo import memoised
 from simulator.domain.schedule import Layout, Schedule
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
+from simulator.engines.llama_cpp.fit import stands_down
 from simulator.engines.scheduling import capacity_for, schedule_of, settle
 from simulator.engines.settings import Settings
 from simulator.fitting.fitted import fingerprint, fitted_for, for_engine
@@ -29,6 +30,7 @@ class Loaded:
     settings: Settings  # with nothing left for the engine to choose
     schedule: Schedule
     footprint: Footprint
+    is_self_placed: bool = False  # by the engine, from the memory that it finds free
 
     @property
     def kind(self) -> Kind:
@@ -92,7 +94,15 @@ def _kind_of(layout: Layout) -> Kind:
 
 def load(job: Job) -> Loaded:
     """Let the engine choose what was left open, and size the memory."""
-    return load_settled(job, settle(job))
+    loaded = load_settled(job, settle(job))
+    loaded.is_self_placed = _places_itself(job)
+    return loaded
+
+
+def _places_itself(job: Job) -> bool:
+    settings = job.settings
+    is_open = not settings.by_hand and not stands_down(settings, len(job.machine.all_gpus))
+    return is_open and job.engine.can_fit(settings)
 
 
 def load_settled(job: Job, settings: Settings) -> Loaded:

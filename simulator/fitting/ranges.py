@@ -1,12 +1,14 @@
 """80% ranges: cross-validated errors by kind of placement, widened by what was assumed."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
+from simulator.engines.scheduling import capacity_for
 from simulator.fitting.components import learnt_factors, terms_by_factor
 from simulator.fitting.features import VALIDATED, features_of
 from simulator.fitting.fitted import fitted
@@ -14,7 +16,7 @@ from simulator.fitting.pipeline import Loaded
 from simulator.physics.memory.capacity import ram_reserve_bytes
 from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
-from simulator.units import MIB, Floats, Quantity
+from simulator.units import GIB, MIB, Floats, Quantity
 
 # The ranges of a calibration: for what it saw, for that model on other parts, and for others.
 CALIBRATED, CHANGED, CARRIED = "calibrated", "changed", "carried"
@@ -23,6 +25,9 @@ CALIBRATED, CHANGED, CARRIED = "calibrated", "changed", "carried"
 PERCENTILES = (0.07, 0.88)
 # The system may take this share more or less RAM than is kept for it. It is a judgement.
 _SYSTEM_DOUBT = 0.5
+# So many bytes of an estimated mix add as much doubt as all else on a card. The shipped readings
+# are likeliest with 8 to 16 GiB.
+_MIX_DOUBT_BYTES = 16 * GIB
 
 # How much each guess adds, in quadrature and in units of the plain range, when the terms that it
 # touches fill the step. These are judgements; the percentiles are taken after dividing by them.
@@ -117,13 +122,31 @@ class MemoryErrors(NamedTuple):
     above: Floats
 
 
-def memory_errors(job: Job) -> MemoryErrors:
-    machine = job.machine
-    card = [bound * MIB for bound in fitted()["ranges"]["vram_mib"]]
-    doubts = [_SYSTEM_DOUBT * ram_reserve_bytes(computer) for computer in machine.computers]
-    hosts = [[-doubt, doubt] for doubt in doubts]
-    drive = [0.0, 0.0]
-    return MemoryErrors(*np.array([*[card] * machine.devices.n_gpus, *hosts, drive]).T)
+def vram_widening(job: Job, capacity: float, is_self_placed: bool) -> float:
+    """How many times the plain range applies to a card with so many bytes.
+
+    Where the mix of types is estimated, so is the way in which the file's bytes divide between
+    this card and the rest. An engine that places the model itself sees the true sizes.
+    """
+    if is_self_placed or not job.model.estimated_mix:
+        return 1.0
+    elsewhere = max(job.model.file_bytes - capacity, 0)
+    return math.hypot(1, min(capacity, elsewhere) / _MIX_DOUBT_BYTES)
+
+
+def memory_errors(
+    job: Job, is_self_placed: bool = False, vram_range_mib: Sequence[float] | None = None
+) -> MemoryErrors:
+    below, above = vram_range_mib or fitted()["ranges"]["vram_mib"]
+    bounds = []
+    for capacity in capacity_for(job).size[: job.machine.devices.n_gpus].tolist():
+        scale = vram_widening(job, capacity, is_self_placed) * MIB
+        bounds.append((below * scale, above * scale))
+    for computer in job.machine.computers:
+        doubt = _SYSTEM_DOUBT * ram_reserve_bytes(computer)
+        bounds.append((-doubt, doubt))
+    bounds.append((0.0, 0.0))  # the drive
+    return MemoryErrors(*np.array(bounds).T)
 
 
 def sure_headroom(job: Job) -> Floats:
@@ -131,7 +154,21 @@ def sure_headroom(job: Job) -> Floats:
     return memory_errors(job).above
 
 
-def vram_range_mib(total_mib: float) -> tuple[float, float]:
-    """Errors come from the desktop, the runtime and the mix, so they hardly grow with size."""
-    below, above = fitted()["ranges"]["vram_mib"]
-    return (max(total_mib + below, 0.0), total_mib + above) if total_mib else (0.0, 0.0)
+def reading_widening(loaded: Loaded) -> float:
+    """The same for a reading of VRAM, which is summed over the cards in use."""
+    capacity = float(loaded.footprint.capacity[loaded.gpus].sum())
+    return vram_widening(loaded.job, capacity, loaded.is_self_placed)
+
+
+def vram_range_mib(loaded: Loaded, gpu: int) -> tuple[float, float]:
+    """A cache that fills a claimed share of the card takes up any error that it has room for."""
+    footprint, errors = loaded.footprint, memory_errors(loaded.job, loaded.is_self_placed)
+    total = float(footprint.total[gpu])
+    if not total:
+        return 0.0, 0.0
+    below, above = float(errors.below[gpu]), float(errors.above[gpu])
+    if loaded.schedule.runtime.claimed_share:
+        room = float(footprint.room[gpu])
+        below = max(below, min(room, 0))
+        above = max(above - max(room, 0), 0)
+    return max(total + below, 0) / MIB, (total + above) / MIB

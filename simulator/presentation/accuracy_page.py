@@ -10,7 +10,12 @@ from simulator.fitting.constants import CONSTANTS
 from simulator.fitting.scores import Trial
 from simulator.presentation.blocks import Table
 from simulator.presentation.plots.style import KIND_COLOURS
-from simulator.presentation.reports.measured import miss_table, score_table
+from simulator.presentation.reports.measured import (
+    chance_table,
+    confusion_table,
+    miss_table,
+    score_table,
+)
 from simulator.readers.files import write_atomically
 from simulator.studies.validate import Validation
 
@@ -53,6 +58,26 @@ _ACCURACY = """# Accuracy
 - Rows with few rigs say little. A feature counts as validated with five sources, a median within
   30%, and an interval that ends within 50%. Other engines have too few runs to score.
 
+## Does it fit?
+
+Every shipped run is counted here once, whatever its engine or grade, under the answer that
+`predict` gives for it. An answer is tight if the range of a device's total straddles its capacity.
+
+{confusion}
+
+A run that spilled or paged is recorded as one that ran. So `fit_chance` is checked only on runs
+whose cards cannot spill, and that were not predicted to page.
+
+{chances}
+
+- Both tables are in-sample. No number is fitted to these outcomes, but the range comes from VRAM
+  readings of many of the same rigs, and the memory rules were revised with these misses in view.
+- People publish the settings that worked, and often the last one that did. Failures are therefore
+  rare here, and more runs load than a low chance says. The chance is not adjusted to that.
+- Most runs that were said to fail and ran lack a flag, a file size or a card's name in their
+  record, or used a fork with other cache types.
+- Nearly all the failures are of VRAM. RAM's range is a judgement that these runs do not check.
+
 ## The worst misses
 
 {misses}
@@ -78,6 +103,8 @@ def _markdown(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def pages(result: Validation, stored: dict[str, Any]) -> dict[str, str]:
     scores: Table = score_table(result.scores)
     misses = miss_table(result.worst)
+    assert result.outcomes, "only the shipped runs have pages"
+    confusion, chances = confusion_table(result.outcomes), chance_table(result.outcomes)
     linked = [
         [
             phase,
@@ -103,6 +130,8 @@ def pages(result: Validation, stored: dict[str, Any]) -> dict[str, str]:
         "accuracy.md": _ACCURACY.format(
             method=result.method,
             scores=_markdown(scores.columns, scores.rows),
+            confusion=_markdown(confusion.columns, confusion.rows),
+            chances=_markdown(chances.columns, chances.rows),
             misses=_markdown(misses.columns, linked),
         ),
         "accuracy.svg": _scatter(result),

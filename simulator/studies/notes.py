@@ -9,13 +9,14 @@ from simulator.engines.settings import AUTO
 from simulator.fitting.features import unvalidated
 from simulator.fitting.fitted import fingerprint
 from simulator.fitting.pipeline import Loaded
+from simulator.fitting.ranges import vram_range_mib
 from simulator.physics.memory.buffers import lazy_bytes
 from simulator.physics.memory.capacity import desktop_mib, ram_reserve_bytes
-from simulator.physics.memory.footprint import can_spill
+from simulator.studies.context_fit import needed_context
 from simulator.studies.server_limits import limits_for_ram
 from simulator.units import GIB, MIB
 
-_TIGHT_VRAM = 256 * MIB
+_PAGE_BYTES = 4096
 _OF_A_REMOTE = ("os", "backend", "gpu", "gpu_size", "gpu_share")  # what its GPUs depend on
 
 
@@ -91,11 +92,23 @@ def assumptions_of(loaded: Loaded) -> list[str]:
 
 
 def warnings_of(loaded: Loaded) -> list[str]:
+    return prediction_warnings(loaded) + context_warnings(loaded)
+
+
+def prediction_warnings(loaded: Loaded) -> list[str]:
+    """A prediction has a field for a context that is too short, so that needs no warning."""
     return _memory_warnings(loaded) + general_warnings(loaded)
 
 
+def context_warnings(loaded: Loaded) -> list[str]:
+    needed, tokens = needed_context(loaded), loaded.schedule.context.n_ctx
+    if needed is None:
+        return []
+    return [f"A context of {tokens:,} tokens is too short; this needs {needed:,}."]
+
+
 def general_warnings(loaded: Loaded) -> list[str]:
-    """Those that are not about how much memory is left."""
+    """Those that are about neither the memory that is left nor the room in the context."""
     job = loaded.job
     found = [*job.warnings, *job.model.warnings, *job.machine.warnings]
     for number, remote in enumerate(job.machine.remotes * ("remote" not in job.machine.assumed), 1):
@@ -134,67 +147,65 @@ def general_warnings(loaded: Loaded) -> list[str]:
 
 
 def _memory_warnings(loaded: Loaded) -> list[str]:
-    job, footprint, found = loaded.job, loaded.footprint, []
-    runtime, devices = loaded.schedule.runtime, job.machine.devices
-    for index, gpu in enumerate(job.machine.all_gpus):
-        name, short = f"GPU {index} ({gpu.name})", footprint.short[index] / MIB
-        left = footprint.capacity[index] - footprint.total[index]
-        if footprint.spilled[index]:
-            found.append(
-                f"{name} spills {short:,.0f} MiB into shared memory, which is slow; "
-                "move more to the CPU."
-            )
-        elif short:
-            advice = " Its share of the memory can be raised (gpu_share)." * gpu.integrated
-            found.append(f"{name} is {short:,.0f} MiB short.{advice}")
-        elif gpu.default_limit_gib and footprint.total[index] > gpu.default_limit_gib * GIB:
-            found.append(
-                f"{name} needs more than its default {gpu.default_limit_gib:g} GiB: "
-                "raise the driver's limit."
-            )
-        elif left < _TIGHT_VRAM and not runtime.claimed_share:
-            risk = (
-                "spill"
-                if can_spill(job.machine.computers[devices.computer[index]], runtime)
-                else "fail to load"
-            )
-            found.append(f"{name} has only {left / MIB:,.0f} MiB to spare, so it may {risk}.")
+    found = _gpu_warnings(loaded)
+    footprint, devices = loaded.footprint, loaded.job.machine.devices
     if short := footprint.short[devices.host] / GIB:
-        paging = ": weights page in from the drive" * (footprint.outcome != "oom")
-        effect = paging if runtime.pages else ": without mmap it cannot load"
+        effect = ""
+        if not loaded.schedule.runtime.pages:
+            effect = ": without mmap it cannot load"
+        elif footprint.outcome != "oom":
+            effect = ": weights page in from the drive"
         found.append(f"RAM is {short:,.1f} GiB short{effect}.")
     for number, short in enumerate(footprint.short[devices.host + 1 : devices.drive] / GIB, 1):
-        found += [f"The RAM of remote {number} is {short:,.1f} GiB short."] * bool(short)
-    if footprint.outcome != "oom" and (limits := limits_for_ram(loaded)):
+        if short:
+            found.append(f"The RAM of remote {number} is {short:,.1f} GiB short.")
+    if footprint.outcome == "ok" and (limits := limits_for_ram(loaded)):
         words = " ".join(f"{option_name(name)} {value}" for name, value in limits.items())
         found.append(
-            "The server's prompt cache and checkpoints can outgrow the "
-            f"{max(footprint.ram_left, 0) / GIB:.1f} GiB of RAM that is left, and it would then "
-            f"slow down; {words} would keep them within it."
+            f"The server's caches can outgrow the {max(footprint.ram_left, 0) / GIB:.1f} GiB "
+            f"of RAM that is left; add {words}."
         )
-    if footprint.outcome == "oom":
-        found.append("It does not fit. The speeds are those that enough memory would give.")
     return found
+
+
+def _gpu_warnings(loaded: Loaded) -> list[str]:
+    footprint, machine, found = loaded.footprint, loaded.job.machine, []
+    for index, gpu in enumerate(machine.all_gpus):
+        name, short = f"GPU {index} ({gpu.name})", footprint.short[index] / MIB
+        if footprint.spilled[index]:
+            found.append(f"{name} spills {short:,.0f} MiB into shared memory, which is slow.")
+        elif short:
+            advice = " Its share of the memory can be raised (gpu_share)." if gpu.integrated else ""
+            found.append(f"{name} is {short:,.0f} MiB short.{advice}")
+        elif needed_gib := _raised_limit_gib(loaded, index):
+            os = machine.computers[machine.devices.computer[index]].os
+            found.append(
+                f"{name} may take {gpu.default_limit_gib:g} GiB by default. "
+                f"Raise that to {needed_gib} GiB first, {_how_to_raise(os, needed_gib)}."
+            )
+    return found
+
+
+def _raised_limit_gib(loaded: Loaded, gpu: int) -> int | None:
+    """What an integrated GPU's limit must be raised to, or None if its default surely does."""
+    card = loaded.job.machine.all_gpus[gpu]
+    if not card.default_limit_gib or card.default_limit_gib >= card.vram_gib:
+        return None
+    high_gib = vram_range_mib(loaded, gpu)[1] * MIB / GIB
+    if high_gib <= card.default_limit_gib:
+        return None
+    return math.ceil(min(high_gib, card.vram_gib))
+
+
+def _how_to_raise(os: str, gib: int) -> str:
+    if os == "linux":
+        return f"with the kernel parameter ttm.pages_limit={gib * GIB // _PAGE_BYTES}"
+    return "in the graphics driver's settings or the BIOS"
 
 
 def _setting_warnings(loaded: Loaded) -> list[str]:
     job, settings, context = loaded.job, loaded.settings, loaded.schedule.context
     cpu, found = job.machine.cpu, []
-    if (conversation := job.workload.conversation) and conversation.tokens > context.cells:
-        found.append(
-            f"The workload reaches {conversation.tokens} tokens, beyond the context of "
-            f"{context.cells}; raise -c."
-        )
-    elif job.workload.depth > context.cells:
-        found.append(
-            f"The depth of {job.workload.depth} is beyond the context of {context.cells}; raise -c."
-        )
-    elif context.streams == 1 and job.workload.depth * job.workload.parallel > context.cells:
-        found.append(
-            f"The sequences share {context.cells} tokens, too few at this depth; raise -c."
-        )
-    if job.workload.prompt > context.cells:
-        found.append(f"The prompt is longer than the context of {context.cells}; raise -c.")
     if settings.ubatch > settings.batch:
         found.append(f"-ub is capped at -b, which is {settings.batch}; raise that too.")
     if context.cells > job.model.longest_context + 255:

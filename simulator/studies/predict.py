@@ -22,7 +22,7 @@ from simulator.studies.commands import flags_of
 from simulator.studies.context_fit import needed_context
 from simulator.studies.help_text import with_options_help
 from simulator.studies.nearest import MeasuredRun, nearest_runs
-from simulator.studies.notes import assumptions_of, warnings_of
+from simulator.studies.notes import assumptions_of, prediction_warnings
 from simulator.studies.result import Result
 from simulator.studies.waiting import Waiting, waiting_for
 from simulator.units import MIB, Quantity
@@ -224,7 +224,7 @@ def prediction_of(loaded: Loaded) -> Prediction:
         speculation=_speculation(loaded, decode.tok_s) if job.draft else None,
         workload=waiting_for(loaded, talk) if (talk := job.workload.conversation) else None,
         assumptions=assumptions_of(loaded),
-        warnings=warnings_of(loaded),
+        warnings=prediction_warnings(loaded),
         _loaded=loaded,
     )
 
@@ -265,7 +265,7 @@ def _memory(loaded: Loaded, tight_devices: list[int]) -> Memory:
     ).tolist()
 
     def card(n: int, gpu: Gpu) -> GpuMemory:
-        low, high = vram_range_mib(total[n])
+        low, high = vram_range_mib(loaded, n)
         sizes = (weights[n], context[n], compute[n], overhead[n], total[n], capacity[n], spilled[n])
         return GpuMemory(gpu.name, *sizes, low, high, devices.computer[n], n in tight_devices)
 

@@ -9,9 +9,10 @@ from simulator.errors import InputError
 from simulator.fitting import cross_validation
 from simulator.fitting.fitted import fitted
 from simulator.fitting.folds import ASSIGNMENTS, FOLDS
+from simulator.fitting.outcomes import Outcomes, outcomes_of
 from simulator.fitting.pipeline import load
 from simulator.fitting.points import points_of
-from simulator.fitting.ranges import speed_range, vram_range_mib
+from simulator.fitting.ranges import reading_widening, speed_range
 from simulator.fitting.roofline import roofline_tok_s
 from simulator.fitting.scores import Score, Trial, scores
 from simulator.readers.runs.reading import Measured
@@ -39,6 +40,7 @@ class Validation(Result):
     worst: list[Miss]
     warnings: list[str]
     _trials: Sequence[Trial]
+    outcomes: Outcomes | None = None  # of the shipped runs
 
     def _shown(self, phase: str) -> list[Trial]:
         """One prediction for each scored run."""
@@ -81,7 +83,9 @@ def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
         "roofline": cross_validation.roofline_efficiencies(result.fitter.points),
     }
     method = f"{FOLDS}-fold cross-validation with whole sources left out, {ASSIGNMENTS} times over"
-    return _validation(method, result.trials, []), stored
+    answered = [(run, one) for run, one in cross_validation.load_runs(shipped_runs()) if one]
+    outcomes = outcomes_of(answered, result.ranges["vram_mib"])
+    return replace(_validation(method, result.trials, []), outcomes=outcomes), stored
 
 
 def score(
@@ -108,7 +112,9 @@ def score(
             )
         if sum(run.vram_mib):
             trial = cross_validation.vram_trial(run, loaded)
-            low, high = vram_range_mib(trial.predicted)
+            below, above = fitted()["ranges"]["vram_mib"]
+            wide = reading_widening(loaded)
+            low, high = max(trial.predicted + below * wide, 0), trial.predicted + above * wide
             trials.append(replace(trial, low=low, high=high))
     if not trials:
         raise InputError(

@@ -55,6 +55,16 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
     assert score[CALIBRATED_DECODE, "all"].median <= 0.06
     for phase in ("decode", "prefill"):
         assert 0.72 <= score[phase, "all"].coverage <= 0.88
+    assert stored["ranges"]["vram_mib"] == pytest.approx(fitted()["ranges"]["vram_mib"], abs=30), (
+        STALE
+    )
+    ran, failed = result.outcomes.confusion
+    assert sum(failed[1:]) == sum(run.outcome == "oom" for run in shipped_runs())
+    assert failed.fits <= 0.05 * sum(failed[1:])
+    assert ran.fails <= 0.015 * sum(ran[1:])
+    assert ran.tight <= 0.10 * sum(ran[1:])
+    for band in result.outcomes.chances:
+        assert band.loaded_share >= band.mean_chance - 0.05, band
     scored = sum(bool(run.tg) for run in shipped_runs() if run.is_scored)
     assert score["decode", "all"].runs == scored
 

@@ -11,12 +11,14 @@ def desktop(**changes):
     return sim.machine(**{"gpu": "RTX 3060", "cpu": "7950X", "ram": "64GB DDR5-6000"} | changes)
 
 
-def test_past_vram_linux_cuda_fails_while_windows_and_vulkan_spill():
+def test_past_vram_nvidia_on_linux_fails_while_windows_and_radeons_on_vulkan_spill():
     flags = "-ngl 99 -ncmoe 12 -c 4096"
     linux, windows = (sim.predict(QWEN, desktop(os=os), flags) for os in ("linux", "windows"))
     roomy = sim.predict(QWEN, desktop(vram_gib=100), flags)
     assert (linux.outcome, windows.outcome) == ("oom", "spill")
-    assert sim.predict(QWEN, desktop(backend="vulkan"), flags).outcome == "spill"
+    assert sim.predict(QWEN, desktop(backend="vulkan"), flags).outcome == "oom"
+    radeon = desktop(gpu="RX 6700 XT", backend="vulkan")
+    assert sim.predict(QWEN, radeon, flags).outcome == "spill"
     assert linux.decode.tok_s == roomy.decode.tok_s
     gpu = windows.memory.gpus[0]
     assert gpu.spilled_mib == pytest.approx(gpu.total_mib - gpu.capacity_mib)

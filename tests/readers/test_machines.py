@@ -3,6 +3,7 @@ import tomli_w
 
 import simulator as sim
 from simulator.readers.machine import catalogue, probes
+from simulator.readers.machine.completion import Seen, SeenCard, completed
 from simulator.readers.machine.description import parse_ram
 from simulator.readers.machine.detect import detect
 
@@ -111,9 +112,53 @@ def test_ram_bandwidth_follows_channels_and_is_capped_by_ccds_cores_and_numa():
     assert ram_gbs(cpu="7700X", ram_gbs=90) > 75
 
 
-def test_four_ddr5_modules_get_a_warning():
-    assert "Four DDR5 modules" in sim.machine(cpu="7950X", ram="4x32GB DDR5-6000").warnings[0]
-    assert not sim.machine(cpu="7950X", ram="2x32GB DDR5-6000").warnings
+@pytest.mark.parametrize(
+    ("cpu", "ram", "mts", "is_warned"),
+    [
+        ("7950X", "4x48GB DDR5", 3600, False),
+        ("7950X", "192GB", 3600, False),
+        ("7950X", "192GB DDR5-6000", 6000, True),
+        ("7950X", "4x32GB DDR5-6000", 6000, True),
+        ("7950X", "2x32GB DDR5-6000", 6000, False),
+        ("7950X", "128GB", 5600, False),
+        ("5600X", "4x32GB", 3200, False),
+        ("EPYC 9354", "768GB", 4800, False),
+    ],
+)
+def test_four_ddr5_modules_run_at_their_rating_unless_a_speed_is_stated(cpu, ram, mts, is_warned):
+    machine = sim.machine(cpu=cpu, ram=ram)
+    assert (machine.ram.mts, bool(machine.warnings)) == (mts, is_warned)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"gpu": "RX 7900 XTX", "backend": "cuda"},
+        {"gpu": "RTX 3090", "backend": "rocm"},
+        {"gpu": "RTX 3090", "backend": "sycl"},
+        {"gpu": "RTX 3090", "backend": "metal"},
+        {"gpu": "RTX 3090", "backend": "cuda", "os": "macos"},
+        {"gpu": "MI300X", "backend": "vulkan"},
+        {"unified": "M4 Max", "backend": "cuda"},
+        {"unified": "M2 Max", "backend": "metal", "os": "linux"},
+        {"unified": "Strix Halo", "backend": "cuda"},
+    ],
+)
+def test_a_backend_that_cannot_run_the_gpu_is_refused(parts):
+    with pytest.raises(sim.InputError, match="backend cannot run"):
+        sim.machine(**parts)
+
+
+def test_a_backend_uses_only_the_cards_that_it_can_run():
+    machine = sim.machine(gpu=["RX 7900 XTX", "RTX 3090"], backend="cuda")
+    assert [gpu.name for gpu in machine.gpus] == ["RTX 3090"]
+    unlisted = {"name": "Prototype", "vram_gib": 16, "bandwidth_gbs": 500}
+    assert sim.machine(gpu=unlisted, backend="rocm").gpus
+
+
+def test_a_log_that_calls_radeons_cuda_devices_is_of_a_rocm_build():
+    seen = Seen(cards=(SeenCard("Radeon RX 7900 XTX"),), backend="cuda")
+    assert completed(None, seen, was_run=True)[0].backend == "rocm"
 
 
 @pytest.mark.parametrize(

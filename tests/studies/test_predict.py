@@ -127,8 +127,6 @@ def test_old_wrappers_use_the_gpu_unasked(pc, engine):
 @pytest.mark.parametrize(
     ("flags", "options", "warning"),
     [
-        ("-c 32768 -kvu", {"depth": 30000, "parallel": 16}, "sequences share 32768"),
-        ("-c 8192", {"prompt": 50000}, "prompt is longer"),
         ("-c 8192 -ub 8192", {}, "capped at -b"),
         ("--override-kv llama.expert_used_count=int:2", {}, "does nothing"),
     ],

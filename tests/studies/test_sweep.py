@@ -63,6 +63,7 @@ def test_a_sweep_equals_point_by_point_predict(model, machine, names, is_pinned)
         )
         assert row["prefill_tok_s"] == pytest.approx(single.prefill.tok_s)
         assert (row["tight"], row["fit_chance"]) == (single.tight, pytest.approx(single.fit_chance))
+        assert row["holds_context"] == (single.needed_context is None)
         assert row["vram_mib"] == pytest.approx(sum(gpu.total_mib for gpu in single.memory.gpus))
 
 

@@ -20,6 +20,9 @@ _SMALL_RESERVE_MIB = 80.0
 _DESKTOP_MIB = {"windows": 500.0, "wsl": 500.0, "linux": 300.0}
 _WINDOWS_HIDDEN_MIB, _WINDOWS_HIDDEN_SHARE = 900.0, 0.025  # missing from "free" on Windows
 _RAM_RESERVE_GIB = {"linux": 2.0, "wsl": 2.0, "windows": 4.0, "macos": 4.0}
+# Unified memory also holds the firmware's share and the screen, and what the GPU takes cannot be
+# swapped out. These are judgements.
+_UNIFIED_RESERVE_SHARE, _UNIFIED_RESERVE_GIB = 1 / 16, (4.0, 8.0)
 _RAM_SIZES_GIB = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
 
 
@@ -47,17 +50,25 @@ def capacity_of(machine: Machine, engine_mib: float, reserve_mib: float) -> Capa
 
 
 def ram_reserve_bytes(machine: Machine) -> float:
-    stated, size = machine.ram.reserve_gib, machine.ram.size_gib or np.inf
-    return GIB * (min(_RAM_RESERVE_GIB[machine.os], size / 4) if stated is None else stated)
+    if machine.ram.reserve_gib is not None:
+        return GIB * machine.ram.reserve_gib
+    size, kept = machine.ram.size_gib or np.inf, _RAM_RESERVE_GIB[machine.os]
+    if machine.has_integrated_gpu:
+        least, most = _UNIFIED_RESERVE_GIB
+        kept = min(max(size * _UNIFIED_RESERVE_SHARE, least), most)
+    return GIB * min(kept, size / 4)
 
 
 def desktop_mib(machine: Machine, gpu: Gpu, is_first: bool) -> float:
     if gpu.desktop_mib is not None:
         return gpu.desktop_mib
-    is_headless = gpu.kind == "datacenter" or (
-        machine.os == "linux" and machine.cpu.kind == "server"
-    )
-    return _DESKTOP_MIB.get(machine.os, 0) * (is_first and not gpu.integrated and not is_headless)
+    if not is_first or gpu.integrated or gpu.kind == "datacenter":
+        return 0.0
+    # A server has no screen, and a laptop's is drawn by the GPU inside its CPU. Windows takes some
+    # of the card all the same.
+    if machine.os == "linux" and (machine.cpu.kind == "server" or gpu.kind == "laptop"):
+        return 0.0
+    return _DESKTOP_MIB.get(machine.os, 0.0)
 
 
 def typical_ram_bytes(needed: float) -> float:
@@ -91,4 +102,7 @@ def _gpu_mib(
         if on_windows and machine.backend == "cuda"
         else size - taken
     )
+    if gpu.integrated and machine.ram.size_gib:
+        available = machine.ram.size_gib * 1024 - ram_reserve_bytes(machine) / MIB
+        free = min(free, available - taken)
     return size, taken + scratch + others, free - others

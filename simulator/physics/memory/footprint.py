@@ -48,7 +48,9 @@ class _Pageable(NamedTuple):
 
 
 def can_spill(computer: Machine, runtime: Runtime) -> bool:
-    lends = computer.os in ("windows", "wsl") or computer.backend == "vulkan"
+    # On Linux the kernel lends RAM to AMD's and Intel's cards, and NVIDIA's driver does not.
+    has_gtt = computer.backend == "vulkan" and all(gpu.vendor != "NVIDIA" for gpu in computer.gpus)
+    lends = computer.os in ("windows", "wsl") or has_gtt
     return (lends or runtime.managed_memory) and not runtime.claimed_share
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from simulator.fitting.outcomes import Outcomes
 from simulator.fitting.scores import Score
 from simulator.presentation.blocks import Block, Code, Line, Notes, Table, figure, percent, span
 from simulator.presentation.reports.assumed import assumed
@@ -142,7 +143,34 @@ def miss_table(misses: Sequence[Miss]) -> Table:
     )
 
 
+def confusion_table(outcomes: Outcomes) -> Table:
+    names = {"ok": "Ran", "oom": "Ran out of memory"}
+    return Table(
+        "Whether it fits, in runs; in-sample",
+        ["Measured", "Fits", "Tight", "Does not fit: spills or pages", "Does not fit: fails"],
+        [[names[row.measured], *map(str, row[1:])] for row in outcomes.confusion],
+    )
+
+
+def chance_table(outcomes: Outcomes) -> Table:
+    return Table(
+        "The chance of fitting; in-sample",
+        ["Chance given", "Runs", "Mean chance", "Loaded"],
+        [
+            [
+                f"{percent(band.low)[:-1]}-{percent(band.high)}",
+                str(band.runs),
+                percent(band.mean_chance),
+                percent(band.loaded_share),
+            ]
+            for band in outcomes.chances
+        ],
+    )
+
+
 def validation_report(result: Validation) -> Iterator[Block]:
     yield Line(f"Error by {result.method}", strong=True)
     yield score_table(result.scores)
+    if result.outcomes:
+        yield confusion_table(result.outcomes)
     yield miss_table(result.worst)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from simulator.domain.backends import BACKEND_VENDOR, backends_of, usual_backend
+from simulator.domain.backends import backends_of, can_run, usual_backend
 from simulator.domain.machine import MAX_GPUS, Cpu, Drive, Gpu, Machine, Ram
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
@@ -56,11 +56,8 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         assumed["os"] = f"The system is {'macOS' if os == 'macos' else 'Linux'}."
     if not stated.backend and gpus:
         assumed["backend"] = f"The backend is {backend}."
-    vendor = BACKEND_VENDOR.get(backend)
-    if vendor and gpus and "gpu" not in assumed and all(gpu.vendor != vendor for gpu in gpus):
-        warnings.append(f"The {backend} backend runs only on {vendor}'s GPUs.")
-    elif backend == "rocm" and (lacking := [g for g in gpus if backend not in backends_of(g, os)]):
-        warnings.append(f"ROCm does not officially support the {lacking[0].name} on this system.")
+    if gpus and backend != "cpu":
+        gpus = _run_by(backend, gpus, os, warnings)
     if not gpus or backend == "cpu":
         gpus, backend = [], "cpu"
     remotes: tuple[Machine, ...] = ()
@@ -83,6 +80,26 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         remotes,
         network,
     )
+
+
+def _run_by(backend: str, gpus: list[Gpu], os: str, warnings: list[str]) -> list[Gpu]:
+    """The GPUs that a build for this backend would find. An unlisted card may be any maker's."""
+    foreign = [gpu for gpu in gpus if gpu.has_known_maker and not can_run(backend, gpu, os)]
+    if len(foreign) == len(gpus):
+        raise InputError(
+            f"the {backend} backend cannot run the {gpus[0].name} on {os}; "
+            f"use {' or '.join(backends_of(gpus[0], os))}"
+        )
+    unseen = [gpu for gpu in foreign if not gpu.integrated]
+    if unseen:
+        warnings.append(
+            f"The {backend} backend cannot run the {unseen[0].name}, so it is left out."
+        )
+    gpus = [gpu for gpu in gpus if gpu not in unseen]
+    lacking = [gpu for gpu in gpus if gpu.vendor == "AMD" and backend not in backends_of(gpu, os)]
+    if backend == "rocm" and lacking:
+        warnings.append(f"ROCm does not officially support the {lacking[0].name} on this system.")
+    return gpus
 
 
 def _as_sold(

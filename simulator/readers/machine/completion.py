@@ -124,12 +124,19 @@ class _Merger:
         suits = has_own_cards or BACKEND_VENDOR.get(seen.backend or "") in vendors
         suits = suits or seen.backend == "vulkan"
         backend = seen.backend if suits and (vendors or has_own_cards) else None
+        if backend == "cuda" and has_own_cards and self._has_only_amd_cards(seen):
+            backend = "rocm"  # whose older builds call themselves CUDA
         for topic, what, value in (("os", "system", seen.os), ("backend", "backend", backend)):
             ours, now = getattr(self.stated, topic), getattr(self.given, topic, None)
             if value in (None, "cpu", ours) or {value, ours} == {"linux", "wsl"}:
                 continue
             if self.disagree(what, str(value), ours) if ours else self.was_run or value != now:
                 self.changes[topic] = value
+
+    @staticmethod
+    def _has_only_amd_cards(seen: Seen) -> bool:
+        found = [find_gpu(card.name, card.vram_gib, seen.cpu) for card in seen.cards]
+        return all(one and one.row.get("vendor") == "AMD" for one in found)
 
 
 def _is_same(listed: str, name: str) -> bool:

@@ -134,6 +134,7 @@ def _unlisted_card(stated: GpuDescription, bandwidth_gbs: float, assumed: dict[s
         connector=Pcie(6, 16),
         launch_usd=None,
         watts=None,
+        has_known_maker=False,
     )
 
 

@@ -11,6 +11,7 @@ from simulator.readers.machine.description import CpuDescription, RamDescription
 _DDR5_ERA_GPUS = ("Ada Lovelace", "Blackwell", "Hopper", "RDNA 3", "RDNA 4", "Battlemage")
 _MOST_DESKTOP_GIB, _MOST_DESKTOP_GBS = 256, 120  # what two channels hold, and read
 _MOST_DDR4_MTS = 4000
+_MOST_GIB_IN_TWO_MODULES = 128
 
 
 def settle_cpu(
@@ -103,6 +104,15 @@ def _memory_kind(name: str) -> catalogue.Row:
     return kinds[name]
 
 
+def four_module_mts(
+    cpu: Cpu, kind: str, size_gib: float | None, modules: int | None
+) -> float | None:
+    """The rated speed where two modules share each of two channels, if that slows this RAM."""
+    has_four = modules >= 4 if modules else (size_gib or 0) > _MOST_GIB_IN_TWO_MODULES
+    rated = _memory_kind(kind)["four_module_mts"]
+    return float(rated) if rated and has_four and cpu.channels * cpu.sockets == 2 else None
+
+
 def settle_ram(stated: RamDescription, cpu: Cpu, assumed: dict[str, str]) -> Ram:
     by_speed = _type_of_speed(stated.mts)
     kind = stated.type or (by_speed if by_speed in cpu.memory_mts else next(iter(cpu.memory_mts)))
@@ -111,11 +121,14 @@ def settle_ram(stated: RamDescription, cpu: Cpu, assumed: dict[str, str]) -> Ram
     mts = stated.mts or cpu.memory_mts.get(kind, typical)
     if not stated.mts and cpu.kind == "desktop" and mts >= 0.8 * typical:
         mts = max(mts, typical)  # desktop owners mostly switch on XMP or EXPO
+    why = "is typical here"
+    if not stated.mts and (rated := four_module_mts(cpu, kind, stated.size_gib, stated.modules)):
+        mts, why = rated, "is what four modules are rated for"
     most = cpu.channels * cpu.sockets
     channels = stated.channels or min(most, stated.modules or most)
     if not stated.measured_gbs:
         if not stated.mts:
-            assumed["ram_speed"] = f"RAM speed was not given: {kind}-{mts:g} is typical here."
+            assumed["ram_speed"] = f"RAM speed was not given: {kind}-{mts:g} {why}."
         if not stated.channels and not stated.modules:
             topic = "ram_channels" if most > 2 else "two_channels"
             assumed[topic] = f"All {channels:g} memory channels are filled."
@@ -135,10 +148,11 @@ def settle_ram(stated: RamDescription, cpu: Cpu, assumed: dict[str, str]) -> Ram
 def platform_warnings(cpu: Cpu, ram: Ram) -> list[str]:
     """A stated figure is always used; these say where it is unlikely to hold."""
     found = []
-    if ram.type == "DDR5" and cpu.channels == 2 and (ram.modules or 0) >= 4:
+    rated = four_module_mts(cpu, ram.type, ram.size_gib, ram.modules)
+    if rated and ram.mts > rated and not ram.measured_gbs:
         found.append(
-            "Four DDR5 modules on a two-channel board rarely hold their rated speed; "
-            "check the speed that they really run at."
+            f"Four {ram.type} modules are rated for {rated:g} MT/s here; "
+            f"check that yours run at {ram.mts:g}."
         )
     if ram.mts > 2.5 * float(_memory_kind(ram.type)["typical_mts"]):
         found.append(f"{ram.type}-{ram.mts:g} is far faster than any that is sold.")

@@ -24,6 +24,7 @@ from simulator.physics.step import Counted, time_step
 from simulator.physics.timing.step import RESOURCES, TERMS
 from simulator.readers.machine.figures import RATE_FIGURES, with_figures
 from simulator.studies.commands import flags_of
+from simulator.studies.context_fit import context_taken
 from simulator.studies.predict import gpu_busy
 from simulator.studies.sweeping.axes import ARRAY_AXES, AXES, Column, check_size, with_value
 from simulator.units import MIB
@@ -131,7 +132,7 @@ class Grid:
     def _store(self, placed: Sequence[_Placed], rows: slice | Column) -> None:
         numbers = np.array([one.number for one in placed])
         block = numbers if isinstance(rows, slice) else (numbers[:, None], rows)
-        for name, value in _cells(placed, len(self.arrayed)):
+        for name, value in _cells(placed, self.depths[rows]):
             if name not in self._columns:
                 self._columns[name] = np.empty(self.shape, dtype=_type_of_column(name))
             self._columns[name][block] = value
@@ -140,10 +141,11 @@ class Grid:
 def _type_of_column(name: str) -> type:
     if name.endswith(("outcome", "bottleneck", "flags")):
         return object
-    return bool if name == "tight" else float
+    return bool if name in ("tight", "holds_context") else float
 
 
-def _cells(placed: Sequence[_Placed], dimensions: int) -> Iterator[tuple[str, Any]]:
+def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any]]:
+    dimensions = depths.ndim
     every = [one.loaded for one in placed]
     constants, steps = fitted_for(every[0].job.engine.speed_family), {}
 
@@ -180,3 +182,5 @@ def _cells(placed: Sequence[_Placed], dimensions: int) -> Iterator[tuple[str, An
     sureness = [sureness_of(loaded) for loaded in every]
     yield "tight", column([one.tight for one in sureness], bool)
     yield "fit_chance", column([one.chance for one in sureness])
+    holds = [context_taken(loaded, depths) <= loaded.schedule.context.n_ctx for loaded in every]
+    yield "holds_context", np.array(holds)

@@ -16,7 +16,7 @@ from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.model.load import load_model
 from simulator.studies.help_text import with_options_help
-from simulator.studies.notes import assumptions_of, general_warnings
+from simulator.studies.notes import assumptions_of, context_warnings, general_warnings
 from simulator.studies.result import Result
 from simulator.studies.sweeping import axes as sweep_axes
 from simulator.studies.sweeping.axes import Column
@@ -32,7 +32,8 @@ class Sweep(Result):
         columns: Arrays of one length, the last axis varying fastest: the axes; outcome; decode_ and
             prefill_ with tok_s, low, high and bottleneck; vram_mib, vram_capacity_mib,
             spilled_mib, ram_mib, disk_mib; gpu_busy; a decoded token's gpu_ms, host_ms, link_ms,
-            shared_ms, nvme_ms and sampling_ms; flags; and tight and fit_chance.
+            shared_ms, nvme_ms and sampling_ms; flags; tight and fit_chance; and holds_context,
+            which is false where the context is too short for the depth, prompt or workload.
     """
 
     model: str
@@ -121,7 +122,7 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
         own = assumptions_of(loaded)
         if own != shared:
             shared = own if shared is None else [note for note in shared if note in own]
-        warnings |= dict.fromkeys(general_warnings(loaded))
+        warnings |= dict.fromkeys(general_warnings(loaded) + context_warnings(loaded))
     name = job.model.name if "quant" in axes else job.model.label
     if "model" in axes:
         labels = [model.name if "quant" in axes else model.label for model in axes["model"]]
