@@ -8,6 +8,9 @@ from collections.abc import Mapping, Sequence
 from simulator.engines.secrets import PLACEHOLDER
 
 SHELLS = ("posix", "powershell", "cmd")
+# A path may start with the home folder or a variable, in any shell's spelling.
+_FOLDER = re.compile(r"(?:~|\$\{(?:env:)?(\w+)\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%)(?=[/\\])")
+_SPECIAL_IN_QUOTES = {"posix": (r'["$`\\]', "\\"), "powershell": ('["$`\u201c-\u201e]', "`")}
 
 
 def usual_shell(system: str) -> str:
@@ -20,7 +23,7 @@ def shell_line(variables: Mapping[str, str], words: Sequence[str], shell: str) -
     checks = "".join(_check(name, shell) for name in secrets)
     assignments = "".join(_assignment(name, value, shell) for name, value in variables.items())
     call = " ".join(_argument(word, shell) for word in words)
-    if shell == "powershell" and call.startswith("'"):
+    if shell == "powershell" and call.startswith(("'", '"')):
         call = f"& {call}"  # or a quoted program would be a string
     return assignments + checks + call
 
@@ -48,28 +51,47 @@ def _check(name: str, shell: str) -> str:
 
 
 def _argument(word: str, shell: str) -> str:
+    if folder := _FOLDER.match(word):
+        name = folder[1] or folder[2] or folder[3] or "HOME"
+        return _below_folder(name, word[folder.end() :], shell)
     if not PLACEHOLDER.search(word):
         return _literal(word, shell)
     if shell == "cmd":
         return PLACEHOLDER.sub(r"%\1%", _literal(word, shell))
-    special, escape, reference = r'["$`\\]', "\\", "${{{}:?}}"
-    if shell == "powershell":
-        special, escape, reference = '["$`\u201c-\u201e]', "`", "${{env:{}}}"
-    inside = re.sub(
-        f"{PLACEHOLDER.pattern}|{special}",
-        lambda match: reference.format(match[1]) if match[1] else escape + match[0],
-        word,
-    )
-    return f'"{inside}"'
+    pieces = PLACEHOLDER.split(word)  # text and names in turn
+    pieces[::2] = [_escaped(text, shell) for text in pieces[::2]]
+    pieces[1::2] = [f"${{{n}:?}}" if shell == "posix" else f"${{env:{n}}}" for n in pieces[1::2]]
+    return '"' + "".join(pieces) + '"'
+
+
+def _below_folder(variable: str, rest: str, shell: str) -> str:
+    is_home = variable in ("HOME", "USERPROFILE")
+    if shell == "cmd":
+        name = "USERPROFILE" if is_home else variable
+        return f'"%{name}%' + _in_cmd_quotes(rest).removeprefix('"')
+    if shell == "posix" and is_home:
+        return "~/" + shlex.quote(rest[1:])
+    name = "HOME" if is_home else variable if shell == "posix" else f"env:{variable}"
+    return f'"${name}{_escaped(rest, shell)}"'
+
+
+def _escaped(text: str, shell: str) -> str:
+    """For use between double quotes."""
+    special, escape = _SPECIAL_IN_QUOTES[shell]
+    return re.sub(special, lambda match: escape + match[0], text)
 
 
 def _literal(word: str, shell: str) -> str:
     if shell == "posix":
         return shlex.quote(word)
-    if re.fullmatch(r"[\w./:\\=-]+", word, re.ASCII):
-        return word
-    if shell == "powershell":
-        return _in_single_quotes(word)
+    is_plain = re.fullmatch(r"[\w./:\\=-]+", word, re.ASCII)
+    if shell == "cmd":
+        return word if is_plain else _in_cmd_quotes(word)
+    is_parted = re.match(r"-[^-].*\.", word)  # PowerShell ends a bare -name at a dot
+    return word if is_plain and not is_parted else _in_single_quotes(word)
+
+
+def _in_cmd_quotes(word: str) -> str:
     # cmd expands % even inside quotes, and a backslash before a quote would escape it.
     pieces = [
         re.sub(r'(\\*)("|$)', r"\1\1\2\2", piece) for piece in word.replace("\n", " ").split("%")

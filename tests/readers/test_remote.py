@@ -1,5 +1,6 @@
 """Headers over HTTP, from a server on loopback that plays the Hub."""
 
+import base64
 import json
 import re
 import threading
@@ -138,7 +139,7 @@ def test_a_connection_that_keeps_dropping_is_reported(hub):
 
 def test_offline_the_catalogue_is_offered():
     with pytest.raises(sim.InputError, match="The catalogue has qwen3-30b-a3b:Q4_K_M"):
-        sim.load_model("hf://unsloth/Qwen3-30B-A3B-GGUF:Q4_K_M")
+        sim.load_model("hf://someone/Qwen3-30B-A3B-GGUF:Q4_K_M")
 
 
 @pytest.mark.parametrize("reference", ["hf://owner/tiny:Q8_0", "hf://owner/tiny/tiny-Q8_0.gguf"])
@@ -180,3 +181,29 @@ def test_the_hubs_file_is_the_one_that_llama_cpp_takes(tag, chosen):
         "m-APEX-Mini.gguf", "m-Q8_0.gguf", "m.i1-IQ2_M.gguf", "UD-Q2_K_XL/m-00001-of-00002.gguf",
     ]  # fmt: skip
     assert _file_for("owner/m", files, tag) == chosen
+
+
+def test_a_password_reaches_its_server_and_nothing_else(hub, moesim, tmp_path):
+    url = hub.url.replace("://", "://me:hunter2@") + "/storage/tiny-Q8_0.gguf"
+    pasted = f"PW=hunter2; llama-server -c 4096 -mu {url.replace('hunter2', '$PW')}?token=hunter2"
+    for given in ([url], ["--command", pasted]):
+        hub.tokens.clear()
+        ran = moesim("plan", *given, *PC, "--json", "--shell", "posix")
+        assert set(hub.tokens) == {"Basic " + base64.b64encode(b"me:hunter2").decode()}
+        assert "${URL_LOGIN:?}@" in ran.json["command"]
+        assert "hunter2" not in ran.out + ran.err
+        assert moesim("predict", "--command", ran.json["command"], *PC).status == 0
+    absent = moesim("predict", url.replace("tiny", "absent"), *PC).err
+    assert ("404" in absent, "hunter2" in absent) == (True, False)
+    assert all("hunter2" not in file.read_text() for file in (tmp_path / "cache").iterdir())
+
+
+def test_the_size_of_a_repositorys_projector_is_found_and_cached(hub):
+    (hub.folder / "mmproj-F16.gguf").write_bytes(bytes(3 * 2**20))
+    (hub.folder / "mmproj-F32.gguf").write_bytes(bytes(6 * 2**20))
+    for _ in range(2):
+        assert sim.load_model("hf://owner/tiny:Q8_0").metadata["projector_mib"] == 3
+
+
+def test_a_revision_is_no_part_of_the_repositorys_name(hub):
+    assert sim.load_model("hf://owner/tiny@dev/tiny-Q8_0.gguf").quant == "Q8_0"

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from email.utils import parsedate_to_datetime
 
 import requests
@@ -56,14 +57,22 @@ def check_reachable(url: str) -> None:
         raise Unreachable("offline, or the Hub is down") from None
 
 
-def read_remote_shard(url: str, headers: Mapping[str, str]) -> Shard:
-    with requests.Session() as session:
+@contextmanager
+def _opened(url: str, headers: Mapping[str, str]) -> Iterator["_RemoteFile"]:
+    with requests.Session() as session, closing(_RemoteFile(session, url)) as file:
         session.headers.update({**headers, "Accept-Encoding": "identity"})
-        file = _RemoteFile(session, url)
-        try:
-            return Shard(read_header(file.fetch, file.name), file.size)
-        finally:
-            file.close()
+        yield file
+
+
+def read_remote_shard(url: str, headers: Mapping[str, str]) -> Shard:
+    with _opened(url, headers) as file:
+        return Shard(read_header(file.fetch, file.name), file.size)
+
+
+def remote_size(url: str, headers: Mapping[str, str]) -> int:
+    with _opened(url, headers) as file:
+        file.fetch(0, 1)
+        return file.size
 
 
 class _RemoteFile:

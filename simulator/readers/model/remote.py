@@ -14,6 +14,7 @@ import platformdirs
 from huggingface_hub import HfApi, constants, errors, hf_hub_url
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
+from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
 from simulator.engines.secrets import address_to_fetch, without_secrets
 from simulator.errors import InputError
@@ -26,17 +27,16 @@ from simulator.readers.model.http_ranges import (
     Unreachable,
     check_reachable,
     read_remote_shard,
+    remote_size,
     wait_as_told,
 )
 from simulator.readers.model.labels import canonical, label_in
 from simulator.readers.model.spec import read_spec, spec_text
+from simulator.units import MIB
 
 _FRESH_SECONDS = 7 * 24 * 3600  # publishers do replace their files
 _PARALLEL_SHARDS = 8
 _NOT_MODELS = ("mmproj", "imatrix", "mtp-", "dflash-", "eagle3-", "dspark-")
-_PROJECTOR = (
-    "The repository has a vision projector, which -hf loads too; count it with --projector-mib."
-)
 
 
 def read_remote(reference: str) -> Model:
@@ -114,22 +114,39 @@ def _from_hub(reference: str) -> Model:
     path, _, quant = reference.removeprefix("hf://").partition(":")
     owner, _, rest = path.partition("/")
     name, _, file = rest.partition("/")
+    name, _, stated = name.partition("@")
+    revision = unquote(stated) or None
     if not owner or not name:
         raise InputError(f"{reference} is not hf://owner/repo:QUANT")
     repository = f"{owner}/{name}"
-    files = [file] if file else _listing(repository)
+    files = [file] if file else _listing(repository, revision)
     chosen = file or _file_for(repository, files, quant)
-    urls = [hf_hub_url(repository, shard, endpoint=_endpoint()) for shard in shard_names(chosen)]
+    try:
+        urls = [
+            hf_hub_url(repository, shard, revision=revision, endpoint=_endpoint())
+            for shard in shard_names(chosen)
+        ]
+    except errors.HFValidationError as error:
+        raise InputError(f"{repository} is not a repository's name: {error}") from None
     model = _read(urls, shard_names(chosen)[0].rpartition("/")[2], reference, build_hf_headers())
-    has_projector = any("mmproj" in listed.lower() for listed in files)
-    return replace(model, assumptions=(*model.assumptions, *[_PROJECTOR] * has_projector))
+    if projector := _projector_among(files):
+        url = hf_hub_url(repository, projector, revision=revision, endpoint=_endpoint())
+        mib = round(remote_size(url, build_hf_headers()) / MIB)
+        model = replace(model, metadata=Metadata(model.metadata | {"projector_mib": mib}))
+    return model
 
 
-def _listing(repository: str, attempts: int = ATTEMPTS) -> list[str]:
+def _projector_among(files: list[str]) -> str | None:
+    """-hf loads a vision projector too. Of several, one of 16 bits stands for the others."""
+    projectors = [file for file in sorted(files) if re.search(r"(?i)mmproj[^/]*\.gguf$", file)]
+    return min(projectors, key=lambda file: "f16" not in file.lower(), default=None)
+
+
+def _listing(repository: str, revision: str | None, attempts: int = ATTEMPTS) -> list[str]:
     if attempts == ATTEMPTS:
         check_reachable(_endpoint())  # the Hub's client would try for half a minute
     try:
-        return HfApi(endpoint=_endpoint()).list_repo_files(repository)
+        return HfApi(endpoint=_endpoint()).list_repo_files(repository, revision=revision)
     except errors.GatedRepoError:
         raise InputError(
             f"{repository} is gated: accept its terms on the Hub, and set HF_TOKEN"
@@ -145,7 +162,7 @@ def _listing(repository: str, attempts: int = ATTEMPTS) -> list[str]:
         status = getattr(response, "status_code", None)
         if response is not None and status in (429, 503) and attempts > 1:
             wait_as_told(response.headers)
-            return _listing(repository, attempts - 1)
+            return _listing(repository, revision, attempts - 1)
         raise Unreachable(
             f"the Hub answered HTTP {status}" if status else "offline, or the Hub is down"
         ) from None
