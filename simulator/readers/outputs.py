@@ -44,7 +44,7 @@ def _is_shared_runs(text: str) -> bool:
 
 def _is_calibration(text: str) -> bool:
     """Any will do, since it is added to. Reading it finds whatever else is wrong."""
-    return bool(re.match(r'(?is)\W*\{.*?"rigs"', text.replace("\0", "")))
+    return '"rigs"' in text.replace("\0", "").lower()  # UTF-16 has a zero beside each letter
 
 
 def _checksum_line(title: str, text: str) -> str:

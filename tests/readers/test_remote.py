@@ -11,6 +11,7 @@ import pytest
 from helpers import PC, synthetic_model, write_gguf, write_shards
 
 import simulator as sim
+from simulator.readers.model.http_ranges import Throttled, wait_as_told
 from simulator.readers.model.remote import _file_for
 
 MODEL = synthetic_model(experts=64, inner=1024)  # 110 MB, so that reading it all would show
@@ -207,3 +208,8 @@ def test_the_size_of_a_repositorys_projector_is_found_and_cached(hub):
 
 def test_a_revision_is_no_part_of_the_repositorys_name(hub):
     assert sim.load_model("hf://owner/tiny@dev/tiny-Q8_0.gguf").quant == "Q8_0"
+
+
+def test_the_hubs_own_header_says_how_long_to_wait():
+    with pytest.raises(Throttled, match="120 seconds"):
+        wait_as_told({"RateLimit": '"resolvers";r=0;t=120'})

@@ -88,8 +88,6 @@ def print_markdown(blocks: Iterable[Block]) -> None:
 
 
 def show(result: Result, given: Given, **extra_json: Any) -> None:
-    if given["as_json"] and given["markdown"]:
-        raise InputError("give --json or --markdown, not both")
     if given.get("html"):
         result.save_html(given["html"])
     if given["as_json"]:
@@ -106,6 +104,8 @@ def show(result: Result, given: Given, **extra_json: Any) -> None:
 
 def check_outputs(command: str, given: Given) -> None:
     """Refuse before the work starts."""
+    if given.get("as_json") and given.get("markdown"):
+        raise InputError("give --json or --markdown, not both")
     kinds = {
         "html": outputs.PAGE,
         "csv": outputs.SWEEP,

@@ -35,7 +35,8 @@ class Throttled(Unreachable):
 
 def wait_as_told(headers: Mapping[str, str]) -> None:
     """Sleep for Retry-After, in seconds or as a date, unless that is too long to sit through."""
-    text = headers.get("Retry-After", "").strip()
+    reset = re.search(r"\bt=(\d+)", headers.get("RateLimit", ""))  # the Hub's way to say it
+    text = headers.get("Retry-After", reset[1] if reset else "").strip()
     try:
         seconds = (
             float(text)
