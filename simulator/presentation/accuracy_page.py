@@ -74,8 +74,8 @@ whose cards cannot spill, and that were not predicted to page.
   readings of many of the same rigs, and the memory rules were revised with these misses in view.
 - People publish the settings that worked, and often the last one that did. Failures are therefore
   rare here, and more runs load than a low chance says. The chance is not adjusted to that.
-- Most runs that were said to fail and ran lack a flag, a file size or a card's name in their
-  record, or used a fork with other cache types.
+- Many of the runs that were said to fail, and ran, are of grade C: their record lacks a flag or a
+  card's name, or they used a fork with other cache types.
 - Nearly all the failures are of VRAM. RAM's range is a judgement that these runs do not check.
 
 ## The worst misses

@@ -83,14 +83,6 @@ def test_a_limit_that_must_be_raised_is_spelled_out():
     assert not sim.predict("gpt-oss-20b", halo, "-c 4096").warnings
 
 
-def test_a_linux_laptops_card_draws_no_desktop():
-    def overhead(**parts):
-        machine = sim.machine(gpu={"name": "RTX 4060 Laptop", **parts})
-        return sim.predict("qwen3-8b", machine, "-c 4096").memory.gpus[0].overhead_mib
-
-    assert overhead() == overhead(desktop_mib=0)
-
-
 @pytest.mark.parametrize(
     ("flags", "options", "needed"),
     [

@@ -64,9 +64,7 @@ def desktop_mib(machine: Machine, gpu: Gpu, is_first: bool) -> float:
         return gpu.desktop_mib
     if not is_first or gpu.integrated or gpu.kind == "datacenter":
         return 0.0
-    # A server has no screen, and a laptop's is drawn by the GPU inside its CPU. Windows takes some
-    # of the card all the same.
-    if machine.os == "linux" and (machine.cpu.kind == "server" or gpu.kind == "laptop"):
+    if machine.os == "linux" and machine.cpu.kind == "server":
         return 0.0
     return _DESKTOP_MIB.get(machine.os, 0.0)
 
