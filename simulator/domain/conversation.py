@@ -45,6 +45,18 @@ class Conversation(Validated):
             raise InputError(f"the workload is over the limit of {_MOST_TOKENS:,} tokens")
         return conversation
 
+    def within(self, tokens: int) -> Self:
+        """Cut short so that a context of so many tokens holds it: fewer turns, then shorter."""
+        if self.tokens <= tokens:
+            return self
+        turn = self.prompt + self.reply
+        if self.opening + turn <= tokens:
+            return self.model_copy(update={"turns": (tokens - self.opening) // turn})
+        share = tokens / (self.opening + turn)
+        lengths = {"opening": self.opening, "prompt": self.prompt, "reply": self.reply}
+        shorter = {name: max(int(length * share), 1) for name, length in lengths.items()}
+        return self.model_copy(update={"turns": 1, **shorter})
+
     def depth_before(self, turn: float) -> int:
         """Turns count from 0."""
         return round(self.opening + turn * (self.prompt + self.reply))

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+SCREEN_COLUMNS = 100
+
 
 class Line(NamedTuple):
     text: str
@@ -21,6 +23,7 @@ class Table(NamedTuple):
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+    is_listing: bool = False  # its rows stay on one line in a pipe, for grep
 
     def is_numeric(self, column: int) -> bool:
         cells = [row[column] for row in self.rows if row[column]]
@@ -42,6 +45,11 @@ class Detail(NamedTuple):
     """A block that the short answer leaves out."""
 
     block: Block
+
+
+def code_if_short(text: str) -> Code | Detail:
+    """Flags that are not the answer itself are left to the details if they overflow a line."""
+    return Code(text) if len(text) <= SCREEN_COLUMNS - 2 else Detail(Code(text))
 
 
 def figure(value: float | None) -> str:

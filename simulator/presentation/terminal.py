@@ -2,52 +2,72 @@
 
 import io
 import shutil
+import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 import click
 from texttable import Texttable
 
-from simulator.presentation.blocks import Block, Code, Line, Notes, Table, printable
+from simulator.presentation.blocks import SCREEN_COLUMNS, Block, Code, Line, Notes, Table, printable
 from simulator.presentation.reports import report_of, warnings_of
 
 _NARROWEST_COLUMN = 12  # below this a table overflows the terminal instead of wrapping
 
 
 def draw(blocks: Iterable[Block], file: TextIO) -> None:
-    """Styles reach terminals only. Prose and commands are left for the terminal to wrap."""
-    width = shutil.get_terminal_size().columns if file.isatty() else None
+    """Styles reach terminals only. Commands are never wrapped, so that they can be pasted."""
     in_paragraph = False
     for index, block in enumerate(blocks):
         if isinstance(block, Notes) and not block.lines:
+            in_paragraph = False
             continue
-        continues = (
-            in_paragraph and isinstance(block, Code | Line) and not getattr(block, "strong", False)
-        )
-        gap = [""] * (index > 0 and not continues)
-        click.echo("\n".join([*gap, *_lines(block, width)]), file)
+        is_heading = isinstance(block, Line) and block.strong
+        continues = in_paragraph and isinstance(block, Code | Line) and not is_heading
+        if index and not continues:
+            click.echo(file=file)
+        click.echo("\n".join(_lines(block, _width_for(block, file))), file)
         in_paragraph = isinstance(block, Code | Line)
 
 
-def _lines(block: Block, width: int | None) -> Iterator[str]:
+def _width_for(block: Block, file: TextIO) -> int:
+    available = shutil.get_terminal_size().columns if file.isatty() else sys.maxsize
+    is_listing = isinstance(block, Table) and block.is_listing
+    return available if is_listing else min(available, SCREEN_COLUMNS)
+
+
+def wrapped(text: str, width: int = SCREEN_COLUMNS, bullet: str = "") -> list[str]:
+    """Flags, names and addresses stay in one piece."""
+    return textwrap.wrap(
+        printable(text),
+        width,
+        initial_indent=bullet,
+        subsequent_indent="  " if bullet else "",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _lines(block: Block, width: int) -> Iterator[str]:
     if isinstance(block, Line):
-        yield click.style(printable(block.text), bold=block.strong)
+        yield from (click.style(line, bold=block.strong) for line in wrapped(block.text, width))
     elif isinstance(block, Code):
-        yield click.style(f"  {printable(block.text)}", fg="cyan")
+        yield from (click.style(f"  {printable(n)}", fg="cyan") for n in block.text.split("\n"))
     else:
-        if block.title:
-            yield click.style(printable(block.title), bold=True)
+        yield from (click.style(line, bold=True) for line in wrapped(block.title, width))
         if isinstance(block, Notes):
-            yield from (f"- {printable(line)}" for line in block.lines)
+            for note in block.lines:
+                yield from wrapped(note, width, bullet="- ")
         else:
             yield from _table(block, width)
 
 
-def _table(block: Table, width: int | None) -> Iterator[str]:
+def _table(block: Table, width: int) -> Iterator[str]:
     rows = [[printable(cell) for cell in row] for row in (block.columns, *block.rows)]
     sides = ["r" if block.is_numeric(index) else "l" for index in range(len(block.columns))]
     widths = [max(1, *map(len, column)) for column in zip(*rows, strict=True)]
-    for _ in range(sum(widths) + 3 * (len(widths) - 1) - width if width else 0):
+    for _ in range(sum(widths) + 3 * (len(widths) - 1) - width):
         widest = widths.index(max(widths))
         widths[widest] -= widths[widest] > _NARROWEST_COLUMN
     table = Texttable(max_width=0).set_deco(Texttable.HEADER).set_chars("----")
@@ -56,7 +76,7 @@ def _table(block: Table, width: int | None) -> Iterator[str]:
     return (line.rstrip() for line in table.draw().splitlines())
 
 
-def as_text(result: object) -> str:
+def as_text(result: object, details: bool) -> str:
     buffer = io.StringIO()
-    draw([*report_of(result), Notes("Warnings", warnings_of(result))], buffer)
+    draw([*report_of(result, details), Notes("Warnings", warnings_of(result))], buffer)
     return buffer.getvalue().rstrip()

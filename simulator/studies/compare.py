@@ -15,14 +15,16 @@ from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.model.catalogue import model_names
 from simulator.readers.model.load import load_model
 from simulator.studies.help_text import with_options_help
-from simulator.studies.planning.best import Effort, best_plan, tuned_prefill
-from simulator.studies.planning.candidate import Goal
+from simulator.studies.planning.best import best_plan, for_long_prompts, rough_plan
+from simulator.studies.planning.candidate import Candidate
+from simulator.studies.planning.goal import Goal, holds_workload
+from simulator.studies.planning.written import written_down
 from simulator.studies.predict import Prediction, prediction_of
 from simulator.studies.result import Result
 from simulator.units import GIB
 
 MAX_ENTRIES = 1000
-_THOROUGH_UP_TO, _TUNED_UP_TO = 8, 100
+_THOROUGH_UP_TO = 100  # entries
 _OF_MEMORY = re.compile("short|not fit|can outgrow")  # which the outcome or a plan says
 _QUALITY = "Quality is not modelled: fewer bits per weight are faster and also worse."
 
@@ -36,6 +38,7 @@ class Entry:
     prediction: Prediction
     tuned_prefill_tok_s: float | None
     _speed: float
+    _user_tok_s: float  # 0 if it would not run
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +47,8 @@ class Comparison(Result):
 
     Attributes:
         entries: Those that fit first, the fastest at the top. Each has its `engine`,
-            `bits_per_weight`, `file_gib`, `fits` and `prediction`; and without a workload, the
-            `tuned_prefill_tok_s` that a plan for prefill reaches on a long prompt.
+            `bits_per_weight`, `file_gib`, `fits` and `prediction`; and with no workload named,
+            the `tuned_prefill_tok_s` that a plan for prefill reaches on a long prompt.
         objective: What they were planned for, and are ranked by.
         depth: Tokens in the cache.
         below_target: How many were left out for not reaching `min_tok_s`.
@@ -69,8 +72,8 @@ def compare(
     engines: Sequence[str] = (),
     min_tok_s: float | None = None,
     margin_mib: float | None = None,
-    objective: str = "decode",
-    reply: int = 256,
+    objective: str | None = None,
+    reply: int | None = None,
     progress: Progress = silently,
     **options: Unpack[Options],
 ) -> Comparison:
@@ -82,9 +85,9 @@ def compare(
         flags: The engines' own, which are kept.
         quants: Quantisations to try for each model, such as ["Q4_K_M", "Q8_0"].
         engines: Engines to try.
-        min_tok_s: Leave out what decodes fewer tokens a second.
+        min_tok_s: Leave out what gives each user fewer tokens a second.
         margin_mib: Free MiB to leave on each card. 1024 by default.
-        objective: Without a workload, what to make fastest: "decode", "prefill" or "request".
+        objective: As for `plan`. By default, entries are ranked for the "chat" workload.
         reply: The tokens of a request's reply.
         progress: Wraps the list of work, to show a progress bar.
 
@@ -93,7 +96,7 @@ def compare(
     """
     if min_tok_s is not None and not min_tok_s > 0:
         raise InputError(f"the least speed must be above 0, not {min_tok_s}")
-    goal = Goal.parse({"margin_mib": margin_mib, "objective": objective, "reply": reply})
+    goal = Goal.asked(objective, reply, margin_mib)
     choices = (
         as_list(model_names() if models is None else models),
         as_list(quants) or [None],
@@ -105,15 +108,15 @@ def compare(
         raise InputError(
             f"a comparison takes 1 to {MAX_ENTRIES} combinations of models and machines"
         )
-    entries, refusals, count = [], [], len(combinations)
-    effort: Effort = "tuned" if count <= _TUNED_UP_TO else "rough"
+    entries, refusals = [], []
+    is_thorough = len(combinations) <= _THOROUGH_UP_TO
     for model, quant, machine, engine in progress(combinations, "Planning each"):
         own: Options = {**options, "engine": engine}
         try:
             job = make_job(
                 load_model(model, quant, like=options.get("like")), machine, flags, **own
             )
-            entries.append(_entry(job, goal, "thorough" if count <= _THOROUGH_UP_TO else effort))
+            entries.append(_entry(job, goal, is_thorough))
         except RefusedError as refusal:
             refusals.append(refusal)
     if not entries:
@@ -125,12 +128,7 @@ def compare(
             -entry._speed,
         )
     )
-    kept = [
-        e
-        for e in entries
-        if min_tok_s is None
-        or (e.prediction.outcome != "oom" and e.prediction.decode.tok_s >= min_tok_s)
-    ]
+    kept = [e for e in entries if min_tok_s is None or e._user_tok_s >= min_tok_s]
     predictions = [entry.prediction for entry in entries]
     shared = [
         note
@@ -156,15 +154,19 @@ def as_list(value: Any) -> list[Any]:
     )
 
 
-def _entry(job: Job, goal: Goal, effort: Effort) -> Entry:
-    best, search, _ = best_plan(job, goal, effort)
-    model, is_long = job.model, job.workload.conversation
+def _entry(job: Job, goal: Goal, is_thorough: bool) -> Entry:
+    def planned(job: Job, goal: Goal) -> Candidate:
+        return best_plan(job, goal).best if is_thorough else written_down(rough_plan(job, goal))
+
+    best = planned(job, goal)
+    would_run = best.loaded.footprint.outcome != "oom" and holds_workload(best.loaded, goal)
     return Entry(
         job.engine.label,
-        model.bits_per_weight,
-        model.file_bytes / GIB,
+        job.model.bits_per_weight,
+        job.model.file_bytes / GIB,
         best.fits,
-        prediction_of(search.as_command(best).loaded),
-        None if is_long else tuned_prefill(job, goal, "rough" if effort == "rough" else "tuned"),
+        prediction_of(best.loaded),
+        None if job.workload.conversation else planned(*for_long_prompts(job, goal)).prefill,
         best.speed,
+        best.user_decode if would_run else 0,
     )

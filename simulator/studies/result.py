@@ -23,6 +23,12 @@ class Result:
         data: dict[str, Any] = plain_fields(self)
         return data
 
+    def to_text(self, details: bool = False) -> str:
+        """What the command prints, and with `details` what `--details` does."""
+        from simulator.presentation.terminal import as_text
+
+        return as_text(self, details)
+
     def to_markdown(self, details: bool = False) -> str:
         """What `--markdown` prints."""
         from simulator.presentation.markdown import as_markdown
@@ -66,9 +72,7 @@ class Result:
         save_columns(columns, path)
 
     def __repr__(self) -> str:
-        from simulator.presentation.terminal import as_text
-
-        return as_text(self)
+        return self.to_text()
 
     def _repr_html_(self) -> str:
         from simulator.presentation.pages import as_html

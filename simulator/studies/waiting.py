@@ -26,12 +26,20 @@ class Waiting:
     total_high_s: float
 
 
-def _predicted(loaded: Loaded, phase: Phase, step: Step) -> Quantity:
+def predicted(loaded: Loaded, phase: Phase, step: Step) -> Quantity:
     return step.tok_s
 
 
+def low_end(loaded: Loaded, phase: Phase, step: Step) -> Quantity:
+    return speed_range(loaded, phase, step)[0]
+
+
+def high_end(loaded: Loaded, phase: Phase, step: Step) -> Quantity:
+    return speed_range(loaded, phase, step)[1]
+
+
 def turn_seconds(
-    loaded: Loaded, depth: int, prompt: int, reply: int, rate: Rate = _predicted
+    loaded: Loaded, depth: int, prompt: int, reply: int, rate: Rate = predicted
 ) -> float:
     """With several sequences, each takes the same turn at once."""
     job = loaded.job
@@ -47,12 +55,12 @@ def _turns(loaded: Loaded, talk: Conversation, rate: Rate) -> tuple[float, float
     return first, later, first + (talk.turns - 1) * later
 
 
-def total_seconds(loaded: Loaded, talk: Conversation) -> float:
-    return _turns(loaded, talk, _predicted)[-1]
+def total_seconds(loaded: Loaded, talk: Conversation, rate: Rate) -> float:
+    return _turns(loaded, talk, rate)[-1]
 
 
 def waiting_for(loaded: Loaded, talk: Conversation) -> Waiting:
-    first, later, total = _turns(loaded, talk, _predicted)
+    first, later, total = _turns(loaded, talk, predicted)
     return Waiting(
         talk.name,
         talk.tokens,
@@ -60,6 +68,6 @@ def waiting_for(loaded: Loaded, talk: Conversation) -> Waiting:
         later,
         turn_seconds(loaded, 0, talk.tokens - talk.reply, talk.reply),
         total,
-        _turns(loaded, talk, lambda *timed: speed_range(*timed)[1])[-1],
-        _turns(loaded, talk, lambda *timed: speed_range(*timed)[0])[-1],
+        total_seconds(loaded, talk, high_end),
+        total_seconds(loaded, talk, low_end),
     )

@@ -43,7 +43,7 @@ def test_the_json_interface(moesim, command):
     assert (ran.status, result["outcome"], result["flags"]) == (
         0,
         "ok",
-        "-ngl 99 -ncmoe 24 -c 4096" + " -lm none" * (command == "plan"),
+        "-ngl 99 -ncmoe 24 -c 4096" + " -ub 2048 -lm none" * (command == "plan"),
     )
     assert set(result["decode"]) & set(result["prefill"]) >= SPEED_FIELDS
     assert set(result["memory"]["gpus"][0]) >= MEMORY_FIELDS | {"name", "overhead_mib"}
@@ -82,7 +82,7 @@ def test_not_fitting_is_an_answer_and_is_marked(moesim):
     ran = moesim("predict", "gpt-oss-120b", *PC, "--", "-ngl", "99", "-c", "4096")
     assert ran.status == 0
     assert "does not fit" in ran.out
-    assert "if there were enough memory" in ran.out
+    assert "enough memory would give" in ran.out
     assert "MiB short" in ran.err
 
 

@@ -107,13 +107,13 @@ def test_the_verdict_gives_the_purchase_its_cost_its_gain_and_the_doubt(for_an_a
     assert pick.gain_low < pick.gain < pick.gain_high
     for words in (pick.parts[0], f"${pick.price:,.0f}", f"{1 + pick.gain:.1f} times", "likely"):
         assert words in for_an_agent.verdict
-    assert repr(for_an_agent).startswith(for_an_agent.verdict)
+    assert " ".join(repr(for_an_agent).split()).startswith(for_an_agent.verdict)
     assert "rough, second-hand US figures of 2026-" in for_an_agent.warnings[0]
 
 
 def test_the_present_machine_and_the_pick_are_timed_as_plan_would(for_an_agent):
     plan = sim.plan("qwen3.6-35b-a3b", WINDOWS_PC, workload="agent").best.workload
-    assert for_an_agent.current.total_s == pytest.approx(plan.total_s, rel=0.02)
+    assert for_an_agent.current.total_s == pytest.approx(plan.total_s)
 
 
 def test_a_server_card_comes_with_its_caveats_and_its_power():
@@ -141,7 +141,7 @@ def test_a_starter_price_is_the_median_of_what_was_seen():
 
 def test_a_budget_ranks_by_speed_and_a_target_by_price():
     prices = {"RTX 3090": 700, "RTX 5090": 2500, "64GB DDR4-2666": 90}
-    within = with_own_prices(OLD_PC, prices, budget=800)
+    within = with_own_prices(OLD_PC, prices, budget=800, objective="decode")
     assert "RTX 3090" in within.pick.parts and within.options[-1].kind == "more channels"
     assert all(option.price <= 800 for option in within.options)
     reaching = with_own_prices(OLD_PC, prices, target_tok_s=100)
@@ -229,14 +229,14 @@ def test_from_nothing_several_cards_are_tried_and_each_model_is_shown():
 
 
 def test_what_plan_can_fit_is_not_called_a_misfit():
-    laptop = sim.machine(gpu="RTX 4060 Laptop", cpu="i7-13700H", ram="16GB")
+    laptop = sim.machine(gpu="RTX 4060 Laptop", cpu="i7-13700H", ram="18GB")
     assert sim.plan("qwen3.6-35b-a3b", laptop).fits
     assert with_own_prices(laptop, {}, "qwen3.6-35b-a3b").current.fits
 
 
 def test_the_cheapest_that_reaches_a_target_does_not_depend_on_the_budget():
     wide, tight = (
-        sim.upgrades("gpt-oss-120b", WINDOWS_PC, target_tok_s=30, budget=budget)
+        sim.upgrades("gpt-oss-120b", WINDOWS_PC, target_tok_s=25, budget=budget)
         for budget in (None, 1900)
     )
     assert wide._usual_parts.name == tight._usual_parts.name

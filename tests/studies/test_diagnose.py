@@ -93,7 +93,7 @@ def test_a_planted_fault_comes_first_and_its_fix_restores_the_speed(pc, truth, c
     ],
 )
 def test_stated_facts_exclude_causes(stated, slow, cause):
-    parts = {"gpu": "RTX 3090", "cpu": "EPYC 7532" if "os" in stated else "7950X", "ram": 256}
+    parts = {"gpu": "RTX 3090", "cpu": "EPYC 7532" if "os" in stated else "7950X", "ram": 128}
     assert cause in causes(sim.machine(**parts), "-cmoe -c 4096", **slow)
     assert cause not in causes(sim.machine(**parts | stated), "-cmoe -c 4096", **slow)
 

@@ -9,13 +9,13 @@ from simulator.errors import InputError
 from simulator.presentation.cli import options, wiring
 from simulator.presentation.csv_files import price_template
 from simulator.presentation.request import MachineRequest
-from simulator.readers.files import write_atomically
 from simulator.readers.machine.figures import with_card_named
+from simulator.readers.outputs import PRICE_SHEET, write_output
 from simulator.readers.prices import agreed, amount_in, currency_in, read_sheet
 from simulator.studies.buying.pricing import PriceBook
 from simulator.studies.buying.upgrades import purchases_for, upgrades
 from simulator.studies.compare import compare
-from simulator.studies.planning.candidate import Goal
+from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.plan import plan_job
 
 
@@ -30,7 +30,7 @@ from simulator.studies.planning.plan import plan_job
 @options.output_options
 def plan_command(**given: Any) -> None:
     """Which flags should I use? Any that follow `--` are kept."""
-    goal = Goal.parse(_aim(given) | {"margin_mib": given["margin"]})
+    goal = Goal.asked(**_aim(given), margin_mib=given["margin"])
     job = wiring.request_from(given).job()
     wiring.show(plan_job(job, goal, given["shell"], given["min_speed"]), given)
 
@@ -40,8 +40,7 @@ def _aim(given: wiring.Given) -> dict[str, Any]:
         raise InputError(
             "a workload is ranked by its total time; leave out --objective and --reply"
         )
-    objective = given["objective"] or ("request" if given["reply"] else None)
-    return {"objective": objective, "reply": given["reply"]}
+    return {"objective": given["objective"], "reply": given["reply"]}
 
 
 @click.command("compare")
@@ -112,10 +111,9 @@ def upgrade_command(**given: Any) -> None:
     """What should I buy for these MODELS? Without a machine, it ranks whole builds."""
     machine = wiring.hardware_from(given).machine_if_any()
     if sheet := given["write_prices"]:
-        wiring.refuse_to_replace(sheet, given["force"])
         book = PriceBook(read_sheet({}), None)
         purchases = purchases_for(machine, given["builds"], book, None, everything=True)
-        write_atomically(sheet, price_template(purchases, book))
+        write_output(sheet, PRICE_SHEET, price_template(purchases, book), given["force"])
         wiring.say_written(
             sheet, given, "Fill in the prices that you can get, and pass it as --prices."
         )

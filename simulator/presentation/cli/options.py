@@ -127,7 +127,7 @@ objective_options = together(
     click.option(
         "--objective",
         type=click.Choice(["decode", "prefill", "request"]),
-        help="Without a workload, what to make fastest.  [default: decode]",
+        help="What to make fastest, in place of a workload.  [default: the chat workload]",
     ),
     click.option(
         "--reply", metavar="TOKENS", help="The reply's length in a request.  [default: 256]"

@@ -76,7 +76,7 @@ def _grid(result: Comparison) -> go.Figure:
     measures: dict[str, Callable[[Entry], float]] = {
         "Decode tok/s": lambda entry: entry.prediction.decode.tok_s
     }
-    if result.objective == "workload":
+    if result.entries[0].tuned_prefill_tok_s is None:
         measures |= {"Prefill tok/s": best_prefill, "Total seconds": lambda entry: 1 / entry._speed}
     else:
         measures["Tuned prefill tok/s"] = best_prefill

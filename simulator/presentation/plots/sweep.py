@@ -9,7 +9,7 @@ from plotly.subplots import make_subplots
 
 from simulator.presentation.plots.chosen import chosen_figure
 from simulator.presentation.plots.style import BLACK, BLUE, GREEN, RED, RESOURCE_LOOKS, styled, text
-from simulator.presentation.reports.prediction import OUTCOMES
+from simulator.presentation.reports.headline import OUTCOMES
 from simulator.studies.sweeping.axes import Column
 from simulator.studies.sweeping.sweep import Sweep
 

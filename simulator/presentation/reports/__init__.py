@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from simulator.presentation.blocks import Block, Detail
+from simulator.presentation.blocks import Block, Detail, Line
 
 # By result class, so that showing one result does not import every study.
 _REPORTS = {
@@ -12,15 +12,17 @@ _REPORTS = {
     "Calibrated": "measured", "Diagnosis": "measured", "Validation": "measured",
     "Inspection": "catalogue", "Listing": "catalogue", "Entries": "entries",
 }  # fmt: skip
+_MORE = "--details gives the rest."
 
 
 def report_of(result: object, details: bool = True) -> list[Block]:
     name = type(result).__name__
     module = import_module(f"{__name__}.{_REPORTS[name]}")
-    parts = getattr(module, f"{name.lower()}_report")(result)
+    parts = list(getattr(module, f"{name.lower()}_report")(result))
     if details:
         return [part.block if isinstance(part, Detail) else part for part in parts]
-    return [part for part in parts if not isinstance(part, Detail)]
+    short = [part for part in parts if not isinstance(part, Detail)]
+    return short if len(short) == len(parts) else [*short, Line(_MORE)]
 
 
 def warnings_of(result: object) -> list[str]:

@@ -1,9 +1,9 @@
 """Assumptions as people read them: the routine ones folded into a line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from simulator.presentation.blocks import Notes
+from simulator.presentation.blocks import Detail, Notes
 
 _ROUTINE = {
     r"The engine is (.*), a current build\.": r"a current \1",
@@ -23,16 +23,29 @@ _ROUTINE = {
     r"The CPU runs (\d+) threads\.": r"\1 threads",
     r"Memory is sized for (\d+) sequences, and (\d+) .*": r"\2 of \1 sequences in use",
     r"No context was given: .* (\d+) tokens.*": r"a context of \1",
+    r"The (\w+) workload opens with (.*) tokens, and has (.*)\.": r"a \1 of \2 tokens and \3",
     r"(\d+) MiB of each card's free memory is left .*": r"a margin of \1 MiB",
 }
 
 
 def assumed(assumptions: Sequence[str]) -> Notes:
-    briefs, others = [], []
+    notable, routine = _sorted_out(assumptions)
+    return Notes("Assumed", [*notable, *routine])
+
+
+def assumed_briefly(assumptions: Sequence[str]) -> Iterator[Notes | Detail]:
+    notable, routine = _sorted_out(assumptions)
+    yield Notes("Assumed", notable)
+    yield Detail(Notes("Also assumed" if notable else "Assumed", routine))
+
+
+def _sorted_out(assumptions: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The notable ones, and one line for all the others."""
+    briefs, notable = [], []
     for sentence in assumptions:
         matches = ((re.fullmatch(pattern, sentence), brief) for pattern, brief in _ROUTINE.items())
         if found := next((match.expand(brief) for match, brief in matches if match), None):
             briefs.append(found)
         else:
-            others.append(sentence)
-    return Notes("Assumed", [*others, *[f"Routine: {'; '.join(briefs)}."] * bool(briefs)])
+            notable.append(sentence)
+    return notable, [f"Routine: {'; '.join(briefs)}."] if briefs else []

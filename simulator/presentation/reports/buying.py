@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from simulator.presentation.blocks import (
     Block,
     Code,
+    Detail,
     Line,
     Notes,
     Table,
@@ -15,7 +16,7 @@ from simulator.presentation.blocks import (
     span,
     whole,
 )
-from simulator.presentation.reports.assumed import assumed
+from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.comparison import TUNED_PREFILL
 from simulator.studies.buying.option import Option, too_close
 from simulator.studies.buying.pricing import money
@@ -27,7 +28,7 @@ def leading(result: Upgrades) -> list[Option]:
     return sorted((o for o in result.options if not o.is_beaten), key=lambda o: o.price or 0)
 
 
-def upgrades_report(result: Upgrades) -> Iterator[Block]:
+def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
     yield Line(result.verdict, strong=True)
     if result.break_even:
         yield Line(str(result.break_even["sentence"]))
@@ -42,7 +43,7 @@ def upgrades_report(result: Upgrades) -> Iterator[Block]:
     rows = [*filter(None, [now]), *shown]
     if rows:
         prices = ["" if o is now else money(o.price or 0, result.currency) for o in rows]
-        yield _table("What nothing cheaper beats", result, rows, {"Price": prices}, numbers)
+        yield _table("Purchases worth considering", result, rows, {"Price": prices}, numbers)
     for cheaper, dearer in itertools.pairwise(shown):
         is_pick = result.pick and result.pick.name == dearer.name
         if is_pick and not cheaper._is_unusual and too_close(cheaper, dearer):
@@ -57,15 +58,22 @@ def upgrades_report(result: Upgrades) -> Iterator[Block]:
                 for o in result.unpriced
             ],
         }
-        yield _table("Worth a quote", result, result.unpriced, columns, numbers)
-    if rows or result.unpriced:
-        yield Line("Speeds are in tok/s. " + TUNED_PREFILL * (result.objective != "workload"))
-    yield Notes("Caveats", [f"({number}) {caveat}" for caveat, number in numbers.items()])
-    for title, option in (("Flags now", now), ("Flags for the pick", result.pick)):
-        yield from _flags(title, option) if option else ()
+        yield Detail(_table("Worth a quote", result, result.unpriced, columns, numbers))
+    if rows:
+        is_tuned = rows[0].tuned_prefill_tok_s is not None
+        yield Line(f"Speeds are in tok/s. {TUNED_PREFILL}" if is_tuned else "Speeds are in tok/s.")
+    of_pick = result.pick.caveats if result.pick else ()
+    yield Notes("The pick's caveats", [f"({numbers[c]}) {c}" for c in numbers if c in of_pick])
+    yield Detail(Notes("Caveats", [f"({numbers[c]}) {c}" for c in numbers if c not in of_pick]))
+    if result.pick:
+        yield from _flags("Flags for the pick", result.pick)
+    if now and result.pick:
+        yield from map(Detail, _flags("Flags now", now))
+    elif now:
+        yield from _flags("Flags now", now)
     if result.pick and any(quote.date for quote in result.pick.prices):
-        yield _prices(result.pick)
-    yield assumed(result.assumptions)
+        yield Detail(_prices(result.pick))
+    yield from assumed_briefly(result.assumptions)
 
 
 def _caveats(options: Sequence[Option]) -> list[str]:
@@ -98,7 +106,7 @@ def _table(
         "Mean decode" if not is_alone else "Decode" if is_timed else "80% range": [
             figure(o.tok_s) if is_timed or not is_alone else span(o.low, o.high) for o in options
         ],
-        "Prefill" if is_timed else "Tuned prefill": [
+        "Tuned prefill" if options[0].tuned_prefill_tok_s else "Prefill": [
             figure(o.tuned_prefill_tok_s or o.prefill_tok_s) for o in options
         ],
         "Gain": [

@@ -55,4 +55,5 @@ def listing_report(listing: Listing) -> Iterator[Block]:
         yield Line(f"Nothing among the {listing.catalogue} matches.")
         return
     columns = [name for name in listing.entries[0] if name != "published"]
-    yield Table("", columns, [[text(entry[name]) for name in columns] for entry in listing.entries])
+    rows = [[text(entry[name]) for name in columns] for entry in listing.entries]
+    yield Table("", columns, rows, is_listing=True)

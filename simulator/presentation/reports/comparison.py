@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from simulator.presentation.blocks import Block, Code, Line, Table, figure, percent, span
-from simulator.presentation.reports.assumed import assumed
+from simulator.presentation.blocks import Block, Code, Detail, Line, Table, figure, percent, span
+from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.studies.compare import Comparison, Entry
-from simulator.studies.planning.best import LONG_PROMPT
+from simulator.studies.planning.goal import LONG_PROMPT
 
 _MOST_GRID_COLUMNS = 5
 TUNED_PREFILL = (
@@ -45,15 +45,14 @@ def _marked(entry: Entry, text: str) -> str:
     return f"({text})" if entry.prediction.outcome == "oom" else text
 
 
-def comparison_report(result: Comparison) -> Iterator[Block]:
+def comparison_report(result: Comparison) -> Iterator[Block | Detail]:
     names, first = differing(result), [entry.prediction for entry in result.entries[:1]]
     pairs = [pair for p in first for pair in (("Model", p.model), ("Machine", p.machine))]
     same = [text for name, text in pairs if name not in names]
-    yield Line(
-        f"Each planned for {result.objective}, at a depth of "
-        f"{result.depth:,}{': ' * bool(same)}{' on '.join(same)}",
-        strong=True,
-    )
+    yield Line(_winner(result), strong=True)
+    aim = first[0].workload.name if first and first[0].workload else result.objective
+    setting = f"Each is planned for {aim}, and shown at a depth of {result.depth:,}"
+    yield Line(f"{setting}: {' on '.join(same)}" if same else f"{setting}.")
     machines, models, grid = grid_of(result)
     if len(machines) > 1 and 1 < len(models) <= _MOST_GRID_COLUMNS:
         rows = [[name, *map(_in_a_cell, row)] for name, row in zip(machines, grid, strict=True)]
@@ -67,11 +66,21 @@ def comparison_report(result: Comparison) -> Iterator[Block]:
         yield Line("Speeds in brackets do not fit; they are what enough memory would give.")
     if result.below_target:
         yield Line(f"{result.below_target} more are too slow or do not fit.")
-    yield Line("Speeds are in tok/s. " + TUNED_PREFILL * (result.objective != "workload"))
+    is_tuned = any(entry.tuned_prefill_tok_s for entry in result.entries)
+    yield Line(f"Speeds are in tok/s. {TUNED_PREFILL}" if is_tuned else "Speeds are in tok/s.")
     if first and result.entries[0].fits:
-        yield Line(f"The fastest is {', '.join(cells[0] for cells in names.values())}, with:")
+        yield Line("The flags of the fastest:")
         yield Code(first[0].flags)
-    yield assumed(result.assumptions)
+    yield from assumed_briefly(result.assumptions)
+
+
+def _winner(result: Comparison) -> str:
+    if not result.entries or not result.entries[0].fits:
+        return "Nothing fits and reaches the speed." if result.below_target else "Nothing fits."
+    name = ", ".join(cells[0] for cells in differing(result).values())
+    decode = result.entries[0].prediction.decode
+    speed = f"{figure(decode.tok_s)} tok/s ({span(decode.low, decode.high)})"
+    return f"The fastest is {name}, which decodes at {speed}."
 
 
 def _in_a_cell(entry: Entry | None) -> str:
@@ -83,19 +92,26 @@ def _in_a_cell(entry: Entry | None) -> str:
     return _marked(entry, text) + f", {p.outcome}" * (p.outcome in ("paging", "spill"))
 
 
+def _outcome(entry: Entry) -> str:
+    if entry.fits or entry.prediction.outcome != "ok":
+        return entry.prediction.outcome
+    return "too short" if entry.prediction.verdict == "short_context" else "tight"
+
+
 def _figures(entry: Entry) -> dict[str, str]:
     p = entry.prediction
     on_gpus = sum(gpu.weights_mib for gpu in p.memory.gpus)
     figures = {
-        "Bits": f"{entry.bits_per_weight:.1f}",
         "GiB": figure(entry.file_gib),
         "On GPU": percent(on_gpus / (on_gpus + p.memory.host.weights_mib)),
-        "Outcome": p.outcome if entry.fits or p.outcome != "ok" else "tight",
+        "Outcome": _outcome(entry),
         "Decode": _marked(entry, figure(p.decode.tok_s)),
         "80% range": span(p.decode.low, p.decode.high),
-        "Prefill": _marked(entry, figure(p.prefill.tok_s)),
     }
-    if not p.workload:
-        return figures | {"Tuned prefill": _marked(entry, figure(entry.tuned_prefill_tok_s))}
-    times = {"Turn s": p.workload.turn_s, "Total s": p.workload.total_s}
-    return figures | {name: _marked(entry, figure(value)) for name, value in times.items()}
+    if entry.tuned_prefill_tok_s is None:
+        figures["Prefill"] = _marked(entry, figure(p.prefill.tok_s))
+    else:
+        figures["Tuned prefill"] = _marked(entry, figure(entry.tuned_prefill_tok_s))
+    if p.workload:
+        figures["Total s"] = _marked(entry, figure(p.workload.total_s))
+    return figures

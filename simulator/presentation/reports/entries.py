@@ -16,7 +16,7 @@ def entries_report(result: Entries) -> Iterator[Block]:
             [
                 entry.name,
                 p.model,
-                p.outcome,
+                f"{p.outcome}, tight" if p.tight else p.outcome,
                 figure(p.decode.tok_s),
                 span(p.decode.low, p.decode.high),
                 figure(p.prefill.tok_s),

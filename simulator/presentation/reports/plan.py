@@ -2,54 +2,78 @@
 
 from collections.abc import Iterator, Sequence
 
-from simulator.presentation.blocks import Block, Code, Line, Table, figure, percent, whole
-from simulator.presentation.reports.assumed import assumed
-from simulator.presentation.reports.prediction import OUTCOMES, speed_and_memory
+from simulator.presentation.blocks import (
+    Block,
+    Code,
+    Detail,
+    Line,
+    Table,
+    code_if_short,
+    figure,
+    percent,
+    whole,
+)
+from simulator.presentation.reports.assumed import assumed_briefly
+from simulator.presentation.reports.headline import headline
+from simulator.presentation.reports.prediction import memory, speeds
 from simulator.studies.planning.plan import Choice, Plan
 
+_AIMS = {"decode": "decode", "prefill": "prefill", "request": "a request"}
+_MOST_ALTERNATIVES = 2  # in the short answer
 
-def plan_report(result: Plan) -> Iterator[Block]:
+
+def plan_report(result: Plan) -> Iterator[Block | Detail]:
     best = result.best
-    headline = (
-        f"Fastest {result.objective}"
-        if result.fits
-        else (
-            f"Closest attempt, which {OUTCOMES[best.outcome].replace('fits', 'misses the margin')},"
-        )
-    )
-    yield Line(f"{headline} for {best.model} on {best.machine}", strong=True)
+    is_only_unsure = not result.fits and best.verdict == "fits"
+    yield Line(headline(best, "It misses the margin" if is_only_unsure else None), strong=True)
+    aim = best.workload.name if best.workload else _AIMS[result.objective]
+    title = f"The best for {aim}" if result.fits else "The closest attempt"
+    yield Line(f"{title} with {best.model} on {best.machine}")
+    yield from _how_to_run(result)
+    yield from map(Line, result.advice)
+    if result.gain_over_fit is not None:
+        yield Line(f"It is {_gain_in_words(result.gain_over_fit)} the engine's own --fit.")
+    if result.gain_over_layer_split is not None:
+        gain = _gain_in_words(result.gain_over_layer_split)
+        yield Detail(Line(f"It is {gain} a whole-layer split."))
+    if result.request_s:
+        yield Line(f"The whole request takes {figure(result.request_s)} s.")
+    yield from speeds(best)
+    yield from memory(best)
+    yield from _alternatives(result.alternatives)
+    if result.runners_up:
+        yield Detail(Line("Runners-up", strong=True))
+    for choice in result.runners_up:
+        yield from (Detail(_in_full(choice)), Detail(Code(choice.flags)))
+    yield from assumed_briefly(best.assumptions)
+
+
+def _how_to_run(result: Plan) -> Iterator[Block]:
     if result.command:
         yield Code(result.command)
-        if result._after_launch:
-            where, options = result._after_launch
-            yield from (Line(where), Code(options))
     elif result.fits and result.settings:
         yield Table("In its load settings", ["Setting", "Value"], list(result.settings.items()))
     elif result.fits:
         yield Line("Choose the like of these in the engine's own settings:")
-        yield Code(best.flags)
-    yield from map(Line, result.advice)
-    gains = {"--fit": result.gain_over_fit, "a whole-layer split": result.gain_over_layer_split}
-    if known := [
-        f"as fast as {name}" if abs(gain) < 0.015 else f"{percent(gain, '+')} over {name}"
-        for name, gain in gains.items()
-        if gain is not None
-    ]:
-        yield Line(f"That is {', and '.join(known)}.")
-    if result.request_s:
-        yield Line(f"The whole request takes {figure(result.request_s)} s.")
-    yield from speed_and_memory(best)
-    yield from _choices("Runners-up", result.runners_up)
-    yield from _choices("Alternatives", result.alternatives)
-    yield assumed(best.assumptions)
+        yield Code(result.flags)
 
 
-def _choices(title: str, choices: Sequence[Choice]) -> Iterator[Block]:
+def _gain_in_words(gain: float) -> str:
+    return "as fast as" if abs(gain) < 0.015 else f"{percent(gain, '+')} over"
+
+
+def _alternatives(choices: Sequence[Choice]) -> Iterator[Block | Detail]:
     if choices:
-        yield Line(title, strong=True)
-    for choice in choices:
-        yield Line(
-            f"{choice.note}: decode {figure(choice.decode_tok_s)}, "
-            f"prefill {figure(choice.prefill_tok_s)} tok/s, {whole(choice.vram_mib)} MiB of VRAM"
-        )
-        yield Code(choice.flags)
+        yield Line("Alternatives", strong=True)
+    for choice in choices[:_MOST_ALTERNATIVES]:
+        yield Line(f"{choice.note}: decode {figure(choice.decode_tok_s)} tok/s")
+        yield code_if_short(choice.flags)
+    for choice in choices[_MOST_ALTERNATIVES:]:
+        yield from (Detail(_in_full(choice)), Detail(Code(choice.flags)))
+
+
+def _in_full(choice: Choice) -> Line:
+    return Line(
+        f"{choice.note}: decode {figure(choice.decode_tok_s)}, "
+        f"prefill {figure(choice.prefill_tok_s)} tok/s, {whole(choice.vram_mib)} MiB of VRAM"
+    )

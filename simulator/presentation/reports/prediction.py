@@ -9,78 +9,76 @@ from simulator.physics.timing.step import TERMS
 from simulator.presentation.blocks import (
     Block,
     Code,
+    Detail,
     Line,
     Notes,
     Table,
+    code_if_short,
     figure,
     percent,
     span,
     whole,
 )
-from simulator.presentation.reports.assumed import assumed
+from simulator.presentation.reports.assumed import assumed_briefly
+from simulator.presentation.reports.headline import OUTCOMES as OUTCOMES
+from simulator.presentation.reports.headline import headline
+from simulator.studies.nearest import MeasuredRun
 from simulator.studies.predict import GpuMemory, HostMemory, Memory, Prediction, Speed
+from simulator.units import duration
 
-OUTCOMES = {
-    "ok": "fits",
-    "spill": "spills into shared GPU memory",
-    "paging": "pages from the drive",
-    "oom": "does not fit",
-}
 _LEAST_SHARE = 0.005
 
 
-def prediction_report(result: Prediction) -> Iterator[Block]:
-    yield Line(f"{result.model} on {result.machine}: {OUTCOMES[result.outcome]}", strong=True)
+def prediction_report(result: Prediction) -> Iterator[Block | Detail]:
+    yield Line(headline(result), strong=True)
+    yield Line(f"{result.model} on {result.machine}")
     if result.flags:
-        yield Code(result.flags)
-    yield from speed_and_memory(result)
-    yield from _time(result)
-    yield Notes(
-        "Nearest measured runs",
-        [
-            f"{figure(run.decode_tok_s)} "
-            f"tok/s{' (an unhealthy or vague run)' * (run.grade == 'C')}: "
-            f"{run.model} on {run.hardware}, {run.engine} "
-            f"{run.flags[:70]}{'...' * (len(run.flags) > 70)} <{run.source}>"
-            for run in result.nearest_runs
-        ],
-    )
-    yield assumed(result.assumptions)
+        yield code_if_short(result.flags)
+    yield from speeds(result)
+    if result.verdict != "fits":
+        yield from _remedy(result)
+    yield from memory(result)
+    yield from map(Detail, _time(result))
+    yield Detail(Notes("Nearest measured runs", list(map(_run_in_words, result.nearest_runs))))
+    yield from assumed_briefly(result.assumptions)
 
 
-def speed_and_memory(result: Prediction) -> Iterator[Block]:
-    def row(label: str, decode: Speed, prefill: Speed, first_token_s: float) -> list[str]:
-        speeds = [
-            cell for s in (decode, prefill) for cell in (figure(s.tok_s), span(s.low, s.high))
-        ]
-        return [label, *speeds, f"{figure(first_token_s)} s"]
+def _remedy(result: Prediction) -> Iterator[Block]:
+    from simulator.studies.planning.remedy import remedy_for
 
-    depth = result.decode.depth
+    remedy = remedy_for(result._loaded)
+    if remedy.flags:
+        speed = figure(remedy.decode_tok_s)
+        yield Line(f"These flags would fit, and decode at {speed} tok/s:", strong=True)
+        yield Code(remedy.flags)
+    elif remedy.advice:
+        yield Line("With the best flags, as `plan` gives them:", strong=True)
+        yield from map(Line, remedy.advice)
+
+
+def _run_in_words(run: MeasuredRun) -> str:
+    doubt = " (an unhealthy or vague run)" if run.grade == "C" else ""
+    flags = run.flags if len(run.flags) <= 70 else f"{run.flags[:70]}..."
+    setup = f"{run.model} on {run.hardware}, {run.engine} {flags}"
+    return f"{figure(run.decode_tok_s)} tok/s{doubt}: {setup} <{run.source}>"
+
+
+def speeds(result: Prediction) -> Iterator[Block | Detail]:
+    yield Line(_conditions(result))
     if wait := result.workload:
-        times = (wait.first_turn_s, wait.turn_s, wait.cache_miss_s, wait.total_s)
-        yield Table(
-            f"The {wait.name} workload, in seconds",
-            ["First turn", "Cached turn", "Cache miss", "Total", "80% range"],
-            [[*map(figure, times), span(wait.total_low_s, wait.total_high_s)]],
+        yield Line(
+            f"The {wait.name} workload takes {duration(wait.total_s)}: "
+            f"{duration(wait.first_turn_s)} for its first turn, and {duration(wait.turn_s)} "
+            "for a later one."
         )
-    yield Table(
-        "Speed in tok/s" + ", if there were enough memory" * (result.outcome == "oom"),
-        ["Context", "Decode", "80% range", "Prefill", "80% range", "First token"],
-        [
-            row(
-                f"at {depth:,}" if depth else "empty",
-                result.decode,
-                result.prefill,
-                result.first_token_s,
-            ),
-            row(
-                f"full ({result.decode_full.depth:,})",
-                result.decode_full,
-                result.prefill_full,
-                result.first_token_full_s,
-            ),
-        ],
-    )
+        times = (wait.first_turn_s, wait.turn_s, wait.cache_miss_s, wait.total_s)
+        row = [*map(figure, times), span(wait.total_low_s, wait.total_high_s)]
+        columns = ["First turn", "Cached turn", "Cache miss", "Total", "80% range"]
+        yield Detail(Table(f"The {wait.name} workload, in seconds", columns, [row]))
+    yield Detail(_speed_table(result))
+
+
+def memory(result: Prediction) -> Iterator[Block | Detail]:
     yield Table(
         "Memory in MiB",
         ["Device", "Weights", "Context", "Compute", "Overhead", "Total", "Capacity"],
@@ -93,7 +91,35 @@ def speed_and_memory(result: Prediction) -> Iterator[Block]:
         for name, mib in kept.items()
         if mib
     ]:
-        yield Line(f"In use, the server adds up to {' and '.join(growing)} to the host's total.")
+        added = " and ".join(growing)
+        yield Detail(Line(f"In use, the server adds up to {added} to the host's total."))
+
+
+def _conditions(result: Prediction) -> str:
+    depth, full = result.decode.depth, result.decode_full
+    cache = f"{depth:,} tokens in the context" if depth else "an empty context"
+    prompt = result._loaded.job.workload.prompt
+    return (
+        f"Speeds are for {cache} and a {prompt:,}-token prompt, with 80% ranges. "
+        f"At the full {full.depth:,} tokens, decode is {figure(full.tok_s)} tok/s."
+    )
+
+
+def _speed_table(result: Prediction) -> Table:
+    def row(label: str, decode: Speed, prefill: Speed, first_token_s: float) -> list[str]:
+        cells = [cell for s in (decode, prefill) for cell in (figure(s.tok_s), span(s.low, s.high))]
+        return [label, *cells, f"{figure(first_token_s)} s"]
+
+    stated = f"at {result.decode.depth:,}" if result.decode.depth else "empty"
+    full = f"full ({result.decode_full.depth:,})"
+    return Table(
+        "Speed in tok/s, with enough memory" if result.outcome == "oom" else "Speed in tok/s",
+        ["Context", "Decode", "80% range", "Prefill", "80% range", "First token"],
+        [
+            row(stated, result.decode, result.prefill, result.first_token_s),
+            row(full, result.decode_full, result.prefill_full, result.first_token_full_s),
+        ],
+    )
 
 
 def _memory_rows(memory: Memory) -> Iterator[tuple[Any, ...]]:

@@ -11,6 +11,13 @@ from simulator.studies.sweeping.sweep import Sweep
 _MOST_ROWS, _BEST_ROWS = 130, 10
 
 
+def _outcome(result: Sweep, row: int) -> str:
+    outcome = str(result["outcome"][row])
+    if not result["holds_context"][row]:
+        return f"{outcome}, short -c"
+    return f"{outcome}, tight" if result["tight"][row] else outcome
+
+
 def sweep_report(result: Sweep) -> Iterator[Block]:
     yield Line(f"{result.model} on {result.machine}", strong=True)
     speeds = np.where(result["outcome"] == "oom", 0, result["decode_tok_s"])
@@ -25,7 +32,7 @@ def sweep_report(result: Sweep) -> Iterator[Block]:
         mark = "({})" if result["outcome"][row] == "oom" else "{}"
         return [
             *(value(name, row) for name in result.axes),
-            result["outcome"][row],
+            _outcome(result, row),
             mark.format(figure(result["decode_tok_s"][row])),
             span(result["decode_low"][row], result["decode_high"][row]),
             mark.format(figure(result["prefill_tok_s"][row])),
@@ -48,11 +55,14 @@ def sweep_report(result: Sweep) -> Iterator[Block]:
         "RAM MiB",
         "Bottleneck",
     ]
-    yield Table(title, columns, [cells(row) for row in shown])
-    if speeds.any():
-        best = int(speeds.argmax())
+    yield Table(title, columns, [cells(row) for row in shown], is_listing=True)
+    usable = np.where(result["holds_context"], speeds, 0)
+    sure = np.where(result["tight"], 0, usable)
+    if usable.any():
+        best = int(sure.argmax() if sure.any() else usable.argmax())
         where = ", ".join(f"{name}={value(name, best)}" for name in result.axes)
-        yield Line(f"The fastest that runs is {where}: {figure(speeds[best])} tok/s.")
+        runs = "is sure to run" if sure.any() else "may run"
+        yield Line(f"The fastest that {runs} is {where}: {figure(speeds[best])} tok/s.")
     if not speeds[shown].all():
         yield Line("Speeds in brackets do not fit; they are what enough memory would give.")
     yield assumed(result.assumptions)

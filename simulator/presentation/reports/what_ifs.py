@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from simulator.presentation.blocks import Block, Code, Line, Table, figure, percent
 from simulator.presentation.reports.assumed import assumed
-from simulator.presentation.reports.prediction import OUTCOMES
+from simulator.presentation.reports.headline import OUTCOMES
 from simulator.studies.what_ifs.sensitivity import Sensitivity
 from simulator.studies.what_ifs.solve import LENGTHS, Solution
 

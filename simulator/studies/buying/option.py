@@ -54,6 +54,7 @@ class Option:
     is_beaten: bool = False
     parts: tuple[str, ...] = ()
     _speed: float = 0  # by which it is ranked
+    _user_tok_s: float = 0  # of the slowest model, for each user
     _misfits: tuple[str, ...] = ()
     _is_unusual: bool = False
     _features: frozenset[str] = frozenset()
@@ -95,6 +96,7 @@ def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
         launch_usd=purchase.launch_usd,
         parts=purchase.parts,
         _speed=geometric_mean(plan.speed for plan in plans),
+        _user_tok_s=min(plan.user_decode for plan in plans),
         _misfits=tuple(name for name, plan in by_model.items() if not plan.fits),
         _features=frozenset(name for plan in plans for name in unvalidated(plan.loaded)),
         _shares=_time_shares(plans),

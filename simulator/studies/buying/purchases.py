@@ -8,6 +8,7 @@ from typing import NamedTuple
 from simulator.domain.machine import Gpu, Machine, times
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.figures import with_figures, with_gpus
+from simulator.readers.machine.host import four_module_mts
 from simulator.studies.buying.caveats import is_unusual, would_work
 from simulator.studies.buying.pricing import PriceBook
 
@@ -108,7 +109,7 @@ def _card_upgrades(machine: Machine, cards: Cards) -> Iterator[Purchase]:
         first = replace(card, slot=own[0].slot, desktop_mib=own[0].desktop_mib) if own else card
         if not own or card.vram_gib > own[0].vram_gib or card.bandwidth_gbs > own[0].bandwidth_gbs:
             yield purchase("gpu", card.name, (first, *own[1:]), card, 1)
-        for count in counts_of(card, most)[max(len(own), 1) :]:
+        for count in counts_of(card, most)[1:]:
             if not own or card.name != own[0].name:
                 gpus = (first, *[card] * (count - 1))
                 yield purchase("several gpus", times(count, card.name), gpus, card, count)
@@ -142,9 +143,9 @@ def _ram_upgrades(machine: Machine) -> Iterator[Purchase]:
         return Purchase(kind, name + note, (name,), with_figures(machine, figures))
 
     for gib in (gib for gib in _SIZES_GIB if size and size < gib <= most_gib):
-        if not is_server and ram.type == "DDR5" and gib > channels * module:
-            slower = min(own_mts, rated)
-            yield kit("more ram", gib, slower, own_channels, " (four modules; may run slower)")
+        if slower := four_module_mts(cpu, ram.type, gib, None):
+            note = " (four modules, which run slower)"
+            yield kit("more ram", gib, min(own_mts, slower), own_channels, note)
         else:
             yield kit("more ram", gib, own_mts, own_channels)
             yield from (kit("more ram", gib, mts, channels) for mts in speeds)

@@ -15,8 +15,9 @@ from simulator.studies.buying.caveats import caveats_of, is_unusual, watts_of
 from simulator.studies.buying.option import Option, job_on, option_of
 from simulator.studies.buying.pricing import Cost
 from simulator.studies.buying.purchases import Purchase
-from simulator.studies.planning.best import best_plan, tuned_prefill
-from simulator.studies.planning.candidate import Candidate, Goal
+from simulator.studies.planning.best import best_plan, for_long_prompts, rough_plan
+from simulator.studies.planning.candidate import Candidate
+from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.layouts import Sizes
 from simulator.units import GIB
 
@@ -55,10 +56,17 @@ class Screened(NamedTuple):
 class Shop:
     def __init__(self, jobs: Sequence[Job], goal: Goal, owned: Machine | None):
         self.jobs, self.goal, self.owned = jobs, goal, owned
+        self.speed_to_beat = 0.0  # in screening, which finds less than a whole search does
         self._sizes: list[Sizes] = [{} for _ in jobs]
         self._by_cpu: dict[str, list[Screened]] = {}
         tables = (job.model.table for job in jobs)
         self._needed_gib = max(t.n_bytes[t.role != Role.LOOKUP].sum() for t in tables) / GIB
+
+    def start_from(self, owned: Offer, now: Option) -> None:
+        """Like is compared with like: what the present plan relies on, a purchase's may too."""
+        self.goal = self.goal.model_copy(update={"trusted": now._features})
+        screened = self.screen(owned)
+        self.speed_to_beat = screened.speed if screened and screened.fits else 0.0
 
     def screen(self, offer: Offer) -> Screened | None:
         """None if it cannot fit, or adds nothing to one that was screened before."""
@@ -74,8 +82,8 @@ class Shop:
             if not is_listed:
                 purchase = purchase._replace(machine=_pooled(machine))
             pairs = zip(self.jobs, self._sizes, strict=True)
-            planned = (best_plan(job_on(purchase, j), self.goal, "rough", s) for j, s in pairs)
-            found = Screened(offer, [one.best for one in planned])
+            plans = [rough_plan(job_on(purchase, job), self.goal, sizes) for job, sizes in pairs]
+            found = Screened(offer, plans)
         except RefusedError:
             return None
         earlier += [found] * (found.fits and not offer.cost.missing)
@@ -85,10 +93,9 @@ class Shop:
         plans, prefills = [], []
         for job, sizes in zip(self.jobs, self._sizes, strict=True):
             own = job_on(purchase, job)
-            best, search, _ = best_plan(own, self.goal, "tuned", sizes)
-            plans.append(search.as_command(best))
+            plans.append(best_plan(own, self.goal, sizes).best)
             if not job.workload.conversation:
-                prefills.append(tuned_prefill(own, self.goal, "rough", sizes))
+                prefills.append(rough_plan(*for_long_prompts(own, self.goal), sizes).prefill)
         return plans, geometric_mean(prefills) if prefills else None
 
     def option(self, offer: Offer, plans: Sequence[Candidate] | None = None) -> Option:

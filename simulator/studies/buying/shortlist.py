@@ -11,6 +11,7 @@ from simulator.studies.buying.shopping import Offer, Screened, Shop, unbeaten
 from simulator.studies.buying.verdict import Terms, reaches, value
 
 _WORTH_LISTING, _CLEARLY_FASTER = 1.01, 1.1
+_LEFT_TO_TUNING = 0.97  # of a target, which a whole search may then reach
 _WORTH_A_ROW, _MOST_ROWS = (1.04, 1.08, 1.15, 1.3), 8
 _FINALISTS, _CHEAPEST, _MOST_UNPRICED, _MOST_BEYOND_BUDGET = 4, 3, 4, 25
 
@@ -26,8 +27,11 @@ def shortlist(
     within = [offer for offer in offers if offer.cost.known <= (terms.budget or offer.cost.known)]
 
     def is_good(one: Screened | None) -> bool:
-        is_fast = one and min(plan.decode for plan in one.plans) >= (terms.target_tok_s or 0) * 0.97
-        return bool(one and one.fits and is_fast and one.speed > least * _WORTH_LISTING)
+        if one is None or not one.fits:
+            return False
+        slowest = min(plan.user_decode for plan in one.plans)
+        may_reach_target = slowest >= (terms.target_tok_s or 0) * _LEFT_TO_TUNING
+        return may_reach_target and one.speed > shop.speed_to_beat * _WORTH_LISTING
 
     def finished(one: Screened, is_rough: bool = False) -> Option:
         option = shop.option(one.offer, one.plans if is_rough else None)

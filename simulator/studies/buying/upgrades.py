@@ -25,8 +25,8 @@ from simulator.studies.buying.verdict import Terms, break_even, pick_of, verdict
 from simulator.studies.compare import as_list
 from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of
-from simulator.studies.planning.best import best_plan
-from simulator.studies.planning.candidate import Goal
+from simulator.studies.planning.best import rough_plan
+from simulator.studies.planning.goal import Goal, objective_of
 from simulator.studies.result import Result
 
 _OF_ANY_MACHINE = ("The engine", "The cache", "Quantisation", "No context", "workload opens")
@@ -92,8 +92,8 @@ def upgrades(
     budget: float | None = None,
     target_tok_s: float | None = None,
     builds: bool = False,
-    objective: str = "decode",
-    reply: int = 256,
+    objective: str | None = None,
+    reply: int | None = None,
     currency: str | None = None,
     candidates: Sequence[Machine | tuple[Machine, float]] = (),
     os: str | None = None,
@@ -108,9 +108,9 @@ def upgrades(
         flags: The engine's own, which are kept.
         prices: A price sheet's path, or prices by item. They override the starter prices.
         budget: The most to spend. The fastest within it is picked; without one, the best value.
-        target_tok_s: The decode speed that each model must reach. The cheapest is then picked.
+        target_tok_s: The decode speed that each user must get. The cheapest is then picked.
         builds: Whether to rank whole builds beside the changes.
-        objective: Without a workload, what to make fastest: "decode", "prefill" or "request".
+        objective: As for `plan`. By default, purchases are ranked for the "chat" workload.
         reply: The tokens of a request's reply.
         currency: Of your prices and budget. Any but "USD" leaves the starter prices out.
         candidates: Other machines to consider, each alone or as (machine, price).
@@ -121,7 +121,7 @@ def upgrades(
         `Upgrades`, with a `verdict`, the `pick` and the `options`, their speeds in tok/s.
     """
     limits = _Limits.parse({"budget": budget, "target_tok_s": target_tok_s, "currency": currency})
-    goal = Goal.parse({"objective": objective, "reply": reply})
+    goal = Goal.asked(objective, reply)
     described = dict(_described(candidates))
     book = _book(prices, described, agreed(currency_in(str(budget)), limits.currency))
     warnings = []
@@ -147,8 +147,8 @@ def upgrades(
     current = None
     if machine:
         owned = Offer(Purchase("current", machine.label, (), machine), Cost((), ()))
-        shop.screen(owned)
         current = replace(shop.option(owned), caveats=())
+        shop.start_from(owned, current)
     has_prices = any(not offer.cost.missing for offer in offers)
     terms = Terms(limits.budget, limits.target_tok_s, book.currency, goal.objective, has_prices)
     priced, unpriced, dearer = shortlist(shop, offers, current, terms, progress)
@@ -162,8 +162,8 @@ def upgrades(
     ranked = [replace(a, too_close_to_next=too_close(a, b)) for a, b in itertools.pairwise(listed)]
     ranked += listed[-1:]
     shown = [*listed, *unpriced, *filter(None, [dearer])]
-    example = best_plan(job_on(Purchase("", "", (), machine or plain), jobs[0]), goal, "rough")
-    notes = assumptions_of(example.best.loaded)
+    example = rough_plan(job_on(Purchase("", "", (), machine or plain), jobs[0]), goal)
+    notes = assumptions_of(example.loaded)
     return Upgrades(
         verdict_of(pick, leading, current, terms),
         pick and next(option for option in ranked if option.name == pick.name),
@@ -172,7 +172,7 @@ def upgrades(
         ranked,
         unpriced,
         "price" if terms.target_tok_s else "speed",
-        "workload" if jobs[0].workload.conversation else goal.objective,
+        objective_of(example.loaded.job, goal),
         book.currency,
         [note for note in notes if machine or any(words in note for words in _OF_ANY_MACHINE)]
         + ["Watts are the cards' rated power and an allowance for the rest. Nothing is resold."],

@@ -27,7 +27,7 @@ class BreakEven(NamedTuple):
 
 
 def reaches(option: Option, target_tok_s: float | None) -> bool:
-    return option.fits and min(option.tok_s_by_model.values()) >= (target_tok_s or 0)
+    return option.fits and option._user_tok_s >= (target_tok_s or 0)
 
 
 def value(speed: float, price: float, present_speed: float) -> float:
@@ -60,7 +60,8 @@ def pick_of(options: Sequence[Option], current: Option | None, terms: Terms) -> 
 
 def _speed_words(option: Option, terms: Terms) -> str:
     if option.total_s:
-        return f"the workload takes {duration(option.total_s)}"
+        took = f"the workload takes {duration(option.total_s)}"
+        return f"decode runs at {option.tok_s:,.0f} tok/s and {took}"
     if terms.objective == "request":
         return f"a request takes {duration(1 / option._speed)}"
     return f"{terms.objective} runs at {option._speed:,.0f} tok/s"
@@ -102,12 +103,24 @@ def _no_purchase(
     if not terms.has_prices:
         return f"No verdict: no purchase has a price in {terms.currency}. Give yours (--prices)."
     if current and current.fits and not target:
-        best = max(options, key=lambda option: option._speed, default=None)
-        gain = best and f"; the best, {best.name}, gains {best._speed / current._speed - 1:.0%}"
-        return f"Keep what you have: nothing with a price{within} is clearly faster{gain or ''}."
+        return f"Keep what you have: {_why_no_gain(options, current, within)}."
     aim = f"reaches {target:g} tok/s" if target else "fits"
     untried = "" if current else " Builds without a GPU were not tried."
     return f"Buy nothing yet: no purchase with a price{within} {aim}.{untried}"
+
+
+def _why_no_gain(options: Sequence[Option], current: Option, within: str) -> str:
+    if not options:
+        return f"nothing with a price{within} is faster"
+    best = max(options, key=lambda option: option._speed)
+    name, gain = f"the best purchase{within}, {best.name},", best._speed / current._speed
+    if gain <= _WORTH_BUYING:
+        return f"{name} gains only {gain - 1:.0%}"
+    low, high = ratio_range(best, current)
+    return (
+        f"{name} may gain {gain - 1:.0%}, but that is too unsure to pay for "
+        f"(likely {low - 1:+.0%} to {high - 1:+.0%})"
+    )
 
 
 def _without_ram(option: Option) -> list[str]:

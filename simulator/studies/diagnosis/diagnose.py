@@ -138,7 +138,7 @@ def diagnose(
     rigs, groups = list(map(_diagnose_failure, failed)), by_rig(timed) if timed else {}
     for name, own in progress(list(groups.items()), "Diagnosing"):
         if calibration and len(groups) > 1:
-            corrections = load_calibration(calibration).rigs.get(name)
+            corrections = load_calibration(calibration).entry_for(name, own[0].job.machine)
         else:
             corrections = load_corrections(
                 calibration, rig if calibration else None, own[0].job.machine

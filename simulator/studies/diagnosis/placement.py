@@ -6,8 +6,10 @@ from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
 from simulator.fitting.pipeline import Loaded
 from simulator.studies.commands import flags_of
-from simulator.studies.planning.candidate import Goal
+from simulator.studies.planning.candidate import Fit
+from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.search import Search
+from simulator.studies.planning.written import written_down
 
 _WORTH_MOVING = 1.15
 
@@ -27,9 +29,9 @@ def replanned(loaded: Loaded) -> Loaded | None:
     search = Search(job, Goal())
     layouts = search.layouts()
     best = search.timed(layouts.lean(layouts.fewest_lean(search.base)))
-    if not best.fits or len(layouts.group) > 1 or not job.model.n_experts:
-        best = search.quick()
-    return search.as_command(best).loaded if best.rank else None
+    if not best.fits_memory or len(layouts.group) > 1 or not job.model.n_experts:
+        best = search.placed(search.base)
+    return None if best.fit is Fit.FAILS else written_down(best).loaded
 
 
 def flags_text(loaded: Loaded) -> str:

@@ -1,64 +1,87 @@
 """The best way to run a job: each variant is screened, and the leaders are searched further."""
 
 from contextlib import suppress
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from simulator.engines.job import Job
 from simulator.errors import RefusedError
-from simulator.studies.planning.candidate import Candidate, Goal, best_of
+from simulator.studies.planning.candidate import Candidate, best_of
+from simulator.studies.planning.choice import first_choice
+from simulator.studies.planning.goal import LONG_PROMPT, Goal, with_usual_workload
 from simulator.studies.planning.layouts import Sizes
+from simulator.studies.planning.own_head import with_own_head, with_real_head
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.variants import variants
-from simulator.units import GIB
+from simulator.studies.planning.written import written_down
 
-Effort: TypeAlias = Literal["rough", "tuned", "thorough"]
-LONG_PROMPT = 4096
-_LEADERS, _IN_THE_RUNNING = {"tuned": 1, "thorough": 2}, 1.15
-_WORTH_A_VARIANT = 1.002
-_NEAR_MISS = 4 * GIB  # which a finer cut may close
+_FINALISTS = 2
+_IN_THE_RUNNING = 1.15  # a variant this close to the leader is searched further
 
 
 class Planned(NamedTuple):
     best: Candidate
-    search: Search  # that found it
+    found: list[Candidate]  # all that was timed
     plain: Search  # of the job as it was given
 
 
-def best_plan(job: Job, goal: Goal, effort: Effort, sizes: Sizes | None = None) -> Planned:
-    sizes = {} if sizes is None else sizes
-    own, *others = variants(job, goal.validated_only, skips_spares=effort != "thorough")
-    plain = Search(own, goal, sizes)
-    found = {plain: plain.rough()}
-    for other in others:
+def best_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Planned:
+    """What `plan` answers."""
+    screened = _screened(job, goal, sizes, skips_spares=False)
+    found = [candidate for own in screened.values() for candidate in own]
+    plain = next(iter(screened))
+    for search in dict.fromkeys([plain, *_finalists(screened)]):
+        found += search.thorough()
+    return Planned(written_down(first_choice(found)), found, plain)
+
+
+def rough_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Candidate:
+    """A quick stand-in for `best_plan`, which fits wherever this does and is at least as fast."""
+    screened = _screened(job, goal, sizes, skips_spares=True)
+    return best_of(candidate for own in screened.values() for candidate in own)
+
+
+def _screened(
+    job: Job, goal: Goal, sizes: Sizes | None, skips_spares: bool
+) -> dict[Search, list[Candidate]]:
+    """Each variant's rough candidates. The job as it was given comes first."""
+    job = with_real_head(with_usual_workload(job, goal))
+    if job.settings.states("fit_target") and "margin_mib" not in goal.model_fields_set:
+        goal = goal.model_copy(update={"margin_mib": job.settings.fit_target[0]})
+    asked, sizes = job.settings.model_fields_set, {} if sizes is None else sizes
+    own, *others = variants(job, skips_spares)
+    plain = Search(own, goal, sizes, asked)
+    screened = {plain: plain.rough()}
+
+    def screen(variant: Job) -> None:
         with suppress(RefusedError):
-            search = Search(other, goal, sizes)
-            found[search] = search.rough()
-    if effort != "rough":
-        top = best_of(found.values())
-        close = [s for s, c in found.items() if not top.beats(c, _IN_THE_RUNNING) or c.rank < 2]
-        leaders = sorted(close, key=lambda s: (found[s] is not top, -found[s].speed))
-        leaders = leaders[: _LEADERS[effort]] + [plain] * (effort == "thorough")  # it has --fit's
-        found = {s: getattr(s, effort)() for s in found if s in leaders}
-    if effort == "tuned" and _misses_narrowly(best_of(found.values())):
-        return best_plan(job, goal, "thorough", sizes)
-    winner, *rest = found
-    for search in rest:
-        winner = search if found[search].beats(found[winner], _WORTH_A_VARIANT) else winner
-    return Planned(found[winner], winner, plain)
+            search = Search(variant, goal, sizes, asked)
+            screened[search] = search.rough()
+
+    for variant in others:
+        screen(variant)
+    if goal.objective != "prefill" or job.workload.conversation:
+        for search in _finalists(screened):
+            if drafting := with_own_head(search.job):
+                screen(drafting)
+    return screened
 
 
-def _misses_narrowly(found: Candidate) -> bool:
-    return not found.fits and found.vram_short + found.ram_short < _NEAR_MISS
+def _finalists(screened: dict[Search, list[Candidate]]) -> list[Search]:
+    leading = {search: best_of(own) for search, own in screened.items()}
+    finalists: list[Search] = []
+    top = best_of(leading.values())
+    while leading and len(finalists) < _FINALISTS:
+        best = best_of(leading.values())
+        if top.fits_memory and top.beats(best, _IN_THE_RUNNING):
+            break
+        finalists.append(next(search for search in leading if leading[search] is best))
+        del leading[finalists[-1]]
+    return finalists
 
 
-def tuned_prefill(job: Job, goal: Goal, effort: Effort, sizes: Sizes | None = None) -> float:
-    """What a plan for prefill reaches: on the stated prompt, or else on a long one."""
-    workload = job.workload
-    prompt = workload.prompt
-    if "prompt" not in workload.model_fields_set:
+def for_long_prompts(job: Job, goal: Goal) -> tuple[Job, Goal]:
+    """The same job with prefill as its aim: on the stated prompt, or else on a long one."""
+    prompt = job.workload.prompt
+    if "prompt" not in job.workload.model_fields_set:
         prompt = min(LONG_PROMPT, job.settings.ctx or LONG_PROMPT)
-    aim = goal.model_copy(update={"objective": "prefill"})
-    own = job.with_workload(prompt=prompt, conversation=None)
-    if effort == "rough":
-        return Search(own, aim, sizes).rough().prefill
-    return best_plan(own, aim, effort, sizes).best.prefill
+    return job.with_workload(prompt=prompt), goal.model_copy(update={"objective": "prefill"})

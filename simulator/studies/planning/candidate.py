@@ -1,99 +1,164 @@
-"""What a plan aims for, and how two placements compare."""
+"""One way to run a job, and how two of them compare."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
-from typing import Annotated, Literal
 
 import numpy as np
 
-from simulator.domain.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
+from simulator.domain.workload import Phase
 from simulator.engines.scheduling import capacity_for
 from simulator.engines.settings import Settings
-from simulator.fitting.pipeline import Loaded
-from simulator.studies.waiting import total_seconds, turn_seconds
+from simulator.fitting.features import (
+    EXPERT_CACHE,
+    SOCKETS,
+    TENSOR_PARALLELISM,
+    UNIFIED_WITH_CARD,
+    unvalidated,
+)
+from simulator.fitting.pipeline import Loaded, load_settled
+from simulator.fitting.ranges import sure_headroom
+from simulator.studies.planning.goal import LONG_PROMPT, Goal, holds_workload
+from simulator.studies.waiting import Rate, low_end, predicted, total_seconds, turn_seconds
 from simulator.units import MIB
 
-TIE = 1 + 1e-6
-WORTH_COMPLEXITY = 1.01  # the gain for which a pattern or a further option is taken
+_TIE = 1 + 1e-6
+# What a plan may add by itself although no run validates it, and the settings that ask for it.
+_ASKED_FOR_BY = {
+    EXPERT_CACHE: ("moe_cache_mib",),
+    TENSOR_PARALLELISM: ("split_mode",),
+    SOCKETS: ("numa", "threads"),
+    UNIFIED_WITH_CARD: ("devices", "tensor_split"),
+}
 
 
-class Goal(Validated):
-    """A job's workload, if it has one, replaces the objective."""
-
-    objective: Annotated[Literal["decode", "prefill", "request"], LOWER_CASE] = "decode"
-    margin_mib: Mebibytes = 1024
-    reply: PositiveCount = 256
-    validated_only: bool = False
+class Fit(IntEnum):
+    FAILS = 0  # it does not load, or spills
+    MISSES_MARGIN = 1
+    LACKS_RAM = 2  # it pages from the drive, or may have to
+    FITS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     loaded: Loaded
     goal: Goal
+    asked: Set[str] = frozenset()  # the settings that the user stated
 
     @property
     def settings(self) -> Settings:
         return self.loaded.settings
 
+    def stating(self, **settings: object) -> "Candidate":
+        changed = load_settled(self.loaded.job, self.settings.stating(**settings))
+        return replace(self, loaded=changed)
+
     @cached_property
     def vram_short(self) -> float:
-        """Bytes by which the cards miss the margin."""
-        held, gpus = self.loaded.footprint, list(self.loaded.schedule.layout.group)
-        if self.loaded.schedule.runtime.claimed_share:  # what it leaves is its margin
-            return float(held.short[gpus].sum())
-        over = held.buffers.total - capacity_for(self.loaded.job).free + self.goal.margin_mib * MIB
-        return float(np.maximum(over, held.short)[gpus].sum())
+        """Bytes by which the cards miss the margin, or the room that makes a fit sure."""
+        job, held = self.loaded.job, self.loaded.footprint
+        gpus = list(self.loaded.schedule.layout.group)
+        short = sure_headroom(job) - held.room
+        if not self.loaded.schedule.runtime.claimed_share:  # else what it leaves is its margin
+            wanted = held.buffers.total + self.goal.margin_mib * MIB
+            short = np.maximum(short, wanted - capacity_for(job).free)
+        return float(short[gpus].clip(0).sum())
 
-    @property
+    @cached_property
     def ram_short(self) -> float:
-        return float(self.loaded.footprint.short[self.loaded.job.machine.devices.host])
+        job, devices = self.loaded.job, self.loaded.job.machine.devices
+        short = sure_headroom(job) - self.loaded.footprint.room
+        return float(short[devices.host : devices.drive].clip(0).sum())
+
+    @cached_property
+    def fit(self) -> Fit:
+        if self.loaded.footprint.outcome in ("oom", "spill"):
+            return Fit.FAILS
+        if self.vram_short > 0:
+            return Fit.MISSES_MARGIN
+        return Fit.LACKS_RAM if self.ram_short > 0 else Fit.FITS
 
     @property
-    def rank(self) -> int:
-        """3 fits with the margin, 2 pages to disk, 1 only misses the margin, 0 is no use."""
-        outcome = self.loaded.footprint.outcome
-        if outcome in ("oom", "spill"):
-            return 0
-        return 1 if self.vram_short > 0 else 2 if outcome == "paging" else 3
+    def fits_memory(self) -> bool:
+        return self.fit is Fit.FITS
 
     @property
     def fits(self) -> bool:
-        return self.rank == 3
+        return self.fits_memory and holds_workload(self.loaded, self.goal)
 
     @cached_property
     def speed(self) -> float:
         """Tokens, requests or workloads a second."""
+        return self._speed_at(predicted)
+
+    def _speed_at(self, rate: Rate) -> float:
         loaded, workload = self.loaded, self.loaded.job.workload
         if workload.conversation:
-            return 1 / total_seconds(loaded, workload.conversation)
+            return 1 / total_seconds(loaded, workload.conversation, rate)
         if self.goal.objective == "request":
-            return 1 / turn_seconds(loaded, workload.depth, workload.prompt, self.goal.reply)
-        return self.prefill if self.goal.objective == "prefill" else self.decode
+            return 1 / turn_seconds(loaded, workload.depth, workload.prompt, self.goal.reply, rate)
+        phase: Phase = "prefill" if self.goal.objective == "prefill" else "decode"
+        return float(rate(loaded, phase, loaded.step(phase)))
+
+    @cached_property
+    def untried(self) -> list[str]:
+        """What it uses that no run validates and the user did not ask for."""
+        if not self.loaded.job.engine.is_validated:  # then no way to run it is better known
+            return []
+        doubted = _ASKED_FOR_BY.keys() - self.goal.trusted
+        added = (name for name in unvalidated(self.loaded) if name in doubted)
+        return [name for name in added if self.asked.isdisjoint(_ASKED_FOR_BY[name])]
+
+    @cached_property
+    def merit(self) -> float:
+        """The speed that it is ranked by: with something untried, the low end of its range."""
+        return self._speed_at(low_end) if self.untried else self.speed
 
     @cached_property
     def decode(self) -> float:
         return float(self.loaded.step("decode").tok_s)
 
+    @property
+    def user_decode(self) -> float:
+        return self.decode / self.loaded.job.workload.parallel
+
     @cached_property
     def prefill(self) -> float:
         return float(self.loaded.step("prefill").tok_s)
 
-    def beats(self, other: "Candidate", by: float = TIE) -> bool:
-        if self.rank != other.rank:
-            return self.rank > other.rank
-        if self.rank < 2:
+    @cached_property
+    def full_decode(self) -> float:
+        return float(self.loaded.step("decode", self.loaded.schedule.context.cells).tok_s)
+
+    @property
+    def long_prompt(self) -> int:
+        longest = max(self.loaded.job.workload.prompt, LONG_PROMPT)
+        return min(longest, self.loaded.schedule.context.cells)
+
+    @cached_property
+    def long_prefill(self) -> float:
+        job = self.loaded.job.with_workload(prompt=self.long_prompt)
+        return float(replace(self.loaded, job=job).step("prefill", 0).tok_s)
+
+    def beats(self, other: "Candidate", by: float = _TIE) -> bool:
+        if self.fit != other.fit:
+            return self.fit > other.fit
+        if self.fit < Fit.LACKS_RAM:
             return self._missing < other._missing
-        return self.speed > other.speed * by
+        return self.merit > other.merit * by
 
     @property
     def _missing(self) -> float:
-        return self.vram_short + self.ram_short * (self.rank == 0) / 1000
+        """RAM only breaks ties, since VRAM is what a placement can do something about."""
+        ram_short = self.ram_short if self.fit is Fit.FAILS else 0
+        return self.vram_short + ram_short / 1000
 
 
 def best_of(candidates: Iterable[Candidate]) -> Candidate:
-    """Of equals the first, so simpler flags should come first."""
+    """Of equals, the first is taken."""
     best, *others = candidates
     for candidate in others:
-        best = candidate if candidate.beats(best) else best
+        if candidate.beats(best):
+            best = candidate
     return best

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,14 +10,27 @@ from simulator.domain.tensors import DENSE_FFN_PATTERN, Role
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.devices import buffer_name, group_of
 from simulator.engines.llama_cpp.placements import largest, part_of_block, with_layers
-from simulator.engines.scheduling import measure
+from simulator.engines.scheduling import measure, schedule_of
 from simulator.engines.settings import ALL_LAYERS, Override, Settings
+from simulator.fitting.ranges import sure_headroom
+from simulator.physics.memory.buffers import buffers_of
 from simulator.physics.memory.capacity import Capacity
+from simulator.physics.memory.compute import scratch_bytes
 from simulator.units import Floats
 
+
+class Sized(NamedTuple):
+    buffers: Floats  # by device
+    scratch: float  # what every card takes beside them once it runs
+    usable_share: float  # of a card, for an engine that claims only a share
+
+
 # Buffer sizes already worked out for one model and workload. Most machines can share them.
-Sizes: TypeAlias = dict[object, Floats]
-_EXPERT_PARTS = ("gate_up", "gate", "up", "down")  # in the order of their use
+Sizes: TypeAlias = dict[object, Sized]
+# What moves together, in the order of use, and the tensor that shows that a block has it.
+_EXPERT_PARTS = {"gate_up": "gate_up", "gate": "gate", "up": "up", "down": "down"}
+# One operation computes gate and up, and would copy the gate on every step if they were apart.
+_FUSED_STEPS = {"gate_up": "gate_up", "(gate|up)": "up", "down": "down"}
 _WEIGHTS_SHARE = 0.95  # of a card, as a first guess
 _BLENDS = 5  # the shares tried for a tensor split, from those by bandwidth to those by memory
 _PARTS = (8, 16, 32)  # which they are rounded to; the coarser tend to fall on whole heads
@@ -31,6 +44,15 @@ def _largest_near(guess: int, most: int, holds: Callable[[int], bool]) -> int:
     return guess if guess == most or not holds(guess + 1) else largest(guess + 1, most, holds)
 
 
+def _sized(job: Job, settings: Settings) -> Sized:
+    schedule = schedule_of(job, settings)
+    return Sized(
+        buffers_of(schedule, job.machine).total,
+        scratch_bytes(schedule, job.machine.backend),
+        schedule.runtime.claimed_share or 1,
+    )
+
+
 class Layouts:
     """N is the number of leading blocks whose experts (or dense FFN) stay on the host."""
 
@@ -41,6 +63,7 @@ class Layouts:
         self.job, self.model, self.base, self.capacity = job, job.model, base, capacity
         self.group = list(group_of(job.machine, base))
         self.target = capacity.free - margin_bytes
+        self.kept = capacity.overhead + sure_headroom(job)
         self.n_layers = job.model.n_blocks + 1
         stated, engine = job.settings, job.engine
         self.takes_patterns = engine.takes_patterns
@@ -67,8 +90,10 @@ class Layouts:
             split,
         )
         if key not in self.sizes:
-            self.sizes[key] = measure(self.job, settings)
-        return self.target - self.sizes[key]
+            self.sizes[key] = _sized(self.job, settings)
+        sized = self.sizes[key]
+        sure_limit = self.capacity.size * sized.usable_share - self.kept - sized.scratch
+        return np.minimum(self.target, sure_limit) - sized.buffers
 
     def fits(self, settings: Settings) -> bool:
         return bool((self.room(settings)[list(group_of(self.job.machine, settings))] >= 0).all())
@@ -89,7 +114,12 @@ class Layouts:
         if not self.may_set_n or self.fits(base):
             return 0
         most = self.model.n_running_blocks
-        return most - largest(0, most - 1, lambda whole: self.fits(self.lean(most - whole, base)))
+
+        def fits_with_whole(blocks: int) -> bool:
+            return self.fits(self.lean(most - blocks, base))
+
+        guess = most - self._fewest_lean_by_weight(base)
+        return most - _largest_near(guess, most - 1, fits_with_whole)
 
     def whole_layers(self, base: Settings | None = None) -> Settings:
         base = base or self.base
@@ -121,23 +151,33 @@ class Layouts:
                 if self.may_set_n:
                     yield self.whole_layers(self.lean(self.model.n_running_blocks, base))
 
-    def all_plain(self) -> Iterator[Settings]:
-        """Every N, and for every -ngl the least N that fits, and the most."""
-        if not self.group or not (self.may_set_n or self.may_set_layers):
+    def corners(self) -> Iterator[Settings]:
+        """The extremes of what -ngl and N can do. Time changes evenly between them."""
+        if not self.group:
             return
-        most = self.model.n_running_blocks if self.may_set_n else 0
-        least = self.fewest_lean(self.base)
-        yield from (self.lean(n) for n in range(least, most + 1))
-        n = max(least, 1)
-        for layers in reversed(range(self.n_layers)) if self.may_set_layers else ():
-            base = self.base.stating(n_gpu_layers=layers)
-            on_host = self.n_layers - layers - 1  # up to here, N changes nothing
-            n = max(n, on_host)
-            while n > on_host and most and self.fits(self.lean(n - 1, base)):
-                n -= 1
-            yield base if n <= on_host or not most else self.lean(min(n, most), base)
-            if most and layers % 8 == 0:
-                yield self.lean(most, base)
+        yield from self.layer_splits()
+        if self.may_set_n:
+            yield self.lean(self.fewest_lean(self.base))
+            yield self.lean(self.model.n_running_blocks)
+        if self.may_set_layers:
+            yield self.base.stating(n_gpu_layers=0)
+            yield self.base.stating(n_gpu_layers=1)  # the output layer alone
+
+    def layers_traded_for_experts(self) -> Iterator[Settings]:
+        """On one card, each smaller N that fits once the first blocks have left it altogether."""
+        if len(self.group) != 1 or not (self.may_set_n and self.may_set_layers):
+            return
+        n, layers, step = self.fewest_lean(self.base), self.n_layers - 1, 0
+
+        def fits_with(layers: int) -> bool:
+            return self.fits(self.lean(n, self.base.stating(n_gpu_layers=layers)))
+
+        while (n := n - 1) > 0:
+            most = _largest_near(max(layers - step, 0), layers, fits_with)
+            if most < self.n_layers - n:  # N would then change nothing
+                return
+            layers, step = most, layers - most
+            yield self.lean(n, self.base.stating(n_gpu_layers=layers))
 
     def _bandwidths(self) -> list[float]:
         machine = self.job.machine
@@ -164,7 +204,7 @@ class Layouts:
             return self._pack(self.lean(n), backwards)
 
         # The cards cannot hold more than one card of their total size, so start from that N.
-        least = n = self._fewest_lean_by_weight(most)
+        least = n = min(self._fewest_lean_by_weight(self.base), most)
         while n < most and not self.fits(packed(n)):
             n = min(n + max(n - least, 1), most)
         while n > least + 2 and self.fits(packed(n - 1)):
@@ -174,9 +214,9 @@ class Layouts:
         if n == 0 and len(set(speeds)) > 1:
             yield self._pack(self.base, sorted(backwards, key=lambda device: -speeds[device]))
 
-    def _fewest_lean_by_weight(self, most: int) -> int:
-        short = -self.room(self.base)[self.group].sum()
-        table = self.model.table
+    def _fewest_lean_by_weight(self, base: Settings) -> int:
+        short = -self.room(base)[self.group].sum()
+        table, most = self.model.table, self.model.n_running_blocks
         moved = table.is_expert if self.model.n_experts else table.role == Role.DENSE_FFN
         by_block = np.bincount(table.layer[moved], table.n_bytes[moved])
         return min(int(np.searchsorted(by_block.cumsum(), short)) + 1, most) if short > 0 else 0
@@ -221,11 +261,12 @@ class Layouts:
         n = settings.overrides[-1].end_block if is_lean else None
         if not n or not self.takes_patterns or not self.model.n_experts or settings.splits_tensors:
             return
+        steps = _FUSED_STEPS if settings.fused_moe else _EXPERT_PARTS
         parts = [
             (block, part)
             for block in reversed(range(n))
-            for part in _EXPERT_PARTS
-            if f"ffn_{part}_exps.weight" in self.model.stems.get(block, ())
+            for part, present in steps.items()
+            if f"ffn_{present}_exps.weight" in self.model.stems.get(block, ())
         ]
         for gpu in group_of(self.job.machine, settings):
             before = settings

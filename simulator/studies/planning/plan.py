@@ -12,21 +12,18 @@ from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.commands import command_of, flags_of
 from simulator.studies.help_text import with_options_help
-from simulator.studies.planning.advice import (
-    alternatives,
-    better_when_full,
-    largest_reaching,
-    ways_to_fit,
-)
+from simulator.studies.planning.advice import alternatives, largest_reaching, ways_to_fit
 from simulator.studies.planning.best import best_plan
-from simulator.studies.planning.candidate import Candidate, Goal
+from simulator.studies.planning.candidate import Candidate, Fit
+from simulator.studies.planning.choice import runners_up
+from simulator.studies.planning.goal import Goal, holds_workload, objective_of
 from simulator.studies.planning.search import Search
+from simulator.studies.planning.written import written_down
 from simulator.studies.predict import Prediction, prediction_of
 from simulator.studies.result import Result
 from simulator.units import GIB, MIB
 
 _RUNNERS_UP = 3
-_SHARED_OPTIONS = ("load_mode", "op_offload", "threads", "draft_tokens", "ubatch", "batch")
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,7 @@ class Choice:
     decode_tok_s: float
     prefill_tok_s: float
     vram_mib: float
+    gain: float  # on the objective, over the first choice
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,14 +42,14 @@ class Plan(Result):
 
     Attributes:
         best: A `Prediction`. When nothing fits, the attempt that comes closest.
-        fits: Whether it keeps the margin without paging.
+        fits: Whether it keeps the margin without paging, in a context that holds the workload.
         flags, command: Its flags, and the whole command if the engine has one and it would run.
         settings: For LM Studio, the values by the names in its window.
         backend: The build to run it with.
         objective, request_s: What was made fastest, and a whole request's seconds if it was that.
         gain_over_fit, gain_over_layer_split: 0.1 is 10% faster. None where they do not apply.
-        runners_up, alternatives: Each with a `note`, `flags`, `decode_tok_s`, `prefill_tok_s`
-            and `vram_mib`.
+        runners_up, alternatives: Each with a `note`, `flags`, `decode_tok_s`, `prefill_tok_s`,
+            `vram_mib`, and its `gain` on the objective.
         advice: Sentences on the quantisation or build chosen; and when nothing fits, what would.
     """
 
@@ -67,7 +65,6 @@ class Plan(Result):
     runners_up: list[Choice]
     alternatives: list[Choice]
     advice: list[str]
-    _after_launch: tuple[str, str] | None
 
     @property
     def flags(self) -> str:
@@ -84,9 +81,9 @@ def plan(
     machine: Machine,
     flags: Flags = "",
     *,
-    objective: str = "decode",
+    objective: str | None = None,
     margin_mib: float | None = None,
-    reply: int = 256,
+    reply: int | None = None,
     shell: str | None = None,
     min_tok_s: float | None = None,
     **options: Unpack[Options],
@@ -97,16 +94,17 @@ def plan(
         model: A name such as "gpt-oss-120b:Q4_K_M", a GGUF path, or a result of `load_model`.
         machine: A result of `machine` or `load_machine`.
         flags: The engine's own. Whatever they state is kept.
-        objective: What to make fastest: "decode", "prefill", or a whole "request".
+        objective: What to make fastest: "decode", "prefill", or a whole "request". With no
+            objective, workload, depth or prompt, it is the time of the "chat" workload.
         margin_mib: Free MiB to leave on each card. 1024, unless --fit-target gives another.
-        reply: The tokens of a request's reply.
+        reply: The tokens of a request's reply. 256 by default.
         shell: "posix", "powershell" or "cmd", for the command. By default the machine's usual one.
-        min_tok_s: Take the largest quantisation that decodes so many tokens a second.
+        min_tok_s: Take the largest quantisation that gives each user so many tokens a second.
 
     Returns:
         A `Plan`, with a `command` to paste and its prediction in tok/s and MiB.
     """
-    goal = Goal.parse({"objective": objective, "margin_mib": margin_mib, "reply": reply})
+    goal = Goal.asked(objective, reply, margin_mib)
     return plan_job(make_job(model, machine, flags, **options), goal, shell, min_tok_s)
 
 
@@ -116,78 +114,66 @@ def plan_job(
     shell = shell or usual_shell(job.machine.os)
     if shell not in SHELLS:
         raise InputError(f"unknown shell {shell!r}; use one of {', '.join(SHELLS)}")
-    if job.settings.states("fit_target") and not goal.model_fields_set & {"margin_mib"}:
-        goal = goal.model_copy(update={"margin_mib": job.settings.fit_target[0]})
     advice = []
     if min_tok_s is not None:
         job, sentence = largest_reaching(job, goal, checked_speed(min_tok_s))
         advice.append(sentence)
-    planned = best_plan(job, goal, "thorough")
-    search, plain = planned.search, planned.plain
-    best = search.as_command(planned.best)
-    if best.loaded.job.machine.backend != job.machine.backend:
-        advice.append(f"Use a {best.loaded.job.machine.backend} build.")
-    prediction, layouts = prediction_of(best.loaded), plain.layouts()
-    warnings = list(prediction.warnings)
-    left = best.loaded.footprint.ram_left
-    if 0 <= left < COMFORTABLE_RAM and job.machine.ram.size_gib:
-        warnings.append(f"Only {left / GIB:.1f} GiB of RAM is left for other programs.")
-    if best.fits and better_when_full(search, best):
-        warnings.append(
-            "This is fastest at the stated depth, but keeps caches on the host; "
-            "pass --depth to plan for long contexts."
-        )
-    margin = f"{goal.margin_mib:g} MiB of each card's free memory is left as a margin (--margin)."
-
-    def gain_over(other: Candidate | None) -> float | None:
-        return (
-            best.speed / other.speed - 1 if other and other.rank >= 2 and best.rank >= 2 else None
-        )
-
-    def choice(note: str, candidate: Candidate) -> Choice:
-        loaded = candidate.loaded
-        decode, prefill = (float(loaded.step(phase).tok_s) for phase in ("decode", "prefill"))
-        return Choice(
-            note,
-            quote(flags_of(loaded), shell),
-            decode,
-            prefill,
-            float(loaded.vram_bytes / MIB),
-        )
-
-    objective = "workload" if job.workload.conversation else goal.objective
-    has_layers = bool(layouts.group) and layouts.may_set_layers
+    planned = best_plan(job, goal)
+    best, plain = planned.best, planned.plain
+    backend = best.loaded.job.machine.backend
+    if backend != job.machine.backend:
+        advice.append(f"Use a {backend} build.")
+    if not best.fits:
+        advice += ways_to_fit(job, goal, best)
+    would_run = best.fit is not Fit.FAILS and holds_workload(best.loaded, goal)
+    objective = objective_of(best.loaded.job, goal)
+    next_best = runners_up(planned.found, best, _RUNNERS_UP)
+    others = alternatives(planned) if best.fits else []
     return Plan(
-        best=replace(prediction, warnings=warnings, assumptions=[*prediction.assumptions, margin]),
+        best=_prediction(best),
         fits=best.fits,
-        command=command_of(best.loaded, shell) if best.rank else None,
+        command=command_of(best.loaded, shell) if would_run else None,
         settings=job.engine.dialog(job, best.settings),
         objective=objective,
-        backend=best.loaded.job.machine.backend,
+        backend=backend,
         request_s=1 / best.speed if objective == "request" else None,
-        gain_over_fit=gain_over(plain.engines_choice),
-        gain_over_layer_split=gain_over(
-            plain.timed(layouts.whole_layers()) if has_layers else None
-        ),
-        runners_up=[
-            choice(f"{c.speed / best.speed - 1:+.1%}", search.as_command(c))
-            for c in _runners_up(search, best)
-        ],
-        alternatives=[choice(*found) for found in alternatives(planned._replace(best=best))]
-        if best.fits
-        else [],
-        advice=advice if best.fits else [*advice, *ways_to_fit(plain, best)],
-        _after_launch=job.engine.after_launch(flags_of(best.loaded)),
+        gain_over_fit=_gain(best, plain.engines_choice),
+        gain_over_layer_split=_gain(best, _layer_split(plain)),
+        runners_up=[_choice("", written_down(one), best, shell) for one in next_best],
+        alternatives=[_choice(note, one, best, shell) for note, one in others],
+        advice=advice,
     )
 
 
-def _runners_up(search: Search, best: Candidate) -> list[Candidate]:
-    """The next best that place something differently, with the plan's other options."""
-    options = {n: getattr(best.settings, n) for n in _SHARED_OPTIONS if best.settings.states(n)}
-    by_placement = {best.loaded.schedule.layout.stored.tensors.tobytes(): best}
-    for candidate in sorted((c for c in search.seen if c.fits), key=lambda c: -c.decode):
-        key = candidate.loaded.schedule.layout.stored.tensors.tobytes()
-        if key not in by_placement and len(by_placement) <= _RUNNERS_UP:
-            alike = search.timed(candidate.settings.stating(**options))
-            by_placement |= {key: alike} if alike.fits else {}
-    return sorted(list(by_placement.values())[1:], key=lambda c: -c.speed)
+def _prediction(best: Candidate) -> Prediction:
+    prediction = prediction_of(best.loaded)
+    warnings = list(prediction.warnings)
+    left = best.loaded.footprint.ram_left
+    if 0 <= left < COMFORTABLE_RAM and best.loaded.job.machine.ram.size_gib:
+        warnings.append(f"Only {left / GIB:.1f} GiB of RAM is left for other programs.")
+    margin_mib = best.goal.margin_mib
+    margin = f"{margin_mib:g} MiB of each card's free memory is left as a margin (--margin)."
+    return replace(prediction, warnings=warnings, assumptions=[*prediction.assumptions, margin])
+
+
+def _layer_split(plain: Search) -> Candidate | None:
+    layouts = plain.layouts()
+    return plain.timed(layouts.whole_layers()) if layouts.group and layouts.may_set_layers else None
+
+
+def _gain(best: Candidate, other: Candidate | None) -> float | None:
+    if other is None or other.fit is Fit.FAILS or best.fit < Fit.LACKS_RAM:
+        return None
+    return best.speed / other.speed - 1
+
+
+def _choice(note: str, other: Candidate, best: Candidate, shell: str) -> Choice:
+    gain = other.speed / best.speed - 1
+    return Choice(
+        note or f"{gain:+.1%}",
+        quote(flags_of(other.loaded), shell),
+        other.decode,
+        other.prefill,
+        float(other.loaded.vram_bytes / MIB),
+        gain,
+    )

@@ -1,5 +1,6 @@
-"""Time the candidates and keep the best: first the placement, then the options around it."""
+"""Time the ways to run one job: for each choice of batching, the placements and their options."""
 
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import cached_property
 
@@ -7,19 +8,23 @@ import numpy as np
 
 from simulator.engines.job import Job
 from simulator.engines.parser import option_name
-from simulator.engines.scheduling import capacity_for, least_context, settle
+from simulator.engines.scheduling import capacity_for, settle
 from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
 from simulator.errors import InputError
+from simulator.fitting.features import EXPERT_CACHE
 from simulator.fitting.pipeline import load_settled
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
-from simulator.studies.planning.candidate import TIE, WORTH_COMPLEXITY, Candidate, Goal, best_of
+from simulator.studies.planning.candidate import Candidate, best_of
+from simulator.studies.planning.goal import Goal, with_context
 from simulator.studies.planning.layouts import Layouts, Sizes
-from simulator.studies.server_limits import limits_for_ram
+from simulator.studies.planning.written import with_split_stated
 from simulator.units import MIB
 
+_NEARLY_LEVEL = 1.05  # a gap that one more block on the GPU could close
 _LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
-_WORTH_SLOWER_PREFILL = 1.05  # the gain in decode for which a smaller micro-batch is taken
-_FEW_CORES, _NARROW_LINK_GBS = 16, 8
+_UBATCH_FOR_LONG_PROMPTS = 2048
+_WORTH_SMALLER_UBATCH = 1.05  # since every long prompt pays for it
+_FEW_CORES = 16
 _DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8)
 
 
@@ -38,191 +43,177 @@ def _as_expressible(job: Job) -> Job:
 
 
 class Search:
-    def __init__(self, job: Job, goal: Goal, sizes: Sizes | None = None):
+    """A base is the settings without a placement. Each has its own, since buffers differ."""
+
+    def __init__(
+        self, job: Job, goal: Goal, sizes: Sizes | None = None, asked: Set[str] | None = None
+    ):
         if job.settings.by_hand:
             raise InputError(
                 "this study chooses the placement; `place` goes with predict and sweep"
             )
-        job = job.engine.planning_from(_as_expressible(job))
-        if job.settings.ctx is None or not job.settings.states("ctx"):
-            longest = job.workload.prompt + goal.reply * (goal.objective == "request")
-            longest += job.workload.depth * (goal.objective != "decode")
-            ctx = least_context(job.with_workload(prompt=longest))
-            job = replace(
-                job.stating(ctx=ctx),
-                assumptions=(
-                    *job.assumptions,
-                    f"No context was given: it is planned for {ctx} tokens (-c).",
-                ),
-            )
+        self.asked = job.settings.model_fields_set if asked is None else asked
+        job = with_context(job.engine.planning_from(_as_expressible(job)), goal)
         self.job, self.goal, self.capacity = job, goal, capacity_for(job)
-        is_open = job.settings.n_gpu_layers == AUTO or not job.settings.states("n_gpu_layers")
-        pinned = (
-            job.stating(n_gpu_layers=ALL_LAYERS)
-            if is_open and job.machine.has_more_than_host
-            else job
-        )
-        self.base = settle(pinned)
-        self.seen: list[Candidate] = []
-        talk = job.workload.conversation
-        self.counts_prefill = bool(talk) or goal.objective != "decode"
-        self.longest_prompt = talk.opening + talk.prompt if talk else job.workload.prompt
-        self._finished: dict[int, Candidate] = {}
         self.sizes = {} if sizes is None else sizes
+        is_open = job.settings.n_gpu_layers == AUTO or not job.settings.states("n_gpu_layers")
+        if is_open and job.machine.has_more_than_host:
+            job = job.stating(n_gpu_layers=ALL_LAYERS)
+        self.base = settle(job)
+        self._placed: dict[Settings, Candidate] = {}
 
     def timed(self, settings: Settings) -> Candidate:
-        return Candidate(load_settled(self.job, settings), self.goal)
+        return Candidate(load_settled(self.job, settings), self.goal, self.asked)
 
     def layouts(self, base: Settings | None = None) -> Layouts:
-        return Layouts(
-            self.job, base or self.base, self.capacity, self.goal.margin_mib * MIB, self.sizes
-        )
+        margin_bytes = self.goal.margin_mib * MIB
+        return Layouts(self.job, base or self.base, self.capacity, margin_bytes, self.sizes)
 
-    def quick(self, base: Settings | None = None) -> Candidate:
-        layouts = self.layouts(base)
-        likely = list(layouts.likely())
-        fitting = [settings for settings in likely if layouts.fits(settings)]
-        if not fitting or not self.job.model.n_experts:
-            fitting += [*layouts.layer_splits(), likely[-1]]
-        found = [self.timed(settings) for settings in fitting]
-        self.seen += found
-        return best_of(found)
+    def placed(self, base: Settings) -> Candidate:
+        """The best of the few placements among which the best nearly always is."""
+        if base not in self._placed:
+            layouts = self.layouts(base)
+            likely = list(layouts.likely())
+            trials = [settings for settings in likely if layouts.fits(settings)]
+            if not trials or not self.job.model.n_experts:
+                trials += [*layouts.layer_splits(), likely[-1]]
+            self._placed[base] = self._pinned(best_of(map(self.timed, dict.fromkeys(trials))))
+        return self._placed[base]
 
-    def _simplest_best(self, found: list[Candidate]) -> Candidate:
-        def is_plain(candidate: Candidate) -> bool:
-            added = [r for r in candidate.settings.overrides if r not in self.base.overrides]
-            return len(added) < 2 and all(r.device == "CPU" and not r.first_block for r in added)
-
-        best = best_of(found)
-        plain = best_of([c for c in found if is_plain(c)] or [best])
-        return best if best.beats(plain, WORTH_COMPLEXITY) else plain
-
-    def rough(self) -> Candidate:
-        """To screen many machines: the micro-batch that suits the prompt, if that fits."""
+    def rough(self) -> list[Candidate]:
+        """To screen many jobs: the micro-batch that suits the prompt, with uploads and without."""
         sizes, prompt = self._micro_batches(), self.job.workload.prompt
-        wide = self.finished_at(next((size for size in sizes if size >= prompt), sizes[-1]))
-        machine = self.job.machine
-        is_narrow = any(machine.link_gbs(gpu) < _NARROW_LINK_GBS for gpu in machine.gpus[:1])
-        found = [wide] if wide.fits else [self.finished_at(sizes[0]), wide]
-        return best_of(found + (self._without_uploads() if is_narrow else []))
-
-    def tuned(self) -> Candidate:
-        """The likely placements, with every option around them."""
-        found = map(self.finished_at, self._micro_batches())
-        return self._polished(best_of([*found, *self._without_uploads()]))
-
-    def thorough(self) -> Candidate:
-        """Also every plain placement, the engine's own, and smaller micro-batches."""
-        layouts = self.layouts()
-        plain = (*layouts.layer_splits(), *layouts.all_plain())
-        others = [self.timed(settings) for settings in plain if layouts.fits(settings)]
-        found = [self.finished_at(size) for size in self._micro_batches()]
-        lean = best_of([*others, *self.seen])
-        fuller = [*map(self.timed, layouts.topped_up(lean.settings))]
-        others += filter(None, [self.engines_choice])
-        self.seen += others + fuller
-        found += [self._uploading_best(self._simplest_best(one)) for one in (others, fuller) if one]
-        best = self._simplest_best(found + self._without_uploads())
-        return self._polished(best if self.job.settings.states("ubatch") else self._narrower(best))
-
-    def _micro_batches(self) -> list[int]:
-        is_open = self.counts_prefill and not self.job.settings.states("ubatch")
-        return [self.base.ubatch, *(self._larger_micro_batches() * is_open)]
-
-    def _larger_micro_batches(self) -> list[int]:
-        if not self.job.engine.has_option_for("ubatch", self.base):
-            return []
-        return [n for n in _LARGER_UBATCHES if self.base.ubatch < n < 2 * self.longest_prompt]
-
-    def finished_at(self, ubatch: int) -> Candidate:
-        if ubatch not in self._finished:
-            base = self.base if ubatch == self.base.ubatch else self.with_ubatch(ubatch)
-            best = self._uploading_best(self.quick(base))
-            if cached := self._with_expert_cache(base, best):
-                cached = self._uploading_best(cached)
-                best = cached if cached.beats(best, WORTH_COMPLEXITY) else best
-            self._finished[ubatch] = best
-        return self._finished[ubatch]
-
-    def _uploading_best(self, best: Candidate) -> Candidate:
-        """Pinned weights upload faster, but cannot page, so they need RAM to spare."""
-        engine, stated, loaded = self.job.engine, self.job.settings, best.loaded
-        may_pin = engine.takes_load_mode and not stated.states("load_mode") and best.settings.mmap
-        if may_pin and best.fits and loaded.kind == "offloaded":
-            pinned = self.timed(best.settings.stating(load_mode="none"))
-            has_room = pinned.loaded.footprint.ram_left >= COMFORTABLE_RAM
-            best = pinned if has_room and pinned.fits else best
-        return best
-
-    def _without_uploads(self) -> list[Candidate]:
-        """Over a slow link, the CPU reads a prompt sooner than the GPU gets the weights."""
-        is_open = self.job.engine.takes_patterns and not self.job.settings.states("op_offload")
-        best = self.finished_at(self.base.ubatch)
-        if not (is_open and self.counts_prefill and best.loaded.gpus and best.loaded.uses_host):
-            return []
-        kept = self.timed(best.settings.stating(op_offload=False))
-        return [kept] * kept.beats(best, WORTH_COMPLEXITY)
-
-    def _polished(self, best: Candidate) -> Candidate:
-        job = self.job
-        if (
-            job.draft
-            and not job.settings.states("draft_tokens")
-            and self.goal.objective != "prefill"
-        ):
-            lengths = _DRAFT_LENGTHS * job.engine.has_option_for("draft_tokens", self.base)
-            best = best_of(
-                [best, *(self.timed(best.settings.stating(draft_tokens=n)) for n in lengths)]
-            )
-        best = self.with_best_threads(best)
-        return best if self.counts_prefill else self._with_free_prefill(best)
-
-    def _with_free_prefill(self, best: Candidate) -> Candidate:
-        """Whatever speeds up the prompt and costs decode nothing."""
-        stated, trials = self.job.settings, []
-        if not stated.states("ubatch"):
-            trials += [self.with_ubatch(n, best.settings) for n in self._larger_micro_batches()]
-        if self.job.engine.takes_patterns and not stated.states("op_offload") and best.loaded.gpus:
-            trials += [best.settings.stating(op_offload=False)] * best.loaded.uses_host
-        for other in map(self.timed, trials):
-            if not best.beats(other) and other.prefill > best.prefill * _WORTH_SLOWER_PREFILL:
-                best = other
-        return best
-
-    def as_command(self, found: Candidate) -> Candidate:
-        """With all written down that a command should not leave to chance."""
-        found = self._with_split_stated(found)
-        if found.rank and (limits := limits_for_ram(found.loaded, keep_stated=True)):
-            found = self.timed(found.settings.stating(**limits))
-            # Without a prompt cache, idle slots keep their checkpoints too.
-            if limits := limits_for_ram(found.loaded, self.job.settings.states("checkpoints")):
-                found = self.timed(
-                    found.settings.stating(
-                        **limits | {"cache_ram_mib": found.settings.cache_ram_mib}
-                    )
-                )
+        base = self.with_ubatch(next((size for size in sizes if size >= prompt), sizes[-1]))
+        if not self.placed(base).fits_memory:
+            base = self.base
+        bases = self._with_and_without_uploads(base) if self._counts_prefill else [base]
+        found = [self.placed(one) for one in bases]
+        if EXPERT_CACHE in self.goal.trusted:
+            found += filter(None, [self._with_expert_cache()])
         return found
 
-    def _with_split_stated(self, found: Candidate) -> Candidate:
-        """Without -ts the split follows what is free at launch, so a plan writes its own down."""
-        layout, layouts = found.loaded.schedule.layout, self.layouts(found.settings)
-        layers = [float((layout.home == device).sum()) for device in layout.group]
-        is_open = layouts.may_split and layouts.takes_patterns and not found.settings.tensor_split
-        if not is_open or not any(layers):
+    def thorough(self) -> list[Candidate]:
+        """Every base; and for the best with uploads and the best without, every placement."""
+        bases = self._bases()
+        leader = best_of(map(self.placed, bases))
+        found = [self.placed(base) for base in bases]
+        for uploads in (True, False):
+            alike = {self.placed(base): base for base in bases if base.op_offload == uploads}
+            for placed, base in alike.items():
+                if placed is best_of(alike):
+                    found += self._every_placement(self._tuned(base))
+                elif not leader.beats(placed, _NEARLY_LEVEL):
+                    found += self._topped_up(self._tuned(base))
+        found += filter(None, [self.engines_choice, self._with_expert_cache()])
+        return found
+
+    @property
+    def _counts_prefill(self) -> bool:
+        return self.job.workload.conversation is not None or self.goal.objective != "decode"
+
+    @property
+    def _may_set_ubatch(self) -> bool:
+        is_stated = self.job.settings.states("ubatch")
+        return not is_stated and self.job.engine.has_option_for("ubatch", self.base)
+
+    def _micro_batches(self) -> list[int]:
+        """The engine's own, and the larger ones that the longest prompt would fill by half."""
+        if not self._may_set_ubatch:
+            return [self.base.ubatch]
+        workload, talk = self.job.workload, self.job.workload.conversation
+        longest = talk.opening + talk.prompt if talk else workload.prompt
+        larger = [size for size in _LARGER_UBATCHES if self.base.ubatch < size < 2 * longest]
+        return [self.base.ubatch, *larger]
+
+    def with_ubatch(self, ubatch: int) -> Settings:
+        if ubatch == self.base.ubatch:
+            return self.base
+        if ubatch > self.base.batch and not self.job.settings.states("batch"):
+            return self.base.stating(ubatch=ubatch, batch=ubatch)
+        return self.base.stating(ubatch=ubatch)
+
+    def _with_and_without_uploads(self, base: Settings) -> list[Settings]:
+        """Without uploads the CPU reads the prompt, and their buffer is free for weights."""
+        engine, loaded = self.job.engine, self.placed(base).loaded
+        is_open = engine.takes_patterns and not self.job.settings.states("op_offload")
+        without = base.stating(op_offload=False)
+        if is_open and loaded.gpus and loaded.uses_host and not engine.inexpressible(without):
+            return [base, without]
+        return [base]
+
+    def _bases(self) -> list[Settings]:
+        bases = []
+        for size in self._micro_batches():
+            bases += self._with_and_without_uploads(self.with_ubatch(size))
+        if not self._may_set_ubatch:
+            return bases
+        leading = best_of(map(self.placed, bases))
+        if leading.loaded.kind == "offloaded" and self.base.ubatch < _UBATCH_FOR_LONG_PROMPTS:
+            bases.append(self.with_ubatch(_UBATCH_FOR_LONG_PROMPTS))
+        if leading.loaded.gpus and (leading.loaded.uses_host or not leading.fits_memory):
+            for size in _SMALLER_UBATCHES:
+                smaller = self.with_ubatch(size)
+                if leading.settings.op_offload != smaller.op_offload:
+                    smaller = smaller.stating(op_offload=False)
+                if self.placed(smaller).beats(leading, _WORTH_SMALLER_UBATCH):
+                    bases.append(smaller)
+                    leading = self.placed(smaller)
+        return list(dict.fromkeys(bases))
+
+    def _tuned(self, base: Settings) -> Settings:
+        """The base with the threads and the draft length that suit it."""
+        for option in self._options(self.placed(base)):
+            if self.placed(base.stating(**option)).beats(self.placed(base)):
+                base = base.stating(**option)
+        return base
+
+    def _topped_up(self, base: Settings) -> list[Candidate]:
+        likeliest = self.placed(base)
+        fuller = self.layouts(base).topped_up(likeliest.settings)
+        return [likeliest, *map(self.timed, fuller)]
+
+    def _every_placement(self, base: Settings) -> list[Candidate]:
+        layouts, found = self.layouts(base), self._topped_up(base)
+        for settings in dict.fromkeys(layouts.corners()):
+            if layouts.fits(settings):
+                found.append(self._pinned(self.timed(settings)))
+        for settings in layouts.layers_traded_for_experts():
+            found.append(self._pinned(self.timed(settings)))
+            if found[0].beats(found[-1], _NEARLY_LEVEL):  # and the rest are slower still
+                break
+        return found
+
+    def _options(self, placed: Candidate) -> Iterator[dict[str, int]]:
+        """The best thread count and draft length for this placement, where they are open."""
+        job, stated = self.job, self.job.settings
+        trials: dict[str, list[int]] = {}
+        if not stated.threads and placed.loaded.uses_host and "cpu" not in job.machine.assumed:
+            trials["threads"] = self._thread_counts()
+        if job.draft and not stated.states("draft_tokens") and self.goal.objective != "prefill":
+            trials["draft_tokens"] = list(_DRAFT_LENGTHS)
+        for name, values in trials.items():
+            if values and job.engine.has_option_for(name, self.base):
+                speeds = {value: placed.stating(**{name: value}).speed for value in values}
+                value = max(speeds, key=speeds.__getitem__)
+                if speeds[value] > placed.speed:
+                    yield {name: value}
+
+    def _pinned(self, found: Candidate) -> Candidate:
+        """Pinned weights upload faster, but cannot page, so they need RAM to spare."""
+        is_open = self.job.engine.takes_load_mode and not self.job.settings.states("load_mode")
+        uploads = found.settings.op_offload and found.loaded.kind == "offloaded"
+        if not (is_open and uploads and found.settings.mmap and found.fits_memory):
             return found
-        return self.timed(found.settings.stating(tensor_split=tuple(layers)))
+        pinned = found.stating(load_mode="none")
+        has_room = pinned.loaded.footprint.ram_left >= COMFORTABLE_RAM
+        return pinned if has_room and pinned.fits_memory else found
 
     @cached_property
     def engines_choice(self) -> Candidate | None:
         """What --fit does at the same margin, where the engine has it and the user left it free."""
         engine, stated = self.job.engine, self.job.settings
-        if (
-            not engine.is_reference
-            or not engine.has("fit")
-            or stated.n_gpu_layers != AUTO
-            or stated.has_overrides
-            or stated.splits_tensors
-        ):
+        is_placed = stated.n_gpu_layers != AUTO or stated.has_overrides or stated.splits_tensors
+        if not engine.is_reference or not engine.has("fit") or is_placed:
             return None
         settings = stated.stating(fit=True, fit_target=(self.goal.margin_mib,))
         chosen = settle(replace(self.job, settings=settings))
@@ -233,56 +224,27 @@ class Search:
         }
         return self.timed(self.base.stating(**placing))
 
-    def with_ubatch(self, ubatch: int, settings: Settings | None = None) -> Settings:
-        is_capped = ubatch > self.base.batch and not self.job.settings.states("batch")
-        return (settings or self.base).stating(
-            ubatch=ubatch, **{"batch": ubatch} if is_capped else {}
-        )
-
-    def _narrower(self, best: Candidate) -> Candidate:
-        needed = TIE if self.counts_prefill else _WORTH_SLOWER_PREFILL
-        for size in _SMALLER_UBATCHES if best.loaded.uses_host or not best.fits else ():
-            count = len(self.seen)
-            smaller = self.finished_at(size)
-            if smaller.beats(best, needed) and smaller.rank > 0:
-                best = smaller
-            else:
-                del self.seen[count:]
-        return best
-
-    def _with_expert_cache(self, base: Settings, best: Candidate) -> Candidate | None:
+    def _with_expert_cache(self) -> Candidate | None:
         """All experts on the host, and all the VRAM that this frees as their cache."""
-        job, layouts = self.job, self.layouts(base)
-        is_open = not (
-            self.goal.validated_only
-            or job.settings.states("moe_cache_mib")
-            or job.settings.has_overrides
-            or job.settings.splits_tensors
-        )
+        job, stated = self.job, self.job.settings
+        leading = best_of(self.placed(self.with_ubatch(size)) for size in self._micro_batches())
+        is_placed = stated.states("moe_cache_mib") or stated.has_overrides or stated.splits_tensors
         has_it = job.engine.is_reference and job.engine.has("expert_cache") and job.model.n_experts
-        has_it = has_it and job.engine.has_option_for("moe_cache_mib", base)
-        if not (is_open and has_it and best.loaded.kind == "offloaded"):
+        has_it = has_it and job.engine.has_option_for("moe_cache_mib", self.base)
+        if is_placed or not has_it or leading.loaded.kind != "offloaded":
             return None
-        lean = base.stating(overrides=(Override.cpu_moe(),))
-        free = np.maximum(self.capacity.free[layouts.group], 1)
-        if layouts.may_split:  # the cache is divided by -ts, which the command will state
-            lean = self._with_split_stated(self.timed(lean)).settings
-        shares = np.array(
-            [*lean.tensor_split, *[0] * len(free)][: len(free)] if lean.tensor_split else free
-        )
-        room = layouts.room(lean)[layouts.group]
+        base = self.with_ubatch(leading.settings.ubatch)
+        layouts = self.layouts(base)
+        # The cache is divided as the layers are, so the split must be known first.
+        lean = with_split_stated(self.timed(base.stating(overrides=(Override.cpu_moe(),))))
+        shares = np.zeros(len(layouts.group))
+        split = lean.settings.tensor_split or np.maximum(self.capacity.free[layouts.group], 1)
+        shares[: len(split)] = split[: len(shares)]
+        room = layouts.room(lean.settings)[layouts.group]
         budget = min(room[shares > 0] / shares[shares > 0], default=0) * shares.sum() / MIB
-        return self.timed(lean.stating(moe_cache_mib=int(budget))) if 1 <= budget < np.inf else None
-
-    def with_best_threads(self, best: Candidate) -> Candidate:
-        if (
-            self.job.settings.threads
-            or not best.loaded.uses_host
-            or "cpu" in self.job.machine.assumed
-        ):
-            return best
-        others = (self.timed(best.settings.stating(threads=n)) for n in self._thread_counts())
-        return best_of([best, *others])
+        if not 1 <= budget < np.inf:
+            return None
+        return self._pinned(lean.stating(moe_cache_mib=int(budget)))
 
     def _thread_counts(self) -> list[int]:
         """Fewer threads than cores can win only where there are many, or slow ones among them."""

@@ -14,24 +14,39 @@ _MOST_SUBSETS = 16
 _CHOOSE_DEVICES = ("devices", "visible_devices", "tensor_split", "main_gpu")
 
 
-def variants(job: Job, validated_only: bool, skips_spares: bool = False) -> Iterator[Job]:
+def variants(job: Job, skips_spares: bool = False) -> Iterator[Job]:
     """The job as it is comes first. `skips_spares` leaves no card idle that is like a used one."""
+    for cards in _choices_of_cards(job, skips_spares):
+        yield cards
+        if _may_keep_to_one_socket(cards):
+            yield cards.stating(numa="isolate", threads=job.machine.cpu.cores)
+
+
+def _may_keep_to_one_socket(job: Job) -> bool:
+    if job.machine.cpu.sockets == 1 or job.settings.states("numa", "threads"):
+        return False
+    return job.engine.takes_patterns and job.engine.has_option_for("numa", job.settings)
+
+
+def _choices_of_cards(job: Job, skips_spares: bool) -> Iterator[Job]:
     yield job
     engine, stated, machine = job.engine, job.settings, job.machine
-    names_devices = any(rule.device != "CPU" for rule in stated.overrides)
     if not engine.takes_patterns or not engine.has_option_for("devices", stated):
         return
     everything = group_of(machine, stated)
-    is_fixed = stated.states(*_CHOOSE_DEVICES) or names_devices or stated.split_mode == "none"
-    for group in [everything] if is_fixed else _groups(job, everything, skips_spares):
-        for backend in [machine.backend] if is_fixed else _backends(job, group):
+    names_devices = any(rule.device != "CPU" for rule in stated.overrides)
+    if stated.states(*_CHOOSE_DEVICES) or names_devices or stated.split_mode == "none":
+        yield from _cut(job, everything)
+        return
+    for group in _groups(job, everything, skips_spares):
+        for backend in _backends(job, group):
             own = _on(job, group, backend, is_usual=group == everything)
             if own is not job:
                 yield own
-            is_local = all(machine.devices.is_local_gpu(device) for device in group)
-            is_open = engine.tensor_split_mode and not stated.states("split_mode", "tensor_split")
-            if is_open and len(group) > 1 and is_local and not validated_only:
-                yield from _cut(own) if list(group) == sorted(group) else ()
+            yield from _cut(own, group)
+    needs_gpu = stated.states("split_mode", "moe_cache_mib", "rpc")
+    if everything and engine.leaves_layers_open(stated) and not needs_gpu:
+        yield job.stating(devices=(), n_gpu_layers=0)
 
 
 def _groups(job: Job, everything: tuple[int, ...], skips_spares: bool) -> list[tuple[int, ...]]:
@@ -88,11 +103,16 @@ def _on(job: Job, group: Sequence[int], backend: str, is_usual: bool) -> Job:
     return job.stating(devices=tuple(device_name(job.machine, job.settings, d) for d in group))
 
 
-def _cut(job: Job) -> Iterator[Job]:
-    engine = job.engine
-    cut = job.stating(split_mode=engine.tensor_split_mode)
-    if not engine.has("tensor_split") or job.settings.flash_attn == "off":
+def _cut(job: Job, group: Sequence[int]) -> Iterator[Job]:
+    """The job with tensor parallelism over these cards, where the engine would take that."""
+    engine, stated = job.engine, job.settings
+    is_offered = bool(engine.tensor_split_mode) and engine.has("tensor_split")
+    is_open = not stated.states("split_mode", "tensor_split") and stated.flash_attn != "off"
+    is_local = all(job.machine.devices.is_local_gpu(device) for device in group)
+    is_in_order = list(group) == sorted(group)  # another order would only repeat it
+    if not (is_offered and is_open and is_local and is_in_order and len(group) > 1):
         return
+    cut = job.stating(split_mode=engine.tensor_split_mode)
     try:
         for model in filter(None, (job.model, job.draft)):
             engine.check(model, cut.settings)

@@ -26,7 +26,7 @@ _SPANS = {
     "vram_gib": (1, 4096), "ram_gib": (2, 8192), "moe_cache_mib": (0, 2**18), "acceptance": (0, 1),
 }  # fmt: skip
 _OF_A_RATE = (0.05, 20_000)
-LENGTHS = ("depth", "prompt")  # more of these is asked for, not bought
+LENGTHS = ("depth", "prompt", "parallel")  # more of these is asked for, not bought
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +40,7 @@ class Solution(Result):
         most: Where larger values lose it again, the last that reaches it; otherwise None.
         present: The machine's own value, for RAM bandwidth.
         decode_tok_s, flags, outcome: At the value, or else at the fastest that was tried. For
-            depth and prompt, at the longest that reaches the target.
+            depth, prompt and parallel, at the most that reaches it. The speed is one user's.
     """
 
     model: str
@@ -77,7 +77,7 @@ def solve(
         machine: A result of `machine` or `load_machine`.
         flags: The engine's own. It chooses what they omit, for each value.
         axis: A numeric axis of `sweep`, such as "ram_gbs" or "vram_gib".
-        target_tok_s: The decode speed to reach.
+        target_tok_s: The decode speed that each user must get.
 
     Returns:
         A `Solution`, whose `value` is in the axis's unit, or None if none reaches the target.
@@ -92,8 +92,13 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
     values = _first_values(job, axis)
     curve = sweep_job(job, {axis: values})
 
+    def for_each_user(swept: Sweep, column: str) -> Floats:
+        """A sweep's speeds are sums over the sequences. What does not load has none."""
+        users = swept["parallel"] if axis == "parallel" else job.workload.parallel
+        return np.where(swept["outcome"] == "oom", 0, swept[column] / users)
+
     def reaching(swept: Sweep, column: str) -> list[int]:
-        return list(np.flatnonzero((swept[column] >= target) & (swept["outcome"] != "oom")))
+        return list(np.flatnonzero(for_each_user(swept, column) >= target))
 
     def edge(column: str, is_last: bool = False) -> float | None:
         """Narrow the gap between a value that reaches the target and one that does not."""
@@ -109,7 +114,7 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
         return int(good) if axis in WHOLE_AXES else float(good)
 
     value, rows = edge("decode_tok_s"), reaching(curve, "decode_tok_s")
-    speeds = np.where(curve["outcome"] == "oom", 0, curve["decode_tok_s"])
+    speeds = for_each_user(curve, "decode_tok_s")
     last = edge("decode_tok_s", is_last=True)
     shown = last if axis in LENGTHS else value  # whose context holds the others too
     at = sweep_job(job, {axis: [values[speeds.argmax()] if shown is None else shown]})
@@ -123,7 +128,7 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
         edge("decode_low"),
         last if rows and rows[-1] < len(values) - 1 else None,
         read_gbs(load(job)) if axis == "ram_gbs" else None,
-        float(at["decode_tok_s"][0]) if speeds.any() else None,
+        float(for_each_user(at, "decode_tok_s")[0]) if speeds.any() else None,
         at["flags"][0],
         str(at["outcome"][0]),
         at.assumptions,

@@ -1,0 +1,56 @@
+"""The one sentence that leads an answer: does it fit, how fast is it, and what holds it back."""
+
+from simulator.presentation.blocks import figure
+from simulator.studies.predict import Prediction, Speed
+
+OUTCOMES = {
+    "ok": "fits",
+    "spill": "spills into shared GPU memory",
+    "paging": "pages from the drive",
+    "oom": "does not fit",
+}
+_BOTTLENECKS = {
+    "vram": "VRAM bandwidth",
+    "gpu_compute": "GPU arithmetic",
+    "gpu_attention": "attention",
+    "gpu_overhead": "GPU overhead",
+    "ram": "RAM bandwidth",
+    "cpu_compute": "CPU arithmetic",
+    "cpu_attention": "attention on the CPU",
+    "handover": "hand-overs between devices",
+    "pcie": "the PCIe link",
+    "shared_memory": "shared memory",
+    "nvme": "the drive",
+    "sampling": "sampling",
+    "draft": "the draft model",
+    "activations": "the PCIe link",
+    "all_reduce": "the cards' exchanges",
+    "network": "the network",
+}
+
+
+def headline(result: Prediction, verdict: str | None = None) -> str:
+    """A plan passes a `verdict` of its own where it asks more than that the model loads."""
+    verdict = verdict or _verdict(result)
+    speeds = f"decode {_speed(result.decode)}, prefill {_speed(result.prefill)}"
+    if (users := result._loaded.job.workload.parallel) > 1:
+        speeds += f" for {users} sequences together"
+    if result.outcome == "oom":
+        return f"{verdict}; enough memory would give {speeds}."
+    return f"{verdict}: {speeds}, held back by {_BOTTLENECKS[result.decode.bottleneck]}."
+
+
+def _verdict(result: Prediction) -> str:
+    if result.verdict == "short_context":
+        return f"It does not fit this use, which needs -c {result.needed_context}"
+    if result.verdict != "tight":
+        return f"It {OUTCOMES[result.outcome]}"
+    chance = f"a {result.fit_chance:.0%} chance"
+    if result.outcome == "ok":
+        return f"It is tight, with {chance} to fit"
+    return f"It is tight, and probably {OUTCOMES[result.outcome]} ({chance} to fit)"
+
+
+def _speed(speed: Speed) -> str:
+    low, high = (f"{end:,.0f}" if end >= 10 else f"{end:.2g}" for end in (speed.low, speed.high))
+    return f"{figure(speed.tok_s)} tok/s ({low}-{high})"

@@ -1,0 +1,29 @@
+"""Write down all that a command should not leave to chance."""
+
+from simulator.studies.planning.candidate import Candidate, Fit
+from simulator.studies.server_limits import limits_for_ram
+
+
+def written_down(found: Candidate) -> Candidate:
+    found = with_split_stated(found)
+    return found if found.fit is Fit.FAILS else _with_server_limits(found)
+
+
+def with_split_stated(found: Candidate) -> Candidate:
+    """Without -ts, the split would follow what is free at launch."""
+    engine, settings, layout = found.loaded.job.engine, found.settings, found.loaded.schedule.layout
+    layers = [float((layout.home == device).sum()) for device in layout.group]
+    is_open = len(layers) > 1 and not settings.tensor_split and not settings.splits_tensors
+    if is_open and any(layers) and engine.takes_split and engine.takes_patterns:
+        return found.stating(tensor_split=tuple(layers))
+    return found
+
+
+def _with_server_limits(found: Candidate) -> Candidate:
+    if not (limits := limits_for_ram(found.loaded, keep_stated=True)):
+        return found
+    found = found.stating(**limits)
+    # Without a prompt cache, idle slots keep their checkpoints too, so those need a second look.
+    if limits := limits_for_ram(found.loaded, keep_stated="checkpoints" in found.asked):
+        return found.stating(**limits | {"cache_ram_mib": found.settings.cache_ram_mib})
+    return found
