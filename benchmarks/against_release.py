@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-RELEASE = "99ad1f8"
+RELEASE = "15d931d"
 ROOT = Path(__file__).resolve().parents[1]
 PC = ["--gpu", "RTX 3090", "--cpu", "7950X", "--ram", "64GB DDR5-6000"]
 PREDICT = ["predict", "gpt-oss-120b", *PC, "--", "-ngl", "99", "-ncmoe", "24", "-c", "4096"]
@@ -25,6 +25,21 @@ machine = sim.machine(gpu=sys.argv[2], cpu="7950X", ram="128GB DDR5-6000", os=sy
 axes = {"ctx": [4096, 8192, 16384, 32768, 65536], "ubatch": [256, 512, 1024, 2048]}
 start = time.perf_counter()
 sweep(model, machine, "-ngl 99", n_cpu_moe=range(model.n_blocks + 1), **axes)
+print(time.perf_counter() - start)
+"""
+# Plans as people ask for them, with nothing stated and with a workload, on one card and on several.
+PLANS = """
+import time, simulator as sim
+pc = sim.machine(gpu="RTX 3090", cpu="7950X", ram="64GB DDR5-6000")
+pair = sim.machine(gpu=["RTX 3090", "RTX 4090"], cpu="7950X", ram="128GB DDR5-5600")
+server = sim.machine(gpu="4x RTX 3090", cpu="EPYC 7532", ram="512GB DDR4-3200")
+cases = [("gpt-oss-120b", pc), ("glm-4.5-air", pc), ("qwen3-30b-a3b", pc), ("qwen3-32b", pc)]
+cases += [("qwen3.5-122b-a10b", pair), ("deepseek-v3", server)]
+cases, plan = [(sim.load_model(name), machine) for name, machine in cases], sim.plan
+start = time.perf_counter()
+for model, machine in cases:
+    plan(model, machine)
+    plan(model, machine, workload="document")
 print(time.perf_counter() - start)
 """
 
@@ -46,8 +61,8 @@ def command(*arguments: str) -> Timer:
     return seconds
 
 
-def sweep(model: str, gpu: str, system: str) -> Timer:
-    return lambda folder: float(python(folder, "-c", SWEEP, model, gpu, system))
+def program(text: str, *arguments: str) -> Timer:
+    return lambda folder: float(python(folder, "-c", text, *arguments))
 
 
 def main() -> int:
@@ -58,24 +73,26 @@ def main() -> int:
         for folder in (release, ROOT):
             compileall.compile_dir(folder / "simulator", quiet=1)  # as an installation does
         runs = str(release / "measurements" / "runs.jsonl")
+        one_card = program(SWEEP, "gpt-oss-120b", "RTX 3090", "linux")
+        two_cards = program(SWEEP, "qwen3.5-122b-a10b", "2x 3090", "windows")
+        # Each with its repeats, and the most time that it may take over the release's.
         cases = {
-            "sweep over N, ctx and ubatch": (sweep("gpt-oss-120b", "RTX 3090", "linux"), 7, 4),
-            "the same, two cards that spill": (
-                sweep("qwen3.5-122b-a10b", "2x 3090", "windows"),
-                7,
-                4,
-            ),
-            "batch over the release's runs": (command("batch", runs), 5, 2),
-            "cold predict": (command(*PREDICT), 30, 1),
+            "sweep over N, ctx and ubatch": (one_card, 7, 1.1),
+            "the same, two cards that spill": (two_cards, 7, 1.1),
+            "batch over the release's runs": (command("batch", runs), 5, 1.1),
+            "twelve plans": (program(PLANS), 5, 1.1),
+            "cold plan": (command("plan", "gpt-oss-120b", *PC), 15, 1.25),
+            "cold predict": (command(*PREDICT), 30, 1.5),
         }
         missed = 0
-        print(f"{'':32} {RELEASE:>9} {'now':>9} {'speed-up':>9}")
-        for case, (timer, repeats, target) in cases.items():
+        print(f"{'':32} {RELEASE:>9} {'now':>9} {'ratio':>9}")
+        for case, (timer, repeats, limit) in cases.items():
             pairs = [(timer(release), timer(ROOT)) for _ in range(repeats)]
             then, now = map(min, zip(*pairs, strict=True))
-            missed += then / now < target
-            verdict = f"at least {target}" + " MISSED" * (then / now < target)
-            print(f"{case:32} {then:8.3f}s {now:8.3f}s {then / now:9.2f}   {verdict}")
+            is_missed = now / then > limit
+            missed += is_missed
+            verdict = f"at most {limit}: MISSED" if is_missed else f"at most {limit}"
+            print(f"{case:32} {then:8.3f}s {now:8.3f}s {now / then:9.2f}   {verdict}")
     return int(missed > 0)
 
 

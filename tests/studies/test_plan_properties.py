@@ -1,6 +1,6 @@
 """What must hold of every plan, over seeded machines and models that people really have.
 
-MOESIM_PLANS sets how many are drawn. The suite draws few; benchmarks/plans.py draws hundreds.
+The suite draws few of them. Set MOESIM_PLANS to draw more.
 """
 
 import os

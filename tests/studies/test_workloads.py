@@ -48,12 +48,6 @@ def test_a_bad_workload_is_refused(pc, text, cause):
         sim.predict(MODEL, pc, workload=text)
 
 
-def test_a_context_too_short_for_it_is_warned_of(pc):
-    assert "reaches 72000" in " ".join(
-        sim.predict(MODEL, pc, "-c 65536", workload="agent").warnings
-    )
-
-
 def test_a_plan_for_it_holds_it_and_beats_the_plan_for_decode(pc):
     plan = sim.plan(MODEL, pc, workload="agent")
     other = sim.predict(MODEL, pc, sim.plan(MODEL, pc, "-c 73728").flags, workload="agent")

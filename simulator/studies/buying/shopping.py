@@ -111,6 +111,8 @@ class Shop:
         if any(q.condition == "used" for q in cost.quotes) or purchase.name.startswith("Used"):
             caveats.append("Used parts may have no warranty.")
         caveats += ["It leaves little RAM for other programs."] * bool(left_gib < _LITTLE_RAM_GIB)
+        if any(map(_needs_raised_limit, plans)):
+            caveats.append("The GPU's share of its memory must be raised first; `plan` says how.")
         caveats += [
             f"Its plan uses {name}, which few runs check." for name in sorted(option._features)
         ]
@@ -124,6 +126,14 @@ class Shop:
             caveats=tuple(dict.fromkeys(caveats)),
             _is_unusual=any(map(is_unusual, purchase.cards)),
         )
+
+
+def _needs_raised_limit(plan: Candidate) -> bool:
+    totals = plan.loaded.footprint.total
+    return any(
+        gpu.default_limit_gib and totals[number] > gpu.default_limit_gib * GIB
+        for number, gpu in enumerate(plan.loaded.job.machine.all_gpus)
+    )
 
 
 def _pooled(machine: Machine) -> Machine:
