@@ -53,7 +53,8 @@ _ACCURACY = """# Accuracy
   of 20% under the constants from before them, where cross-validation had said 12%.
 - Qwen3.8-Flash-Next's routing comes from two rigs that are scored for the expert cache.
 - The VRAM rules have no fitted constant, but their overheads were set from load logs with some of
-  these readings in view. Only the VRAM range is held out, so treat the VRAM error as in-sample.
+  these readings in view. Treat the VRAM error as in-sample. The ends of its range are held out,
+  but how far an estimated mix widens it was chosen on all the readings.
 - A calibration has not been shown to help with another model, so its range then stays wide.
 - Rows with few rigs say little. A feature counts as validated with five sources, a median within
   30%, and an interval that ends within 50%. Other engines have too few runs to score.
