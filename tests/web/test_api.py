@@ -212,3 +212,49 @@ def test_the_placement_slider_stays_where_it_is_put_or_cannot_move(url, engine):
     else:
         setup |= ask(url, "tune", setup, moved="placement", value=9)["changes"]
         assert ask(url, "tune", setup, curve="placement")["sliders"]["placement"]["value"] == 9
+
+
+def test_a_pasted_path_stays_in_the_command_through_sliders_and_plans(url):
+    path = "/my models/Qwen3-30B-A3B-Q8_0.gguf"
+    read = ask(url, "command", command=f"llama-server -m '{path}' --port 9000")["changes"]
+    planned = read | ask(url, "plan", read)["changes"]
+    words = shlex.split(ask(url, "tune", planned, moved="ctx", value=4096)["command"])
+    assert words[words.index("-m") + 1] == path
+    assert words[words.index("--port") + 1] == "9000"
+
+
+def test_a_path_among_the_flags_outlasts_a_slider(url):
+    typed = {"flags": "-m /m/gpt-oss-120b-F16.gguf -ncmoe 30"}
+    moved = ask(url, "tune", typed, moved="ctx", value=4096)["changes"]
+    assert "-m /m/gpt-oss-120b-F16.gguf" in ask(url, "tune", moved)["command"]
+
+
+def test_the_published_file_that_a_command_names_is_read_back_without_the_hub(url):
+    printed = ask(url, "tune")
+    assert "-hf ggml-org/gpt-oss-120b-GGUF:MXFP4" in printed["command"]
+    read = ask(url, "command", {"model": "gpt-oss-20b"}, command=printed["command"])
+    assert read["warnings"] == []
+    again = ask(url, "tune", read["changes"])
+    assert again["command"] == printed["command"]
+    assert again["prediction"]["decode"] == printed["prediction"]["decode"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"flags": "-ncmoe 30 --api-key SECRET"},
+        {"flags": "--api-key SECRET -c 'never closed"},
+        {"flags": "--api-key SECRET " + "x" * 5000},
+        {"model": "https://me:SECRET@example.org/a.gguf"},
+        {"file": "https://me:SECRET@example.org/a.gguf"},
+    ],
+)
+def test_no_reply_holds_a_secret(url, changes):
+    pasted = "llama-server -m gpt-oss-20b.gguf --api-key SECRET"
+    replies = [
+        ask(url, "share", changes),
+        ask(url, "tune", changes, moved="ctx", value=4096),
+        ask(url, "command", changes, command=pasted),
+        lines(url, "pins", pins=[SETUP | changes]),
+    ]
+    assert "SECRET" not in json.dumps(replies)

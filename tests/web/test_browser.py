@@ -177,3 +177,29 @@ def test_a_pasted_command_fills_the_form_and_nothing_overflows_a_phone(page):
         view(page, name)
         page.wait_for_load_state("networkidle")
         assert page.evaluate("document.documentElement.scrollWidth") == 360, name
+
+
+def test_a_typed_key_never_reaches_the_address_and_a_pasted_path_reaches_the_command(page):
+    addresses = []
+    page.on("framenavigated", lambda frame: addresses.append(frame.url))
+    type_in(page, "flags", "-ncmoe 30 --api-key SECRET")
+    expect(page.locator("#flags")).to_have_value("-ncmoe 30 --api-key $LLAMA_API_KEY")
+    assert "LLAMA_API_KEY" in copied(page, "Copy link")
+    assert addresses
+    assert "SECRET" not in str(addresses)
+
+    page.get_by_text("Paste a launch command").click()
+    page.fill("#command", "llama-server -m D:/llm/gpt-oss-20b-mxfp4.gguf -c 8192")
+    page.get_by_role("button", name="Read it").click()
+    expect(page.locator("#model")).to_have_value("gpt-oss-20b")
+    view(page, "Tune it")
+    expect(page.locator("#tune-command")).to_contain_text("-m D:/llm/gpt-oss-20b-mxfp4.gguf")
+    type_in(page, "quant", "Q4_K_M")
+    expect(page.locator("#tune-command")).to_contain_text("-hf unsloth/gpt-oss-20b-GGUF:Q4_K_M")
+
+
+def test_the_headline_says_when_it_is_tight(page):
+    flags = (f"-ngl 99 -ncmoe {n} -c 32768" for n in range(20))
+    tight = next(one for one in flags if sim.predict("qwen3.6-35b-a3b", EXAMPLE, one).tight)
+    type_in(page, "flags", tight)
+    expect(page.locator("#run-answer .outcome")).to_contain_text("It is tight")

@@ -1,9 +1,11 @@
 """A visitor cannot make the server read a file, fetch an address, run a program, or hang."""
 
 import asyncio
+import gc
 import json
 import subprocess
 import threading
+import weakref
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -145,3 +147,12 @@ def test_a_large_request_is_refused(url, is_chunked):
     body = b" " * 530_000
     reply = requests.post(f"{url}api/predict", data=iter([body]) if is_chunked else body)
     assert reply.status_code == 413 and "512 KiB" in reply.json()["error"]
+
+
+def test_a_server_lets_go_of_the_models_that_visitors_have_left():
+    with during(Visit(60, {}, False)):
+        first = weakref.ref(sim.load_model("qwen3-0.6b", "Q4_0"))
+        for bits in range(30, 50):
+            sim.load_model("qwen3-0.6b", f"{bits / 5}bpw")
+    gc.collect()
+    assert first() is None

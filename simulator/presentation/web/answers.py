@@ -7,6 +7,7 @@ from typing import Any
 from simulator.domain.progress import Progress
 from simulator.domain.quantities import number
 from simulator.domain.validation import checked_speed
+from simulator.engines.shells import quote
 from simulator.errors import InputError
 from simulator.presentation.blocks import Block, Line, Table, figure, span, whole
 from simulator.presentation.csv_files import text_cell
@@ -20,6 +21,7 @@ from simulator.presentation.web.reading import (
     FieldError,
     blaming,
     blaming_setup,
+    flag_fields,
     job_of,
     left_to_plan,
     machine_of,
@@ -68,10 +70,11 @@ def sharing(setup: PageSetup) -> dict[str, Any]:
 
 
 def planning(setup: PageSetup) -> dict[str, Any]:
-    setup = left_to_plan(setup)
-    result = plan_job(job_of(setup), Goal(), shell_of(setup))
+    result = plan_job(job_of(left_to_plan(setup)), Goal(), shell_of(setup))
+    job = job_of(setup)
+    flags = " ".join(filter(None, [result.flags, quote(job.other_flags)]))
     return {
-        "changes": {"flags": result.flags} if result.fits else {},
+        "changes": flag_fields(setup, job, flags) if result.fits else {},
         "advice": result.advice,
         "blocks": blocks_json(report_of(result)),
     }
@@ -98,7 +101,7 @@ def _side_by_side(results: Sequence[Prediction]) -> Table:
             "Model": p.model,
             "Machine": p.machine,
             "Flags": p.flags,
-            "Memory": OUTCOMES[p.outcome],
+            "Memory": "tight" if p.tight else OUTCOMES[p.outcome],
             "Depth": whole(p.decode.depth),
             "Decode tok/s": mark.format(figure(p.decode.tok_s)),
             "Its 80% range": span(p.decode.low, p.decode.high),

@@ -31,6 +31,7 @@ from simulator.presentation.web.schema import (
     Pasting,
     Pins,
     RunRecord,
+    Texts,
     Tuning,
     Upload,
 )
@@ -143,6 +144,11 @@ def _add_studies(app: FastAPI, workshop: Workshop) -> None:
     @app.post("/api/command")
     def command(asked: Pasting) -> Response:
         return about(asked, lambda: filling.from_command(asked))
+
+    @app.post("/api/clean")
+    def clean(asked: Texts) -> Response:
+        """The texts without their secrets, for the page to keep in its address."""
+        return as_json({"texts": asked.texts})
 
     @app.post("/api/header")
     def header(upload: Upload) -> Response:

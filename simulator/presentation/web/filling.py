@@ -8,7 +8,7 @@ from simulator.domain.machine import Machine, tallied, times
 from simulator.engines.llama_cpp.engine import PROGRAM_TOOLS
 from simulator.engines.registry import engines
 from simulator.errors import InputError
-from simulator.presentation.web.reading import blaming, flags_stated, request_of
+from simulator.presentation.web.reading import blaming, flags_stated, model_fields, request_of
 from simulator.presentation.web.schema import Pasting, Upload
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import MachineDescription
@@ -57,12 +57,12 @@ def from_command(asked: Pasting) -> dict[str, Any]:
     with blaming("command"):
         try:
             job = request._replace(model=None).job()
-            is_file = job.model.location and not job.model.entry
-            name = job.model.location if is_file else job.model.name
-            changes = {"model": name, "quant": job.model.quant * (not is_file), "spec": ""}
+            changes = model_fields(job.model)
             notes = []
         except InputError as error:
             job, changes = request.job(), {}
+            if job.model.location and job.model.location != asked.setup.model:
+                changes["file"] = job.model.location
             notes = [f"The model stays {job.model.label}: {error}."]
         entries = entry_names(asked.command)
     changes |= {"engine": job.engine.label, "flags": flags_stated(job), "draft": ""}
@@ -83,7 +83,7 @@ def from_header(upload: Upload) -> dict[str, Any]:
     with blaming("model"):
         shards = [shard(one.header, one.file_bytes) for one in upload.shards]
         model = model_from_shards(shards, upload.name, "")
-    return {"changes": {"model": upload.name, "quant": "", "spec": spec_text(model)}}
+    return {"changes": {"model": upload.name, "quant": "", "file": "", "spec": spec_text(model)}}
 
 
 def this_computer() -> dict[str, Any]:

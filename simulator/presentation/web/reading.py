@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -67,8 +68,18 @@ def machine_of(setup: PageSetup) -> Machine | None:
 def model_of(setup: PageSetup) -> Model:
     if not setup.spec and not setup.model.strip():
         raise FieldError("model", "name a model")
-    source = model_from_spec_text(setup.spec) if setup.spec else setup.model
-    return load_model(source, setup.quant.strip() or None)
+    quant = setup.quant.strip() or None
+    if setup.spec:
+        model = load_model(_named(model_from_spec_text(setup.spec), setup.model), quant)
+    else:
+        model = load_model(setup.model, quant)
+    file = setup.file.strip().strip('"')  # Windows copies a path in quotes
+    return _named(model, file) if file else model
+
+
+@lru_cache(maxsize=4)
+def _named(model: Model, location: str) -> Model:
+    return replace(model, location=location)
 
 
 def options_of(setup: PageSetup) -> Any:
@@ -93,11 +104,25 @@ def flags_stated(job: Job) -> str:
     return quote([*job.engine.arguments(job.settings), *job.other_flags])
 
 
+def model_fields(model: Model) -> dict[str, str]:
+    """The fields that give this model again, and keep the name of its file."""
+    if model.location and not model.entry:
+        return {"model": model.location, "quant": "", "file": "", "spec": ""}
+    return {"model": model.name, "quant": model.quant, "file": model.location, "spec": ""}
+
+
+def flag_fields(setup: PageSetup, job: Job, flags: str) -> dict[str, str]:
+    """New flags. A model that the old ones named with -m moves to the model's own fields."""
+    if job.model.location == model_of(setup).location:
+        return {"flags": flags}
+    return model_fields(job.model) | {"flags": flags}
+
+
 def left_to_plan(setup: PageSetup) -> PageSetup:
     """Without the flags that a plan chooses. A workload sizes the context too."""
     job = job_of(setup)
     names = _TUNED | ({"ctx"} if job.workload.conversation else set())
-    return setup.model_copy(update={"flags": flags_stated(job.without(names))})
+    return setup.model_copy(update=flag_fields(setup, job, flags_stated(job.without(names))))
 
 
 def _fault(setup: PageSetup) -> str | None:

@@ -2,13 +2,17 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Base64Bytes, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Base64Bytes, ConfigDict, Field, model_validator
 
 from simulator.domain.corrections import Corrections
 from simulator.domain.validation import Count, Validated
+from simulator.engines.secrets import without_secrets
 from simulator.readers.runs.record import Setup
 
 Short = Annotated[str, Field(max_length=200)]
+# Text that may have been pasted with a key in it.
+Name = Annotated[Short, AfterValidator(without_secrets)]
+FreeText = Annotated[str, Field(max_length=5000), AfterValidator(without_secrets)]
 Slider = Literal["placement", "ctx", "depth", "ram_mts"]
 MOST_CARD_FIELDS, MOST_PINS, MOST_MODELS = 8, 8, 3
 _RECORD, _COMMAND, _SPEC = 10_000, 20_000, 100_000  # letters
@@ -37,8 +41,9 @@ class RunRecord(Setup):
 
 
 class PageSetup(Body):
-    model: Short = ""
+    model: Name = ""
     quant: Short = ""
+    file: FreeText = ""  # the visitor's own path or address, which commands name and nothing opens
     spec: Annotated[str, Field(max_length=_SPEC)] = ""  # of an uploaded header, in place of a name
     gpu: Annotated[tuple[Short, ...], Field(max_length=MOST_CARD_FIELDS)] = ()
     cpu: Short = ""
@@ -49,17 +54,21 @@ class PageSetup(Body):
     figures: Short = ""  # as --set takes them, with spaces between
     engine: Short = ""
     build: Short = ""
-    flags: Annotated[str, Field(max_length=5000)] = ""
+    flags: FreeText = ""
     workload: Short = ""
     depth: Short = ""
     prompt: Short = ""
-    draft: Short = ""
+    draft: Name = ""
     calibration: Corrections | None = None
     shell: Literal["", "posix", "powershell", "cmd"] = ""
 
 
 class Asking(Body):
     setup: PageSetup
+
+
+class Texts(Body):
+    texts: Annotated[list[FreeText], Field(max_length=5 * (MOST_PINS + 1))]
 
 
 class Tuning(Asking):
@@ -81,7 +90,7 @@ class Buying(Asking):
     budget: Short = ""
     currency: Short = ""
     scope: Literal["upgrade", "both", "nothing"] = "upgrade"
-    others: Annotated[list[Short], Field(max_length=MOST_MODELS - 1)] = Field(default_factory=list)
+    others: Annotated[list[Name], Field(max_length=MOST_MODELS - 1)] = Field(default_factory=list)
     prices: Annotated[dict[Short, Short], Field(max_length=60)] = Field(default_factory=dict)
 
 

@@ -9,7 +9,7 @@ from simulator.engines.patterns import matched_by
 from simulator.engines.settings import ALL_LAYERS
 from simulator.fitting.pipeline import Loaded, load
 from simulator.presentation.reports.prediction import OUTCOMES
-from simulator.presentation.web.reading import flags_stated, job_of
+from simulator.presentation.web.reading import flag_fields, flags_stated, job_of
 from simulator.presentation.web.schema import PageSetup, Slider, Tuning
 from simulator.presentation.web.sharing import shell_of
 from simulator.readers.machine.description import parse_ram
@@ -79,7 +79,7 @@ def _moved(setup: PageSetup, slider: Slider | None, value: int) -> tuple[Job, di
     elif slider == "placement" and _can_place(job):
         axis = _axis(job, slider)
         job = with_value(_freed(job) if axis == "n_cpu_moe" else job, axis, value)
-    return job, changes | {"flags": flags_stated(job)}
+    return job, changes | flag_fields(setup, job, flags_stated(job))
 
 
 def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:

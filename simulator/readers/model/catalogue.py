@@ -9,6 +9,7 @@ from typing import Any
 
 from simulator.domain.model import Model
 from simulator.domain.names import Index, Omissible, words
+from simulator.domain.visit import current_visit
 from simulator.readers.files import data_folder
 from simulator.readers.model.from_release import MTP_VARIANT, build_release
 from simulator.readers.model.labels import label_in
@@ -86,8 +87,19 @@ def _spec(name: str) -> ModelSpec:
     return ModelSpec.model_construct(**data)
 
 
-@lru_cache(maxsize=256)
 def catalogue_model(name: str, quant: str | None = None, file_gib: float | None = None) -> Model:
+    model = _built(name, quant, file_gib)
+    return _working_copy(model) if current_visit() else model
+
+
+@lru_cache(maxsize=8)
+def _working_copy(model: Model) -> Model:
+    """A model gathers megabytes of results in its memo, so a server keeps those of only a few."""
+    return replace(model)
+
+
+@lru_cache(maxsize=256)
+def _built(name: str, quant: str | None, file_gib: float | None) -> Model:
     spec = catalogue_spec(name)
     own = _name_asked_for(name, spec.name)
     release = _release(own)

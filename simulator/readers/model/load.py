@@ -98,7 +98,10 @@ def load_model(
 
 
 def _from_placeholder(text: str, quant: str | None, file_gib: float | None) -> Model:
-    name, _, label = (label_in_placeholder(text) or "").rpartition(":")
+    meant = label_in_placeholder(text) or ""
+    if "://" in meant:  # a download, for an engine that takes only local files
+        return load_model(meant, quant, file_gib=file_gib)
+    name, _, label = meant.rpartition(":")
     if not known_name(name) and not _SIZES.fullmatch(name):  # it was a file of the user's
         name = (catalogue_entry_for(name) or "").partition(":")[0]
     if not name:

@@ -44,8 +44,9 @@ class Named(NamedTuple):
     @property
     def label(self) -> str | None:
         """The file's name knows a publisher's mix, which its header does not."""
-        if label := label_in_placeholder(self.path):
-            return label.rpartition(":")[2]
+        meant = label_in_placeholder(self.path)
+        if meant and "://" not in meant:
+            return meant.rpartition(":")[2]
         return label_in(re.split(r"[/\\]", self.path)[-1]) or self.quant or None
 
     def could_be(self, model: Model) -> bool:

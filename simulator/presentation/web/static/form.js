@@ -18,13 +18,13 @@ export function fill(input, value = "") {
 
 export function bind(id, changesFor = value => ({ [id]: value })) {
   byId(id).addEventListener("change", ({ target }) => {
-    if (target.value !== written.get(target)) change(changesFor(target.value));
+    if (target.value !== written.get(target)) change(changesFor(target.value), { isTyped: true });
   });
 }
 
 export function fillAim(id) {
   const names = new Set(["", ...catalogue.workload ?? [], state.workload ?? ""]);
-  byId(id).replaceChildren(...[...names].map(name => new Option(name || "decode", name)));
+  byId(id).replaceChildren(...[...names].map(name => new Option(name || "usual (chat)", name)));
   byId(id).value = state.workload ?? "";
   written.set(byId(id), byId(id).value);
 }
@@ -73,13 +73,14 @@ async function readGguf({ target }) {
 }
 
 export async function startForm() {
-  TEXT_FIELDS.filter(name => name !== "model").forEach(name => bind(name));
-  bind("model", model => ({ model, quant: "", spec: "" }));
+  TEXT_FIELDS.filter(name => name !== "model" && name !== "quant").forEach(name => bind(name));
+  bind("model", model => ({ model, quant: "", file: "", spec: "" }));
+  bind("quant", quant => ({ quant, file: "" }));
   for (const input of document.querySelectorAll("[data-list]")) searchable(input, () => catalogue[input.dataset.list] ?? []);
   byId("flags").addEventListener("keydown", event => {
     if (event.key !== "Enter" || event.shiftKey) return;
     event.preventDefault();
-    change({ flags: event.target.value });
+    change({ flags: event.target.value }, { isTyped: true });
   });
   byId("setup").open = matchMedia("(min-width: 56.01rem)").matches;
   byId("setup-form").onsubmit = event => event.preventDefault();

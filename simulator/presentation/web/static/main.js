@@ -2,7 +2,7 @@ import { cancel, clearErrors } from "./api.js";
 import { redrawAll } from "./charts.js";
 import { byId, copy } from "./dom.js";
 import { fillAim, showSetup, startForm } from "./form.js";
-import { change, onChange, state } from "./state.js";
+import { change, checked, onChange, state } from "./state.js";
 import * as buy from "./views/buy.js";
 import * as diagnose from "./views/diagnose.js";
 import * as run from "./views/run.js";
@@ -37,7 +37,10 @@ function setTheme(isDark) {
 setTheme(prefersDark.matches);
 prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
-byId("copy-link").onclick = () => copy(location.href);
+byId("copy-link").onclick = async () => {
+  await checked();
+  copy(location.href);
+};
 byId("skip").onclick = () => byId("main").focus();
 for (const tab of document.querySelectorAll("nav button")) tab.onclick = () => change({ view: tab.dataset.view });
 startForm().then(showAims);

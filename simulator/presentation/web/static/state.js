@@ -5,7 +5,7 @@ const EXAMPLE = {
   ram: "32GB DDR5-6000", os: "windows", flags: "-ngl 99 -ncmoe 20 -c 32768",
 };
 export const TEXT_FIELDS = [
-  "model", "quant", "cpu", "ram", "os", "backend", "pcie", "figures", "engine", "build", "flags",
+  "model", "quant", "file", "cpu", "ram", "os", "backend", "pcie", "figures", "engine", "build", "flags",
   "workload", "depth", "prompt", "draft", "shell",
 ];
 const SETUP = [...TEXT_FIELDS, "gpu", "spec", "calibration"];
@@ -15,7 +15,10 @@ const STRUCTURED = {
   prices: isRecord,
   calibration: isRecord,
 };
+const FREE_TEXT = ["model", "file", "flags", "draft", "others"]; // a key may be pasted into these
 const listeners = [];
+let isUnchecked = false; // so the address must wait
+let checking = null;
 
 export let state = fromAddress();
 
@@ -50,15 +53,43 @@ export function onChange(listener) {
   listeners.push(listener);
 }
 
+function record() {
+  if (address() !== location.hash) history.pushState(null, "", address());
+}
+
+/** The server takes secrets out of the state, and only then does `write` show it in the address. */
+async function check(write) {
+  const places = [state, ...state.pins ?? []].flatMap(owner => FREE_TEXT.filter(key => owner[key]).map(key => [owner, key]));
+  const [asked, texts] = [state, places.map(([owner, key]) => owner[key])];
+  const answer = await fetch("api/clean", { method: "POST", body: JSON.stringify({ texts }) })
+    .then(response => response.json(), () => ({}));
+  if (state !== asked || !answer.texts) return;
+  places.forEach(([owner, key], n) => { owner[key] = answer.texts[n]; });
+  isUnchecked = false;
+  write();
+  if (texts.some((text, n) => text !== answer.texts[n])) listeners.forEach(listener => listener({}));
+}
+
+/** Resolves once the state and the address hold what was typed, without its secrets. */
+export const checked = () => checking;
+
 /** While a slider moves there is no new step in the history, and its view draws itself. */
-export function change(changes, { isDragging = false } = {}) {
+export function change(changes, { isDragging = false, isTyped = false } = {}) {
   state = { ...state, ...changes };
-  if (!isDragging && address() !== location.hash) history.pushState(null, "", address());
+  if (isTyped && FREE_TEXT.some(key => changes[key])) isUnchecked = true;
+  if (!isDragging && isUnchecked) checking = check(record);
+  else if (!isDragging) record();
   listeners.forEach(listener => listener({ isDragging }));
+}
+
+function checkAddress() {
+  isUnchecked = true;
+  checking = check(() => history.replaceState(null, "", address()));
 }
 
 addEventListener("popstate", () => {
   state = fromAddress();
+  checkAddress();
   listeners.forEach(listener => listener({}));
 });
-history.replaceState(null, "", address());
+checkAddress();

@@ -4,7 +4,7 @@ import { ask, cancel, showError } from "../api.js";
 import { chart } from "../charts.js";
 import { blocks, button, byId, card, element, notes, shareBar, whole } from "../dom.js";
 import { bind, fill } from "../form.js";
-import { change, setup, state, withSetup } from "../state.js";
+import { change, checked, setup, state, withSetup } from "../state.js";
 
 const MOST_PINS = 8;
 const FIELDS = ["budget", "currency", "scope", "others"];
@@ -24,6 +24,7 @@ async function showPins() {
 }
 
 async function pin() {
+  await checked();
   const [pins, own] = [state.pins ?? [], setup()];
   if (pins.length >= MOST_PINS) return showError("view", "pins", `up to ${MOST_PINS} can be pinned`);
   if (await ask("view", "share", { setup: own })) change({ pins: [...pins, own] });

@@ -15,8 +15,8 @@ const entry = (name, value, unit, detail) => element("div", {},
 
 const likely = (low, high) => `80%: ${figure(low)}–${figure(high)}`;
 
-export function headline({ outcome, decode, prefill, decode_full: full, workload, model, machine }, isBrief) {
-  const [tone, words] = OUTCOMES[outcome];
+export function headline({ outcome, tight, fit_chance: chance, decode, prefill, decode_full: full, workload, model, machine }, isBrief) {
+  const [tone, words] = tight ? ["warning", `It is tight: about ${Math.round(20 * chance) * 5}% likely to fit`] : OUTCOMES[outcome];
   const third = workload
     ? entry(`Whole ${workload.name}`, workload.total_s, "s", likely(workload.total_low_s, workload.total_high_s))
     : entry("Context full", full.tok_s, "tok/s", `decode at ${whole(full.depth)}`);
