@@ -14,7 +14,7 @@ from simulator.presentation.csv_files import text_cell
 from simulator.presentation.markdown import markdown_of
 from simulator.presentation.reports import report_of
 from simulator.presentation.reports.assumed import assumed
-from simulator.presentation.reports.prediction import OUTCOMES
+from simulator.presentation.reports.headline import OUTCOMES
 from simulator.presentation.web.drawing import blocks_json, figure_json
 from simulator.presentation.web.filling import fields_of
 from simulator.presentation.web.reading import (
@@ -41,7 +41,7 @@ from simulator.readers.prices import amount_in, currency_in, item_key
 from simulator.studies.buying.upgrades import upgrades
 from simulator.studies.calibrate import fit_rig
 from simulator.studies.diagnosis.diagnose import diagnose
-from simulator.studies.planning.candidate import Goal
+from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.plan import plan_job
 from simulator.studies.predict import Prediction, predict_job
 from simulator.studies.result import Result, plain
@@ -101,7 +101,7 @@ def _side_by_side(results: Sequence[Prediction]) -> Table:
             "Model": p.model,
             "Machine": p.machine,
             "Flags": p.flags,
-            "Memory": "tight" if p.tight else OUTCOMES[p.outcome],
+            "Memory": "tight" if p.verdict == "tight" else OUTCOMES[p.outcome],
             "Depth": whole(p.decode.depth),
             "Decode tok/s": mark.format(figure(p.decode.tok_s)),
             "Its 80% range": span(p.decode.low, p.decode.high),

@@ -20,6 +20,7 @@ from starlette.exceptions import HTTPException
 
 from simulator import __version__
 from simulator.domain.validation import check_version, explained
+from simulator.engines.secrets import without_secrets
 from simulator.presentation.web import answers, filling
 from simulator.presentation.web.guard import Guard, is_loopback
 from simulator.presentation.web.hosting import SETTINGS_VARIABLE, Hosting
@@ -40,6 +41,8 @@ from simulator.presentation.web.work import Answer, Workshop, as_json
 from simulator.readers.model.load import load_model
 from simulator.readers.runs.record import job_of
 from simulator.studies.predict import predict_job
+
+_QUOTED_LETTERS = 2000
 
 
 def app_from_environment() -> FastAPI:
@@ -181,6 +184,8 @@ def _invalid(request: Request, error: Any) -> Response:
     first = error.errors()[0]
     where = [str(part) for part in first["loc"] if part not in ("body", "setup")]
     where = [] if first["type"] == "json_invalid" else where
+    if isinstance(first.get("input"), str):  # the message quotes its start
+        first = first | {"input": without_secrets(first["input"][:_QUOTED_LETTERS])}
     message = explained(first | {"loc": where}, "" if where else "the request")
     return as_json({"error": message, "field": "".join(where[:2]) or None}, 422)
 

@@ -122,6 +122,8 @@ def left_to_plan(setup: PageSetup) -> PageSetup:
     """Without the flags that a plan chooses. A workload sizes the context too."""
     job = job_of(setup)
     names = _TUNED | ({"ctx"} if job.workload.conversation else set())
+    if job.model.has_mtp_head and job.settings.spec_type == ("draft-mtp",):
+        names |= {"spec_type"}
     return setup.model_copy(update=flag_fields(setup, job, flags_stated(job.without(names))))
 
 

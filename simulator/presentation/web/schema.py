@@ -78,7 +78,7 @@ class Tuning(Asking):
 
 
 class Pasting(Asking):
-    command: Annotated[str, Field(max_length=_COMMAND)]
+    command: Annotated[str, Field(max_length=_COMMAND), AfterValidator(without_secrets)]
     entry: Short = ""
 
 

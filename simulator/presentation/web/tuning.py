@@ -8,7 +8,7 @@ from simulator.engines.job import Job
 from simulator.engines.patterns import matched_by
 from simulator.engines.settings import ALL_LAYERS
 from simulator.fitting.pipeline import Loaded, load
-from simulator.presentation.reports.prediction import OUTCOMES
+from simulator.presentation.reports.headline import OUTCOMES
 from simulator.presentation.web.reading import flag_fields, flags_stated, job_of
 from simulator.presentation.web.schema import PageSetup, Slider, Tuning
 from simulator.presentation.web.sharing import shell_of

@@ -15,8 +15,15 @@ const entry = (name, value, unit, detail) => element("div", {},
 
 const likely = (low, high) => `80%: ${figure(low)}–${figure(high)}`;
 
-export function headline({ outcome, tight, fit_chance: chance, decode, prefill, decode_full: full, workload, model, machine }, isBrief) {
-  const [tone, words] = tight ? ["warning", `It is tight: about ${Math.round(20 * chance) * 5}% likely to fit`] : OUTCOMES[outcome];
+function verdictOf({ outcome, verdict, fit_chance: chance, needed_context: needed }) {
+  if (verdict === "short_context") return ["bad", `It does not fit this use, which needs -c ${needed}`];
+  if (verdict === "tight") return ["warning", `It is tight: its chance to fit is ${Math.round(100 * chance)}%`];
+  return OUTCOMES[outcome];
+}
+
+export function headline(prediction, isBrief) {
+  const { outcome, decode, prefill, decode_full: full, workload, model, machine } = prediction;
+  const [tone, words] = verdictOf(prediction);
   const third = workload
     ? entry(`Whole ${workload.name}`, workload.total_s, "s", likely(workload.total_low_s, workload.total_high_s))
     : entry("Context full", full.tok_s, "tok/s", `decode at ${whole(full.depth)}`);
