@@ -223,6 +223,8 @@ class Model:
                 f"Architecture {self.architecture!r} is unknown or unchecked: its cache layout "
                 "is a best effort from the metadata."
             )
+        if not self.metadata.largest("context_length"):
+            found.append(f"It states no context_length, so {self.training_context} is taken.")
         has_window = any(cache.window for cache in self.caches)
         if self.metadata.largest("attention.sliding_window") and not has_window:
             found.append(

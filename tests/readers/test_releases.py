@@ -148,6 +148,8 @@ def test_a_file_without_a_label_is_read_by_its_size_or_refused():
     assert load_named_file(file, 16.1).file_bytes == pytest.approx(16.1 * GIB, rel=1e-4)
     with pytest.raises(sim.InputError, match="--file-gib"):
         load_named_file(file)
+    with pytest.raises(sim.InputError, match="--file-gib"):
+        reconciled(Named(file), sim.load_model("qwen3.6-35b-a3b"), was_run=False)
     given = sim.load_model("qwen3.6-35b-a3b:Q3_K_M")
     assert reconciled(Named(file), given, was_run=False)[0].quant == "Q3_K_M"
 
@@ -164,3 +166,7 @@ def test_a_file_without_a_label_is_read_by_its_size_or_refused():
 )
 def test_labels_are_found_as_publishers_spell_them(ending, label):
     assert label_in(f"Model-{ending}.gguf") == label
+
+
+def test_a_file_that_was_stretched_has_the_context_in_its_name():
+    assert load_named_file("/m/Qwen3-30B-A3B-128K-Q4_K_M.gguf").longest_context == 131_072

@@ -78,6 +78,8 @@ def load_model(
     if (sizes := _SIZES.fullmatch(name)) and (shape or not known_name(name)):
         from simulator.readers.model.hypothetical import Shape, hypothetical
 
+        if file_gib:
+            raise InputError(f"{name} is hypothetical and has no file; give its bits, as in 4.5bpw")
         total, active = (float(sizes[n]) * (1e9 if sizes[n + 1] in "bB" else 1e12) for n in (1, 3))
         return hypothetical(name.upper(), total, active, quant or label or None, Shape.parse(shape))
     if shape.keys() - {"like"}:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model, label_in_placeholder
 from simulator.domain.visit import current_visit
 from simulator.errors import InputError
@@ -22,6 +23,8 @@ from simulator.units import GIB
 _SAME_PARAMS = 0.004  # tables round to 10 million
 _WITH_OR_WITHOUT_MTP = 0.04
 _SAME_SIZE = 0.015
+_STRETCHED_CONTEXTS = {"128K": 2**17, "256K": 2**18, "1M": 2**20}
+_STRETCHED = re.compile(rf"-({'|'.join(_STRETCHED_CONTEXTS)})[-.]", re.IGNORECASE)
 _SIZE_WORDS = {" - Small": "_S", " - Medium": "_M", " - Large": "_L", "_S mix": "_M"}
 
 
@@ -109,7 +112,17 @@ def _by_shape(named: Named) -> str | None:
 def _standing_in(model: Model, named: Named, notes: list[str]) -> Model:
     """Commands go on naming the user's own file."""
     path = "" if label_in_placeholder(named.path) else named.path
+    model = _with_context_of_name(model, path)
     return replace(model, assumptions=(*notes, *model.assumptions), location=path or model.location)
+
+
+def _with_context_of_name(model: Model, path: str) -> Model:
+    """Publishers mark a file that was stretched to a longer context, as in 'Qwen3-32B-128K'."""
+    match = _STRETCHED.search(re.split(r"[/\\]", path)[-1])
+    tokens = _STRETCHED_CONTEXTS[match[1].upper()] if match else 0
+    if tokens <= model.training_context:
+        return model
+    return replace(model, metadata=Metadata(model.metadata, context_length=tokens))
 
 
 def _check_quant_is_known(model: Model, named: Named) -> None:
@@ -172,6 +185,8 @@ def _with_quant_settled(
             kept = load_model(given.name, given.quant if keeps_label else label, file_gib=size)
         if own and own.has_mtp_head and not kept.has_mtp_head and own.quant == kept.quant:
             kept = own
+        if own:  # a name such as model.gguf claims nothing, so the usual quantisation stands
+            _check_quant_is_known(kept, named)
         kept = _standing_in(kept, named, [])
         if agrees or given.has_default_quant:
             return kept, []
