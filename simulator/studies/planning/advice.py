@@ -95,7 +95,7 @@ def ways_to_fit(job: Job, goal: Goal, best: Candidate) -> list[str]:
         missing.append(f"VRAM is {best.vram_short / MIB:,.0f} MiB short")
     if best.ram_short > 0:
         missing.append(f"RAM is {best.ram_short / GIB:,.1f} GiB short")
-    problem = f"Nothing fits with the margin: at best, {' and '.join(missing)}."
+    problem = f"Nothing fits with the margin: at best, {' and '.join(missing)} of it."
     return [problem, *_smaller_that_fit(job, goal, best.loaded.schedule.context.n_ctx)]
 
 
