@@ -7,14 +7,16 @@ from typing import Any, ClassVar
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.schedule import Layout, Runtime
-from simulator.engines.flags import Flag
+from simulator.engines.flags import Flag, spellings
 from simulator.engines.ik_llama.flag_table import SETTINGS as FORK_SETTINGS
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp import spelling
 from simulator.engines.llama_cpp.assign import assign
 from simulator.engines.llama_cpp.builds import Build, build_on, numbered_build
+from simulator.engines.llama_cpp.devices import naming_notes, order_variables
 from simulator.engines.llama_cpp.fit import Measure, fit
 from simulator.engines.llama_cpp.runtime import default_threads, runtime_of
+from simulator.engines.locations import local_name
 from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Override, Settings
 from simulator.engines.shells import quote, shell_line
 from simulator.errors import RefusedError
@@ -22,6 +24,11 @@ from simulator.physics.memory.capacity import Capacity
 from simulator.units import Floats
 
 _CURRENT = Build()
+# Those with a graph for their MTP block, in src/models at llama.cpp's commit f5e6915c2.
+_WITH_MTP = spellings("""
+    bailingmoe3 cohere2moe deepseek2 deepseek32 deepseek4 deepseek41 glm-dsa glm4moe glm5-next hy_v3
+    mellum mimo2 nemotron_h_moe qwen35 qwen35moe qwen3next qwen4exp step35 xing4_0
+""")
 LayOut = Callable[[Settings], Layout]
 
 
@@ -37,6 +44,7 @@ class Engine:
     # Its flags
     settings_type: ClassVar[type[Settings]] = Settings
     own_flags: ClassVar[tuple[Flag, ...]] = ()
+    own_variables: ClassVar[Mapping[str, Flag]] = {}  # those without its prefix
     warned_flags: ClassVar[frozenset[str]] = frozenset()  # they matter, and are not modelled
     harmless_flags: ClassVar[frozenset[str]] = frozenset()
     variable_prefix: ClassVar[str] = "LLAMA_ARG_"
@@ -50,8 +58,11 @@ class Engine:
     rules_build: ClassVar[int] = 0  # whose rules it keeps, if it does not follow llama.cpp's
     has_fit: ClassVar[bool] = False
     chooses_context: ClassVar[bool] = False
+    refuses_long_context: ClassVar[bool] = False  # one beyond the model's own
     overhead_mib: ClassVar[float] = 0  # of VRAM on each card, beyond llama.cpp's
     needs_spec_type: ClassVar[bool] = False  # or else it drops a draft model
+    fetches_drafts: ClassVar[bool] = False  # from the Hub
+    mtp_architectures: ClassVar[frozenset[str]] = _WITH_MTP
     has_rpc: ClassVar[bool] = False
     tensor_split_mode: ClassVar[str] = ""  # its name for tensor parallelism, if it has that
     # How well it is known
@@ -101,6 +112,10 @@ class Engine:
         """Whether a flag that changes no prediction is its own, and so stays in a command."""
         return spelling in self.harmless_flags or spelling in self.warned_flags
 
+    def model_extras(self, extras: dict[str, str], settings: Settings) -> dict[str, str]:
+        """With the arguments that name its model put as llama.cpp's `model`, `hf` and `hf_file`."""
+        return extras
+
     def apply_defaults(self, settings: Settings) -> Settings:
         return settings.with_defaults(**self.build_defaults(settings) | dict(self.defaults))
 
@@ -123,6 +138,10 @@ class Engine:
             raise RefusedError(
                 f"tensor parallelism is not modelled for {self.title}; use -sm layer"
             )
+
+    def refusals(self, job: Job, settings: Settings) -> Iterator[str]:
+        """Why it would not start on this machine with these settings, and what to write instead."""
+        return iter(())
 
     def as_loaded(self, model: Model, settings: Settings) -> Model:
         return model
@@ -164,10 +183,15 @@ class Engine:
         return runtime_of(job, settings)
 
     def warnings(self, job: Job, settings: Settings) -> list[str]:
+        found = naming_notes(job.machine, settings, job.other_variables)
+        if job.lacks_head:
+            found.append(f"{job.model.label} has no MTP block; these speeds need a file with one.")
+        if job.was_run:
+            found += [f"{refusal}." for refusal in self.refusals(job, settings)]
         if settings.splits_tensors and settings.split_mode != self.tensor_split_mode:
             own = f"-sm {self.tensor_split_mode}"
-            return [f"-sm {settings.split_mode} is predicted as {self.title}'s {own}."]
-        return []
+            found.append(f"-sm {settings.split_mode} is predicted as {self.title}'s {own}.")
+        return found
 
     # Planning
 
@@ -206,7 +230,15 @@ class Engine:
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         """Whether a command of its own can give this setting its value."""
+        if setting == "spec_type":
+            return "draft-mtp" not in settings.spec_type
         return setting not in FORK_SETTINGS
+
+    def runs_own_head(self, model: Model, settings: Settings) -> bool:
+        """Whether its command can draft with an MTP head of this model's architecture."""
+        if model.has_mtp_head and model.architecture not in self.mtp_architectures:
+            return False
+        return self.has_option_for("spec_type", settings.stating(spec_type=("draft-mtp",)))
 
     def inexpressible(self, settings: Settings) -> list[str]:
         """The stated settings that change something, and that it has no option for."""
@@ -224,14 +256,12 @@ class Engine:
     def spell(self, flag: Flag, settings: Settings) -> list[str]:
         return spelling.spell(flag, settings, self)
 
+    def model_words(self, model: Model) -> list[str]:
+        return [str(self.model_flag), local_name(model)]
+
     def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         """The variables to set, and the program with its arguments."""
-        location = model.file_name
-        if location.startswith("hf://"):
-            named = ["-hf", location.removeprefix("hf://")]
-        else:
-            named = ["-mu" if "://" in location else str(self.model_flag), location]
-        return {}, [*self.program.split(), *named, *words]
+        return {}, [*self.program.split(), *self.model_words(model), *words]
 
     def other_words(self, job: Job) -> list[str]:
         """What a command needs beside its settings."""
@@ -245,24 +275,25 @@ class Engine:
         """Its arguments, as they follow "run with" in a sentence."""
         return quote(words, shell)
 
-    def after_launch(self, words: Sequence[str]) -> tuple[str, str] | None:
-        """Where to put the arguments that its command does not take, and those."""
-        return None
-
     def command_line(
         self, model: Model, words: Sequence[str], settings: Settings, shell: str
     ) -> str:
-        variables = {}
-        if settings.visible_devices is not None:
-            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, settings.visible_devices))
+        return shell_line(*self.invocation(model, words), shell)
+
+    def variables(self, job: Job) -> dict[str, str]:
+        """The environment of its command: what the settings need, and the user's own."""
+        settings, variables = job.settings, order_variables(job.machine)
         if settings.managed_memory:
             variables["GGML_CUDA_ENABLE_UNIFIED_MEMORY"] = "1"
         if settings.states("upload_from_tokens"):
             variables["GGML_OP_OFFLOAD_MIN_BATCH"] = str(settings.upload_from_tokens)
         if not settings.graphs and all(flag.setting != "graphs" for flag in self.own_flags):
             variables["GGML_CUDA_DISABLE_GRAPHS"] = "1"
-        own, call = self.invocation(model, words)
-        return shell_line(variables | own, call, shell)
+        return variables | dict(job.other_variables)
+
+    def command(self, job: Job, words: Sequence[str], shell: str) -> str:
+        own, (program, *arguments) = self.invocation(job.model, words)
+        return shell_line(self.variables(job) | own, [job.program or program, *arguments], shell)
 
 
 class Wrapper(Engine):

@@ -28,11 +28,20 @@ class Job:
     warnings: tuple[str, ...] = ()
     other_flags: tuple[str, ...] = ()  # given, but of no effect on the prediction
     spelled: Mapping[str, str] = field(default_factory=dict)  # the user's flag for each setting
+    other_variables: Mapping[str, str] = field(default_factory=dict)  # kept as they were typed
+    program: str = ""  # the user's own path to the engine
+    was_run: bool = False  # so the engine took it, whatever its rules are thought to be
 
     def __post_init__(self) -> None:
         """Whatever replaces the machine, it has one other computer for each RPC server."""
         if self.settings.rpc or self.machine.remotes:
             object.__setattr__(self, "machine", connected(self.machine, len(self.settings.rpc)))
+
+    @property
+    def lacks_head(self) -> bool:
+        """Whether it drafts by MTP with a block that neither its file nor that of -md holds."""
+        is_mtp = self.draft is not None and self.draft.is_mtp_head
+        return is_mtp and not self.model.has_mtp_head and not self.settings.draft_model
 
     def stating(self, **settings: object) -> "Job":
         return replace(self, settings=self.settings.stating(**settings))

@@ -1,14 +1,12 @@
 """KoboldCpp."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.engines.base import Wrapper
 from simulator.engines.flags import Flag, spellings
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.spelling import override_words
+from simulator.engines.locations import is_url, local_name, on_hub
 from simulator.engines.settings import AUTO, Settings
 from simulator.engines.values import own_threads
 
@@ -19,6 +17,9 @@ _MOST_INTEL_THREADS = 8
 _SWITCHES = {
     ("flash_attn", "on"): ["--flashattention"],
     ("flash_attn", "auto"): ["--flashattention"],
+    ("flash_attn", "off"): ["--noflashattention"],
+    ("devices", ()): ["--usecpu"],
+    ("swa_full", True): ["--noswa"],
     ("kv_offload", False): ["--lowvram"],
     ("swa_full", False): ["--useswa"],
     ("mmproj_offload", False): ["--mmprojcpu"],
@@ -54,12 +55,15 @@ class KoboldCpp(Wrapper):
         Flag("--flashattention", "flash_attn", "", "on"),
         Flag("--noflashattention", "flash_attn", "", "off"),
         Flag("--quantkv", "cache_types"),
+        Flag("--usecpu", "use_cpu", read=lambda _: {"devices": ()}, bare="1"),
         Flag("--lowvram", "kv_offload", "", False),
         Flag("--usemmap", "mmap", "", True),
         Flag("--usemlock", "mlock", "", True),
         Flag("--moeexperts", "experts_used"),
     )
-    harmless_flags = spellings("--usecublas --usecuda --usevulkan --usecpu --host --port --jinja")
+    harmless_flags = spellings("""
+        --usecublas --usecuda --usevulkan --host --port --jinja --password --adminpassword
+    """)
     defaults = {"ctx": 8192, "load_mode": "none", "swa_full": True}
     basis = "llama.cpp's placement; only three measured runs check it"
     takes_patterns = True
@@ -80,8 +84,10 @@ class KoboldCpp(Wrapper):
             return settings.cache_type_k == settings.cache_type_v in _CACHE_TYPES
         if setting in ("batch", "ubatch"):
             return min(settings.batch, settings.ubatch) in _BATCHES
-        if setting == "flash_attn":  # its releases differ in how to switch it off
-            return settings.flash_attn != "off"
+        if setting == "devices":
+            return settings.devices == ()
+        if setting == "load_mode":
+            return settings.load_mode != "dio"
         if setting == "spec_type":
             return "draft-mtp" not in settings.spec_type
         own = {flag.setting for flag in self.own_flags}
@@ -105,9 +111,14 @@ class KoboldCpp(Wrapper):
         return words
 
     def other_words(self, job: Job) -> list[str]:
-        is_given = any(word.startswith("--use") for word in job.other_flags)
+        is_given = job.settings.devices == () or any(
+            word in ("--usecublas", *_BACKEND_FLAGS.values()) for word in job.other_flags
+        )
         return [flag] if (flag := _BACKEND_FLAGS.get(job.machine.backend)) and not is_given else []
 
-    def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-        path = replace(model, location="") if model.location.startswith("hf://") else model
-        return {}, [self.program, "--model", path.file_name, *words]
+    def model_words(self, model: Model) -> list[str]:
+        """It downloads a URL, but cannot look a quantisation up in a repository."""
+        hub = on_hub(model)
+        if hub and hub.file:
+            return ["--model", f"https://huggingface.co/{hub.repository}/resolve/main/{hub.file}"]
+        return ["--model", model.location if is_url(model.location) else local_name(model)]

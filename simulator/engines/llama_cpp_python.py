@@ -1,12 +1,15 @@
 """llama-cpp-python's server, as of 0.3.38."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from simulator.domain.machine import Machine
+from simulator.domain.model import Model
 from simulator.engines.base import Engine
 from simulator.engines.flags import Flag, spellings
+from simulator.engines.job import Job
 from simulator.engines.llama_cpp.spelling import value_text
+from simulator.engines.locations import on_hub
 from simulator.engines.settings import Settings
 from simulator.engines.values import read_value
 from simulator.errors import InputError
@@ -56,7 +59,9 @@ class LlamaCppPython(Engine):
         Flag("--hf_model_repo_id", "hf"),
     )
     warned_flags = spellings("--config-file --draft-model --clip-model-path --logits-all")
-    harmless_flags = spellings("--chat-format --model-alias --cache --interrupt-requests")
+    harmless_flags = spellings("""
+        --chat-format --model-alias --cache --interrupt-requests --host --port --api-key --seed
+    """)
     defaults = {"n_gpu_layers": 0, "ctx": 2048, "batch": 512, "flash_attn": "off", "swa_full": True}
     speed_family = "wrapper"
     takes_overrides = False
@@ -67,14 +72,32 @@ class LlamaCppPython(Engine):
     ) -> bool:
         return program == "llama_cpp.server"
 
+    def model_extras(self, extras: dict[str, str], settings: Settings) -> dict[str, str]:
+        """Beside a repository, --model is the file in it."""
+        if "hf" in extras and "model" in extras:
+            return {"hf": extras["hf"], "hf_file": extras["model"]}
+        return extras
+
+    def model_words(self, model: Model) -> list[str]:
+        hub = on_hub(model)
+        if hub and hub.file:
+            return ["--hf_model_repo_id", hub.repository, "--model", hub.file]
+        return super().model_words(model)
+
+    def refusals(self, job: Job, settings: Settings) -> Iterator[str]:
+        if job.workload.parallel > 1:
+            yield "llama-cpp-python answers one request at a time; llama-server can do several"
+
     def default_threads(self, machine: Machine) -> int:
         return max(machine.cpu.threads * machine.cpu.sockets // 2, 1)
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in _NUMBERED:
             return getattr(settings, setting) in _NUMBERED[setting].values()
+        if setting == "load_mode":
+            return settings.load_mode != "dio"
         own = {flag.setting for flag in self.own_flags}
-        return setting in own or setting in ("load_mode", "visible_devices", "by_hand")
+        return setting in own or setting in ("visible_devices", "by_hand")
 
     def arguments(self, settings: Settings) -> list[str]:
         values = {name: getattr(settings, name) for name in settings.model_fields_set}

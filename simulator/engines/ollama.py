@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from simulator.domain.model import Model
 from simulator.engines.base import Engine
-from simulator.engines.flags import Flag
+from simulator.engines.flags import Flag, spellings
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.builds import CURRENT, Build, build_on
 from simulator.engines.llama_cpp.devices import group_of, visible_gpus
@@ -16,6 +15,7 @@ from simulator.engines.llama_cpp.fit import Measure, fit
 from simulator.engines.llama_cpp.flag_table import LLAMA_FLAGS, OTHER_VARIABLES
 from simulator.engines.llama_cpp.placements import largest, with_layers
 from simulator.engines.llama_cpp.spelling import spell
+from simulator.engines.ollama_command import steps
 from simulator.engines.patterns import pattern_text
 from simulator.engines.settings import AUTO, Settings
 from simulator.engines.shells import quote
@@ -35,6 +35,10 @@ _ONE_SEQUENCE_ONLY = (
 _ITS_OWN = (
     "n_gpu_layers", "ctx", "batch", "ubatch", "threads", "parallel", "cache_type_k", "cache_type_v",
     "flash_attn", "overrides", "spec_type", "draft_tokens", "fit_ctx",
+)  # fmt: skip
+_BEFORE_LLAMA_SERVER = (
+    "n_gpu_layers", "ctx", "ubatch", "threads", "parallel", "flash_attn", "load_mode", "by_hand",
+    "visible_devices", "managed_memory", "graphs",
 )  # fmt: skip
 
 
@@ -56,6 +60,7 @@ class Ollama(Engine):
         Flag("--kv-cache-type", "cache_types", "KV_CACHE_TYPE"),
         Flag("--flash-attention", "flash_attn", "FLASH_ATTENTION", bare="on"),
     )
+    harmless_flags = spellings("--verbose --keepalive --think --hidethinking --nowordwrap")
     how_to_see_layers = "`ollama ps` shows the CPU's share."
     variable_prefix = "OLLAMA_"
     model_flag = None
@@ -125,23 +130,25 @@ class Ollama(Engine):
         is_unmapped = is_partial and machine.backend == "metal"
         return settings.with_defaults(load_mode="none") if is_unmapped else settings
 
+    def refusals(self, job: Job, settings: Settings) -> Iterator[str]:
+        if job.model.architecture in _ONE_SEQUENCE_ONLY and job.workload.parallel > 1:
+            yield f"Ollama runs {job.model.name} one sequence at a time; llama-server can do more"
+
     def warnings(self, job: Job, settings: Settings) -> list[str]:
-        if settings.has_overrides and not self.takes_overrides:
-            return [
-                "Ollama passes LLAMA_ARG_* on only since May 2026; it is modelled all the same."
-            ]
-        if (
-            job.model.architecture in _ONE_SEQUENCE_ONLY
-            and job.settings.parallel * job.workload.parallel > 1
-        ):
-            return [f"Ollama runs {job.model.name} one sequence at a time, whatever it is told."]
-        return []
+        found = super().warnings(job, settings)
+        if job.model.architecture in _ONE_SEQUENCE_ONLY and job.settings.parallel > 1:
+            found.append(f"Ollama runs {job.model.name} one sequence at a time, as predicted.")
+        return found
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in ("cache_type_k", "cache_type_v"):
             return settings.cache_type_k == settings.cache_type_v in ("f16", "q8_0", "q4_0")
+        if setting == "batch":  # num_batch sets both
+            return settings.states("ubatch")
         if setting == "spec_type":
-            return settings.spec_type == ("draft-mtp",)
+            return settings.spec_type == ("draft-mtp",) and self.takes_overrides
+        if not self.takes_overrides:  # it started no llama-server, so LLAMA_ARG_* did nothing
+            return setting in _BEFORE_LLAMA_SERVER
         by_variable = (*LLAMA_FLAGS, *OTHER_VARIABLES.values())
         is_passed = any(
             flag.setting == setting and (flag.variable or not flag.spellings)
@@ -150,34 +157,29 @@ class Ollama(Engine):
         return setting in (*_ITS_OWN, "by_hand") or (is_passed and setting != "draft_model")
 
     def arguments(self, settings: Settings) -> list[str]:
-        return [*_variables(settings), *_options(settings)]
-
-    def _as_variables(self, words: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """The variables that say as much as they can, and the options that are left."""
-        named = {"num_ctx": "OLLAMA_CONTEXT_LENGTH"}
         if self.takes_overrides:
-            named |= {"num_gpu": "LLAMA_ARG_N_GPU_LAYERS", "num_thread": "LLAMA_ARG_THREADS"}
-        pairs = (word.partition("=") for word in words)
-        given = {named.get(name, name): value for name, _, value in pairs}
-        options = {name: value for name, value in given.items() if name.islower()}
-        return {name: value for name, value in given.items() if name not in options}, options
+            return [*_passed_on(settings), *_variables(settings), *_options(settings)]
+        words = [*_variables(settings), *_options(settings)]
+        if settings.states("load_mode"):
+            words.append(f"use_mmap={str(settings.mmap).lower()}")
+        return words
 
-    def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-        return self._as_variables(words)[0], self.program.split()
-
-    def command_line(
-        self, model: Model, words: Sequence[str], settings: Settings, shell: str
-    ) -> str:
-        """What no variable can say follows as a comment, which is read back when pasted."""
-        line, options = (
-            super().command_line(model, words, settings, shell),
-            self._as_variables(words)[1],
-        )
-        remark = "rem" if shell == "cmd" else "#"
-        later = (
-            f"\n{remark} then: /set parameter {name} {value}" for name, value in options.items()
-        )
-        return line + "".join(later)
+    def command(self, job: Job, words: Sequence[str], shell: str) -> str:
+        """Variables say as much as they can, and the other options go in a Modelfile."""
+        as_variable = {"num_ctx": "OLLAMA_CONTEXT_LENGTH"}
+        if self.takes_overrides:
+            as_variable |= {"num_gpu": "LLAMA_ARG_N_GPU_LAYERS", "num_thread": "LLAMA_ARG_THREADS"}
+        variables, parameters, run_flags = self.variables(job), [], []
+        for word in words:
+            name, equals, value = word.partition("=")
+            name = as_variable.get(name, name)
+            if not equals or not name.isidentifier():
+                run_flags.append(word)
+            elif name.isupper():
+                variables[name] = value
+            else:
+                parameters.append((name, value))
+        return steps(job.model, variables, parameters, run_flags, shell)
 
     def in_words(self, words: Sequence[str], shell: str) -> str:
         options = [word for word in words if word[0].islower()]
@@ -186,14 +188,6 @@ class Ollama(Engine):
             "as parameters (/set parameter, or a Modelfile)": options,
         }
         return ", and ".join(f"{quote(own, shell)} {at}" for at, own in places.items() if own)
-
-    def after_launch(self, words: Sequence[str]) -> tuple[str, str] | None:
-        options = " ".join(map("=".join, self._as_variables(words)[1].items()))
-        return (
-            ("Then set its options, with /set parameter or in a Modelfile:", options)
-            if options
-            else None
-        )
 
 
 def _whole_blocks(
@@ -211,7 +205,7 @@ def _whole_blocks(
     return with_layers(settings, layers)
 
 
-def _variables(settings: Settings) -> Iterator[str]:
+def _passed_on(settings: Settings) -> Iterator[str]:
     """It hands LLAMA_ARG_* on to its llama-server, which applies patterns before -ncmoe."""
     patterns = [r for r in settings.overrides if r.flag not in ("-cmoe", "-ncmoe")]
     if patterns:
@@ -227,6 +221,9 @@ def _variables(settings: Settings) -> Iterator[str]:
         is_passed = flag.variable and flag.setting not in (*_ITS_OWN, "draft_model")
         if is_passed and (words := spell(flag, settings, LlamaCpp())):
             yield f"LLAMA_ARG_{flag.variable}={words[1] if len(words) > 1 else 1}"
+
+
+def _variables(settings: Settings) -> Iterator[str]:
     if settings.states("cache_type_k") and settings.cache_type_k == settings.cache_type_v:
         yield f"OLLAMA_KV_CACHE_TYPE={settings.cache_type_k}"
     if settings.states("flash_attn") and settings.flash_attn != "auto":
@@ -240,7 +237,7 @@ def _options(settings: Settings) -> Iterator[str]:
         yield f"num_gpu={settings.n_gpu_layers}"
     yield f"num_ctx={(settings.ctx or 0) // settings.parallel}"
     if settings.states("ubatch"):
-        yield f"num_batch={settings.ubatch}"
+        yield f"num_batch={min(settings.batch, settings.ubatch)}"
     if settings.threads > 0:
         yield f"num_thread={settings.threads}"
     if "draft-mtp" in settings.spec_type:

@@ -14,6 +14,7 @@ from simulator.engines.ik_llama import flag_table as fork_table
 from simulator.engines.llama_cpp import flag_table
 from simulator.engines.llama_cpp.refusals import BARE_FLASH_ATTN, IGNORED_VARIABLES
 from simulator.engines.registry import engines
+from simulator.engines.secrets import PLACEHOLDER, without_secrets, words_without_secrets
 from simulator.engines.settings import Override, Settings
 from simulator.engines.values import TRUTHS, read_value, truth
 from simulator.errors import InputError
@@ -24,6 +25,9 @@ ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?", re.ASCII)
 _OPTIONS = ("num_", "use_", "draft_")  # Ollama's, which have no dashes
 _ADDING_UP = {"overrides", "draft_overrides", "override_kv", "rpc", "spec_type"}
+_KEY_VARIABLES = ("LLAMA_API_KEY", "LLAMA_ARG_API_KEY", "VLLM_API_KEY")
+_HOME = re.compile(rf"^{UNRESOLVED}(\$HOME|\$\{{HOME\}}|%USERPROFILE%)/")
+_UNRESOLVED_FOLDER = re.compile(rf"^{UNRESOLVED}(?=[$%][\w{{}}:%]+[/\\])")  # a shell fills that in
 _NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth", "checkpoint")
 
 
@@ -37,6 +41,9 @@ class ParsedFlags:
     warnings: list[str] = field(default_factory=list)
     skipped: tuple[str, ...] = ()  # the engine's other flags, which a planned command keeps
     spelled: dict[str, str] = field(default_factory=dict)  # the user's flag for each setting
+    other_variables: dict[str, str] = field(default_factory=dict)  # which it keeps too
+    notes: list[str] = field(default_factory=list)  # on what a command cannot keep
+    program: str = ""  # the path that the engine was started by
     is_model_read: bool = False  # already, and so not from `extras` again
     # What the text around the flags shows of the machine.
     os: str | None = None
@@ -47,17 +54,22 @@ def parse_flags(
     words: Sequence[str],
     engine: Engine,
     environment: Mapping[str, str] | None = None,
+    is_own_command: bool = False,
 ) -> ParsedFlags:
-    """Variables apply first and flags after them, so flags win and overrides keep their order."""
-    parser = _Parser(engine)
-    variables, words = dict(environment or {}), list(words)
+    """Variables apply first and flags after them, so flags win and overrides keep their order.
+
+    In a command that starts this very engine, every flag is taken to be one that it has.
+    """
+    parser = _Parser(engine, is_own_command)
+    variables = dict(environment or {})
+    words = [_HOME.sub("~/", word) for word in words_without_secrets(words)]
     while words and (match := ASSIGNMENT.fullmatch(words[0])) and match[1].isupper():
         variables[match[1]] = match[2]
         del words[0]
     for name, value in variables.items():
         parser.variable(name, value)
-    for spelling, values in _grouped(words, parser.flags):
-        parser.flag(spelling, values)
+    for spelling, values, typed in _grouped(words, parser.flags):
+        parser.flag(spelling, values, typed)
     return parser.finish()
 
 
@@ -86,23 +98,38 @@ def _plain(spelling: str) -> str:
     return spelling.replace("_", "-")
 
 
-def _grouped(words: Sequence[str], known: Mapping[str, Flag]) -> Iterator[tuple[str, list[str]]]:
-    """Each flag with the words up to the next flag."""
-    spelling, values = "", list[str]()
+def _grouped(
+    words: Sequence[str], known: Mapping[str, Flag]
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each flag with its values, which are the words up to the next flag, and all as typed."""
+    spelling, values, typed = "", list[str](), list[str]()
     for word in words:
         if dashes := re.match(r"[\u2010-\u2015\u2212]+-?(?=[a-z])", word):  # blog typography
             bare = word[dashes.end() :]
-            word = f"-{bare}" if f"-{_plain(bare)}" in known else f"--{bare}"
+            is_short = f"-{_plain(bare)}" in known or f"-{bare}" in flag_table.HARMLESS
+            word = f"-{bare}" if is_short else f"--{bare}"
         name, equals, value = word.partition("=")
         is_option = bool(equals) and f"--{_plain(name)}" in known and name.startswith(_OPTIONS)
         if is_option or (equals and is_engine_variable(name)) or re.match(r"--?[A-Za-z]\S*$", name):
-            if spelling or values:
-                yield spelling, values
+            if typed:
+                yield spelling, values, typed
             spelling, values = f"--{name}" if is_option else name, [value] if equals else []
+            typed = [word]
         else:
             values.append(word)
-    if spelling or values:
-        yield spelling, values
+            typed.append(word)
+    if typed:
+        yield spelling, values, typed
+
+
+def _is_another_engines(spelling: str) -> bool:
+    """Whether some engine is known to have a flag that the engine in use is not."""
+    if any(spelling in own for own in (flag_table.HARMLESS, flag_table.WARNED, fork_table.WARNED)):
+        return True
+    return any(
+        engine.passes_on(spelling) or spelling in known_flags(engine)
+        for engine in engines().values()
+    )
 
 
 def is_engine_variable(name: str) -> bool:
@@ -113,17 +140,24 @@ def is_engine_variable(name: str) -> bool:
 
 
 class _Parser:
-    def __init__(self, engine: Engine):
+    def __init__(self, engine: Engine, is_own_command: bool):
         self.engine, self.is_bench = engine, engine.tool == "llama-bench"
+        self.is_own_command, self.has_key = is_own_command, False
+        self.other_variables: dict[str, str] = {}
         self.flags = known_flags(engine)
         self.values: dict[str, Any] = {}
         self.lists: dict[str, list[str]] = {}
         self.spelled: dict[str, str] = {}
         self.warnings: list[str] = []
         self.skipped: list[str] = []
+        self.notes: list[str] = []
 
     def variable(self, name: str, value: str) -> None:
-        known = flag_table.OTHER_VARIABLES | {
+        value = without_secrets(value)
+        if name in _KEY_VARIABLES:
+            self.has_key = bool(value)
+            return
+        known = {**flag_table.OTHER_VARIABLES, **self.engine.own_variables} | {
             (self.engine.variable_prefix if flag in self.engine.own_flags else "LLAMA_ARG_")
             + flag.variable: flag
             for flag in self.flags.values()
@@ -143,9 +177,24 @@ class _Parser:
             self._apply(name, known[name], [value])
         elif name.startswith("LLAMA_ARG_") and name not in known and not is_harmless:
             hint = suggestion(name, known, 1)
-            self.warnings.append(f"{name} was skipped: llama.cpp is not known to read it.{hint}")
+            self.warnings.append(
+                f"{name} changes nothing: llama.cpp is not known to read it.{hint}"
+            )
+        # The numbers of visible devices are the user's computer's, so they stay as they are.
+        if name not in known or known[name].setting == "visible_devices":
+            self._keep_variable(name, value)
 
-    def flag(self, spelling: str, values: list[str]) -> None:
+    def _keep_variable(self, name: str, value: str) -> None:
+        if UNRESOLVED in value or PLACEHOLDER.search(without_secrets(f"{name}={value}")):
+            self.notes.append(
+                f"Printed commands leave out {name}, whose value is secret or unknown."
+            )
+        elif not value and name.endswith("_VISIBLE_DEVICES"):
+            self.other_variables[name] = "-1"  # Windows would delete an empty variable
+        else:
+            self.other_variables[name] = value
+
+    def flag(self, spelling: str, values: list[str], typed: list[str]) -> None:
         plain = _plain(spelling)
         warned = (flag_table.WARNED, fork_table.WARNED, self.engine.warned_flags)
         is_warned = any(plain in listed for listed in warned)
@@ -153,20 +202,35 @@ class _Parser:
             raise InputError(f"expected an engine flag such as -ngl, not {values[0][:40]!r}")
         if spelling[0] != "-" and is_engine_variable(spelling):
             self.variable(spelling, values[0])
+        elif plain in self.engine.harmless_flags:
+            self._keep(plain, [spelling, *values])
         elif plain in self.flags and not self.engine.takes(self.flags[plain]):
             self.warnings.append(f"{spelling} was skipped: {self.engine.title} has no such option.")
         elif plain in self.flags:
             is_bare = self.flags[plain].name == "-fa" and not values
             self._is_refused(BARE_FLASH_ATTN if is_bare else plain)
             self._apply(spelling, self.flags[plain], values)
-        elif is_warned or plain in flag_table.HARMLESS or plain in self.engine.harmless_flags:
-            if not self._is_refused(plain) and self.engine.passes_on(plain):
-                self.skipped += [word.replace(UNRESOLVED, "") for word in (spelling, *values)]
+        elif is_warned or plain in flag_table.HARMLESS:
+            if not self._is_refused(plain):
+                self._keep(plain, [spelling, *values])
             if is_warned:
                 self.warnings.append(f"{spelling} changes speed or memory and is not modelled.")
-        else:
+        elif self._keep(plain, typed):
             hint = suggestion(spelling, self.flags, 1, cutoff=0.75)
-            self.warnings.append(f"Unknown flag {spelling} was skipped.{hint}")
+            self.warnings.append(f"Unknown flag {spelling} is taken to change nothing.{hint}")
+
+    def _keep(self, plain: str, words: list[str]) -> bool:
+        """Keep a flag for printed commands. False if it belongs to another program."""
+        if any(UNRESOLVED in _UNRESOLVED_FOLDER.sub("", word) for word in words):
+            self.notes.append(f"Printed commands leave out {words[0]}, whose value is unknown.")
+            return True
+        if self.is_own_command or self.engine.passes_on(plain) or not _is_another_engines(plain):
+            self.skipped += [word.replace(UNRESOLVED, "") for word in words]
+            return True
+        self.warnings.append(
+            f"{words[0]} is left out: {self.engine.label} is not known to have it."
+        )
+        return False
 
     def _is_refused(self, spelling: str) -> bool:
         refusal = self.engine.refusal(spelling)
@@ -236,6 +300,11 @@ class _Parser:
             values["load_mode"] = "dio" if direct else mapped if is_mapped else unmapped
         if self.is_bench and "overrides" in values:
             values["overrides"].sort(key=lambda rule: rule.flag != "-ot")
+        if self.is_bench:
+            self._finish_bench()
+        wants_key = self.has_key and self.engine.tool == "server"
+        if wants_key and self.engine.passes_on("--api-key") and not self._has_kept("--api-key"):
+            self.skipped += ["--api-key", "$LLAMA_API_KEY"]
         if "rpc" in values:
             values["rpc"] = list(dict.fromkeys(values["rpc"]))
         extras = {name: values.pop(name) for name in _NOT_SETTINGS if name in values}
@@ -248,8 +317,28 @@ class _Parser:
             raise InputError(f"{self.spelled.get(setting.split('.')[0], setting)}:{rest}") from None
         lists = {name: listed for name, listed in self.lists.items() if len(listed) > 1}
         return ParsedFlags(
-            settings, extras, lists, self.warnings, tuple(self.skipped), self.spelled
+            settings,
+            self.engine.model_extras(extras, settings),
+            lists,
+            self.warnings,
+            tuple(self.skipped),
+            self.spelled,
+            self.other_variables,
+            self.notes,
         )
+
+    def _has_kept(self, spelling: str) -> bool:
+        return spelling in map(_plain, self.skipped)
+
+    def _finish_bench(self) -> None:
+        """To llama-bench, a -fitt or a -fitc of 0 is the same as none."""
+        values = self.values
+        if values.get("fit_ctx") == "0":
+            del values["fit_ctx"]
+        if values.get("fit_target") == ["0"] and "fit_ctx" not in values:
+            del values["fit_target"]
+        if "n_gen" in values:
+            self.skipped += ["-n", values["n_gen"]]
 
 
 def _bench_values(text: str, setting: str) -> list[str]:

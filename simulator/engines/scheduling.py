@@ -10,6 +10,7 @@ from simulator.domain.visit import check_time
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.runtime import cache_budget, context_of
 from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Override, Settings
+from simulator.errors import RefusedError
 from simulator.physics.memory.buffers import buffers_of, lazy_bytes
 from simulator.physics.memory.capacity import Capacity, capacity_of
 from simulator.units import Floats, Ints
@@ -82,7 +83,14 @@ def _with_sequences_for_workload(job: Job) -> Settings:
 
 
 def least_context(job: Job) -> int:
-    """The -c that holds the workload."""
+    """The -c that holds the workload, as far as the engine would start with it."""
+    holding = _context_holding_workload(job)
+    if job.engine.refuses_long_context:
+        return int(min(holding, job.model.longest_context))
+    return holding
+
+
+def _context_holding_workload(job: Job) -> int:
     settings, depth = _with_sequences_for_workload(job), job.workload.depth
     sharing = job.workload.parallel if settings.kv_unified else settings.parallel
     if conversation := job.workload.conversation:
@@ -107,15 +115,29 @@ def _with_rules_as_flags(job: Job, settings: Settings) -> Settings:
     return settings if rules_without_flags(job, settings) else settings.stating(by_hand=())
 
 
+def _check_that_it_starts(job: Job, settings: Settings) -> None:
+    model = job.model
+    if job.lacks_head and model.location and not model.entry:  # the file itself was read
+        raise RefusedError(
+            f"{model.location} has no MTP block, so the server would not start; "
+            "name a separate head with -md, or leave MTP out"
+        )
+    if refusal := next(job.engine.refusals(job, settings), None):
+        raise RefusedError(refusal)
+
+
 def settle(job: Job) -> Settings:
     """Settings with the context and every placement choice filled in."""
     engine = job.engine
     settings = engine.in_common_terms(job, _with_sequences_for_workload(job))
+    if not job.was_run:
+        _check_that_it_starts(job, settings)
     if settings.by_hand:
         settings = _with_rules_as_flags(job, settings)
     if settings.ctx is None:
         least = least_context(job)
-        if least // settings.streams > settings.fit_ctx:
+        # A benchmark sizes its own context, and to llama-bench a -fitc means "place it yourself".
+        if least // settings.streams > settings.fit_ctx and not engine.is_benchmark:
             settings = settings.stating(fit_ctx=least // settings.streams)
         has_small_default = engine.is_benchmark or not engine.has("fit")
         if not engine.chooses_context and (has_small_default or not engine.can_fit(settings)):

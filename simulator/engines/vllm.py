@@ -1,7 +1,8 @@
 """vLLM. Its offloaded weights live in RAM and cross the link; the CPU computes nothing."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Annotated, Literal, NamedTuple
 
@@ -15,11 +16,13 @@ from simulator.domain.schedule import Layout, Runtime, Where
 from simulator.domain.tensors import Role
 from simulator.domain.validation import LOWER_CASE, Count, Mebibytes, Positive, PositiveCount
 from simulator.engines.base import Engine, LayOut
+from simulator.engines.checkpoints import FORMATS, as_published
 from simulator.engines.flags import Flag, spellings
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.devices import device_name, group_of, visible_gpus
 from simulator.engines.llama_cpp.fit import Measure
 from simulator.engines.llama_cpp.placements import largest
+from simulator.engines.locations import local_name, on_hub
 from simulator.engines.settings import ALL_LAYERS, HandRule, Settings
 from simulator.engines.values import pieces_of
 from simulator.errors import RefusedError
@@ -35,12 +38,13 @@ _SEGMENTS = {
     Role.DENSE_FFN: {"mlp"},
 }
 # The settings that are also read in llama.cpp's spelling.
-_COMMON = ("model", "hf", "ctx", "parallel", "ubatch", "cache_type_k", "cache_type_v")
+_COMMON = ("model", "hf", "hf_file", "ctx", "parallel", "ubatch", "cache_type_k", "cache_type_v")
 
 
 _BATCH_BY_VRAM = ((160, 16384), (70, 8192), (0, 2048))  # tokens, from so many GiB
 _CACHE_DTYPES = {"f16": "auto", "bf16": "bfloat16", "f8_e4m3": "fp8_e4m3"}
-_CHECKPOINTS = ("FP8", "INT4", "BF16", "F16", "MXFP4")
+_LONGER_CONTEXT = ("--hf-overrides", "--rope-scaling", "VLLM_ALLOW_LONG_MAX_MODEL_LEN")
+_GIVEN_OTHERWISE = ("batch", "ubatch", "visible_devices", "by_hand")
 
 
 class VllmSettings(Settings):
@@ -105,10 +109,13 @@ class Vllm(Engine):
         Flag("--tensor-parallel-size -tp", "tensor_parallel"),
         Flag("--pipeline-parallel-size -pp", "pipeline_parallel"),
     )
-    warned_flags = spellings("--enable-expert-parallel --speculative-config --quantization")
+    warned_flags = spellings("""
+        --enable-expert-parallel -ep --speculative-config --quantization -q --kv-cache-memory-bytes
+    """)
     harmless_flags = spellings("""
         --served-model-name --trust-remote-code --dtype --max-num-seqs --tool-call-parser
         --host --port --api-key --enable-auto-tool-choice --reasoning-parser --enable-prefix-caching
+        --hf-token --seed --chat-template --device --hf-overrides --rope-scaling --tokenizer
     """)
     model_flag = None
     defaults = {
@@ -119,10 +126,38 @@ class Vllm(Engine):
         "ctx": 0,
     }
     tensor_split_mode = "tensor"
+    refuses_long_context = True
     is_validated = takes_layers = takes_split = takes_block_quantised_cache = False
 
     def takes(self, flag: Flag) -> bool:
         return flag in self.own_flags or flag.setting in _COMMON
+
+    def model_extras(self, extras: dict[str, str], settings: Settings) -> dict[str, str]:
+        """owner/name:QUANT is a GGUF file on the Hub."""
+        if re.fullmatch(r"\w[\w.-]*/[\w.-]+:[\w.-]+", extras.get("model", "")):
+            return {"hf": extras["model"]}
+        return extras
+
+    def as_loaded(self, model: Model, settings: Settings) -> Model:
+        return as_published(model)
+
+    def refusals(self, job: Job, settings: Settings) -> Iterator[str]:
+        model, size = job.model, _own(settings).tensor_parallel
+        if job.machine.backend in ("metal", "vulkan"):
+            yield f"vLLM does not run on {job.machine.backend}; llama.cpp does"
+        if not _divides_heads(model, size):
+            heads = model.metadata.largest("attention.head_count")
+            yield (
+                f"vLLM refuses -tp {size}, which does not divide the {heads} attention heads; "
+                f"use -pp {size}"
+            )
+        given = (*job.other_flags, *job.other_variables)
+        is_extended = any(word in _LONGER_CONTEXT for word in given)
+        if (settings.ctx or 0) > model.longest_context and not is_extended:
+            yield (
+                f"vLLM refuses a context of {settings.ctx}, as {model.name} states "
+                f"{model.training_context}; lower --max-model-len"
+            )
 
     def in_common_terms(self, job: Job, settings: Settings) -> Settings:
         """It takes the first cards: -tp cuts every block over them, and -pp deals out blocks."""
@@ -184,11 +219,10 @@ class Vllm(Engine):
         )
 
     def warnings(self, job: Job, settings: Settings) -> list[str]:
-        own, backend = _own(settings), job.machine.backend
+        own, found = _own(settings), super().warnings(job, settings)
         size, stages = own.tensor_parallel, own.pipeline_parallel
-        found = [f"vLLM does not run on {backend}."] * (backend in ("metal", "vulkan"))
-        if not _divides_heads(job.model, size):
-            found.append(f"vLLM refuses -tp {size}, which does not divide the attention heads.")
+        if job.model.quant not in FORMATS:
+            found.append("vLLM reads a GGUF file only with the package vllm-gguf-plugin.")
         if own.offload_params if own.prefetches else own.prefetch_params:
             found.append(
                 "--cpu-offload-params filters only --cpu-offload-gb, and --offload-params only "
@@ -252,7 +286,7 @@ class Vllm(Engine):
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in ("cache_type_k", "cache_type_v"):
             return settings.cache_type_k == settings.cache_type_v in _CACHE_DTYPES
-        return not setting.startswith(("draft", "spec", "parallel"))
+        return setting in _GIVEN_OTHERWISE or any(f.setting == setting for f in self.own_flags)
 
     def arguments(self, settings: Settings) -> list[str]:
         others = [flag for flag in self.own_flags if flag.setting != "cache_types"]
@@ -261,11 +295,15 @@ class Vllm(Engine):
             words += ["--kv-cache-dtype", _CACHE_DTYPES[settings.cache_type_k]]
         return words
 
-    def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    def model_words(self, model: Model) -> list[str]:
         """A checkpoint is a folder or a repository, and anything else a GGUF file."""
-        is_checkpoint = model.quant in _CHECKPOINTS and not model.location
-        named = f"{model.name}-{model.quant}" if is_checkpoint else model.file_name
-        return {}, [*self.program.split(), named.removeprefix("hf://"), *words]
+        if model.quant in FORMATS and not model.location:
+            is_released = model.quant == model.checkpoint_format and model.checkpoint_repository
+            return [model.checkpoint_repository if is_released else model.placeholder]
+        hub = on_hub(model)
+        if hub and not hub.file:
+            return [f"{hub.repository}:{hub.quant or model.quant}"]
+        return [local_name(model)]
 
 
 @memoised

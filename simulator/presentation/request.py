@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
@@ -11,10 +11,13 @@ from simulator.engines.job import Job
 from simulator.engines.parser import ParsedFlags
 from simulator.engines.registry import find_engine
 from simulator.errors import InputError
-from simulator.readers.jobs import Options, job_with_options, read_flags
+from simulator.readers.command_models import model_named
+from simulator.readers.jobs import Options, job_with_options, model_for, read_flags
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.load import load_machine, machine
-from simulator.readers.model.load import load_model
+
+if TYPE_CHECKING:
+    from simulator.readers.pasted.command import CommandText
 
 _BENCH_AXES = {
     "-ngl": "n_gpu_layers", "-ncmoe": "n_cpu_moe", "-ub": "ubatch", "-b": "batch", "-t": "threads",
@@ -54,7 +57,7 @@ class Request(NamedTuple):
     hardware: MachineRequest | Machine
     options: Options
     flags: Sequence[str] = ()
-    command: str | None = None
+    command: "str | CommandText | None" = None
     file_gib: float | None = None
     entry: str | None = None
 
@@ -62,11 +65,12 @@ class Request(NamedTuple):
         return self._read(takes_lists=False)[0]
 
     def each_entry(self) -> dict[str, "Request"]:
-        from simulator.readers.pasted.command import entry_names
+        from simulator.readers.pasted.command import read_text
 
         if self.command is None:
             raise InputError("--entry goes with --command or --command-file")
-        return {name: self._replace(entry=name) for name in entry_names(self.command)}
+        text = read_text(self.command) if isinstance(self.command, str) else self.command
+        return {one.name: self._replace(command=text, entry=one.name) for one in text.entries}
 
     def job_and_axes(self) -> tuple[Job, dict[str, list[Any]]]:
         """With the axes of the sweep that the lists of a llama-bench command ask for."""
@@ -76,7 +80,7 @@ class Request(NamedTuple):
         named = self.options.get("engine")
         engine = find_engine(named, self.options.get("build"))
         like = self.options.get("like")
-        model = load_model(self.model, file_gib=self.file_gib, like=like) if self.model else None
+        model = model_for(engine, self.model, like, self.file_gib) if self.model else None
         if self.command is None and self.entry:
             raise InputError("--entry goes with --command or --command-file")
         if self.command is None:
@@ -92,10 +96,7 @@ class Request(NamedTuple):
                 self.entry or model,
             )
             parsed, engine = pasted.flags, pasted.engine
-        if parsed.extras.keys() & {"model", "hf"}:
-            from simulator.readers.pasted.command import Pasted
-
-            model = Pasted(parsed, engine).load_model(self.file_gib, model)
+        model = model_named(parsed, model, self.file_gib)
         if model is None:
             raise InputError("name a model: one from `moesim list models`, or a GGUF file")
         axes = _bench_axes(parsed) if takes_lists else {}

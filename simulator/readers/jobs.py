@@ -18,6 +18,7 @@ from simulator.domain.workload import Workload, chance_from_share
 from simulator.engines.base import Engine
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.rpc import connected
+from simulator.engines.locations import local_name, on_hub
 from simulator.engines.parser import ParsedFlags, option_name, parse_flags
 from simulator.engines.patterns import check_pattern
 from simulator.engines.registry import find_engine
@@ -25,15 +26,17 @@ from simulator.engines.settings import Settings
 from simulator.engines.values import BACKEND_OF_DEVICE, DEVICE_NAME
 from simulator.errors import InputError
 from simulator.readers.calibration import CalibrationLike, load_corrections
+from simulator.readers.command_models import draft_named, model_named
 from simulator.readers.files import PathLike
+from simulator.readers.model.catalogue import entry_of_tag
 from simulator.readers.model.load import load_model
-from simulator.readers.model.named import Named, load_named_file, reconciled
 from simulator.readers.pasted.words import split_flags
 from simulator.units import MIB
 
 ModelLike: TypeAlias = Model | PathLike
 Flags: TypeAlias = str | Sequence[str]
 _TYPICAL_PROJECTOR_MIB = 1024
+_DRAFTING = {"spec_type", "draft_model"}
 _OF_WORKLOAD = {*Workload.model_fields, "reported_acceptance", "workload"}
 
 
@@ -67,8 +70,18 @@ def make_job(
     if not isinstance(machine, Machine):
         raise InputError("the machine must come from `machine(...)` or `load_machine(path)`")
     engine = find_engine(options.get("engine"), options.get("build"))
-    loaded = load_model(model, like=options.get("like"))
+    loaded = model_for(engine, model, options.get("like"))
     return job_with_options(loaded, machine, engine, read_flags(flags, engine), options)
+
+
+def model_for(
+    engine: Engine, source: ModelLike, like: str | None = None, file_gib: float | None = None
+) -> Model:
+    """One of Ollama's tags stays the name that its command loads."""
+    model = load_model(source, file_gib=file_gib, like=like)
+    if engine.variable_prefix == "OLLAMA_" and isinstance(source, str) and entry_of_tag(source):
+        return replace(model, location=source)
+    return model
 
 
 def job_with_options(
@@ -78,9 +91,12 @@ def job_with_options(
     if "draft_tokens" in options:
         tokens = Settings.parse({"draft_tokens": options["draft_tokens"]}).draft_tokens
         parsed = replace(parsed, settings=parsed.settings.stating(draft_tokens=tokens))
-    if "model" in parsed.extras and not parsed.is_model_read:
-        model, disagreements = reconciled(Named(parsed.extras["model"]), model, was_run=False)
-        parsed.warnings += disagreements
+    if not parsed.is_model_read:
+        model = model_named(parsed, model, None) or model
+    if engine.tool == "llama-bench" and parsed.settings.states("ctx"):
+        others = parsed.settings.only_stating(parsed.settings.model_fields_set - {"ctx"})
+        warning = "llama-bench sizes its own context; use --depth, not -c."
+        parsed = replace(parsed, settings=others, warnings=[*parsed.warnings, warning])
     corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
     return job_from_parts(
         model,
@@ -110,10 +126,20 @@ def job_from_parts(
     corrections: Corrections | None = None,
     draft: ModelLike | None = None,
     place: object = None,
+    was_run: bool = False,
 ) -> Job:
-    settings, assumptions, warnings = parsed.settings, list[str](), list(parsed.warnings)
+    """Unless it was run, a job holds no setting that the engine's command could not give."""
+    settings, assumptions, warnings = parsed.settings, list(parsed.notes), list(parsed.warnings)
     machine = _as_the_flags_show(machine, parsed, model, warnings)
     settings = _with_cards_in_sight(settings, machine, warnings)
+    drafter = None
+    if draft is not None:
+        drafter = mtp_head(model) if str(draft).lower() == "mtp" else load_model(draft)
+        settings = _asking_for(drafter, engine, settings)
+    if not was_run:
+        settings = _as_expressible(model, engine, settings, warnings)
+    if drafter is None or not settings.spec_type:
+        drafter = _draft(model, engine, settings, warnings)
     from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
     stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(workload)
     if (named := stated.pop("workload", None)) is not None:
@@ -127,12 +153,15 @@ def job_from_parts(
         stated["acceptance"] = chance_from_share(share, settings.draft_tokens)
     if settings.mmproj and settings.mmproj_offload and "projector_mib" not in stated:
         stated["projector_mib"] = _projector_mib(settings.mmproj, assumptions)
+    elif _fetches_projector(model, engine, parsed) and "projector_mib" not in stated:
+        size = model.metadata.get("projector_mib") or _TYPICAL_PROJECTOR_MIB
+        stated["projector_mib"] = size
+        assumptions.append(f"-hf also loads a vision projector of {size:,.0f} MiB (--no-mmproj).")
+    model = engine.as_loaded(model, settings)
     if experts_used := _experts_used(model, settings, warnings):
         model = with_experts_used(model, experts_used)
-    drafter = _draft(model, engine, settings, draft, warnings)
-    if draft is not None and drafter is not None:  # so that printed flags ask for it
-        settings = _asking_for(drafter, settings)
-    model = engine.as_loaded(model, settings)
+    if drafter and drafter.is_mtp_head:  # of the model as it is loaded
+        drafter = mtp_head(model)
     engine.check(model, settings)
     if drafter:
         engine.check(drafter, settings)
@@ -150,10 +179,6 @@ def job_from_parts(
         check_pattern(rule.pattern, model.table.names)
     if parsed.lists:
         warnings.append(f"Only the first value of {', '.join(parsed.lists)} is used.")
-    warnings += [
-        f"{engine.label} has no option for {option_name(name)}; it is predicted all the same."
-        for name in engine.inexpressible(settings)
-    ]
     settings = engine.apply_defaults(settings)
     if settings.ctx_per_slot and settings.ctx is None:
         settings = settings.stating(ctx=settings.ctx_per_slot * settings.parallel)
@@ -169,7 +194,42 @@ def job_from_parts(
         tuple(warnings),
         parsed.skipped,
         parsed.spelled,
+        parsed.other_variables,
+        parsed.program,
+        was_run,
     )
+
+
+def _as_expressible(
+    model: Model, engine: Engine, settings: Settings, warnings: list[str]
+) -> Settings:
+    """Without the settings that the engine's command could not give."""
+    lacking = set(engine.inexpressible(settings))
+    if "draft-mtp" in settings.spec_type and not engine.runs_own_head(model, settings):
+        lacking.add("spec_type")
+    if not lacking:
+        return settings
+    if lacking & _DRAFTING:
+        lacking |= _DRAFTING & settings.model_fields_set
+    names = ", ".join(_as_typed(name, settings) for name in sorted(lacking))
+    warnings.append(f"{engine.label} has no option for {names}, which is left out.")
+    kept = settings.only_stating(settings.model_fields_set - lacking)
+    return _as_expressible(model, engine, kept, warnings)  # one option can depend on another
+
+
+def _as_typed(setting: str, settings: Settings) -> str:
+    if setting == "overrides":
+        return ", ".join(dict.fromkeys(rule.flag for rule in settings.overrides))
+    if setting == "spec_type":
+        return f"--spec-type {','.join(settings.spec_type)}"
+    return option_name(setting)
+
+
+def _fetches_projector(model: Model, engine: Engine, parsed: ParsedFlags) -> bool:
+    is_users_choice = model.location.startswith("hf://") and "--no-mmproj" not in parsed.skipped
+    is_server = engine.is_reference and not engine.is_benchmark
+    has_one = model.has_projector or "projector_mib" in model.metadata
+    return has_one and is_users_choice and is_server and parsed.settings.mmproj_offload
 
 
 def _as_the_flags_show(
@@ -227,14 +287,10 @@ def _projector_mib(path: str, assumptions: list[str]) -> float:
     return _TYPICAL_PROJECTOR_MIB
 
 
-def _draft(
-    model: Model, engine: Engine, settings: Settings, draft: ModelLike | None, warnings: list[str]
-) -> Model | None:
+def _draft(model: Model, engine: Engine, settings: Settings, warnings: list[str]) -> Model | None:
     kinds = [kind for kind in settings.spec_type if kind != "none"]
     if others := [kind for kind in kinds if kind not in ("draft-mtp", "draft-simple")]:
         warnings.append(f"--spec-type {','.join(others)} is not modelled.")
-    if draft is not None:
-        return mtp_head(model) if str(draft).lower() == "mtp" else load_model(draft)
     name = settings.draft_model
     if "draft-mtp" in kinds or (not kinds and re.search(r"(^|[/\\])mtp-", name)):
         return mtp_head(model)
@@ -249,15 +305,18 @@ def _draft(
         )
         return None
     try:
-        is_file = name.lower().endswith(".gguf") or re.fullmatch(r"[\w.-]+/[\w.:-]+", name)
-        return (load_named_file if is_file else load_model)(name)
+        return draft_named(name)
     except InputError as error:
         warnings.append(f"The draft model is left out ({error}); name one with --draft.")
         return None
 
 
-def _asking_for(drafter: Model, settings: Settings) -> Settings:
+def _asking_for(drafter: Model, engine: Engine, settings: Settings) -> Settings:
+    """So that printed flags ask for the draft."""
     others = [kind for kind in settings.spec_type if kind.startswith("ngram")]
     if drafter.is_mtp_head:
         return settings.stating(spec_type=(*others, "draft-mtp"))
-    return settings.stating(spec_type=(*others, "draft-simple"), draft_model=drafter.file_name)
+    hub = on_hub(drafter)
+    is_fetched = engine.fetches_drafts and hub and not hub.file
+    name = drafter.reference if is_fetched else local_name(drafter)
+    return settings.stating(spec_type=(*others, "draft-simple"), draft_model=name)

@@ -1,5 +1,7 @@
 """The flags and the whole command that run a placement."""
 
+from dataclasses import replace
+
 from simulator.fitting.pipeline import Loaded
 
 
@@ -11,10 +13,8 @@ def flags_of(loaded: Loaded) -> list[str]:
 
 
 def command_of(loaded: Loaded, shell: str) -> str | None:
-    job, engine = loaded.job, loaded.job.engine
+    job, engine = replace(loaded.job, settings=loaded.settings), loaded.job.engine
+    if not engine.has_command:
+        return None
     words = [*flags_of(loaded), *engine.other_words(job), *job.other_flags]
-    return (
-        engine.command_line(job.model, words, loaded.settings, shell)
-        if engine.has_command
-        else None
-    )
+    return engine.command(job, words, shell)

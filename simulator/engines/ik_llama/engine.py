@@ -1,7 +1,7 @@
 """ik_llama.cpp's rules."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -13,13 +13,14 @@ from simulator.domain.memo import memoised
 from simulator.domain.model import Model
 from simulator.domain.schedule import Layout, Runtime
 from simulator.engines.base import Engine
-from simulator.engines.flags import Flag
-from simulator.engines.ik_llama.flag_table import FLAGS
+from simulator.engines.flags import Flag, spellings
+from simulator.engines.ik_llama.flag_table import FLAGS, WARNED
 from simulator.engines.job import Job
+from simulator.engines.llama_cpp import flag_table
 from simulator.engines.llama_cpp.builds import Build, build_on
 from simulator.engines.llama_cpp.engine import PROGRAM_TOOLS
-from simulator.engines.llama_cpp.flag_table import BENCH_HARMLESS
 from simulator.engines.llama_cpp.placements import experts_on_host
+from simulator.engines.scheduling import capacity_for
 from simulator.engines.settings import ALL_LAYERS, Override, Settings
 from simulator.units import Floats
 
@@ -28,10 +29,14 @@ _OWN_SPLIT_MODES = {(flag, mode) for flag in ("-sm", "--split-mode") for mode in
 
 # When its rules changed. The first two are approximate.
 _WEIGHS_UPLOADS, _FUSES_BY_DEFAULT, _TAKES_LAST_BLOCKS = "2025-06", "2025-10-25", "2026-03-19"
+_KEEPS_BLANKS, _HAS_SPEC_TYPES = "2025-09-01", "2026-06-04"
+# From llama_init_from_model in src/llama.cpp, at commit 8337e4cd3.
+_WITH_MTP = spellings("glm4moe qwen35 qwen35moe gemma4 glm-dsa deepseek4 step35 openpangu")
 _COMPRESSES_WINDOWS = ("deepseek4", "laguna", "openpangu")
 _LACKS = frozenset({
     "kv_unified", "swa_full", "ctx_per_slot", "lazy_mode", "pinned_host", "repack", "fit_target",
     "fit_ctx", "moe_cache_mib", "moe_cache_cpu_share", "draft_ubatch", "upload_from_tokens", "fit",
+    "draft_overrides",
 })  # fmt: skip
 _REFUSED = {
     "-hf": "download the file, and write -m",
@@ -52,6 +57,7 @@ class IkLlama(Engine):
     rules_build = 6400
     speed_family = "tuned"
     tensor_split_mode = "graph"
+    mtp_architectures = _WITH_MTP
     has_rpc = takes_patterns = takes_load_mode = True
 
     @classmethod
@@ -79,18 +85,44 @@ class IkLlama(Engine):
             else None
         )
 
+    def refusals(self, job: Job, settings: Settings) -> Iterator[str]:
+        if "f8_e4m3" in (settings.cache_type_k, settings.cache_type_v):
+            yield "ik_llama.cpp has no f8_e4m3 cache; write q8_0"
+        if settings.numa == "mirror":
+            yield "ik_llama.cpp refuses --numa mirror; write --numa distribute"
+
     def passes_on(self, spelling: str) -> bool:
-        return self.tool != "llama-bench" or spelling in BENCH_HARMLESS
+        if self.tool == "llama-bench":
+            return spelling in flag_table.BENCH_HARMLESS or spelling in WARNED
+        return any(spelling in own for own in (flag_table.HARMLESS, flag_table.WARNED, WARNED))
 
     def build_defaults(self, settings: Settings) -> dict[str, Any]:
         is_fusing = self.is_from(_FUSES_BY_DEFAULT)
-        defaults = {"fused_moe": is_fusing, "flash_attn": "on" if is_fusing else "off"}
+        defaults: dict[str, Any] = {"fused_moe": is_fusing}
+        defaults["flash_attn"] = "on" if is_fusing else "off"
+        if self.tool in ("server", "cli"):
+            defaults["ctx"] = 0  # the model's whole length, and nothing shrinks it
         return super().build_defaults(settings) | defaults
 
     def in_common_terms(self, job: Job, settings: Settings) -> Settings:
+        if settings.overrides and not self.is_from(_KEEPS_BLANKS):
+            trimmed = [rule._replace(pattern=rule.pattern.strip()) for rule in settings.overrides]
+            settings = settings.stating(overrides=tuple(trimmed))
         if settings.swa_compress and job.model.architecture in _COMPRESSES_WINDOWS:
             return settings.with_defaults(swa_full=False)
         return settings
+
+    def warnings(self, job: Job, settings: Settings) -> list[str]:
+        found = super().warnings(job, settings)
+        if settings.fused_moe and settings.has_overrides and self.is_from(_FUSES_BY_DEFAULT):
+            parted = _parted_blocks(self.layout(job, settings, capacity_for(job).free))
+            if parted:
+                found.append(
+                    f"The flags part ffn_gate_exps from ffn_up_exps in {len(parted)} block(s), "
+                    f"from block {parted[0]}. {self.title} then copies the gate on every step, "
+                    "which these speeds leave out; keep them together, or add -no-fmoe."
+                )
+        return found
 
     def layout(self, job: Job, settings: Settings, free_bytes: Floats) -> Layout:
         counted = [rule for rule in settings.overrides if rule.flag == "-ncmoe"]
@@ -108,13 +140,17 @@ class IkLlama(Engine):
         return experts_on_host(0, blocks)[0]
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
+        if setting in ("spec_type", "draft_model") and self.is_benchmark:
+            return False
+        if setting == "spec_type" and "draft-mtp" in settings.spec_type:
+            return self.is_from(_HAS_SPEC_TYPES) and settings.parallel == 1
         return setting not in _LACKS
 
     def spell(self, flag: Flag, settings: Settings) -> list[str]:
         is_fusing, value = self.is_from(_FUSES_BY_DEFAULT), getattr(settings, flag.setting, None)
         if flag.setting == "op_offload":
             return ["-op", "-1,0"] * (flag.sets is False and not value)
-        if flag.setting == "spec_type":
+        if flag.setting == "spec_type" and self.is_from(_HAS_SPEC_TYPES):
             kinds = [
                 {"draft-mtp": "mtp", "draft-simple": "draft"}.get(kind)
                 for kind in settings.spec_type
@@ -125,7 +161,7 @@ class IkLlama(Engine):
                 if kind
                 for word in (flag.name, f"{kind}:n_max={settings.draft_tokens}")
             ]
-        if flag.setting == "draft_tokens" and settings.spec_type:
+        if flag.setting == "draft_tokens" and settings.spec_type and self.is_from(_HAS_SPEC_TYPES):
             return []
         if self.tool == "llama-bench":
             return [flag.name, "1"] * (flag.sets is True is value) or super().spell(flag, settings)
@@ -137,9 +173,8 @@ class IkLlama(Engine):
         return super().spell(flag, settings)
 
     def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-        """It has no -hf, and llama.cpp's programs, so their folder says which is meant."""
-        local = replace(model, location="") if model.location.startswith("hf://") else model
-        variables, (_, *rest) = super().invocation(local, words)
+        """It has llama.cpp's programs, so their folder says which is meant."""
+        variables, (_, *rest) = super().invocation(model, words)
         program = next(
             (name for name, tool in PROGRAM_TOOLS.items() if tool == self.tool), self.program
         )
@@ -150,6 +185,19 @@ class IkLlama(Engine):
 
     def runtime(self, job: Job, settings: Settings) -> Runtime:
         return super().runtime(job, settings)._replace(fuses_recurrent=True)
+
+
+def _parted_blocks(layout: Layout) -> list[int]:
+    """The blocks whose gate and up are one operation, but are stored on two devices."""
+    model = layout.model
+    stored = dict(zip(model.table.names, layout.stored.tensors.tolist(), strict=True))
+    types = {tensor.name: tensor.type for tensor in model.tensors}
+    parted = []
+    for block in range(model.n_running_blocks):
+        gate, up = (f"blk.{block}.ffn_{name}_exps.weight" for name in ("gate", "up"))
+        if types.get(gate) == types.get(up) and stored.get(gate) != stored.get(up):
+            parted.append(block)
+    return parted
 
 
 @memoised

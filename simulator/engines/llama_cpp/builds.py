@@ -36,6 +36,7 @@ FIRST_BUILD = {
     "tensor_split": 11500,  # from which a plan tries it
     "ignores_old_variables": 12300,
     "rotation_buffers": 12300,
+    "refuses_row_split": 12300,
 }
 
 

@@ -1,5 +1,7 @@
 """The devices that llama.cpp sees: their names, and which of them it deals blocks to."""
 
+from collections.abc import Mapping
+
 from simulator.domain.backends import BACKEND_VENDOR
 from simulator.domain.machine import Machine
 from simulator.engines.settings import Settings
@@ -7,6 +9,7 @@ from simulator.engines.values import DEVICE_NAME, RPC_NAME
 from simulator.errors import InputError
 
 _PREFIX = {"cuda": "CUDA", "rocm": "ROCm", "vulkan": "Vulkan", "metal": "MTL", "sycl": "SYCL"}
+_ORDER = "CUDA_DEVICE_ORDER"
 
 
 def visible_gpus(machine: Machine, settings: Settings) -> list[int]:
@@ -17,10 +20,55 @@ def visible_gpus(machine: Machine, settings: Settings) -> list[int]:
     return [index for index in dict.fromkeys(settings.visible_devices) if index < count]
 
 
-def _numbered(machine: Machine, settings: Settings) -> list[int]:
-    """A backend counts its own maker's cards from 0."""
+def _numbered(machine: Machine, settings: Settings) -> dict[int, int]:
+    """The GPU that each number names. A backend counts its own maker's cards from 0."""
     vendor = BACKEND_VENDOR.get(machine.backend)
-    return sorted(visible_gpus(machine, settings), key=lambda n: machine.gpus[n].vendor != vendor)
+    gpus = sorted(visible_gpus(machine, settings), key=lambda n: machine.gpus[n].vendor != vendor)
+    numbers = list(range(len(gpus) + 1))
+    numbers.remove(_unused_number(machine, settings, len(gpus)))
+    return dict(zip(numbers, gpus, strict=True))
+
+
+def _unused_number(machine: Machine, settings: Settings, count: int) -> int:
+    """Vulkan also numbers a CPU's own GPU, which few list. A number one too high shows that."""
+    if machine.backend != "vulkan" or machine.has_integrated_gpu:
+        return count
+    named = _named_numbers(settings)
+    if count not in named:
+        return count
+    return min(set(range(count)) - named, default=count)
+
+
+def _named_numbers(settings: Settings) -> set[int]:
+    names = (*(settings.devices or ()), *(rule.device for rule in settings.overrides))
+    return {int(match[2] or 0) for match in map(DEVICE_NAME.fullmatch, names) if match}
+
+
+def order_variables(machine: Machine) -> dict[str, str]:
+    """CUDA would put the fastest card first, while nvidia-smi and `detect` go by the bus."""
+    are_unlike = len({(gpu.name, gpu.vram_gib) for gpu in machine.gpus}) > 1
+    return {_ORDER: "PCI_BUS_ID"} if machine.backend == "cuda" and are_unlike else {}
+
+
+def naming_notes(machine: Machine, settings: Settings, variables: Mapping[str, str]) -> list[str]:
+    """Which card each name stands for, wherever the engine might number them otherwise."""
+    is_vulkan = machine.backend == "vulkan" and bool(_named_numbers(settings))
+    if not is_vulkan and len({gpu.name for gpu in machine.gpus}) < 2:
+        return []
+    numbered = _numbered(machine, settings)
+    if not numbered:
+        return []
+    prefix = _PREFIX[machine.backend]
+    names = ", ".join(f"{prefix}{n} is the {machine.gpus[gpu].name}" for n, gpu in numbered.items())
+    if order_variables(machine) and _ORDER not in variables:
+        check = f"That needs {_ORDER}=PCI_BUS_ID, and the cards given in nvidia-smi's order"
+    elif len(numbered) in numbered:
+        check = "An integrated GPU is taken to have the number that is left out"
+    elif is_vulkan:
+        check = "An integrated GPU can shift these numbers"
+    else:
+        check = "The engine may number them otherwise"
+    return [f"{names}. {check}; check with llama.cpp's --list-devices."]
 
 
 def _served_by(machine: Machine, computer: int) -> list[int]:
@@ -37,7 +85,8 @@ def device_name(machine: Machine, settings: Settings, device: int) -> str:
     """As -dev takes it."""
     if machine.devices.computer[device]:
         return f"RPC{_remote_devices(machine).index(device)}"
-    return f"{_PREFIX[machine.backend]}{_numbered(machine, settings).index(device)}"
+    numbers = {gpu: number for number, gpu in _numbered(machine, settings).items()}
+    return f"{_PREFIX[machine.backend]}{numbers[device]}"
 
 
 def buffer_name(machine: Machine, settings: Settings, device: int) -> str:
@@ -59,7 +108,7 @@ def named_device(machine: Machine, settings: Settings, name: str) -> int:
             raise InputError(f"the device {name} is named, but no server of --rpc offers it")
         return offered[number]
     visible, match = _numbered(machine, settings), DEVICE_NAME.fullmatch(name)
-    if not match or int(match[2] or 0) >= len(visible):
+    if not match or int(match[2] or 0) not in visible:
         raise InputError(
             f"the device {name} is named, but the machine has {len(visible)} visible GPU(s)"
         )

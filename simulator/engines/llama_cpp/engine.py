@@ -1,7 +1,7 @@
 """llama.cpp's own programs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +10,13 @@ from simulator.domain.schedule import Runtime
 from simulator.engines.base import Engine
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.devices import group_of
-from simulator.engines.llama_cpp.flag_table import BENCH_HARMLESS
-from simulator.engines.llama_cpp.refusals import refused_spelling, refused_values
+from simulator.engines.llama_cpp.fit import Measure
+from simulator.engines.llama_cpp.flag_table import BENCH_HARMLESS, HARMLESS, WARNED
+from simulator.engines.llama_cpp.refusals import refused_spelling, refused_values, slow_values
+from simulator.engines.locations import is_url, local_name, on_hub
 from simulator.engines.settings import NO_LIMIT, Settings
 from simulator.errors import RefusedError
-from simulator.units import MIB
+from simulator.units import MIB, Floats
 
 TOOLS = ("server", "cli", "llama-bench", "sweep-bench", "batched-bench", "other")
 PROGRAM_TOOLS = {
@@ -41,6 +43,13 @@ _BENCH_SETTINGS = frozenset({
     "lazy_mode", "op_offload", "upload_from_tokens", "pinned_host", "repack", "managed_memory",
     "graphs",
 })  # fmt: skip
+# With a -fitt or a -fitc, llama-bench discards these and places the model itself.
+_PLACED_BY_FIT = frozenset({"n_gpu_layers", "tensor_split", "overrides"})
+_FIRST_RULE = {
+    "moe_cache_mib": "expert_cache", "moe_cache_cpu_share": "expert_cache", "fit_target": "fit",
+    "fit_ctx": "fit", "cache_ram_mib": "prompt_cache", "checkpoints": "prompt_cache",
+}  # fmt: skip
+_OF_SERVING = ("cache_ram_mib", "checkpoints", "spec_type", "draft_model")
 _PROGRAMS = {tool: program for program, tool in PROGRAM_TOOLS.items()}
 
 
@@ -51,6 +60,7 @@ class LlamaCpp(Engine):
     model_flag = "-m"
     tensor_split_mode = "tensor"
     has_fit = has_rpc = is_reference = needs_spec_type = takes_patterns = takes_load_mode = True
+    fetches_drafts = True
 
     @property
     def label(self) -> str:
@@ -60,6 +70,8 @@ class LlamaCpp(Engine):
         defaults = super().build_defaults(settings)
         if self.tool != "llama-bench" and not self.has("automatic_defaults"):
             defaults["n_gpu_layers"] = 0
+        if self.tool == "llama-bench" and settings.states("fit_ctx"):
+            defaults["fit_target"] = (0,)
         is_open = self.tool == "server" and not settings.states("parallel")
         if is_open and self.has("server_has_four_sequences"):
             defaults |= {"parallel": 4, "kv_unified": True}
@@ -69,31 +81,47 @@ class LlamaCpp(Engine):
         return refused_spelling(self, spelling)
 
     def passes_on(self, spelling: str) -> bool:
-        return self.tool != "llama-bench" or spelling in BENCH_HARMLESS
+        if self.tool == "llama-bench":
+            return spelling in BENCH_HARMLESS
+        return spelling in HARMLESS or spelling in WARNED
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
+        if setting in _FIRST_RULE and not self.has(_FIRST_RULE[setting]):
+            return False
         if self.tool == "llama-bench":
             return setting in _BENCH_SETTINGS
-        if setting in ("cache_ram_mib", "checkpoints"):
-            return self.tool in ("server", "cli", "other") and self.has("prompt_cache")
+        if setting in _OF_SERVING and self.is_benchmark:
+            return False
+        if setting == "spec_type":
+            return self.has("spec_types") or "draft-mtp" not in settings.spec_type
         return super().has_option_for(setting, settings)
 
     def planning_from(self, job: Job) -> Job:
-        settings = job.settings
-        if self.tool != "llama-bench" or not settings.states("ctx"):
+        if self.tool != "llama-bench" or not job.settings.states("fit_target", "fit_ctx"):
             return job
-        return replace(
-            job.without({"ctx"}),
-            warnings=(*job.warnings, "llama-bench sizes its own context; use --depth, not -c."),
-        )
+        warning = "-fitt and -fitc are left out: with them, llama-bench would discard the plan."
+        return replace(job.without({"fit_target", "fit_ctx"}), warnings=(*job.warnings, warning))
 
     def other_words(self, job: Job) -> list[str]:
-        if self.tool != "llama-bench":
-            return []
-        depth, prompt = job.workload.depth, job.workload.prompt
-        return ["-d", str(depth)] * (depth > 0) + ["-p", str(prompt)] * (prompt != _BENCH_PROMPT)
+        words, model, workload = [], job.model, job.workload
+        if self.tool == "llama-bench":
+            if workload.depth:
+                words += ["-d", str(workload.depth)]
+            if workload.prompt != _BENCH_PROMPT:
+                words += ["-p", str(workload.prompt)]
+        elif model.has_projector and not model.location and on_hub(model):
+            is_wanted = workload.projector_mib or job.settings.mmproj
+            if not is_wanted and not self.is_benchmark and "--no-mmproj" not in job.other_flags:
+                words.append("--no-mmproj")  # -hf would load it into memory that was not counted
+        return words
 
     def in_common_terms(self, job: Job, settings: Settings) -> Settings:
+        if self.tool == "llama-bench" and settings.states("fit_target", "fit_ctx"):
+            kept = settings.only_stating(settings.model_fields_set - _PLACED_BY_FIT)
+            settings = self.apply_defaults(kept)
+        return self._unmapped_if_shared(job, settings)
+
+    def _unmapped_if_shared(self, job: Job, settings: Settings) -> Settings:
         """An integrated GPU, Apple's apart, would hold a mapped file twice."""
         machine = job.machine
         is_shared = machine.backend != "metal" and machine.has_integrated_gpu
@@ -111,6 +139,15 @@ class LlamaCpp(Engine):
         stated = {name: value for name, value in unmapped.items() if settings.states(name)}
         return settings.stating(**stated).with_defaults(**unmapped)
 
+    def choose(
+        self, job: Job, settings: Settings, free_bytes: Floats, measure: Measure
+    ) -> Settings:
+        """llama-bench fits for the context of -fitc, and then runs with the one that it needs."""
+        if self.tool != "llama-bench" or not settings.states("fit_ctx"):
+            return super().choose(job, settings, free_bytes, measure)
+        longer = settings.stating(ctx=max(settings.ctx or 0, settings.fit_ctx))
+        return super().choose(job, longer, free_bytes, measure).stating(ctx=settings.ctx)
+
     def runtime(self, job: Job, settings: Settings) -> Runtime:
         runtime = super().runtime(job, settings)
         if self.tool != "server" or not self.has("prompt_cache"):
@@ -125,7 +162,14 @@ class LlamaCpp(Engine):
         return runtime._replace(prompt_cache_bytes=size, checkpoints=settings.checkpoints * slots)
 
     def warnings(self, job: Job, settings: Settings) -> list[str]:
-        return [*super().warnings(job, settings), *refused_values(job, settings)]
+        found = [*super().warnings(job, settings), *slow_values(job, settings)]
+        is_fitted = self.tool == "llama-bench" and job.settings.states("fit_target", "fit_ctx")
+        if is_fitted and _PLACED_BY_FIT & job.spelled.keys():
+            found.append("With -fitt or -fitc, llama-bench discards -ngl, -ts, -ot and -ncmoe.")
+        return found
+
+    def refusals(self, job: Job, settings: Settings) -> Iterator[str]:
+        return refused_values(job, settings)
 
     def check(self, model: Model, settings: Settings) -> None:
         if settings.splits_tensors and model.architecture in _NO_TENSOR_SPLIT:
@@ -135,6 +179,16 @@ class LlamaCpp(Engine):
             )
         if settings.splits_tensors and settings.moe_cache_mib:
             raise RefusedError("llama.cpp's expert cache refuses -sm tensor; leave one of them out")
+
+    def model_words(self, model: Model) -> list[str]:
+        hub = on_hub(model)
+        if hub and hub.file:
+            return ["-hf", hub.repository, "-hff", hub.file]
+        if hub:
+            return ["-hf", hub.tagged]
+        if is_url(model.location) and self.tool != "llama-bench":
+            return ["-mu", model.location]
+        return ["-m", local_name(model)]
 
     def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         variables, (_, *rest) = super().invocation(model, words)

@@ -61,10 +61,12 @@ LLAMA_FLAGS = (
     Flag("--ctx-checkpoints -ctxcp --swa-checkpoints", "checkpoints", "CTX_CHECKPOINTS"),
     Flag("--spec-type", "spec_type", "SPEC_TYPE"),
     Flag("--spec-default", "spec_default", read=lambda _: {"spec_type": ["ngram-mod"]}, bare="1"),
+    Flag("-md --model-draft --spec-draft-model", "draft_model", "SPEC_DRAFT_MODEL"),
     Flag(
-        "-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf",
-        "draft_model",
-        "SPEC_DRAFT_MODEL",
+        "-hfd -hfrd --hf-repo-draft --spec-draft-hf",
+        "draft_repository",
+        "SPEC_DRAFT_HF_REPO",
+        read=lambda text: {"draft_model": f"hf://{text}"},
     ),
     Flag("--spec-draft-n-max --draft --draft-n --draft-max", "draft_tokens", "SPEC_DRAFT_N_MAX"),
     Flag("-ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl", "draft_layers"),
@@ -102,7 +104,6 @@ OTHER_VARIABLES = {
     "GGML_CUDA_DISABLE_GRAPHS": Flag("", "graphs", "", False),
     "GGML_OP_OFFLOAD_MIN_BATCH": Flag("", "upload_from_tokens"),
     "LLAMA_ARG_MODEL_DRAFT": Flag("", "draft_model"),
-    "LLAMA_ARG_SPEC_DRAFT_HF_REPO": Flag("", "draft_model"),
 }
 
 # These change speed or memory in ways that are not modelled.
@@ -115,7 +116,7 @@ WARNED = spellings("""
 # Of the flags that follow, those that llama-bench takes too.
 BENCH_HARMLESS = spellings("""
     -r --repetitions --prio --delay -o --output -oe -v --verbose --progress --no-warmup -hft
-    --hf-token --offline -pg -C --cpu-mask --cpu-strict --poll
+    --hf-token --offline --output-err -pg -C --cpu-mask --cpu-strict --poll
 """)
 # Sampling, serving, templates and logging.
 HARMLESS = spellings("""

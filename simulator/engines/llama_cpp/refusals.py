@@ -34,7 +34,6 @@ _ADDED = {
         ("load_mode", "-lm --load-mode", "write --no-mmap or --mlock"),
         ("cpu_moe_flags", "-cmoe --cpu-moe -ncmoe --n-cpu-moe", "write it with -ot"),
         ("n_cpu_ffn", "-ncffn --n-cpu-ffn", "write it with -ot"),
-        ("expert_cache", "--moe-cache-mib", "update it"),
         ("fit", "--fit -fit -fitt --fit-target -fitc --fit-ctx", "update it"),
         ("spec_types", "--spec-draft-n-max", "write --draft-max"),
     )
@@ -63,28 +62,33 @@ def refused_spelling(engine: "Engine", spelling: str) -> str | None:
 
 
 def refused_values(job: "Job", settings: Settings) -> Iterator[str]:
-    types = settings.cache_type_k, settings.cache_type_v
+    types, engine = (settings.cache_type_k, settings.cache_type_v), job.engine
     if "q6_0" in types:
-        yield "llama.cpp refuses a q6_0 cache, which is ik_llama.cpp's; write q5_1 or q8_0."
+        yield "llama.cpp refuses a q6_0 cache, which is ik_llama.cpp's; write q5_1 or q8_0"
     if settings.numa == "mirror":
-        yield "llama.cpp refuses --numa mirror; write --numa distribute."
-    is_current = job.engine.has("compact_buffers")
-    if settings.split_mode == "row" and is_current and job.machine.backend != "sycl":
-        yield "Current builds refuse -sm row on this backend; write -sm layer, or -sm tensor."
-    if not is_current:
+        yield "llama.cpp refuses --numa mirror; write --numa distribute"
+    has_row_split = job.machine.backend == "sycl" or not engine.has("refuses_row_split")
+    if settings.split_mode == "row" and not has_row_split:
+        yield "current builds refuse -sm row on this backend; write -sm layer or -sm tensor"
+    if not engine.has("compact_buffers") or types == ("f16", "f16"):
         return
     is_latent = any(cache.kind == "MLA" for cache in job.model.caches)
     if types[0] != types[1] and (is_latent or job.model.architecture in COMPRESSING):
-        yield f"Current builds refuse this model with unlike -ctk and -ctv; write -ctv {types[0]}."
+        yield f"current builds refuse this model with unlike -ctk and -ctv; write -ctv {types[0]}"
     elif "f8_e4m3" in types and (is_latent or job.model.architecture in _WITHOUT_FP8):
-        yield "Current builds refuse an f8_e4m3 cache for this model; write q8_0."
-    elif job.machine.backend in ("cuda", "rocm") and settings.flash_attn != "off":
-        if "iq4_nl" in types:
-            yield "CUDA has no flash attention for an iq4_nl cache, which is slow; write q4_0."
-        elif min(map(CACHE_BITS.__getitem__, types)) < 16 and (
-            types[0] != types[1] or types[0] not in _FAST_ON_CUDA
-        ):
-            yield (
-                f"CUDA converts a {'/'.join(types)} cache to F16 on each use, which is slower at "
-                "depth than predicted; write q8_0 or q4_0 for both."
-            )
+        yield "current builds refuse an f8_e4m3 cache for this model; write q8_0"
+
+
+def slow_values(job: "Job", settings: Settings) -> Iterator[str]:
+    types = settings.cache_type_k, settings.cache_type_v
+    has_cuda_kernels = job.machine.backend in ("cuda", "rocm") and settings.flash_attn != "off"
+    if not has_cuda_kernels or not job.engine.has("compact_buffers"):
+        return
+    is_quantised = min(CACHE_BITS[name] for name in types) < 16
+    if "iq4_nl" in types:
+        yield "CUDA has no flash attention for an iq4_nl cache, which is slow; write q4_0."
+    elif is_quantised and (types[0] != types[1] or types[0] not in _FAST_ON_CUDA):
+        yield (
+            f"CUDA converts a {'/'.join(types)} cache to F16 on each use, which is slower at "
+            "depth than predicted; write q8_0 or q4_0 for both."
+        )

@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from simulator.domain.model import Model
 from simulator.domain.visit import check_time
 from simulator.engines.base import Engine
 from simulator.engines.llama_cpp.builds import Build
 from simulator.engines.parser import (
+    ASSIGNMENT,
     UNRESOLVED,
     ParsedFlags,
     is_engine_variable,
@@ -18,20 +19,20 @@ from simulator.engines.parser import (
     parse_flags,
 )
 from simulator.engines.registry import engine_started_by, engines
+from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
+from simulator.readers.command_models import model_named, reference_in
 from simulator.readers.files import STRAIGHT_QUOTES, decode
-from simulator.readers.model.catalogue import catalogue_entry_for
-from simulator.readers.model.load import load_model
-from simulator.readers.model.named import Named, identified, reconciled
+from simulator.readers.model.named import Named, identified
 from simulator.readers.pasted.configs import read_config
+from simulator.readers.pasted.modelfiles import base_of, parameters_in, without_written_lines
 from simulator.readers.pasted.script import Script, read_script
 from simulator.readers.pasted.words import split_flags
 
-Call: TypeAlias = tuple[str, list[str]]  # a program, if it is known, and its arguments
 MAX_COMMAND_LENGTH, MAX_ENTRIES = 100_000, 500
 _LISTED = 12
 _PROGRAM = re.compile(
-    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms|tensorsharp\.\w+|llama_cpp\.server"
+    r"(?:.*[/\\])?(llama-[a-z-]+|koboldcpp[\w-]*|vllm|ollama|lms|tensorsharp\.\w+(?:\.host)?|llama_cpp\.server"
     r"|sglang\.launch_server|ktransformers(?=$|[./\\](?:local_chat|server)))"
     r"(?:\.exe|\.py|\.entrypoints.*|(?<=ktransformers)\W[\w./\\]+)?",
     re.IGNORECASE,
@@ -42,7 +43,6 @@ _DOCKER_SWITCHES = re.compile(
 _START_PROCESS_WORDS = ("-argumentlist", "-nonewwindow", "-wait", "-passthru")
 # A whole command in one word, as `bash -c` takes it.
 _NESTED_COMMAND = re.compile(r"\b(llama-[a-z-]+|koboldcpp|vllm serve)\S{0,9} .{0,999}-\w")
-_OLLAMA_OPTION = re.compile(r"(?i:parameter) +((?:num|use|draft)_\w+) +(\w+)")
 _BEFORE_NAMES = (["-u"], ["--user"], ["--name"])  # `sudo -u llama-user` names no program
 _NEVER_ENGINES = (
     "cd", "echo", "cmake", "make", "git", "curl", "wget", "pkill", "mkdir", "pip", "hf",
@@ -56,7 +56,9 @@ _AROUND_THE_ENGINE = {
     r"--gpus\W+device=": "describe only the cards that it passes on",
 }
 _WINDOWS = re.compile(r"\.(exe|bat)\b|^\s*@echo off|\^[ \t]*$", re.IGNORECASE | re.MULTILINE)
-_BACKEND = re.compile(r"(?:llama\.cpp:\w+-|--use|build[-_]|-bin-\w+-)(vulkan|rocm|sycl)", re.I)
+_BACKEND = re.compile(
+    r"(?:llama\.cpp:\w+-|--use|ggml_|build[-_]|-bin-\w+-)(vulkan|rocm|sycl)", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -67,48 +69,56 @@ class Pasted:
 
     @property
     def model_path(self) -> str:
-        extras = self.flags.extras
-        if "hf" not in extras:
-            return extras.get("model", "")
-        file = extras.get("hf_file")
-        return f"{extras['hf'].partition(':')[0]}/{file}" if file else extras["hf"]
+        return reference_in(self.flags.extras).removeprefix("hf://")
 
     def load_model(self, file_gib: float | None = None, given: Model | None = None) -> Model | None:
-        """From -m or -hf, beside the user's own. The catalogue stands in for an absent file."""
-        extras = self.flags.extras
-        self.flags.is_model_read = True
-        if "hf" not in extras or given:
-            if not (path := self.model_path):
-                return given
-            model, disagreements = reconciled(Named(path, file_gib=file_gib), given, was_run=False)
-            self.flags.warnings += disagreements
-            is_remote = "hf" in extras and model.location == path
-            return replace(model, location=f"hf://{path}") if is_remote else model
-        reference = self.model_path
-        try:
-            return load_model(f"hf://{reference}")
-        except InputError as error:
-            entry = catalogue_entry_for(reference)
-            if entry is None:
-                raise
-            model = load_model(entry, file_gib=file_gib)
-            note = (
-                f"The catalogue's {model.label} stands in for {reference}: "
-                f"{str(error).partition('. ')[0]}."
-            )
-            return replace(
-                model, assumptions=(note, *model.assumptions), location=f"hf://{reference}"
-            )
+        return model_named(self.flags, given, file_gib)
+
+
+class _Call(NamedTuple):
+    program: str  # empty if it is not known
+    words: list[str]
+    variables: dict[str, str]  # those that are set in front of it
+    path: str = ""  # the program as it was typed, if a command can start with that
 
 
 class _Entry(NamedTuple):
     name: str
-    call: Call
+    call: _Call
     environment: dict[str, str]
 
 
+class CommandText(NamedTuple):
+    """Pasted text, with all that its entries share already read."""
+
+    text: str
+    entries: list[_Entry]
+    parameters: list[tuple[str, str]]  # Ollama's
+    os: str | None
+    backends: set[str]
+    warnings: list[str]
+
+
+def read_text(text: str) -> CommandText:
+    text = _tidied(text)
+    script, modelfile = without_written_lines(text)
+    warnings = [
+        f"{match[0]} is not modelled; {advice}."
+        for pattern, advice in _AROUND_THE_ENGINE.items()
+        if (match := re.search(pattern, text))
+    ]
+    return CommandText(
+        text,
+        _entries(script, base_of(modelfile)),
+        parameters_in(f"{script}\n{modelfile}"),
+        "windows" if _WINDOWS.search(script) else None,
+        {name.lower() for name in _BACKEND.findall(text)},
+        warnings,
+    )
+
+
 def read_command(
-    text: str,
+    text: str | CommandText,
     engine: Engine | None = None,
     more_words: Sequence[str] = (),
     build: Build | None = None,
@@ -118,8 +128,8 @@ def read_command(
 
     Of several commands, it is the `wanted` entry or that model's, or else the first that is known.
     """
-    text = _tidied(text)
-    entries = _entries(text)
+    text = read_text(text) if isinstance(text, str) else text
+    entries = text.entries
     names = ", ".join(entry.name for entry in entries[:_LISTED]) + "..." * (len(entries) > _LISTED)
     if isinstance(wanted, str):
         if not (chosen := [e for e in entries if e.name.lower() == wanted.lower()]):
@@ -145,7 +155,7 @@ def read_command(
 
 
 def entry_names(text: str) -> list[str]:
-    return [entry.name for entry in _entries(_tidied(text))]
+    return [entry.name for entry in read_text(text).entries]
 
 
 def _likeness(pasted: Pasted, wanted: Model | None) -> tuple[bool, ...]:
@@ -164,46 +174,70 @@ def _tidied(text: str) -> str:
     if len(text) > MAX_COMMAND_LENGTH:
         raise InputError(f"the command is over the limit of {MAX_COMMAND_LENGTH} characters")
     text = decode(text.encode(errors="replace"), "the command").translate(STRAIGHT_QUOTES)
+    text = without_secrets(text)
     bare = text.strip()
     return bare.strip("`") if bare.startswith("`") and bare.endswith("`") else text.strip("\n")
 
 
 def _read(
-    entry: _Entry, text: str, engine: Engine | None, more_words: Sequence[str], build: Build | None
+    entry: _Entry,
+    whole: CommandText,
+    engine: Engine | None,
+    more_words: Sequence[str],
+    build: Build | None,
 ) -> Pasted:
-    program, words = entry.call
-    seen = engine_started_by(program, words, text, list(entry.environment))
-    if program.startswith("sglang") and seen.is_reference:
+    program, words = entry.call.program, entry.call.words
+    started = engine_started_by(program, words, whole.text, list(entry.environment))
+    if program.startswith("sglang") and started.is_reference:
         raise InputError("SGLang is modelled only with KTransformers, which has the flags --kt-*")
-    if engine is not None:
-        seen = replace(engine, tool=seen.tool if program else engine.tool)
+    seen = replace(engine, tool=started.tool if program else engine.tool) if engine else started
     seen = replace(seen, build=build or seen.build)
-    if seen.model_flag is None:
-        lead = next(
-            (i for i, word in enumerate(words) if word.startswith("-") or "=" in word), len(words)
-        )
-        words = (["-m", words[lead - 1]] if lead > 1 else []) + words[lead:]
-    if seen.variable_prefix == "OLLAMA_":
-        words = words + [f"{name}={value}" for name, value in _OLLAMA_OPTION.findall(text)]
-    flags = parse_flags([*words, *more_words], seen, entry.environment)
-    backends = {name.lower() for name in _BACKEND.findall(f"{text} {' '.join(words)}")}
-    flags.os = "windows" if _WINDOWS.search(text) else None
+    words = _with_model_flag(words, started if program else seen)
+    kept_parameters = []
+    for name, value in whole.parameters if seen.variable_prefix == "OLLAMA_" else ():
+        if f"--{name.replace('_', '-')}" in known_flags(seen):
+            words.append(f"{name}={value.split()[0]}")
+        else:
+            kept_parameters.append(f"{name}={value}")
+    is_own = bool(program) and seen.name == started.name
+    flags = parse_flags([*words, *more_words], seen, entry.environment, is_own)
+    flags.skipped += tuple(kept_parameters)
+    # A fork's programs have llama.cpp's names, so only a path that tells them apart is kept.
+    if is_own and engine_started_by(program, (), entry.call.path, ()).name == seen.name:
+        flags.program = entry.call.path
+    backends = whole.backends | {name.lower() for name in _BACKEND.findall(" ".join(words))}
+    flags.os = whole.os
     flags.backend = backends.pop() if len(backends) == 1 else None
-    for pattern, advice in _AROUND_THE_ENGINE.items():
-        if match := re.search(pattern, text):
-            flags.warnings.append(f"{match[0]} is not modelled; {advice}.")
+    flags.warnings += whole.warnings
     return Pasted(flags, seen, entry.name)
 
 
-def _entries(text: str) -> list[_Entry]:
+def _with_model_flag(words: list[str], engine: Engine) -> list[str]:
+    """Some programs take their model after a verb, or as the first word."""
+    flagged = (i for i, word in enumerate(words) if re.match(r"[-\u2010-\u2015]|\w+=", word))
+    lead = next(flagged, len(words))
+    if engine.model_flag is None:
+        named = ["-m", words[lead - 1]] if lead > 1 else []
+        return [*named, *words[lead:]]
+    if lead == 1 and words[0].lower().endswith(".gguf"):
+        return ["-m", *words]
+    return list(words)
+
+
+def _entries(text: str, modelfile_base: str | None = None) -> list[_Entry]:
     """A configuration names its entries, and a script's commands are numbered."""
     entries: list[_Entry] = []
     for name, script in read_config(text) or [("", read_script(text))]:
         calls, environment = _calls(script)
-        with_flags = [call for call in calls if _known_flags(call[1])]
+        calls = _with_ollama_steps_joined(calls, modelfile_base)
+        with_flags = [call for call in calls if _known_flags(call.words)]
         own = with_flags[:1] if name else with_flags
-        for call in own or calls[:1] or [("", [])] * bool(environment):
-            entries.append(_Entry(name or str(len(entries) + 1), call, environment))
+        if not calls and any(map(is_engine_variable, environment)):
+            calls = [_Call("", [], {})]
+        for call in own or calls[:1]:
+            entries.append(
+                _Entry(name or str(len(entries) + 1), call, environment | call.variables)
+            )
     if not entries and text.lstrip().startswith("# "):  # root's prompt, not a comment
         return _entries(text.replace("# ", "", 1))
     if not entries:
@@ -215,21 +249,41 @@ def _entries(text: str) -> list[_Entry]:
     return entries
 
 
-def _calls(script: Script) -> tuple[list[Call], dict[str, str]]:
-    """The invocations, and the variables that engines read."""
-    variables, statements = dict(script.variables), []
+def _with_ollama_steps_joined(calls: list[_Call], modelfile_base: str | None) -> list[_Call]:
+    """`ollama serve` has the variables, and `ollama run` or a Modelfile names the model."""
+    steps = [call for call in calls if call.program == "ollama"]
+    run = next((call for call in steps if call.words[:1] == ["run"]), None)
+    if run is None:
+        return calls
+    variables = {name: value for call in steps for name, value in call.variables.items()}
+    words = ["run", modelfile_base, *run.words[2:]] if modelfile_base else run.words
+    return [_Call("ollama", words, variables), *(call for call in calls if call not in steps)]
+
+
+def _calls(script: Script) -> tuple[list[_Call], dict[str, str]]:
+    """The invocations, and their environment. A variable that the script expands is its own."""
+    variables, expanded, statements = dict(script.variables), set(script.expanded), []
     for words in script.statements:
         is_plain = any(map(_PROGRAM.fullmatch, words))
         nested = "" if is_plain else next(filter(_NESTED_COMMAND.search, words), "")
         if nested:
             inner = read_script(nested, variables)
             variables |= inner.variables
+            expanded |= inner.expanded
             statements += inner.statements if words[0].lower() not in _NEVER_ENGINES else []
         else:
             statements.append(words)
-    found = [_call(statement, variables) for statement in statements]
-    calls = [call for call in found if call and (call[0] or _known_flags(call[1]))]
-    return calls, {name: value for name, value in variables.items() if is_engine_variable(name)}
+    calls = []
+    for call in filter(None, map(_call, statements)):
+        if call.program or _known_flags(call.words):
+            calls.append(call)
+        else:  # such as a container that is given only variables
+            variables |= {k: v for k, v in call.variables.items() if is_engine_variable(k)}
+    return calls, {
+        name: value
+        for name, value in variables.items()
+        if is_engine_variable(name) or (name.isupper() and name not in expanded)
+    }
 
 
 def _known_flags(words: list[str]) -> int:
@@ -247,22 +301,28 @@ def _all_flags() -> set[str]:
     return {flag.lstrip("-") for engine in engines().values() for flag in known_flags(engine)}
 
 
-def _call(words: list[str], variables: dict[str, str]) -> Call | None:
+def _call(words: list[str]) -> _Call | None:
     """The program and its arguments, past any wrapper. Variables set on the way are kept."""
     if not words or words[0].lower() in _NEVER_ENGINES:
         return None
-    if any(word in ("docker", "podman") for word in words[:3]) and "run" in words:
+    variables: dict[str, str] = {}
+    is_contained = any(word in ("docker", "podman") for word in words[:3]) and "run" in words
+    if is_contained:
         words = _after_docker_options(words[words.index("run") + 1 :], variables)
+    has_flags_before = False
     for index, word in enumerate(words):
-        name, equals, value = word.partition("=")
-        if equals and is_engine_variable(name):
-            variables[name] = value
+        has_flags_before = has_flags_before or word.startswith("-")
+        assigned = ASSIGNMENT.fullmatch(word)
+        if assigned and (is_engine_variable(assigned[1]) or not has_flags_before):
+            variables[assigned[1]] = assigned[2]
         elif (match := _PROGRAM.fullmatch(word)) and words[index - 1 : index] not in _BEFORE_NAMES:
             rest = [word for word in words[index + 1 :] if word.lower() not in _START_PROCESS_WORDS]
             if rest and ",-" in "".join(rest) and "start-process" in words[0].lower():
                 rest = [piece for word in rest for piece in word.split(",") if piece]
             is_one_string = len(rest) == 1 and " -" in rest[0]
-            return match[1].lower(), split_flags(rest[0]) if is_one_string else rest
+            program = match[1].lower()
+            path = "" if is_contained else _path_to_keep(program, word)
+            return _Call(program, split_flags(rest[0]) if is_one_string else rest, variables, path)
     start = next(
         (i for i, word in enumerate(words) if re.match(r"[-\u2010-\u2015]", word)), len(words)
     )
@@ -273,7 +333,13 @@ def _call(words: list[str], variables: dict[str, str]) -> Call | None:
             (i + 1 for i, word in enumerate(words) if i and ("/" in word or UNRESOLVED in word)),
             len(words),
         )
-    return "", words[start:]
+    return _Call("", words[start:], variables)
+
+
+def _path_to_keep(program: str, word: str) -> str:
+    """A build of one's own is seldom on the PATH. Scripts and modules need an interpreter."""
+    is_binary = program.startswith(("llama-", "koboldcpp")) and not word.endswith(".py")
+    return word if is_binary and UNRESOLVED not in word else ""
 
 
 def _after_docker_options(words: list[str], variables: dict[str, str]) -> list[str]:
@@ -285,8 +351,9 @@ def _after_docker_options(words: list[str], variables: dict[str, str]) -> list[s
             if takes_value and index + 1 < len(words)
             else words[index].removeprefix("--env=")
         )
-        name, _, value = setting.partition("=")
-        if is_engine_variable(name):
+        name, equals, value = setting.partition("=")
+        is_variable = words[index] == "-e" or words[index].partition("=")[0] == "--env"
+        if is_engine_variable(name) or (is_variable and equals):
             variables[name] = value
         if words[index].startswith("--entrypoint"):
             entrypoint = [setting.removeprefix("--entrypoint=")]

@@ -9,7 +9,8 @@ from collections import deque
 from typing import Any, TypeAlias
 
 from simulator.engines.koboldcpp import KoboldCpp
-from simulator.engines.parser import is_engine_variable
+from simulator.engines.llama_cpp.engine import LlamaCpp
+from simulator.engines.parser import is_engine_variable, known_flags
 from simulator.errors import InputError
 from simulator.readers.pasted.script import Script, read_script, with_defaults
 
@@ -21,6 +22,8 @@ _ENGINE_SIGNS = re.compile(r"llama|vllm|kobold|\.gguf", re.IGNORECASE)
 _MODELFILE = re.compile(r"^[ \t]*FROM[ \t]+\"?([^\s\"]+)\"?[ \t]*$", re.MULTILINE | re.IGNORECASE)
 _SHOWN_TAG = re.compile(r"^# FROM (\S+)", re.MULTILINE)  # `ollama show` names a blob below it
 _KOBOLD_NAMES = {"model_param": "model", "nommap": "no-mmap"}
+_KOBOLD_KEPT = ("--model", "--no-mmap", "--host", "--port", "--password", "--adminpassword")
+_OF_THE_ROUTER = ("load-on-startup", "stop-timeout")
 _MAX_NODES = 100_000
 
 
@@ -55,7 +58,7 @@ def _from_kobold(text: str) -> Script:
         is_set = (value and value != -1) or (key == "gpulayers" and value == 0)
         if flag == "--usevulkan" and value is not None:
             words.append(flag)
-        elif is_set and (flag in known or flag in ("--model", "--no-mmap")):
+        elif is_set and (flag in known or flag in _KOBOLD_KEPT):
             values = value if isinstance(value, list) else [] if value is True else [value]
             words += [flag, *map(str, values)]
     return Script({}, [words])
@@ -136,6 +139,18 @@ def _entry(node: dict[str, Any], macros: dict[str, str]) -> Script:
     return Script(variables, [words] if words else [])
 
 
+def _as_flag(key: str, value: str) -> list[str]:
+    """With a dash that stands for one or two. A switch takes no value in a command."""
+    name = key.lower() if len(key) > 2 else key
+    is_modelled = not known_flags(LlamaCpp()).keys().isdisjoint((f"-{name}", f"--{name}"))
+    if not is_modelled and value.lower() == "false":
+        opposite = name.removeprefix("no-") if name.startswith("no-") else f"no-{name}"
+        return [f"--{opposite}"] if LlamaCpp().passes_on(f"--{opposite}") else []
+    if not value or (not is_modelled and value.lower() == "true"):
+        return [f"\u2013{name}"]
+    return [f"\u2013{name}", value]
+
+
 def _from_ini(text: str) -> Entries:
     parser = configparser.ConfigParser(
         default_section="*",
@@ -159,11 +174,8 @@ def _from_ini(text: str) -> Entries:
         for key, value in parser[name].items():
             if key.isupper() and "_" in key:
                 script.variables[key] = value or ""
-            else:  # with a dash that stands for one or two
-                script.statements[0] += [
-                    f"\u2013{key.lower() if len(key) > 2 else key}",
-                    *([value.strip("\"'")] if value else []),
-                ]
+            elif key not in _OF_THE_ROUTER:
+                script.statements[0] += _as_flag(key, (value or "").strip("\"'"))
         if not {"model", "m", "hf", "hf-repo", "llama_arg_model"} & {*map(str.lower, parser[name])}:
             script.statements[0] += ["-m", name] * (name != "*")  # the router goes by the name
         entries.append((name, script))

@@ -47,6 +47,7 @@ _SEPARATOR = r";(?![^\s=]{0,200}=|\d)|&&|&(?=\s|$)|(?<=\s)\|\|?(?=\s)"
 class Script:
     variables: dict[str, str] = field(default_factory=dict)
     statements: list[list[str]] = field(default_factory=list)
+    expanded: set[str] = field(default_factory=set)  # the variables that the script itself uses
 
 
 def dialect_of(text: str) -> str:
@@ -180,7 +181,9 @@ class _Reader:
             value = " ".join(words)
         else:
             value = self._expand(value)
-        self.script.variables[self._key(name)] = (self._lookup(name) or "") * bool(appends) + value
+        if appends:
+            value = (self._lookup(name) or "") + value
+        self.script.variables[self._key(name)] = value
         return True
 
     def _key(self, name: str) -> str:
@@ -188,6 +191,8 @@ class _Reader:
 
     def _lookup(self, name: str) -> str | None:
         variables = self.script.variables
+        if name in variables or self._key(name) in variables:
+            self.script.expanded |= {name, self._key(name)}
         return variables.get(name, variables.get(self._key(name)))
 
     def _expand(self, text: str) -> str:

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.readers.files import STRAIGHT_QUOTES
 
@@ -21,5 +22,6 @@ def split_words(text: str, escapes: bool = False) -> list[str]:
 
 def split_flags(text: str) -> list[str]:
     """Backslashes stay, since they belong to patterns and Windows paths."""
-    words = split_words(text.translate(STRAIGHT_QUOTES).replace("\\\n", " "))
+    text = without_secrets(text.translate(STRAIGHT_QUOTES))
+    words = split_words(text.replace("\\\n", " "))
     return [word.replace("\\\\.", "\\.") for word in words if word != "\\"]

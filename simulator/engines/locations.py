@@ -1,0 +1,34 @@
+"""The ways in which a command can name a model: on the Hub, by its address, or as a local file."""
+
+from typing import NamedTuple
+
+from simulator.domain.model import Model
+
+
+class OnHub(NamedTuple):
+    repository: str  # owner/name
+    quant: str
+    file: str
+
+    @property
+    def tagged(self) -> str:
+        return f"{self.repository}:{self.quant}" if self.quant else self.repository
+
+
+def on_hub(model: Model) -> OnHub | None:
+    if not model.reference.startswith("hf://"):
+        return None
+    path, _, quant = model.reference.removeprefix("hf://").partition(":")
+    parts = path.split("/")
+    return OnHub("/".join(parts[:2]), quant, "/".join(parts[2:]))
+
+
+def is_url(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
+def local_name(model: Model) -> str:
+    """The user's path, or a placeholder that says what to download first."""
+    if "://" in model.location:
+        return f"<path to {model.location}>"
+    return model.location or model.placeholder
