@@ -48,6 +48,8 @@ def test_functions_keep_their_arguments_and_need_no_new_one(name):
     def positional(found):
         return [key for key, about in found.items() if about["kind"] == "POSITIONAL_OR_KEYWORD"]
 
+    if name == "plan":  # unless one of these is stated, it now plans for a chat
+        then = then | {key: then[key] | {"default": "None"} for key in ("objective", "reply")}
     assert {key: now.get(key) for key in then} == then
     assert positional(now)[: len(positional(then))] == positional(then)
     assert [key for key in now.keys() - then.keys() if now[key]["default"] == "required"] == []

@@ -163,6 +163,18 @@ def test_cards_are_compared_as_drivers_name_them(seen, own, agrees):
         check_cards([card_of(name) for name in seen], machine)
 
 
+@pytest.mark.parametrize("fit", [{"fit_min_ctx": 8704}, {"fit_target": 1024}])
+def test_a_fitted_row_is_not_put_down_to_the_flags_that_it_shows(pc, fit):
+    def predicted(n, **more):
+        row = {"n_gpu_layers": 999, "n_cpu_moe": n, "n_prompt": 0, "n_gen": 32, "avg_ts": 30}
+        result = sim.calibrate(json.dumps(row | more) + "\n", "gpt-oss-120b", pc)
+        stored = next(batch(json.dumps(result.calibration.rigs["my-machine"].measured[0])))
+        assert stored["decode"]["tok_s"] == pytest.approx(result.runs[0].before_tok_s)
+        return result.runs[0].before_tok_s
+
+    assert predicted(36, **fit) == predicted(30, **fit) > predicted(30, fit_min_ctx=0)
+
+
 def test_a_csv_row_that_lists_no_gpu_ran_on_the_cpu(pc):
     table = "backends,gpu_info,n_gpu_layers,n_prompt,n_gen,avg_ts\nCUDA,,99,0,32,20.5\n"
     assert sim.calibrate(table, "qwen3-30b-a3b", pc).calibration.rigs["my-machine"].gpus == {}

@@ -66,9 +66,7 @@ def _setup(given: wiring.Given) -> dict[str, Any]:
     "-o",
     "--output",
     metavar="FILE",
-    default=f"{DEFAULT_RIG}.json",
-    show_default=True,
-    help="The calibration to write or add to.",
+    help=f"The calibration to write or add to.  [default: {DEFAULT_RIG}.json]",
 )
 @click.option(
     "--llama-bench", metavar="PATH", help="The program or its folder, if not on the PATH."
@@ -86,6 +84,7 @@ def measure_command(**given: Any) -> None:
     """
     from simulator.studies.measuring.measure import measure
 
+    given["output"] = given["output"] or f"{DEFAULT_RIG}.json"
     result = measure(
         given["model"],
         wiring.hardware_from(given).machine_if_any(),

@@ -121,10 +121,6 @@ def check_outputs(command: str, given: Given) -> None:
             outputs.check_output(given[option], kind, force)
 
 
-def refuse_to_replace(path: str, force: bool) -> None:
-    outputs.check_output(path, outputs.PRICE_SHEET, force)
-
-
 def say_written(path: str, given: Given, advice: str) -> None:
     print(
         json.dumps({"written": path}) if given["as_json"] else f"Wrote {printable(path)}. {advice}"
@@ -136,8 +132,10 @@ def announce(line: str) -> None:
 
 
 def warn(warnings: Iterable[str]) -> None:
+    from simulator.presentation.terminal import wrapped
+
     for warning in warnings:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+        print("\n".join(wrapped(f"warning: {warning}")), file=sys.stderr)
 
 
 def progress_bar(items: Sequence[Item], description: str, /) -> Iterable[Item]:

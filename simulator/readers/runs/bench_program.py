@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,12 +36,17 @@ def find_bench(given: PathLike | None) -> str:
     return found
 
 
-def run_bench(command: Sequence[str], seconds: float) -> Finished:
+def run_bench(command: Sequence[str], variables: Mapping[str, str], seconds: float) -> Finished:
     failure, was_interrupted = "", False
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
             status = subprocess.run(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, timeout=seconds
+                command,
+                env={**os.environ, **variables},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                timeout=seconds,
             ).returncode
             if status:
                 errors.seek(max(errors.seek(0, os.SEEK_END) - 2000, 0))

@@ -234,7 +234,10 @@ def job_of(
     workload |= {"reported_acceptance": setup.acceptance, "workload": setup.workload}
     workload["prefill_from_empty"] = engine.tool not in ("llama-bench", "sweep-bench")
     corrections = calibration.entry_for(setup.rig or DEFAULT_RIG, machine) if calibration else None
-    return job_from_parts(model, machine, engine, parsed, workload, corrections, place=setup.place)
+    was_run = isinstance(setup, Run) and bool(setup.tg or setup.pp)
+    return job_from_parts(
+        model, machine, engine, parsed, workload, corrections, place=setup.place, was_run=was_run
+    )
 
 
 def engine_of(setup: Setup) -> Engine:

@@ -13,7 +13,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress, silently
 from simulator.domain.validation import Positive, Validated
 from simulator.engines.job import Job
-from simulator.engines.shells import quote, usual_shell
+from simulator.engines.shells import quote, shell_line, usual_shell
 from simulator.errors import InputError
 from simulator.readers.calibration import Calibration, calibration_to_add_to
 from simulator.readers.files import PathLike, has_content
@@ -112,7 +112,7 @@ class _Session:
         self.stored, self.replaces = calibration_to_add_to(output), replaces
         self.warnings: list[str] = []
         self.waiting: list[Probe] = []
-        self.shown: list[list[str]] = []
+        self.shown: list[str] = []
         self.detected: tuple[Path, dict[str, Any]] | None = None
 
     def this_computer(self, saves: bool) -> Machine:
@@ -143,10 +143,16 @@ class _Session:
         return chosen
 
     def show(self, probes: Sequence[Probe], title: str) -> None:
-        fresh = [words for words in map(self.command, probes) if words not in self.shown]
-        self.shown += fresh
-        for line in [title] * bool(fresh) + [f"  {quote(w, usual_shell(''))}" for w in fresh]:
-            self.announce(line)
+        for probe in probes:
+            job = probe.loaded.job
+            line = shell_line(job.engine.variables(job), self.command(probe), usual_shell(""))
+            if line in self.shown:
+                continue
+            if title:
+                self.announce(title)
+                title = ""
+            self.announce(f"  {line}")
+            self.shown.append(line)
 
     def run(self, job: Job, seconds: float, progress: Progress) -> Calibrated:
         end = time.monotonic() + seconds
@@ -161,7 +167,9 @@ class _Session:
                 probe = chosen[0]
                 self.show([probe], "Also:")
                 self.waiting = [other for other in self.waiting if other is not probe]
-                output, failure, was_interrupted = run_bench(self.command(probe), end - start)
+                output, failure, was_interrupted = run_bench(
+                    self.command(probe), job.engine.variables(job), end - start
+                )
                 try:
                     runs, _ = read_measured(output + "\n", job.model, job.machine)
                 except InputError:

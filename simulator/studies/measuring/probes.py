@@ -12,7 +12,8 @@ from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.engines.settings import ALL_LAYERS, Settings
 from simulator.fitting.components import Component, component_seconds
 from simulator.fitting.pipeline import Loaded, load
-from simulator.studies.planning.candidate import Candidate, Goal
+from simulator.studies.planning.candidate import Candidate
+from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.search import Search
 from simulator.units import GB, Quantity
 
@@ -122,4 +123,4 @@ def teaching_command(job: Job, shell: str) -> str:
     words = ["-ngl", ",".join(map(str, layers))] * bool(job.machine.gpus)
     words += ["-ncmoe", ",".join(map(str, lean))] * any(lean)
     words += ["-fa", "1", "-d", f"0,{TEACHING_DEPTH}", "-n", "64", "-r", "2", "-o", "jsonl"]
-    return deep.engine.command_line(job.model, words, job.settings, shell)
+    return deep.engine.command(deep, words, shell)
