@@ -123,7 +123,7 @@ def left_to_plan(setup: PageSetup) -> PageSetup:
     job = job_of(setup)
     names = _TUNED | ({"ctx"} if job.workload.conversation else set())
     if job.model.has_mtp_head and job.settings.spec_type == ("draft-mtp",):
-        names |= {"spec_type"}
+        names |= {"spec_type", "draft_tokens"}
     return setup.model_copy(update=flag_fields(setup, job, flags_stated(job.without(names))))
 
 
