@@ -90,11 +90,6 @@ class Model:
         )
 
     @property
-    def file_name(self) -> str:
-        """The user's own file, or else the placeholder."""
-        return self.location or self.placeholder
-
-    @property
     def reference(self) -> str:
         """What a command names: the user's own file, a published one, or the placeholder."""
         if self.location:

@@ -258,3 +258,18 @@ def test_no_reply_holds_a_secret(url, changes):
         lines(url, "pins", pins=[SETUP | changes]),
     ]
     assert "SECRET" not in json.dumps(replies)
+
+
+@pytest.mark.parametrize(
+    "variable",
+    ["GGML_OP_OFFLOAD_MIN_BATCH=4096", "CUDA_VISIBLE_DEVICES=1", "GGML_CUDA_FORCE_MMQ=1"],
+)
+def test_a_pasted_commands_variables_are_kept(url, variable):
+    cards = {"gpu": ["2x RTX 3090"]}
+    command = f"{variable} llama-server -m gpt-oss-120b-mxfp4.gguf {FLAGS}"
+    read = ask(url, "command", cards, command=command)["changes"]
+    answer = ask(url, "tune", cards | read)
+    machine = sim.machine(gpu="2x RTX 3090", cpu=SETUP["cpu"], ram=SETUP["ram"])
+    direct = sim.predict(MODEL, machine, f"{variable} {FLAGS}")
+    assert answer["prediction"]["prefill"]["tok_s"] == pytest.approx(direct.prefill.tok_s)
+    assert variable in answer["command"] or "-dev CUDA1" in answer["command"]

@@ -7,7 +7,6 @@ from typing import Any
 from simulator.domain.progress import Progress
 from simulator.domain.quantities import number
 from simulator.domain.validation import checked_speed
-from simulator.engines.shells import quote
 from simulator.errors import InputError
 from simulator.presentation.blocks import Block, Line, Table, figure, span, whole
 from simulator.presentation.csv_files import text_cell
@@ -22,6 +21,7 @@ from simulator.presentation.web.reading import (
     blaming,
     blaming_setup,
     flag_fields,
+    flags_stated,
     job_of,
     left_to_plan,
     machine_of,
@@ -37,6 +37,7 @@ from simulator.presentation.web.sharing import (
     shell_of,
 )
 from simulator.readers.model.load import load_model
+from simulator.readers.pasted.words import split_flags
 from simulator.readers.prices import amount_in, currency_in, item_key
 from simulator.studies.buying.upgrades import upgrades
 from simulator.studies.calibrate import fit_rig
@@ -72,7 +73,7 @@ def sharing(setup: PageSetup) -> dict[str, Any]:
 def planning(setup: PageSetup) -> dict[str, Any]:
     result = plan_job(job_of(left_to_plan(setup)), Goal(), shell_of(setup))
     job = job_of(setup)
-    flags = " ".join(filter(None, [result.flags, quote(job.other_flags)]))
+    flags = flags_stated(job, split_flags(result.flags))
     return {
         "changes": flag_fields(setup, job, flags) if result.fits else {},
         "advice": result.advice,

@@ -70,8 +70,6 @@ def from_command(asked: Pasting) -> dict[str, Any]:
         topic for topic in ("os", "backend") if "command" in job.machine.assumed.get(topic, "")
     )
     changes |= {topic: getattr(job.machine, topic) for topic in shown}
-    if job.settings.states("visible_devices", "managed_memory", "upload_from_tokens"):
-        notes.append("Its CUDA and GGML variables are not kept; the command line reads those.")
     warnings = [w for w in (*job.warnings, *job.model.cautions) if "--entry" not in w]
     return {"changes": changes, "warnings": notes + warnings, "entries": entries}
 

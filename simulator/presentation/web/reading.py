@@ -1,6 +1,6 @@
 """From the page's setup to a job, and from an error back to the field that caused it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -10,6 +10,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.validation import plain_key
 from simulator.engines.job import Job
+from simulator.engines.llama_cpp.devices import order_variables
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote
 from simulator.errors import InputError
@@ -100,8 +101,15 @@ def job_of(setup: PageSetup) -> Job:
     return request_of(setup).job()
 
 
-def flags_stated(job: Job) -> str:
-    return quote([*job.engine.arguments(job.settings), *job.other_flags])
+def flags_stated(job: Job, arguments: Sequence[str] | None = None) -> str:
+    """The job's variables and flags as the form holds them. A plan gives its own `arguments`."""
+    if arguments is None:
+        arguments = job.engine.arguments(job.settings)
+    variables = job.engine.variables(job)
+    for name in order_variables(job.machine).keys() - job.other_variables.keys():
+        del variables[name]  # every command gets these afresh, for its own machine
+    assignments = [f"{name}={value}" for name, value in variables.items()]
+    return quote([*assignments, *arguments, *job.other_flags])
 
 
 def model_fields(model: Model) -> dict[str, str]:
