@@ -18,7 +18,7 @@ _NAME = (
     r"|(?:hf|hub|auth|access|api)[-_]?token))"
 )
 _OPTION = rf"[-\u2010-\u2015\u2212]{{1,2}}(?:hft|token|{_NAME})"
-_SETTING = rf"{_NAME}|hft|(?:[A-Z_]{{1,40}}_)?(?:KEY|TOKEN|PASS)"
+_SETTING = rf"{_NAME}|hft|(?:[A-Z\d_]{{1,40}}_)?(?:KEY|TOKEN|PASS|PW|AUTH|CREDENTIALS?)"
 
 # One word of a shell, of YAML or of JSON. The punctuation that follows it is not part of it.
 _QUOTED = (
@@ -54,6 +54,7 @@ _SIGNED_QUERY = re.compile(
     r"[^\s\"']*|\$\{(?:env:)?URL_QUERY(?::\?)?\}|%URL_QUERY%)"
 )
 _REFERENCE = re.compile(r"\$\{(?:env[:.])?([\w-]+)(?::\?)?\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%")
+_LONGEST_CHAIN = 3  # of variables that are set from one another
 
 # What was taken out of addresses, by placeholder and place, for `address_to_fetch` alone.
 _taken: dict[tuple[str, str], str] = {}
@@ -78,7 +79,7 @@ def without_secrets(text: str) -> str:
     text = _SIGNED_QUERY.sub(lambda match: match["lead"] + _kept_aside("$URL_QUERY", match), text)
     for pattern in (_AFTER_OPTION, _AFTER_BEARER, _assignment(_SETTING)):
         text = pattern.sub(hidden, text)
-    if holders:
+    for _ in range(_LONGEST_CHAIN if holders else 0):
         text = _assignment("|".join(sorted(holders))).sub(hidden, text)
     return _HUB_TOKEN.sub("$HF_TOKEN", text)
 

@@ -18,6 +18,7 @@ PASTES = [
     f"{SERVER} --api-key \\\n  'a hunter2' \\\n  -c 8192",
     f"{SERVER} \u2013api-key \u201ca hunter2\u201d -c 8192",
     f"K=hunter2\n{SERVER} --api-key $K -c 8192",
+    f"A=hunter2\nB=$A\nPROXY_PW=hunter2 {SERVER} --api-key $B -c 8192",
     f"$k = 'hunter2'\n{SERVER} --api-key $k -c 8192",
     f'set "K=hunter2"\n{SERVER} --api-key %K% -c 8192',
     f"LLAMA_API_KEY=hunter2 {SERVER} -c 8192",
@@ -53,8 +54,9 @@ def test_a_server_keeps_its_lock_and_no_answer_holds_the_key(moesim, text):
     ],
 )
 def test_no_error_holds_it(moesim, text):
-    ran = moesim("predict", "--command", text, *PC)
-    assert (ran.status, "hunter2" in ran.err) == (2, False)
+    for place in (["--command"], ["--command-file"], ["gpt-oss-20b"]):
+        ran = moesim("predict", *place, text, *PC)
+        assert (ran.status, "hunter2" in ran.err) == (2, False)
 
 
 @pytest.mark.parametrize("shell", SHELLS)

@@ -15,6 +15,7 @@ from typing import Any
 import click
 
 from simulator import __version__
+from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.presentation.blocks import printable
 
@@ -86,9 +87,11 @@ def run(arguments: Sequence[str]) -> int:
             windows_expand_args=False,
         )
     except InputError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        # A command that was given in the wrong place, such as the model's, is quoted unread.
+        print(f"error: {printable(without_secrets(str(error)))}", file=sys.stderr)
         return _BAD_INPUT
     except click.ClickException as error:
+        error.message = without_secrets(error.message)
         error.show()
         if isinstance(error, click.NoSuchOption) and (
             re.match(r"-\w|--(n-|ctx|cpu-moe|flash)", error.option_name)
