@@ -24,6 +24,7 @@ _SETTING = rf"{_NAME}|hft|(?:[A-Z\d_]{{1,40}}_)?(?:KEY|TOKEN|PASS|PW|AUTH|CREDEN
 _QUOTED = (
     r'\\"[^\n]*?\\"|"(?:\\.|[^"\n\\])*+"|"[^"\n]*"'
     r"|'(?:''|[^'\n])*+'|[\u201c\u201e\u2018][^\u201d\u2019\n]*[\u201d\u2019]"
+    r"""|'[^'\s]*\n[^'\s]*'|"[^"\s]*\n[^"\s]*\""""  # wrapped by a terminal
 )
 _PUNCTUATION = r",;&|)\]}`^\\"
 _PIECE = (

@@ -17,6 +17,7 @@ PASTES = [
     f"{SERVER} --api-key=a,hunter2 -c 8192",
     f"{SERVER} --api-key \\\n  'a hunter2' \\\n  -c 8192",
     f"{SERVER} \u2013api-key \u201ca hunter2\u201d -c 8192",
+    f"{SERVER} --api-key 'a\nhunter2' -c 8192",
     f"K=hunter2\n{SERVER} --api-key $K -c 8192",
     f"A=hunter2\nB=$A\nPROXY_PW=hunter2 {SERVER} --api-key $B -c 8192",
     f"$k = 'hunter2'\n{SERVER} --api-key $k -c 8192",

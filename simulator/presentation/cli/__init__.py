@@ -91,8 +91,9 @@ def run(arguments: Sequence[str]) -> int:
         print(f"error: {printable(without_secrets(str(error)))}", file=sys.stderr)
         return _BAD_INPUT
     except click.ClickException as error:
-        error.message = without_secrets(error.message)
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)
+        print(without_secrets(shown.getvalue()), end="", file=sys.stderr)
         if isinstance(error, click.NoSuchOption) and (
             re.match(r"-\w|--(n-|ctx|cpu-moe|flash)", error.option_name)
         ):
