@@ -113,12 +113,14 @@ class KTransformers(Engine):
         if requantise and method == _FROM_GGUF:
             model = _with_experts_of(requantise(released_format(model)), model)
         elif requantise and method and not own.is_all_gguf:
-            model = _with_experts_of(as_published(model), requantise(_EXPERT_FORMATS[method]))
+            mixed = _with_experts_of(as_published(model), requantise(_EXPERT_FORMATS[method]))
+            model = replace(mixed, has_default_quant=model.has_default_quant)
         return with_latent_cache(model) if settings.mla else model
 
     def in_common_terms(self, job: Job, settings: Settings) -> Settings:
-        return (
-            settings
-            if settings.has_overrides
-            else settings.stating(overrides=(Override.cpu_moe(),))
-        )
+        own = _own(settings)
+        if job.model.has_default_quant and not (own.expert_method or own.is_all_gguf):
+            settings = settings.stating(expert_method=_USUAL_METHOD)  # so that its flags say so
+        if settings.has_overrides:
+            return settings
+        return settings.stating(overrides=(Override.cpu_moe(),))

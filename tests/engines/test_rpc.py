@@ -136,8 +136,9 @@ def test_a_full_server_is_out_of_memory():
 def test_fit_and_plan_use_the_servers(pc):
     alone, fitted = (sim.predict("gpt-oss-120b", pc, f"{rpc} -c 4096") for rpc in ("", "--rpc a:1"))
     assert fitted.memory.host.weights_mib < alone.memory.host.weights_mib - 18_000
-    plan = sim.plan("gpt-oss-120b", pc, "--rpc a:1 -c 4096")
+    plan = sim.plan("gpt-oss-120b", pc, "--rpc a:1 -c 4096", objective="decode")
     assert sim.predict("gpt-oss-120b", pc, plan.flags).memory == plan.best.memory
+    fitted = sim.predict("gpt-oss-120b", pc, "--rpc a:1 -c 4096", depth=plan.best.decode.depth)
     assert plan.best.decode.tok_s >= 0.99 * fitted.decode.tok_s
 
 

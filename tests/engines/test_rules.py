@@ -119,8 +119,9 @@ def test_ollama_split_whole_layers_and_now_fits_experts(pc):
     ],
 )
 def test_other_engines_spell_llama_cpp_placements(pc, engine, own, same):
-    theirs, ours = sim.predict(QWEN, pc, own, engine=engine), sim.predict(QWEN, pc, same)
-    again = sim.predict(QWEN, pc, theirs.flags, engine=engine)
+    model = f"{QWEN}:Q4_K_M"
+    theirs, ours = sim.predict(model, pc, own, engine=engine), sim.predict(model, pc, same)
+    again = sim.predict(model, pc, theirs.flags, engine=engine)
     for result in (theirs, again):
         assert result.memory.host.weights_mib == ours.memory.host.weights_mib
         assert result.memory.gpus[0].context_mib == ours.memory.gpus[0].context_mib

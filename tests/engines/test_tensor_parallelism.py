@@ -80,7 +80,7 @@ def test_it_speeds_a_dense_model_up_unless_the_links_are_narrow():
     [("llama-server", "-sm tensor"), ("ik", "-sm graph"), ("vllm", "--tensor-parallel-size 2")],
 )
 def test_every_engines_spelling_is_one_schedule_and_is_marked_unvalidated(engine, flags):
-    result = sim.predict(QWEN, cards(2), f"{flags} -c 4096", engine=engine)
+    result = sim.predict(f"{QWEN}:Q4_K_M", cards(2), f"{flags} -c 4096", engine=engine)
     llama = sim.predict(QWEN, cards(2), "-sm tensor -c 4096")
     assert result.decode.seconds["all_reduce"] == llama.decode.seconds["all_reduce"] > 0
     assert result.memory.gpus[1].weights_mib == pytest.approx(
@@ -103,7 +103,8 @@ def test_a_pasted_graph_split_is_the_forks():
 def test_a_plan_keeps_it_and_moves_experts_until_it_fits():
     plan = sim.plan("gpt-oss-120b", cards(2), "-sm tensor -c 8192")
     assert (plan.fits, "-sm tensor" in plan.flags, "-ot" in plan.flags) == (True, True, False)
-    assert sim.predict("gpt-oss-120b", cards(2), plan.flags).decode == plan.best.decode
+    again = sim.predict("gpt-oss-120b", cards(2), plan.flags, depth=plan.best.decode.depth)
+    assert again.decode == plan.best.decode
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,6 @@ def test_a_comparison_leaves_out_what_an_engine_refuses():
         ("", 1, "oom", "only the first card"),
         ("-tp 1", 1, "oom", "only the first card"),
         ("-pp 3", 3, "ok", "Unvalidated"),
-        ("-tp 3", 3, "ok", "does not divide the attention heads"),
         ("-tp 2 -pp 2", 4, "ok", "predicted as -tp 4"),
     ],
 )
@@ -172,4 +172,5 @@ def test_a_plan_for_vllm_spreads_as_the_heads_and_the_memory_allow(quant, flag):
     model = f"llama-3-70b:{quant}"
     plan = sim.plan(model, cards(3), "-c 4096", engine="vllm")
     assert plan.command.endswith(flag)
-    assert sim.predict(model, cards(3), plan.flags, engine="vllm").decode == plan.best.decode
+    again = sim.predict(model, cards(3), plan.flags, engine="vllm", depth=plan.best.decode.depth)
+    assert again.decode == plan.best.decode

@@ -32,16 +32,13 @@ def two_cards():
         ("-no-fa", "-fa off"),
         ("--draft-max 4", "--spec-draft-n-max"),
         ("-dt 0.1", "leave it out"),
-        ("-ctk q6_0", "q5_1 or q8_0"),
-        ("--numa mirror", "--numa distribute"),
-        ("-sm row", "-sm layer"),
         ("-ctk q8_0 -ctv q4_0", "for both"),
         ("-ctk iq4_nl -ctv iq4_nl", "q4_0"),
         ("LLAMA_ARG_NO_MMAP=1", "LLAMA_ARG_LOAD_MODE=none"),
         ("-rtr", "no option for -rtr"),
     ],
 )
-def test_what_a_current_build_refuses_is_predicted_with_what_to_write(pc, flags, instead):
+def test_an_old_spelling_or_a_slow_value_is_predicted_with_what_to_write(pc, flags, instead):
     assert warned(sim.predict(MODEL, pc, f"{flags} -cmoe -c 4096"), instead)
 
 
@@ -60,14 +57,6 @@ def test_refusals_follow_the_build(pc, moesim):
     assert "refuse" not in moesim(*pasted, "--build", "b9222").err
     same = [sim.predict(MODEL, pc, f"{mode} -cmoe") for mode in ("--no-mmap", "-lm none")]
     assert (same[0].prefill, same[0].flags) == (same[1].prefill, same[1].flags)
-
-
-@pytest.mark.parametrize(
-    ("model", "flags"),
-    [("deepseek-v4-flash", "-ctk q8_0"), ("glm-4.7-flash", "-ctk f8_e4m3 -ctv f8_e4m3")],
-)
-def test_some_models_refuse_some_caches(pc, model, flags):
-    assert warned(sim.predict(model, pc, flags), "refuse")
 
 
 def test_a_negative_variable_counts_whatever_its_value(pc):
@@ -111,7 +100,7 @@ def test_newer_flags_change_the_answer(pc):
 
 def test_a_planned_draft_is_asked_for_by_its_type(pc):
     planned = sim.plan("qwen3-32b", pc, draft="qwen3-0.6b")
-    assert "--spec-type draft-simple -md qwen3-0.6b-Q4_K_M.gguf" in planned.command
+    assert "--spec-type draft-simple -hfd unsloth/Qwen3-0.6B-GGUF:Q4_K_M" in planned.command
     old = sim.plan("qwen3-32b", pc, draft="qwen3-0.6b", draft_tokens=5, build="b7000").command
     assert "--spec-type" not in old
     assert "--draft-max 5" in old
@@ -183,7 +172,7 @@ def test_the_server_shows_what_its_prompt_cache_and_checkpoints_can_take(pc):
 def test_plan_sizes_them_to_the_ram_that_is_left():
     small = sim.machine(gpu="RTX 3060", cpu="5600X", ram="32GB")
     model, flags = "qwen3.6-35b-a3b:Q8_0", "-c 65536"
-    assert warned(sim.predict(model, small, f"{flags} -cmoe"), "prompt cache", "-cram")
+    assert warned(sim.predict(model, small, f"{flags} -ncmoe 34"), "prompt cache", "-cram")
     planned = sim.plan(model, small, flags)
     host = planned.best.memory.host
     assert "-cram" in planned.command

@@ -28,8 +28,11 @@ SAVED_AS = {
 @pytest.mark.parametrize("case", records(FORMS / "cases.jsonl"), ids=lambda case: case["id"])
 def test_each_case_gives_its_right_result(case, moesim, monkeypatch):
     monkeypatch.chdir(FORMS)
-    _, out, err = moesim(*case["argv"])
-    text = re.sub(" +", " ", out + err)
+    verb, *arguments = case["argv"]
+    if verb == "predict":
+        arguments.insert(0, "--details")
+    _, out, err = moesim(verb, *arguments)
+    text = re.sub(" +", " ", re.sub(r"\n +(?=[^ ])", " ", out + err))  # with wrapped lines joined
     assert [pattern for pattern in case["says"] if not re.search(pattern, text)] == [], text
     assert [pattern for pattern in case["never"] if re.search(pattern, text)] == [], text
 
@@ -153,7 +156,9 @@ def test_ollamas_own_output_names_the_model(pc, moesim):
     runs, _ = read_measured(timed.format("gpt-oss:120b") + timed.format("gpt-oss:20b"), None, pc)
     assert [job.model.name for _, job in runs] == ["gpt-oss-120b", "gpt-oss-20b"]
     shown = "# FROM gpt-oss:120b\n\nFROM /models/blobs/sha256-90a618fe\nPARAMETER num_ctx 32768\n"
-    assert moesim("predict", "--command", shown, *PC).out.startswith("gpt-oss-120b")
+    assert (
+        moesim("predict", "--command", shown, *PC, "--json").json["model"] == "gpt-oss-120b:MXFP4"
+    )
 
 
 def test_a_unified_machine_keeps_no_part_of_a_desktop(pc):

@@ -47,7 +47,7 @@ _BENCH_SETTINGS = frozenset({
 _PLACED_BY_FIT = frozenset({"n_gpu_layers", "tensor_split", "overrides"})
 _FIRST_RULE = {
     "moe_cache_mib": "expert_cache", "moe_cache_cpu_share": "expert_cache", "fit_target": "fit",
-    "fit_ctx": "fit", "cache_ram_mib": "prompt_cache", "checkpoints": "prompt_cache",
+    "fit": "fit", "fit_ctx": "fit", "cache_ram_mib": "prompt_cache", "checkpoints": "prompt_cache",
 }  # fmt: skip
 _OF_SERVING = ("cache_ram_mib", "checkpoints", "spec_type", "draft_model")
 _PROGRAMS = {tool: program for program, tool in PROGRAM_TOOLS.items()}

@@ -7,7 +7,7 @@ from simulator.domain.schedule import CacheBudget, Context, Layout, Runtime
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.assign import split_weights
 from simulator.engines.settings import ALL_THREADS, CACHE_BITS, Settings
-from simulator.errors import InputError
+from simulator.errors import RefusedError
 from simulator.units import MIB, Floats, pad
 
 
@@ -32,7 +32,7 @@ def _uses_flash_attention(job: Job, settings: Settings, layout: Layout) -> bool:
             return True
         if settings.flash_attn == "off":
             needs = "tensor parallelism" if layout.cut else f"-ctv {settings.cache_type_v}"
-            raise InputError(f"{needs} needs flash attention; remove -fa off")
+            raise RefusedError(f"{needs} needs flash attention; remove -fa off")
     if layout.cut:
         return True
     if settings.flash_attn != "auto" or job.engine.has("compact_buffers") or not layout.group:

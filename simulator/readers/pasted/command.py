@@ -107,6 +107,8 @@ def read_text(text: str) -> CommandText:
         for pattern, advice in _AROUND_THE_ENGINE.items()
         if (match := re.search(pattern, text))
     ]
+    if match := re.search(r"^(SYSTEM|TEMPLATE|ADAPTER|MESSAGE) ", text, re.MULTILINE):
+        warnings.append(f"A printed command keeps the Modelfile's parameters, not its {match[1]}.")
     return CommandText(
         text,
         _entries(script, base_of(modelfile)),
