@@ -275,11 +275,6 @@ class Engine:
         """Its arguments, as they follow "run with" in a sentence."""
         return quote(words, shell)
 
-    def command_line(
-        self, model: Model, words: Sequence[str], settings: Settings, shell: str
-    ) -> str:
-        return shell_line(*self.invocation(model, words), shell)
-
     def variables(self, job: Job) -> dict[str, str]:
         """The environment of its command: what the settings need, and the user's own."""
         settings, variables = job.settings, order_variables(job.machine)

@@ -8,7 +8,7 @@ from simulator.domain.model import Model, label_in_placeholder
 from simulator.engines.parser import ParsedFlags
 from simulator.errors import InputError
 from simulator.readers.model.catalogue import catalogue_entry_for
-from simulator.readers.model.load import load_model
+from simulator.readers.model.load import listed_on_hub, load_model
 from simulator.readers.model.named import Named, load_named_file, reconciled
 
 _HUB = re.compile(r"^(hf://|hf\.co/|huggingface\.co/)")
@@ -52,8 +52,9 @@ def draft_named(name: str) -> Model:
 
 
 def _from_hub(reference: str, file_gib: float | None) -> Model:
+    """A printed command names a listed file, and so reads back as the model that it was for."""
     try:
-        return load_model(reference, file_gib=file_gib)
+        return listed_on_hub(reference, file_gib) or load_model(reference, file_gib=file_gib)
     except InputError as error:
         path = reference.removeprefix("hf://")
         entry = catalogue_entry_for(path)

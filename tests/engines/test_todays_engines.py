@@ -172,12 +172,12 @@ def test_the_server_shows_what_its_prompt_cache_and_checkpoints_can_take(pc):
 def test_plan_sizes_them_to_the_ram_that_is_left():
     small = sim.machine(gpu="RTX 3060", cpu="5600X", ram="32GB")
     model, flags = "qwen3.6-35b-a3b:Q8_0", "-c 65536"
-    assert warned(sim.predict(model, small, f"{flags} -ncmoe 34"), "prompt cache", "-cram")
+    assert warned(sim.predict(model, small, f"{flags} -ncmoe 34"), "caches can outgrow", "-cram")
     planned = sim.plan(model, small, flags)
     host = planned.best.memory.host
     assert "-cram" in planned.command
     assert 0 < host.prompt_cache_mib + host.checkpoints_mib <= 30 * 1024 - host.total_mib
-    assert not warned(planned.best, "prompt cache")
+    assert not warned(planned.best, "caches can outgrow")
     assert "-cram 8192" in sim.plan(model, small, f"{flags} -cram 8192").command
 
 

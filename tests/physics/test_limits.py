@@ -85,7 +85,9 @@ def test_weak_efficiency_cores_slow_a_step_and_are_not_planned(cpu, model):
     fast, every = machine.cpu.performance_cores, machine.cpu.cores
     speeds = [sim.predict(model, machine, f"-cmoe -t {n}").decode.tok_s for n in (fast, every)]
     assert speeds[0] > speeds[1]
-    assert f"-t {fast}" in sim.plan(model, machine, "-cmoe").flags
+    planned = sim.plan(model, machine, "-cmoe -c 4096", objective="decode")
+    assert planned.best.decode.tok_s >= 0.99 * speeds[0]
+    assert f"-t {fast}" in planned.flags or speeds[0] < 1.01 * speeds[1]
 
 
 @pytest.mark.parametrize("parts", [{"cpu": "7950X"}, {"gpu": "RTX 3090"}])

@@ -290,13 +290,14 @@ def test_amd_cards_are_read_from_sysfs(monkeypatch, tmp_path):
     ]
 
 
-def test_detect_on_this_computer_writes_a_usable_file_and_keeps_an_existing_one(moesim, tmp_path):
+def test_detect_on_this_computer_writes_a_usable_file_and_keeps_an_edited_one(moesim, tmp_path):
     path = tmp_path / "here.toml"
     assert moesim("detect", "-o", path).status == 0
     assert sim.load_machine(path).ram.measured_gbs > 0
-    before = path.read_text()
+    edited = path.read_text() + "# mine\n"
+    path.write_text(edited)
     assert moesim("detect", "-o", path).status == 2
-    assert path.read_text() == before
+    assert path.read_text() == edited
 
 
 def cpu_named(name, cores):

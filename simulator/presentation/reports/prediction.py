@@ -20,7 +20,6 @@ from simulator.presentation.blocks import (
     whole,
 )
 from simulator.presentation.reports.assumed import assumed_briefly
-from simulator.presentation.reports.headline import OUTCOMES as OUTCOMES
 from simulator.presentation.reports.headline import headline
 from simulator.studies.nearest import MeasuredRun
 from simulator.studies.predict import GpuMemory, HostMemory, Memory, Prediction, Speed

@@ -68,8 +68,6 @@ def load_model(
         text = without_secrets(text)
     if label_in_placeholder(text):
         return _from_placeholder(text, quant, file_gib)
-    if listed := _from_hub_listing(text, file_gib):
-        return load_model(listed, quant)
     name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
     if own := _from_outside(text, quant, file_gib):
         return own
@@ -102,7 +100,7 @@ def load_model(
 def _from_placeholder(text: str, quant: str | None, file_gib: float | None) -> Model:
     meant = label_in_placeholder(text) or ""
     if "://" in meant:  # a download, for an engine that takes only local files
-        return load_model(meant, quant, file_gib=file_gib)
+        return load_model(listed_on_hub(meant, file_gib) or meant, quant, file_gib=file_gib)
     name, _, label = meant.rpartition(":")
     if not known_name(name) and not _SIZES.fullmatch(name):  # it was a file of the user's
         name = (catalogue_entry_for(name) or "").partition(":")[0]
@@ -112,8 +110,8 @@ def _from_placeholder(text: str, quant: str | None, file_gib: float | None) -> M
     return load_model(model, quant)
 
 
-def _from_hub_listing(text: str, file_gib: float | None) -> Model | None:
-    """A file that the catalogue lists needs no network, so a printed command reads back alike."""
+def listed_on_hub(text: str, file_gib: float | None) -> Model | None:
+    """The catalogue's entry for a Hub file that it lists, which needs no network."""
     prefix = _HUB_PREFIX.match(text)
     file = hub_file_at(text[prefix.end() :]) if prefix else None
     if file is None:
@@ -128,6 +126,8 @@ def _from_outside(text: str, quant: str | None, file_gib: float | None) -> Model
     if visit and (offered := visit.models.get(re.split(r"[/\\]", text)[-1])):
         return load_model(offered, quant)
     if text.startswith(("hf://", "http://", "https://", "hf.co/", "huggingface.co/")):
+        if visit and (listed := listed_on_hub(text, file_gib)):
+            return load_model(listed, quant)
         if visit and not (visit.allows_hub and _ON_THE_HUB.fullmatch(text)):
             raise InputError(
                 "this server fetches only models named hf://owner/repo:QUANT"

@@ -16,7 +16,7 @@ def with_own_head(job: Job) -> Job | None:
     drafting = replace(job.stating(spec_type=("draft-mtp",)), draft=mtp_head(job.model))
     engine = job.engine
     can_draft = engine.has_command and engine.has_option_for("spec_type", drafting.settings)
-    return drafting if can_draft else None
+    return drafting if can_draft and engine.runs_own_head(job.model, job.settings) else None
 
 
 def with_real_head(job: Job) -> Job:

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from simulator.engines.job import Job
-from simulator.engines.parser import option_name
 from simulator.engines.scheduling import capacity_for, settle
 from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
 from simulator.errors import InputError
@@ -28,20 +27,6 @@ _FEW_CORES = 16
 _DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8)
 
 
-def _as_expressible(job: Job) -> Job:
-    """Without the settings that the engine's command could not give."""
-    engine, settings = job.engine, job.settings
-    if not engine.has_command or not (lacking := engine.inexpressible(settings)):
-        return job
-    names = ", ".join(map(option_name, lacking))
-    others = [warning for warning in job.warnings if "has no option for" not in warning]
-    return replace(
-        job.without({*lacking}),
-        draft=None if {"spec_type", "draft_model"} & {*lacking} else job.draft,
-        warnings=(*others, f"{engine.label} has no option for {names}, which is left out."),
-    )
-
-
 class Search:
     """A base is the settings without a placement. Each has its own, since buffers differ."""
 
@@ -53,7 +38,7 @@ class Search:
                 "this study chooses the placement; `place` goes with predict and sweep"
             )
         self.asked = job.settings.model_fields_set if asked is None else asked
-        job = with_context(job.engine.planning_from(_as_expressible(job)), goal)
+        job = with_context(job.engine.planning_from(job), goal)
         self.job, self.goal, self.capacity = job, goal, capacity_for(job)
         self.sizes = {} if sizes is None else sizes
         is_open = job.settings.n_gpu_layers == AUTO or not job.settings.states("n_gpu_layers")
