@@ -58,6 +58,7 @@ class Engine:
     rules_build: ClassVar[int] = 0  # whose rules it keeps, if it does not follow llama.cpp's
     has_fit: ClassVar[bool] = False
     chooses_context: ClassVar[bool] = False
+    context_is_per_sequence: ClassVar[bool] = False  # as its user states it
     refuses_long_context: ClassVar[bool] = False  # one beyond the model's own
     overhead_mib: ClassVar[float] = 0  # of VRAM on each card, beyond llama.cpp's
     needs_spec_type: ClassVar[bool] = False  # or else it drops a draft model

@@ -65,6 +65,7 @@ class Ollama(Engine):
     variable_prefix = "OLLAMA_"
     model_flag = None
     chooses_context = True
+    context_is_per_sequence = True
     speed_family = "wrapper"
 
     @classmethod

@@ -8,6 +8,7 @@ import pytest
 import simulator as sim
 from simulator.readers.model.catalogue import catalogue_model
 from simulator.readers.model.labels import label_in
+from simulator.readers.model.load import listed_on_hub
 from simulator.readers.model.named import Named, load_named_file, reconciled
 
 SPECS = Path(__file__).parents[2] / "model_specs"
@@ -35,7 +36,7 @@ def rows(table):
 def test_a_model_is_named_by_its_own_published_file_or_a_placeholder(name, reference):
     model = sim.load_model(name)
     assert model.reference == reference
-    again = sim.load_model(reference)
+    again = listed_on_hub(reference, None) or sim.load_model(reference)
     assert (again.label, again.tensors) == (model.label, model.tensors)
 
 
@@ -48,7 +49,7 @@ def test_a_file_of_another_size_is_not_the_published_one_and_reads_back():
 def test_each_repository_reads_back_as_its_release_in_its_listed_size():
     for row in rows("hub_files.csv"):
         label, size = row["sizes_gib"].split()[0].split("=")
-        model = sim.load_model(f"hf://{row['repository']}:{label}")
+        model = listed_on_hub(f"hf://{row['repository']}:{label}", None)
         assert model.name == row["name"]
         assert model.published == f"{row['repository']}:{label}"
         assert model.file_bytes / GIB == pytest.approx(float(size), rel=0.005, abs=0.06)

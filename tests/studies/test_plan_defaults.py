@@ -212,3 +212,10 @@ def test_what_does_not_fit_comes_with_flags_that_do(pc, flags):
 def test_the_headline_says_when_it_is_tight(pc):
     result = sim.predict("gpt-oss-120b", pc, "-ngl 99 -ncmoe 23 -c 4096")
     assert result.tight and str(result).startswith("It is tight")
+
+
+def test_ollamas_context_is_each_users_and_is_not_multiplied_by_their_number(pc):
+    planned = sim.plan("qwen3-30b-a3b", pc, engine="ollama", parallel=4)
+    assert planned.fits
+    assert "OLLAMA_NUM_PARALLEL=4" in planned.command
+    assert "OLLAMA_CONTEXT_LENGTH=16384" in planned.command

@@ -56,6 +56,8 @@ def _room_for_each_user(job: Job) -> int:
 
 def _shares_of_context(job: Job) -> int:
     """A unified cache is shared by the users alone, and any other is cut up by its slots."""
+    if job.engine.context_is_per_sequence:
+        return 1
     users = job.workload.parallel
     return users if job.settings.kv_unified else max(job.settings.parallel, users)
 
