@@ -12,6 +12,9 @@ The names here are the public interface; everything in the sub-packages may chan
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from simulator.presentation import presenter
+from simulator.studies.result import Result
+
 if TYPE_CHECKING:
     from simulator.domain.machine import Machine
     from simulator.domain.model import Model
@@ -30,7 +33,9 @@ if TYPE_CHECKING:
     from simulator.studies.what_ifs.sensitivity import Sensitivity, sensitivity
     from simulator.studies.what_ifs.solve import Solution, solve
 
-__version__ = "0.1.0"
+Result.presenter = presenter
+
+__version__ = "0.3.0"
 __all__ = [
     "Calibrated",
     "Comparison",

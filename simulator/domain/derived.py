@@ -5,6 +5,7 @@ from dataclasses import replace
 from simulator.domain.caches import has_latent_cache
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
+from simulator.domain.notes import AnyNote
 from simulator.domain.tensors import Role, split_name
 
 _DENSE_DRAFTS = ("glm-dsa", "deepseek32", "dots3note")  # their MTP blocks run no indexer
@@ -47,7 +48,7 @@ def mtp_head(model: Model) -> Model:
     Where the file has none, its last attention block stands in, with the last experts.
     """
     last = model.n_blocks - 1
-    notes: tuple[str, ...] = ()
+    notes: tuple[AnyNote, ...] = ()
     mixer = feed_forward = last
     if not model.has_mtp_head:
         attending = [max(blocks) for cache, blocks in model.caches.items() if cache.heads]

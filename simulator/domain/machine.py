@@ -9,6 +9,7 @@ import numpy as np
 
 from simulator.domain.devices import Devices
 from simulator.domain.memo import Memo, memoised
+from simulator.domain.notes import AnyNote
 from simulator.units import Quantity
 
 MAX_GPUS, MAX_REMOTES = 32, 16
@@ -127,8 +128,8 @@ class Machine:
     os: str
     backend: str
     # What was not stated, by topic, with the sentence that says what stands in for it.
-    assumed: Mapping[str, str] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    assumed: Mapping[str, AnyNote] = field(default_factory=dict)
+    warnings: tuple[AnyNote, ...] = ()
     remotes: tuple["Machine", ...] = ()
     network: Network | None = None
     idle_cards: int = 0  # which are taken to sit in a chipset's slot, and take no lanes

@@ -12,6 +12,7 @@ import numpy as np
 from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout, passes_through
 from simulator.domain.memo import Memo, memoised
 from simulator.domain.metadata import Metadata
+from simulator.domain.notes import AnyNote
 from simulator.domain.routing import Routing
 from simulator.domain.tensor_table import TensorTable, outline_of
 from simulator.domain.tensors import Role, Tensor, split_name
@@ -52,8 +53,8 @@ class Model:
     metadata: Metadata
     vocab_size: int
     tensors: tuple[Tensor, ...]
-    assumptions: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()  # warnings from whatever read it
+    assumptions: tuple[AnyNote, ...] = ()
+    cautions: tuple[AnyNote, ...] = ()  # warnings from whatever read it
     estimated_mix: bool = False
     has_default_quant: bool = False  # nobody named one
     location: str = ""  # the user's own path, URL or hf:// name, as typed
@@ -211,7 +212,7 @@ class Model:
         return _caches(self.metadata, self.architecture, self._names, self.n_running_blocks)
 
     @cached_property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[AnyNote, ...]:
         found = list(self.cautions)
         if self.architecture not in CHECKED_ARCHITECTURES:
             found.append(

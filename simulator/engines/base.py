@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
+from simulator.domain.notes import AnyNote
 from simulator.domain.schedule import Layout, Runtime
 from simulator.engines.flags import Flag, spellings
 from simulator.engines.ik_llama.flag_table import SETTINGS as FORK_SETTINGS
@@ -183,7 +184,7 @@ class Engine:
     def runtime(self, job: Job, settings: Settings) -> Runtime:
         return runtime_of(job, settings)
 
-    def warnings(self, job: Job, settings: Settings) -> list[str]:
+    def warnings(self, job: Job, settings: Settings) -> list[AnyNote]:
         found = naming_notes(job.machine, settings, job.other_variables)
         if job.lacks_head:
             found.append(f"{job.model.label} has no MTP block; these speeds need a file with one.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
+from simulator.domain.notes import AnyNote
 from simulator.domain.workload import Workload
 from simulator.engines.llama_cpp.rpc import connected
 from simulator.engines.settings import Settings
@@ -24,8 +25,8 @@ class Job:
     workload: Workload
     draft: Model | None = None
     corrections: Corrections | None = None
-    assumptions: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    assumptions: tuple[AnyNote, ...] = ()
+    warnings: tuple[AnyNote, ...] = ()
     other_flags: tuple[str, ...] = ()  # given, but of no effect on the prediction
     spelled: Mapping[str, str] = field(default_factory=dict)  # the user's flag for each setting
     other_variables: Mapping[str, str] = field(default_factory=dict)  # kept as they were typed

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from simulator.domain.notes import AnyNote
 from simulator.engines.base import Engine
 from simulator.engines.flags import Flag, spellings
 from simulator.engines.job import Job
@@ -135,7 +136,7 @@ class Ollama(Engine):
         if job.model.architecture in _ONE_SEQUENCE_ONLY and job.workload.parallel > 1:
             yield f"Ollama runs {job.model.name} one sequence at a time; llama-server can do more"
 
-    def warnings(self, job: Job, settings: Settings) -> list[str]:
+    def warnings(self, job: Job, settings: Settings) -> list[AnyNote]:
         found = super().warnings(job, settings)
         if job.model.architecture in _ONE_SEQUENCE_ONLY and job.settings.parallel > 1:
             found.append(f"Ollama runs {job.model.name} one sequence at a time, as predicted.")

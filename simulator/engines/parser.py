@@ -8,6 +8,7 @@ from typing import Any
 
 from simulator.domain import quantities
 from simulator.domain.names import suggestion
+from simulator.domain.notes import AnyNote
 from simulator.engines.base import Engine
 from simulator.engines.flags import Flag
 from simulator.engines.ik_llama import flag_table as fork_table
@@ -38,11 +39,11 @@ class ParsedFlags:
     extras: dict[str, str] = field(default_factory=dict)
     # llama-bench lists and ranges, as each flag's name and values. Settings hold the first.
     lists: dict[str, list[str]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[AnyNote] = field(default_factory=list)
     skipped: tuple[str, ...] = ()  # the engine's other flags, which a planned command keeps
     spelled: dict[str, str] = field(default_factory=dict)  # the user's flag for each setting
     other_variables: dict[str, str] = field(default_factory=dict)  # which it keeps too
-    notes: list[str] = field(default_factory=list)  # on what a command cannot keep
+    notes: list[AnyNote] = field(default_factory=list)  # on what a command cannot keep
     program: str = ""  # the path that the engine was started by
     is_model_read: bool = False  # already, and so not from `extras` again
     # What the text around the flags shows of the machine.
@@ -148,9 +149,9 @@ class _Parser:
         self.values: dict[str, Any] = {}
         self.lists: dict[str, list[str]] = {}
         self.spelled: dict[str, str] = {}
-        self.warnings: list[str] = []
+        self.warnings: list[AnyNote] = []
         self.skipped: list[str] = []
-        self.notes: list[str] = []
+        self.notes: list[AnyNote] = []
 
     def variable(self, name: str, value: str) -> None:
         value = without_secrets(value)

@@ -11,8 +11,8 @@ from itertools import groupby
 import numpy as np
 
 from simulator.domain.model import Model
+from simulator.domain.sandbox import check_time, current_sandbox
 from simulator.domain.tensors import EXPERT_PATTERN
-from simulator.domain.visit import check_time, current_visit
 from simulator.engines.settings import Override
 from simulator.errors import InputError
 from simulator.units import Mask
@@ -42,7 +42,7 @@ def compiled(pattern: str) -> re.Pattern[str]:
 def check_pattern(pattern: str, names: Sequence[str]) -> None:
     """Try a pattern that could backtrack for ever in a process that can be stopped."""
     compiled(pattern)
-    if current_visit():  # for which `_matching` has a stricter rule
+    if current_sandbox():  # for which `_matching` has a stricter rule
         return
     repeats = len(re.findall(r"[*+{]", pattern))
     choices = len(re.findall(r"[?(]", pattern))
@@ -90,7 +90,7 @@ def matched_by(model: Model, rule: Override) -> Mask:
 
 @lru_cache(maxsize=256)
 def _matching(names: tuple[str, ...], pattern: str) -> Mask:
-    if current_visit() and _most_tries(pattern, max(map(len, names))) > _MOST_TRIES:
+    if current_sandbox() and _most_tries(pattern, max(map(len, names))) > _MOST_TRIES:
         raise InputError(
             f"the pattern {pattern[:60]!r} has too many repeats and choices for this server; "
             "simplify it, or use the command line"

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from simulator.domain.sandbox import check_time
 from simulator.domain.schedule import Schedule
-from simulator.domain.visit import check_time
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.runtime import cache_budget, context_of
 from simulator.engines.settings import ALL_LAYERS, AUTO, HandRule, Override, Settings

@@ -6,7 +6,7 @@
 import re
 from collections.abc import Sequence
 
-from simulator.domain.visit import current_visit
+from simulator.domain.sandbox import current_sandbox
 
 PLACEHOLDER = re.compile(
     r"\$(LLAMA_API_KEY|HF_TOKEN|ADMIN_PASSWORD|SERVER_PASSWORD|URL_LOGIN|URL_QUERY)\b"
@@ -148,7 +148,7 @@ def _kept_aside(placeholder: str, match: re.Match[str]) -> str:
         return found["value"].strip("\"'") if found else reference[0]
 
     is_secret = placeholder[1:] not in match["value"]
-    if is_secret and not current_visit():
+    if is_secret and not current_sandbox():
         _taken[placeholder, match["place"]] = _REFERENCE.sub(assigned, match["value"])
     return placeholder
 

@@ -12,6 +12,7 @@ from pydantic import Field
 from simulator.domain.devices import GROUP
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
+from simulator.domain.notes import AnyNote
 from simulator.domain.schedule import Layout, Runtime, Where
 from simulator.domain.tensors import Role
 from simulator.domain.validation import LOWER_CASE, Count, Mebibytes, Positive, PositiveCount
@@ -218,7 +219,7 @@ class Vllm(Engine):
             prefetched_blocks=own.offload_prefetch_step * prefetches,
         )
 
-    def warnings(self, job: Job, settings: Settings) -> list[str]:
+    def warnings(self, job: Job, settings: Settings) -> list[AnyNote]:
         own, found = _own(settings), super().warnings(job, settings)
         size, stages = own.tensor_parallel, own.pipeline_parallel
         if job.model.quant not in FORMATS:

@@ -4,17 +4,18 @@ Each component gets a factor on its time. The prior on a factor has heavy tails,
 move it several-fold, and so has the loss, so a run that the others contradict counts for little.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from simulator.domain.corrections import Corrections
 from simulator.domain.memo import memoised
+from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
 from simulator.fitting.components import Component, component_seconds
 from simulator.fitting.fitted import fingerprint
-from simulator.fitting.pipeline import load
 from simulator.fitting.points import Point, points_of
 from simulator.fitting.robust import student_residual, student_weight
 from simulator.physics.step import Step
@@ -90,7 +91,7 @@ def _starts(times: Floats, rest: Floats, measured: Floats, spread: Floats) -> Fl
     return clipped
 
 
-def telling_points(measured: Sequence[Measured]) -> list[Point]:
+def telling_points(runs: Iterable[tuple[Run, Loaded]]) -> list[Point]:
     """A server's short prompt times its latency, not prefill, so it counts only if alone."""
 
     def tells(point: Point) -> bool:
@@ -98,7 +99,7 @@ def telling_points(measured: Sequence[Measured]) -> list[Point]:
         is_long = job.workload.prompt >= _SHORTEST_TELLING_PROMPT
         return point.phase == "decode" or is_long or job.engine.is_benchmark
 
-    points = [point for run, job in measured for point in points_of(run, load(job))]
+    points = [point for run, loaded in runs for point in points_of(run, loaded)]
     return list(filter(tells, points)) or points
 
 
@@ -129,14 +130,19 @@ def stored_runs(corrections: Corrections) -> list[Measured]:
     return [Measured(run, job_of(run)) for run in runs]
 
 
+def is_stale(corrections: Corrections) -> bool:
+    """Whether it was fitted for other constants, and holds the runs to fit it again."""
+    return bool(corrections.measured) and corrections.constants != fingerprint()
+
+
 @memoised
-def refitted(stale: Corrections) -> Corrections:
-    """From its own runs, for today's constants."""
+def refitted(stale: Corrections, load: Callable[[Job], Loaded]) -> Corrections:
+    """Fit it again to its own runs, for today's constants."""
     try:
         measured = stored_runs(stale)
     except InputError:
         return stale
-    if not (points := telling_points(measured)):
+    if not (points := telling_points((run, load(job)) for run, job in measured)):
         return stale
     fresh = corrections_from(measured, [observe(point) for point in points])
     return fresh.model_copy(update={"cpu": stale.cpu, "machines": stale.machines})

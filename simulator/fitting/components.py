@@ -1,13 +1,14 @@
 """A step's time by the component that a calibration can correct."""
 
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from simulator.domain.corrections import Corrections, GpuCorrection
 from simulator.domain.machine import Machine
 from simulator.domain.workload import Phase
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
+from simulator.fitting.fitted import fitted
+from simulator.fitting.points import step_on_trial
 from simulator.physics.step import Step
 from simulator.physics.timing.constants import Constants
 from simulator.physics.timing.step import HOST_TERMS
@@ -42,9 +43,9 @@ def terms_by_factor(phase: Phase) -> dict[str, tuple[str, ...]]:
 def component_seconds(
     loaded: Loaded, phase: Phase, constants: Constants | None = None
 ) -> tuple[dict[Component, float], Step]:
-    """The uncorrected step, split. Unlike cards are told apart by doubling each one's time."""
-    plain = replace(loaded, job=replace(loaded.job, corrections=None))
-    step = plain.step(phase, constants=constants)
+    """Split the uncorrected step. Unlike cards are told apart by doubling each one's time."""
+    constants = constants or fitted()["constants"]
+    step = step_on_trial(loaded, phase, constants)
     cards = sorted({gpu.name for gpu in loaded.job.machine.all_gpus})
     split: dict[Component, float] = {}
     for factor, terms in terms_by_factor(phase).items():
@@ -56,10 +57,8 @@ def component_seconds(
         else:
             for card in cards:
                 doubled = Corrections(gpus={card: GpuCorrection.parse({factor: 2})})
-                slower = replace(plain, job=replace(plain.job, corrections=doubled))
-                split[Component(factor, card)] = float(
-                    slower.step(phase, constants=constants).total - step.total
-                )
+                slower = step_on_trial(loaded, phase, constants, doubled)
+                split[Component(factor, card)] = float(slower.total - step.total)
     return split, step
 
 

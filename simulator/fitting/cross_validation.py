@@ -1,7 +1,7 @@
 """Cross-validation with whole sources left out, and the ranges that its errors give."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,11 +9,10 @@ import numpy as np
 
 from simulator.domain.progress import Progress, silently
 from simulator.domain.workload import PHASES
-from simulator.errors import InputError
+from simulator.engines.loaded import KINDS, Loaded
 from simulator.fitting.features import features_of
 from simulator.fitting.fit import Fitter
 from simulator.fitting.folds import ASSIGNMENTS, FOLDS, folds_by_rig, source_groups
-from simulator.fitting.pipeline import KINDS, Loaded, load
 from simulator.fitting.points import Point, equal_weights, points_of, weighted_quantile
 from simulator.fitting.ranges import (
     CALIBRATED,
@@ -28,7 +27,7 @@ from simulator.fitting.roofline import fit_efficiencies, roofline_tok_s
 from simulator.fitting.scores import CALIBRATED_DECODE, OTHER_MODEL, OTHER_PARTS, Trial
 from simulator.fitting.transfer import calibrated_trials, speculation_trials
 from simulator.physics.timing.constants import Constants
-from simulator.readers.runs.record import Run, job_of
+from simulator.readers.runs.record import Run
 from simulator.units import MIB, Floats
 
 _POOLING_RIGS = 10  # a kind with this many rigs gets half its range from its own errors
@@ -52,16 +51,6 @@ class CrossValidation(NamedTuple):
     fitter: Fitter  # with all that constants are fitted to
 
 
-def load_runs(runs: Iterable[Run]) -> list[tuple[Run, Loaded | None]]:
-    loaded: list[tuple[Run, Loaded | None]] = []
-    for run in runs:
-        try:
-            loaded.append((run, load(job_of(run))))
-        except InputError:
-            loaded.append((run, None))
-    return loaded
-
-
 def unanswered(run: Run) -> list[Trial]:
     values = {"decode": run.tg, "prefill": run.pp, "vram": sum(run.vram_mib)}
     return [Trial(run, quantity, "", value) for quantity, value in values.items() if value]
@@ -80,9 +69,11 @@ def _vram_miss(run: Run, loaded: Loaded) -> _Miss:
     return _Miss(trial, "vram", "", (trial.measured - trial.predicted) / wide, wide)
 
 
-def cross_validate(runs: Sequence[Run], progress: Progress = silently) -> CrossValidation:
+def cross_validate(
+    runs: Sequence[tuple[Run, Loaded | None]], progress: Progress = silently
+) -> CrossValidation:
     """Constants are fitted to every engine's healthy runs; llama.cpp's are scored."""
-    ran = load_runs(run for run in runs if run.is_healthy or run.is_reference)
+    ran = [(run, loaded) for run, loaded in runs if run.is_healthy or run.is_reference]
     points = [point for run, loaded in ran if loaded for point in points_of(run, loaded)]
     fitter = Fitter([point for point in points if point.run.is_healthy])
     groups = source_groups(run for run, _ in ran)
@@ -130,7 +121,7 @@ def _speed_misses(
     efficiencies = roofline_efficiencies(training)
     for point in held_out:
         loaded, phase = point.loaded, point.phase
-        step = loaded.step(phase, constants=constants)
+        step = point.step(constants)
         trial = Trial(
             point.run,
             phase,

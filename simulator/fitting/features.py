@@ -1,6 +1,6 @@
 """What a prediction relies on beside its placement, and which of that the runs do not check."""
 
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 
 SPECULATION, PAGING, EXPERT_CACHE = "speculative decoding", "paging", "the expert cache"
 SOCKETS, TENSOR_PARALLELISM, RPC = "several sockets", "tensor parallelism", "RPC"

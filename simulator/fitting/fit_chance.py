@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 from simulator.fitting.ranges import PERCENTILES, MemoryErrors, memory_errors
 
 MemoryVerdict: TypeAlias = Literal["fits", "tight", "too_large"]

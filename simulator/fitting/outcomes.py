@@ -6,8 +6,8 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
+from simulator.engines.loaded import Loaded
 from simulator.fitting.fit_chance import Sureness, sureness_of
-from simulator.fitting.pipeline import Loaded
 from simulator.fitting.ranges import memory_errors
 from simulator.physics.memory.footprint import can_spill
 from simulator.readers.runs.record import Run

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from simulator.domain.arrays import stacked
+from simulator.domain.corrections import Corrections
 from simulator.domain.workload import Phase
+from simulator.engines.loaded import Loaded
 from simulator.fitting.fitted import for_engine
-from simulator.fitting.pipeline import Loaded
-from simulator.physics.step import Counted, time_step
+from simulator.physics.step import Counted, Step, count_step, time_step
 from simulator.physics.timing.constants import Constants
 from simulator.physics.timing.rates import GpuRates
 from simulator.physics.traffic.records import Work
@@ -25,6 +26,25 @@ class Point:
     loaded: Loaded
     phase: Phase
     tok_s: float
+
+    def step(self, constants: Constants, corrections: Corrections | None = None) -> Step:
+        return step_on_trial(self.loaded, self.phase, constants, corrections)
+
+
+def counted_for(loaded: Loaded, phase: Phase, corrections: Corrections | None = None) -> Counted:
+    """Count the step with these corrections in place of the job's own."""
+    machine, workload = loaded.job.machine, loaded.job.workload
+    return count_step(
+        loaded.schedule, machine, loaded.footprint, workload, phase, workload.depth, corrections
+    )
+
+
+def step_on_trial(
+    loaded: Loaded, phase: Phase, constants: Constants, corrections: Corrections | None = None
+) -> Step:
+    """Time the step with constants and corrections that are being fitted."""
+    own = for_engine(constants, loaded.job.engine.speed_family)
+    return time_step(counted_for(loaded, phase, corrections), own)
 
 
 def points_of(run: Run, loaded: Loaded) -> list[Point]:
@@ -52,7 +72,7 @@ class Stacked:
         self.measured = np.array([point.tok_s for point in points])
         groups: dict[tuple[str, object], dict[int, Counted]] = defaultdict(dict)
         for row, point in enumerate(points):
-            counted = _with_like_cards_merged(point.loaded.counted(point.phase))
+            counted = _with_like_cards_merged(counted_for(point.loaded, point.phase))
             groups[point.loaded.job.engine.speed_family, counted.shape][row] = counted
         self._groups = [
             (family, list(own), stacked(list(own.values()))) for (family, _), own in groups.items()

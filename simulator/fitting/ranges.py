@@ -8,11 +8,11 @@ import numpy as np
 
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.engines.scheduling import capacity_for
 from simulator.fitting.components import learnt_factors, terms_by_factor
 from simulator.fitting.features import VALIDATED, features_of
 from simulator.fitting.fitted import fitted
-from simulator.fitting.pipeline import Loaded
 from simulator.physics.memory.capacity import ram_reserve_bytes
 from simulator.physics.step import Step
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from simulator.domain.arrays import larger
-from simulator.fitting.points import Point, equal_weights
+from simulator.fitting.points import Point, counted_for, equal_weights
 from simulator.physics.timing.rates import GpuRates, HostRates
 from simulator.physics.traffic.records import Work
 from simulator.units import Floats
@@ -18,7 +18,7 @@ _CPU_OPERATIONS_PER_CYCLE = 32
 @lru_cache(maxsize=8192)
 def ideal_seconds(point: Point) -> Floats:
     """Seconds a token at peak rates: GPU, host and link. Bytes in decode, arithmetic in prefill."""
-    traffic, rates = point.loaded.counted(point.phase)[:2]
+    traffic, rates = counted_for(point.loaded, point.phase)[:2]
 
     def seconds_of(work: Work, device: GpuRates | HostRates) -> Floats:
         read = work.weights.read_bytes + work.cache.read_bytes

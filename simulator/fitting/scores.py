@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator.engines.loaded import KINDS
 from simulator.fitting.features import SCORED
 from simulator.fitting.folds import source_groups
-from simulator.fitting.pipeline import KINDS
 from simulator.fitting.points import equal_weights, weighted_quantile
 from simulator.readers.runs.record import Run
 from simulator.units import Floats

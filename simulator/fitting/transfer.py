@@ -68,10 +68,7 @@ def speculation_trials(points: Sequence[Point], constants: Constants) -> Iterato
         plain = [p for p in points if not p.loaded.job.draft and setup(p) == setup(drafting)]
         twin = min(plain, key=lambda point: differences(drafting, point), default=None)
         if twin and differences(drafting, twin) <= 1:
-            with_draft, without = (
-                float(point.loaded.step("decode", constants=constants).tok_s)
-                for point in (drafting, twin)
-            )
+            with_draft, without = (float(point.step(constants).tok_s) for point in (drafting, twin))
             gain = drafting.tok_s / twin.tok_s
             kind = drafting.loaded.kind
             yield Trial(

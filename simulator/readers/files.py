@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from simulator.domain.visit import current_visit
+from simulator.domain.sandbox import current_sandbox
 from simulator.errors import InputError
 from simulator.units import MIB
 
@@ -39,7 +39,7 @@ def has_content(path: PathLike) -> bool:
 
 def read_text(path: PathLike) -> str:
     """The file's text, whatever its encoding and line endings."""
-    if current_visit():
+    if current_sandbox():
         raise InputError("this server opens no file by its path")
     try:
         with Path(path).expanduser().open("rb") as file:

@@ -13,7 +13,8 @@ from simulator.domain.derived import mtp_head, with_experts_used
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.names import suggestion
-from simulator.domain.visit import current_visit
+from simulator.domain.notes import AnyNote
+from simulator.domain.sandbox import current_sandbox
 from simulator.domain.workload import Workload, chance_from_share
 from simulator.engines.base import Engine
 from simulator.engines.job import Job
@@ -201,7 +202,7 @@ def job_from_parts(
 
 
 def _as_expressible(
-    model: Model, engine: Engine, settings: Settings, warnings: list[str]
+    model: Model, engine: Engine, settings: Settings, warnings: list[AnyNote]
 ) -> Settings:
     """Without the settings that the engine's command could not give."""
     lacking = set(engine.inexpressible(settings))
@@ -233,7 +234,7 @@ def _fetches_projector(model: Model, engine: Engine, parsed: ParsedFlags) -> boo
 
 
 def _as_the_flags_show(
-    machine: Machine, parsed: ParsedFlags, model: Model, warnings: list[str]
+    machine: Machine, parsed: ParsedFlags, model: Model, warnings: list[AnyNote]
 ) -> Machine:
     settings = parsed.settings
     devices = (*(settings.devices or ()), *(rule.device for rule in settings.overrides))
@@ -249,7 +250,7 @@ def _as_the_flags_show(
     return machine
 
 
-def _with_cards_in_sight(settings: Settings, machine: Machine, warnings: list[str]) -> Settings:
+def _with_cards_in_sight(settings: Settings, machine: Machine, warnings: list[AnyNote]) -> Settings:
     """People describe the cards that a command uses, which need not be their first ones."""
     visible, count = settings.visible_devices or (), len(machine.gpus)
     if not count or max(visible, default=0) < count:
@@ -262,7 +263,7 @@ def _with_cards_in_sight(settings: Settings, machine: Machine, warnings: list[st
     return settings.stating(visible_devices=tuple(range(used)))
 
 
-def _experts_used(model: Model, settings: Settings, warnings: list[str]) -> int | None:
+def _experts_used(model: Model, settings: Settings, warnings: list[AnyNote]) -> int | None:
     count = settings.experts_used
     for text in settings.override_kv:
         match = re.fullmatch(r"(.*)\.expert_used_count=int:(\d{1,9})", text)
@@ -276,9 +277,9 @@ def _experts_used(model: Model, settings: Settings, warnings: list[str]) -> int 
     return count
 
 
-def _projector_mib(path: str, assumptions: list[str]) -> float:
+def _projector_mib(path: str, assumptions: list[AnyNote]) -> float:
     with suppress(OSError, ValueError):
-        if not current_visit():
+        if not current_sandbox():
             return Path(path).stat().st_size / MIB
     assumptions.append(
         f"The vision projector is not on disk: it takes {_TYPICAL_PROJECTOR_MIB} MiB "
@@ -287,7 +288,9 @@ def _projector_mib(path: str, assumptions: list[str]) -> float:
     return _TYPICAL_PROJECTOR_MIB
 
 
-def _draft(model: Model, engine: Engine, settings: Settings, warnings: list[str]) -> Model | None:
+def _draft(
+    model: Model, engine: Engine, settings: Settings, warnings: list[AnyNote]
+) -> Model | None:
     kinds = [kind for kind in settings.spec_type if kind != "none"]
     if others := [kind for kind in kinds if kind not in ("draft-mtp", "draft-simple")]:
         warnings.append(f"--spec-type {','.join(others)} is not modelled.")

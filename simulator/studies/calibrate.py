@@ -1,6 +1,5 @@
 """Make it exact for my machine."""
 
-import dataclasses
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,16 +11,19 @@ from typing import Any
 from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
 from simulator.domain.names import words
+from simulator.domain.notes import AnyNote
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
 from simulator.fitting.calibration import corrections_from, observe, stored_runs, telling_points
+from simulator.fitting.fitted import fitted
 from simulator.readers.calibration import DEFAULT_RIG, Calibration, calibration_to_add_to
 from simulator.readers.files import PathLike, has_content, read_text
 from simulator.readers.jobs import Flags, ModelLike
 from simulator.readers.outputs import CALIBRATION, SHARED_RUNS, check_output, write_output
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.readers.runs.writing import record_of
-from simulator.studies.result import Result
+from simulator.studies.result import Warned
+from simulator.studies.stages import load
 
 _CONTRADICTED = 1.25
 
@@ -39,7 +41,7 @@ class FittedRun:
 
 
 @dataclass(frozen=True, repr=False)
-class Calibrated(Result):
+class Calibrated(Warned):
     """The result of `calibrate`.
 
     Attributes:
@@ -49,7 +51,7 @@ class Calibrated(Result):
 
     calibration: Calibration
     runs: list[FittedRun]
-    warnings: list[str]
+    _warnings: list[AnyNote]
     _measured: Sequence[Measured] = ()  # without those that were stored before
 
     def save(self, path: PathLike, replace: bool = False) -> None:
@@ -104,7 +106,7 @@ def calibrate(
 
 def calibrated_on(
     measured: Sequence[Measured],
-    warnings: Sequence[str],
+    warnings: Sequence[AnyNote],
     stored: Calibration | None = None,
     *,
     replace: bool = False,
@@ -135,13 +137,13 @@ def calibrated_on(
             "measured": old.measured + entry.measured[len(earlier) :],
         }
         calibration.rigs[name] = entry.model_copy(update=kept)
-    fitted = [row for own_rows in rows.values() for row in own_rows]
-    if any(row.contradicted for row in fitted):
+    all_rows = [row for own_rows in rows.values() for row in own_rows]
+    if any(row.contradicted for row in all_rows):
         warnings.append(
             "Some runs disagree with the others and count for little; "
             "`diagnose` looks for the cause."
         )
-    return Calibrated(calibration, fitted, warnings, [one for own in groups for one in own])
+    return Calibrated(calibration, all_rows, warnings, [one for own in groups for one in own])
 
 
 def write_calibration(calibration: Calibration, path: PathLike) -> None:
@@ -161,7 +163,7 @@ def _host_of(machine: Machine) -> str:
     return "" if "cpu" in machine.assumed else machine.cpu.name
 
 
-def _entry_name(calibration: Calibration, runs: Sequence[Measured], warnings: list[str]) -> str:
+def _entry_name(calibration: Calibration, runs: Sequence[Measured], warnings: list[AnyNote]) -> str:
     """A named machine stays itself while it keeps its CPU. An unnamed one is its parts."""
     rig, host = runs[0].run.rig, _host_of(runs[0].job.machine)
     labels = {one.job.machine.label for one in runs}
@@ -185,13 +187,13 @@ def _free_name(calibration: Calibration, rig: str) -> str:
     return next(name for name in names if name not in calibration.rigs)
 
 
-def _earlier_runs(calibration: Calibration, name: str, warnings: list[str]) -> list[Measured]:
+def _earlier_runs(calibration: Calibration, name: str, warnings: list[AnyNote]) -> list[Measured]:
     """An entry that cannot be added to, such as one of version 1, moves to another name."""
     if name not in calibration.rigs:
         return []
     with suppress(InputError):
         earlier = stored_runs(calibration.rigs[name])
-        if telling_points(earlier):
+        if telling_points((run, load(job)) for run, job in earlier):
             return earlier
     aside = _free_name(calibration, f"{name}~old")
     calibration.rigs[aside] = calibration.rigs.pop(name)
@@ -233,13 +235,13 @@ def by_rig(measured: Sequence[Measured]) -> dict[str, list[Measured]]:
 
 
 def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[FittedRun]]:
-    points = telling_points(measured)
+    points = telling_points((run, load(job)) for run, job in measured)
     seen = [observe(point) for point in points]
     corrections = corrections_from(measured, seen)
     rows = []
     for point, before in zip(points, seen, strict=True):
-        job = dataclasses.replace(point.loaded.job, corrections=corrections)
-        after = float(dataclasses.replace(point.loaded, job=job).step(point.phase).tok_s)
+        job = point.loaded.job
+        after = float(point.step(fitted()["constants"], corrections).tok_s)
         is_off = max(after / point.tok_s, point.tok_s / after) > _CONTRADICTED
         rows.append(
             FittedRun(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 
 
 def flags_of(loaded: Loaded) -> list[str]:

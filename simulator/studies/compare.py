@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
+from simulator.domain.notes import AnyNote
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
 from simulator.errors import InputError, RefusedError
@@ -20,7 +21,7 @@ from simulator.studies.planning.candidate import Candidate
 from simulator.studies.planning.goal import Goal, holds_workload
 from simulator.studies.planning.written import written_down
 from simulator.studies.predict import Prediction, prediction_of
-from simulator.studies.result import Result
+from simulator.studies.result import Noted
 from simulator.units import GIB
 
 MAX_ENTRIES = 1000
@@ -42,7 +43,7 @@ class Entry:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Result):
+class Comparison(Noted):
     """The result of `compare`.
 
     Attributes:
@@ -58,8 +59,8 @@ class Comparison(Result):
     objective: str
     depth: int
     below_target: int
-    assumptions: list[str]
-    warnings: list[str]
+    _assumptions: list[AnyNote]
+    _warnings: list[AnyNote]
 
 
 @with_options_help

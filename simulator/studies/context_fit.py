@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 from simulator.units import Ints
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from simulator.domain.notes import AnyNote
 from simulator.engines.job import Job
 from simulator.errors import InputError
 from simulator.studies.predict import Prediction, predict_job
-from simulator.studies.result import Result
+from simulator.studies.result import Warned
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,9 @@ class CheckedEntry:
 
 
 @dataclass(frozen=True, repr=False)
-class Entries(Result):
+class Entries(Warned):
     entries: list[CheckedEntry]
-    warnings: list[str]
+    _warnings: list[AnyNote]
 
 
 def check_entries(jobs: Mapping[str, Callable[[], Job]]) -> Entries:

@@ -7,12 +7,13 @@ from typing import Any
 from simulator.domain.blocks import block_ranges
 from simulator.domain.model import Model
 from simulator.domain.names import words
+from simulator.domain.notes import AnyNote
 from simulator.domain.tensors import Role
 from simulator.engines.registry import engines
 from simulator.readers.machine import catalogue
 from simulator.readers.model.catalogue import catalogue_model, catalogue_spec, model_names
 from simulator.readers.model.recipes import RECIPES
-from simulator.studies.result import Result
+from simulator.studies.result import Noted, Result
 from simulator.units import GIB, MIB
 
 _HARDWARE_COLUMNS = {
@@ -63,7 +64,7 @@ class CacheGroup:
 
 
 @dataclass(frozen=True, repr=False)
-class Inspection(Result):
+class Inspection(Noted):
     name: str
     quant: str
     architecture: str
@@ -77,8 +78,8 @@ class Inspection(Result):
     bits_per_weight: float
     tensors: list[TensorGroup]
     caches: list[CacheGroup]
-    assumptions: list[str]
-    warnings: list[str]
+    _assumptions: list[AnyNote]
+    _warnings: list[AnyNote]
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simulator.domain.machine import tallied
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 from simulator.readers.machine import catalogue
 from simulator.readers.runs.shipped import shipped_lines
 

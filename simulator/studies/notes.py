@@ -2,13 +2,14 @@
 
 import math
 
+from simulator.domain.notes import AnyNote
 from simulator.engines.llama_cpp.assign import override_warnings
+from simulator.engines.loaded import Loaded
 from simulator.engines.parser import option_name
 from simulator.engines.scheduling import rules_without_flags
 from simulator.engines.settings import AUTO
 from simulator.fitting.features import unvalidated
 from simulator.fitting.fitted import fingerprint
-from simulator.fitting.pipeline import Loaded
 from simulator.fitting.ranges import vram_range_mib
 from simulator.physics.memory.buffers import lazy_bytes
 from simulator.physics.memory.capacity import desktop_mib, ram_reserve_bytes
@@ -20,7 +21,7 @@ _PAGE_BYTES = 4096
 _OF_A_REMOTE = ("os", "backend", "gpu", "gpu_size", "gpu_share")  # what its GPUs depend on
 
 
-def assumptions_of(loaded: Loaded) -> list[str]:
+def assumptions_of(loaded: Loaded) -> list[AnyNote]:
     job = loaded.job
     machine, workload, context = job.machine, job.workload, loaded.schedule.context
     uses_host = loaded.uses_host
@@ -91,23 +92,23 @@ def assumptions_of(loaded: Loaded) -> list[str]:
     return notes
 
 
-def warnings_of(loaded: Loaded) -> list[str]:
+def warnings_of(loaded: Loaded) -> list[AnyNote]:
     return prediction_warnings(loaded) + context_warnings(loaded)
 
 
-def prediction_warnings(loaded: Loaded) -> list[str]:
+def prediction_warnings(loaded: Loaded) -> list[AnyNote]:
     """A prediction has a field for a context that is too short, so that needs no warning."""
     return _memory_warnings(loaded) + general_warnings(loaded)
 
 
-def context_warnings(loaded: Loaded) -> list[str]:
+def context_warnings(loaded: Loaded) -> list[AnyNote]:
     needed, tokens = needed_context(loaded), loaded.schedule.context.n_ctx
     if needed is None:
         return []
     return [f"A context of {tokens:,} tokens is too short; this needs {needed:,}."]
 
 
-def general_warnings(loaded: Loaded) -> list[str]:
+def general_warnings(loaded: Loaded) -> list[AnyNote]:
     """Those that are about neither the memory that is left nor the room in the context."""
     job = loaded.job
     found = [*job.warnings, *job.model.warnings, *job.machine.warnings]
@@ -146,7 +147,7 @@ def general_warnings(loaded: Loaded) -> list[str]:
     return found
 
 
-def _memory_warnings(loaded: Loaded) -> list[str]:
+def _memory_warnings(loaded: Loaded) -> list[AnyNote]:
     found = _gpu_warnings(loaded)
     footprint, devices = loaded.footprint, loaded.job.machine.devices
     if short := footprint.short[devices.host] / GIB:
@@ -168,7 +169,7 @@ def _memory_warnings(loaded: Loaded) -> list[str]:
     return found
 
 
-def _gpu_warnings(loaded: Loaded) -> list[str]:
+def _gpu_warnings(loaded: Loaded) -> list[AnyNote]:
     footprint, machine, found = loaded.footprint, loaded.job.machine, []
     for index, gpu in enumerate(machine.all_gpus):
         name, short = f"GPU {index} ({gpu.name})", footprint.short[index] / MIB
@@ -203,7 +204,7 @@ def _how_to_raise(os: str, gib: int) -> str:
     return "in the graphics driver's settings or the BIOS"
 
 
-def _setting_warnings(loaded: Loaded) -> list[str]:
+def _setting_warnings(loaded: Loaded) -> list[AnyNote]:
     job, settings, context = loaded.job, loaded.settings, loaded.schedule.context
     cpu, found = job.machine.cpu, []
     if settings.ubatch > settings.batch:

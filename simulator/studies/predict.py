@@ -7,11 +7,12 @@ from typing import Literal, Unpack
 import numpy as np
 
 from simulator.domain.machine import Gpu, Machine
+from simulator.domain.notes import AnyNote
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.engines.shells import quote
 from simulator.fitting.fit_chance import MemoryVerdict, sureness_of
-from simulator.fitting.pipeline import Loaded, load
 from simulator.fitting.ranges import Doubts, doubts_of, range_within, vram_range_mib
 from simulator.physics.memory.buffers import lazy_bytes
 from simulator.physics.memory.server_caches import server_caches
@@ -23,7 +24,8 @@ from simulator.studies.context_fit import needed_context
 from simulator.studies.help_text import with_options_help
 from simulator.studies.nearest import MeasuredRun, nearest_runs
 from simulator.studies.notes import assumptions_of, prediction_warnings
-from simulator.studies.result import Result
+from simulator.studies.result import Noted
+from simulator.studies.stages import load, step_of
 from simulator.studies.waiting import Waiting, waiting_for
 from simulator.units import MIB, Quantity
 
@@ -114,7 +116,7 @@ class Speculation:
 
 
 @dataclass(frozen=True, repr=False)
-class Prediction(Result):
+class Prediction(Noted):
     """The result of `predict`.
 
     Attributes:
@@ -155,8 +157,8 @@ class Prediction(Result):
     expert_cache_hit_rate: float | None
     speculation: Speculation | None
     workload: Waiting | None
-    assumptions: list[str]
-    warnings: list[str]
+    _assumptions: list[AnyNote]
+    _warnings: list[AnyNote]
     _loaded: Loaded
 
     @cached_property
@@ -223,8 +225,8 @@ def prediction_of(loaded: Loaded) -> Prediction:
         expert_cache_hit_rate=cache and float(job.model.hit_rate(cache.residency.max())),
         speculation=_speculation(loaded, decode.tok_s) if job.draft else None,
         workload=waiting_for(loaded, talk) if (talk := job.workload.conversation) else None,
-        assumptions=assumptions_of(loaded),
-        warnings=prediction_warnings(loaded),
+        _assumptions=assumptions_of(loaded),
+        _warnings=prediction_warnings(loaded),
         _loaded=loaded,
     )
 
@@ -236,7 +238,7 @@ def gpu_busy(step: Step) -> Quantity:
 
 def _speeds(phase: Phase, *cases: tuple[Loaded, int]) -> list[Speed]:
     doubts = doubts_of(cases[0][0], phase)
-    return [_speed(loaded.step(phase, depth), phase, depth, doubts) for loaded, depth in cases]
+    return [_speed(step_of(loaded, phase, depth), phase, depth, doubts) for loaded, depth in cases]
 
 
 def _speed(step: Step, phase: Phase, depth: int, doubts: Doubts) -> Speed:
@@ -289,7 +291,7 @@ def _speculation(loaded: Loaded, tok_s: float) -> Speculation:
     job = replace(loaded.job, settings=loaded.settings)
 
     def speed(job: Job) -> float:
-        return float(load(job).step("decode").tok_s)
+        return float(step_of(load(job), "decode").tok_s)
 
     gain = tok_s / speed(replace(job, draft=None))
     if not job.machine.gpus:

@@ -1,22 +1,35 @@
-"""What every result can do: print, show itself in a notebook, and become JSON or a page.
-
-This is the one way from a study up to presentation, which is imported on first use.
-"""
+"""What every result can do: print, show itself in a notebook, and become JSON or a page."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from simulator.domain.notes import AnyNote
 from simulator.readers.files import PathLike
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
+class Presenter(Protocol):
+    """What a result needs of `presentation`."""
+
+    def sentence(self, note: AnyNote) -> str: ...
+    def text(self, result: "Result", details: bool) -> str: ...
+    def markdown(self, result: "Result", details: bool) -> str: ...
+    def html(self, result: "Result") -> str: ...
+    def figures(self, result: "Result") -> list["Figure"]: ...
+    def figure(self, result: "Result", *columns: str | None) -> "Figure": ...
+    def save_page(self, result: "Result", path: PathLike) -> None: ...
+    def save_columns(self, columns: Mapping[str, Any], path: PathLike) -> None: ...
+
+
 class Result:
     """A result prints as a table, and shows itself in a notebook."""
+
+    presenter: ClassVar[Presenter]  # set by the package's front door
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -25,15 +38,11 @@ class Result:
 
     def to_text(self, details: bool = False) -> str:
         """What the command prints, and with `details` what `--details` does."""
-        from simulator.presentation.terminal import as_text
-
-        return as_text(self, details)
+        return self.presenter.text(self, details)
 
     def to_markdown(self, details: bool = False) -> str:
         """What `--markdown` prints."""
-        from simulator.presentation.markdown import as_markdown
-
-        return as_markdown(self, details)
+        return self.presenter.markdown(self, details)
 
     def plot(
         self,
@@ -49,40 +58,54 @@ class Result:
         """
         if not any((x, y, color, facet)):
             return self.plots()[0]
-        from simulator.presentation.plots.chosen import chosen_figure
-
-        return chosen_figure(self, x, y, color, facet)
+        return self.presenter.figure(self, x, y, color, facet)
 
     def plots(self) -> list["Figure"]:
         """Every picture, the main one first."""
-        from simulator.presentation.plots import figures_of
-
-        return figures_of(self)
+        return self.presenter.figures(self)
 
     def save_html(self, path: PathLike) -> None:
         """Write one page with the tables and pictures, which works offline."""
-        from simulator.presentation.pages import save_page
-
-        save_page(self, path)
-
-    @staticmethod
-    def _save_csv(columns: Mapping[str, Any], path: PathLike) -> None:
-        from simulator.presentation.csv_files import save_columns
-
-        save_columns(columns, path)
+        self.presenter.save_page(self, path)
 
     def __repr__(self) -> str:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        from simulator.presentation.pages import as_html
+        return self.presenter.html(self)
 
-        return as_html(self)
+
+def worded(note: AnyNote) -> str:
+    """For a property that shows a note to the user's program. No study reads the sentence."""
+    return Result.presenter.sentence(note)
+
+
+def all_worded(notes: Iterable[AnyNote]) -> list[str]:
+    return [worded(note) for note in notes]
+
+
+class Warned(Result):
+    _warnings: list[AnyNote]
+
+    @property
+    def warnings(self) -> list[str]:
+        return all_worded(self._warnings)
+
+
+class Noted(Warned):
+    _assumptions: list[AnyNote]
+
+    @property
+    def assumptions(self) -> list[str]:
+        return all_worded(self._assumptions)
 
 
 @cache
 def _public_fields(kind: type) -> list[str]:
-    return [field.name for field in fields(kind) if not field.name.startswith("_")]
+    """A field `_x` is private, but a property `x` that words its notes stands in its place."""
+    names = [field.name.removeprefix("_") for field in fields(kind)]
+    own = {field.name for field in fields(kind)}
+    return [name for name in names if name in own or hasattr(kind, name)]
 
 
 def plain_fields(record: Any) -> Any:

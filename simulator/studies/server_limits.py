@@ -1,6 +1,6 @@
 """Limits that keep a server's prompt cache and checkpoints within the RAM that is left."""
 
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 from simulator.physics.memory.server_caches import server_caches
 from simulator.units import MIB
 

@@ -1,23 +1,25 @@
 """How far can I trust it?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from simulator.domain.notes import AnyNote
 from simulator.domain.progress import Progress, silently
+from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
 from simulator.fitting import cross_validation
 from simulator.fitting.fitted import fitted
 from simulator.fitting.folds import ASSIGNMENTS, FOLDS
 from simulator.fitting.outcomes import Outcomes, outcomes_of
-from simulator.fitting.pipeline import load
 from simulator.fitting.points import points_of
 from simulator.fitting.ranges import reading_widening, speed_range
 from simulator.fitting.roofline import roofline_tok_s
 from simulator.fitting.scores import Score, Trial, scores
 from simulator.readers.runs.reading import Measured
-from simulator.readers.runs.record import Run, shipped_runs
-from simulator.studies.result import Result
+from simulator.readers.runs.record import Run, job_of, shipped_runs
+from simulator.studies.result import Warned
+from simulator.studies.stages import load, step_of
 
 _WORST = 8
 
@@ -34,11 +36,11 @@ class Miss:
 
 
 @dataclass(frozen=True, repr=False)
-class Validation(Result):
+class Validation(Warned):
     method: str
     scores: list[Score]
     worst: list[Miss]
-    warnings: list[str]
+    _warnings: list[AnyNote]
     _trials: Sequence[Trial]
     outcomes: Outcomes | None = None  # of the shipped runs
 
@@ -48,7 +50,7 @@ class Validation(Result):
         return list({id(trial.run): trial for trial in own}.values())
 
 
-def _validation(method: str, trials: Sequence[Trial], warnings: list[str]) -> Validation:
+def _validation(method: str, trials: Sequence[Trial], warnings: list[AnyNote]) -> Validation:
     worst = []
     for quantity in ("decode", "prefill"):
         by_rig: dict[str, Trial] = {}
@@ -71,9 +73,21 @@ def _validation(method: str, trials: Sequence[Trial], warnings: list[str]) -> Va
     return Validation(method, scores(trials), misses, warnings, trials)
 
 
+def load_runs(runs: Iterable[Run]) -> list[tuple[Run, Loaded | None]]:
+    """Load each run's setup. None stands for one that cannot be answered."""
+    loaded: list[tuple[Run, Loaded | None]] = []
+    for run in runs:
+        try:
+            loaded.append((run, load(job_of(run))))
+        except InputError:
+            loaded.append((run, None))
+    return loaded
+
+
 def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
     """Cross-validate on the shipped runs, and fit the constants to all of them."""
-    result = cross_validation.cross_validate(shipped_runs(), progress)
+    runs = load_runs(shipped_runs())
+    result = cross_validation.cross_validate(runs, progress)
     constants = result.fitter.fit()
     stored = {
         "version": 1,
@@ -83,13 +97,13 @@ def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
         "roofline": cross_validation.roofline_efficiencies(result.fitter.points),
     }
     method = f"{FOLDS}-fold cross-validation with whole sources left out, {ASSIGNMENTS} times over"
-    answered = [(run, one) for run, one in cross_validation.load_runs(shipped_runs()) if one]
+    answered = [(run, one) for run, one in runs if one]
     outcomes = outcomes_of(answered, result.ranges["vram_mib"])
     return replace(_validation(method, result.trials, []), outcomes=outcomes), stored
 
 
 def score(
-    measured: Sequence[Measured], unanswered: Sequence[Run], warnings: list[str]
+    measured: Sequence[Measured], unanswered: Sequence[Run], warnings: list[AnyNote]
 ) -> Validation:
     """The shipped constants on a user's runs. Grade C and failed runs are not scored."""
 
@@ -102,7 +116,7 @@ def score(
     for run, job in (one for one in measured if counts(one.run)):
         loaded = load(job)
         for point in points_of(run, loaded):
-            step = loaded.step(point.phase)
+            step = step_of(loaded, point.phase)
             low, high = map(float, speed_range(loaded, point.phase, step))
             plain = roofline_tok_s(point, fitted()["roofline"][point.phase])
             trials.append(

@@ -6,9 +6,10 @@ from typing import TypeAlias
 
 from simulator.domain.conversation import Conversation
 from simulator.domain.workload import Phase
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 from simulator.fitting.ranges import speed_range
 from simulator.physics.step import Step
+from simulator.studies.stages import step_of
 from simulator.units import Quantity
 
 Rate: TypeAlias = Callable[[Loaded, Phase, Step], Quantity]
@@ -44,8 +45,8 @@ def turn_seconds(
     """With several sequences, each takes the same turn at once."""
     job = loaded.job
     own = replace(loaded, job=job.with_workload(prompt=prompt, prefill_from_empty=False))
-    reading = prompt / rate(own, "prefill", own.step("prefill", depth))
-    writing = reply / rate(own, "decode", own.step("decode", depth + prompt + reply // 2))
+    reading = prompt / rate(own, "prefill", step_of(own, "prefill", depth))
+    writing = reply / rate(own, "decode", step_of(own, "decode", depth + prompt + reply // 2))
     return float(reading + writing) * job.workload.parallel
 
 

@@ -11,12 +11,12 @@ from helpers import DATA
 import simulator as sim
 from simulator.engines.registry import engines
 from simulator.engines.shells import SHELLS
-from simulator.fitting.pipeline import load
 from simulator.presentation.request import MachineRequest, Request
 from simulator.studies.commands import command_of
 from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.plan import plan_job
 from simulator.studies.predict import predict_job
+from simulator.studies.stages import load
 
 ACCEPTED = {
     name: set(flags.split())

@@ -4,8 +4,8 @@ import pytest
 from helpers import synthetic_model
 
 import simulator as sim
-from simulator.fitting.pipeline import load
 from simulator.readers.jobs import make_job
+from simulator.studies.stages import load
 
 TWO_CARDS = sim.machine(gpu=["RTX 3090", "RTX 3060"], cpu="7950X", ram="128GB DDR5-6000")
 QWEN = "qwen3-30b-a3b"

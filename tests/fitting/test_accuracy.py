@@ -9,7 +9,6 @@ from helpers import ROOT
 
 from simulator.fitting import features
 from simulator.fitting.constants import CONSTANTS, PRIORS
-from simulator.fitting.cross_validation import load_runs
 from simulator.fitting.fit import Fitter
 from simulator.fitting.fitted import fitted
 from simulator.fitting.folds import folds_by_rig, source_groups
@@ -17,7 +16,7 @@ from simulator.fitting.points import equal_weights, points_of, weighted_quantile
 from simulator.fitting.scores import CALIBRATED_DECODE, SPECULATION_GAIN
 from simulator.presentation.accuracy_page import pages
 from simulator.readers.runs.record import Run, shipped_runs
-from simulator.studies.validate import refit
+from simulator.studies.validate import load_runs, refit
 
 STALE = "out of date: run `moesim validate --refit --docs docs`"
 
@@ -84,7 +83,7 @@ def test_constants_planted_in_synthetic_runs_are_recovered():
     synthetic = [
         replace(
             p,
-            tok_s=p.loaded.step(p.phase, constants=truth).tok_s,
+            tok_s=p.step(truth).tok_s,
             run=p.run.model_copy(update={"rig": str(n)}),
         )
         for n, p in enumerate(points)

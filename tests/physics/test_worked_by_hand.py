@@ -10,7 +10,10 @@ from helpers import synthetic_model
 
 import simulator as sim
 from simulator.fitting.constants import PRIORS
+from simulator.fitting.fitted import for_engine
+from simulator.physics.step import time_step
 from simulator.physics.timing.step import TERMS
+from simulator.studies.stages import traffic_of
 
 US = 1e-6
 CONSTANTS = PRIORS | {
@@ -65,7 +68,7 @@ PLACE = ["experts:0=nvme", "experts:1=stream", "experts:2=shared", "cache:3=ram"
 
 def seconds(phase, machine, flags, model=MODEL, **options):
     loaded = sim.predict(model, machine, flags, **options)._loaded
-    return loaded.step(phase, constants=CONSTANTS).seconds
+    return time_step(traffic_of(loaded, phase), for_engine(CONSTANTS, "llama")).seconds
 
 
 def exactly(terms):

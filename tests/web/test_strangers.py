@@ -13,7 +13,7 @@ import requests
 from helpers import synthetic_model, write_gguf
 
 import simulator as sim
-from simulator.domain.visit import Visit, during
+from simulator.domain.sandbox import Sandbox, during
 from simulator.errors import TooMuchWorkError
 from simulator.presentation.web.work import MOST_SEARCHES, Workshop
 
@@ -80,12 +80,12 @@ def test_the_hub_is_asked_only_when_allowed_and_only_by_name(listener, monkeypat
     refused = [(False, "hf://a/b:Q8_0"), (True, f"{address}/a.gguf"), (True, "hf://a/../../b")]
     for allows_hub, name in refused:
         with (
-            during(Visit(9, allows_hub=allows_hub)),
+            during(Sandbox(9, allows_hub=allows_hub)),
             pytest.raises(sim.InputError, match="fetches"),
         ):
             sim.load_model(name)
     assert heard == []
-    with during(Visit(9, allows_hub=True)), pytest.raises(sim.InputError):
+    with during(Sandbox(9, allows_hub=True)), pytest.raises(sim.InputError):
         sim.load_model("hf://a/b:Q8_0")
     assert heard.pop()
     heard.clear()
@@ -94,7 +94,7 @@ def test_the_hub_is_asked_only_when_allowed_and_only_by_name(listener, monkeypat
 def test_a_pattern_starts_no_program_and_cannot_hang(pc, monkeypatch):
     monkeypatch.setattr(subprocess, "Popen", None)
     usual = r"blk\.(1|2|3|4|5|6|7|8|9|1[0-9])\.ffn_.*_(ch|)exps.*"
-    with during(Visit(9)):
+    with during(Sandbox(9)):
         assert (
             sim.predict("gpt-oss-20b", pc, ["-ot", f"{usual}=CPU"]).memory.host.weights_mib > 5000
         )
@@ -104,7 +104,7 @@ def test_a_pattern_starts_no_program_and_cannot_hang(pc, monkeypatch):
 
 
 def test_work_stops_when_its_time_is_up(pc):
-    with during(Visit(-1)), pytest.raises(TooMuchWorkError, match="seconds"):
+    with during(Sandbox(-1)), pytest.raises(TooMuchWorkError, match="seconds"):
         sim.upgrades("gpt-oss-20b", pc)
 
 
@@ -150,7 +150,7 @@ def test_a_large_request_is_refused(url, is_chunked):
 
 
 def test_a_server_lets_go_of_the_models_that_visitors_have_left():
-    with during(Visit(60, {}, False)):
+    with during(Sandbox(60, {}, False)):
         first = weakref.ref(sim.load_model("qwen3-0.6b", "Q4_0"))
         for bits in range(30, 50):
             sim.load_model("qwen3-0.6b", f"{bits / 5}bpw")

@@ -11,6 +11,7 @@ import numpy as np
 from simulator.domain.derived import with_latent_cache
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
+from simulator.domain.notes import AnyNote
 from simulator.domain.schedule import Layout, Runtime
 from simulator.engines.base import Engine
 from simulator.engines.flags import Flag, spellings
@@ -112,7 +113,7 @@ class IkLlama(Engine):
             return settings.with_defaults(swa_full=False)
         return settings
 
-    def warnings(self, job: Job, settings: Settings) -> list[str]:
+    def warnings(self, job: Job, settings: Settings) -> list[AnyNote]:
         found = super().warnings(job, settings)
         if settings.fused_moe and settings.has_overrides and self.is_from(_FUSES_BY_DEFAULT):
             parted = _parted_blocks(self.layout(job, settings, capacity_for(job).free))

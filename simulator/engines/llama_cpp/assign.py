@@ -8,6 +8,7 @@ import numpy as np
 from simulator.domain.devices import GROUP, Devices
 from simulator.domain.memo import memoised
 from simulator.domain.model import Model
+from simulator.domain.notes import AnyNote
 from simulator.domain.schedule import AllReduce, Layout, Where
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.devices import group_of, named_device
@@ -148,7 +149,7 @@ def split_weights(
 
 
 @memoised
-def override_warnings(model: Model, overrides: tuple[Override, ...]) -> list[str]:
+def override_warnings(model: Model, overrides: tuple[Override, ...]) -> list[AnyNote]:
     warnings = []
     taken = np.zeros(len(model.table.names), dtype=bool)
     for rule in overrides:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from simulator.domain.backends import BACKEND_VENDOR
 from simulator.domain.machine import Machine
+from simulator.domain.notes import AnyNote
 from simulator.engines.settings import Settings
 from simulator.engines.values import DEVICE_NAME, RPC_NAME
 from simulator.errors import InputError
@@ -50,7 +51,9 @@ def order_variables(machine: Machine) -> dict[str, str]:
     return {_ORDER: "PCI_BUS_ID"} if machine.backend == "cuda" and are_unlike else {}
 
 
-def naming_notes(machine: Machine, settings: Settings, variables: Mapping[str, str]) -> list[str]:
+def naming_notes(
+    machine: Machine, settings: Settings, variables: Mapping[str, str]
+) -> list[AnyNote]:
     """Which card each name stands for, wherever the engine might number them otherwise."""
     is_vulkan = machine.backend == "vulkan" and bool(_named_numbers(settings))
     if not is_vulkan and len({gpu.name for gpu in machine.gpus}) < 2:

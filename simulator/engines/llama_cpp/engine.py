@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from simulator.domain.model import Model
+from simulator.domain.notes import AnyNote
 from simulator.domain.schedule import Runtime
 from simulator.engines.base import Engine
 from simulator.engines.job import Job
@@ -161,7 +162,7 @@ class LlamaCpp(Engine):
         size = math.inf if settings.cache_ram_mib == NO_LIMIT else settings.cache_ram_mib * MIB
         return runtime._replace(prompt_cache_bytes=size, checkpoints=settings.checkpoints * slots)
 
-    def warnings(self, job: Job, settings: Settings) -> list[str]:
+    def warnings(self, job: Job, settings: Settings) -> list[AnyNote]:
         found = [*super().warnings(job, settings), *slow_values(job, settings)]
         is_fitted = self.tool == "llama-bench" and job.settings.states("fit_target", "fit_ctx")
         if is_fitted and _PLACED_BY_FIT & job.spelled.keys():

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from simulator.domain.devices import GROUP
 from simulator.domain.tensors import Role
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 from simulator.presentation.plots.style import (
     BLUE,
     GREEN,

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from simulator.domain.notes import AnyNote
+from simulator.presentation import wording
 from simulator.presentation.blocks import Detail, Notes
 
 _ROUTINE = {
@@ -28,23 +30,26 @@ _ROUTINE = {
 }
 
 
-def assumed(assumptions: Sequence[str]) -> Notes:
+def assumed(assumptions: Sequence[AnyNote]) -> Notes:
     notable, routine = _sorted_out(assumptions)
     return Notes("Assumed", [*notable, *routine])
 
 
-def assumed_briefly(assumptions: Sequence[str]) -> Iterator[Notes | Detail]:
+def assumed_briefly(assumptions: Sequence[AnyNote]) -> Iterator[Notes | Detail]:
     notable, routine = _sorted_out(assumptions)
     yield Notes("Assumed", notable)
     yield Detail(Notes("Also assumed" if notable else "Assumed", routine))
 
 
-def _sorted_out(assumptions: Sequence[str]) -> tuple[list[str], list[str]]:
+def _sorted_out(assumptions: Sequence[AnyNote]) -> tuple[list[str], list[str]]:
     """The notable ones, and one line for all the others."""
     briefs, notable = [], []
-    for sentence in assumptions:
+    for note in assumptions:
+        sentence = wording.sentence(note)
         matches = ((re.fullmatch(pattern, sentence), brief) for pattern, brief in _ROUTINE.items())
-        if found := next((match.expand(brief) for match, brief in matches if match), None):
+        if found := wording.brief(note) or next(
+            (match.expand(brief) for match, brief in matches if match), None
+        ):
             briefs.append(found)
         else:
             notable.append(sentence)

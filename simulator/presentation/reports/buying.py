@@ -73,7 +73,7 @@ def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
         yield from _flags("Flags now", now)
     if result.pick and any(quote.date for quote in result.pick.prices):
         yield Detail(_prices(result.pick))
-    yield from assumed_briefly(result.assumptions)
+    yield from assumed_briefly(result._assumptions)
 
 
 def _caveats(options: Sequence[Option]) -> list[str]:

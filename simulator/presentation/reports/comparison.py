@@ -71,7 +71,7 @@ def comparison_report(result: Comparison) -> Iterator[Block | Detail]:
     if first and result.entries[0].fits:
         yield Line("The flags of the fastest:")
         yield Code(first[0].flags)
-    yield from assumed_briefly(result.assumptions)
+    yield from assumed_briefly(result._assumptions)
 
 
 def _winner(result: Comparison) -> str:

@@ -63,7 +63,7 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
 def diagnosis_report(result: Diagnosis) -> Iterator[Block]:
     for rig in result.rigs:
         yield from _rig_diagnosis(rig, len(result.rigs) > 1)
-    yield assumed(result.assumptions)
+    yield assumed(result._assumptions)
 
 
 def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:

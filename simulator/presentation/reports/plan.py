@@ -45,7 +45,7 @@ def plan_report(result: Plan) -> Iterator[Block | Detail]:
         yield Detail(Line("Runners-up", strong=True))
     for choice in result.runners_up:
         yield from (Detail(_in_full(choice)), Detail(Code(choice.flags)))
-    yield from assumed_briefly(best.assumptions)
+    yield from assumed_briefly(best._assumptions)
 
 
 def _how_to_run(result: Plan) -> Iterator[Block]:

@@ -39,7 +39,7 @@ def prediction_report(result: Prediction) -> Iterator[Block | Detail]:
     yield from memory(result)
     yield from map(Detail, _time(result))
     yield Detail(Notes("Nearest measured runs", list(map(_run_in_words, result.nearest_runs))))
-    yield from assumed_briefly(result.assumptions)
+    yield from assumed_briefly(result._assumptions)
 
 
 def _remedy(result: Prediction) -> Iterator[Block]:

@@ -65,4 +65,4 @@ def sweep_report(result: Sweep) -> Iterator[Block]:
         yield Line(f"The fastest that {runs} is {where}: {figure(speeds[best])} tok/s.")
     if not speeds[shown].all():
         yield Line("Speeds in brackets do not fit; they are what enough memory would give.")
-    yield assumed(result.assumptions)
+    yield assumed(result._assumptions)

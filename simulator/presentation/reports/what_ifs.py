@@ -29,7 +29,7 @@ def sensitivity_report(result: Sensitivity) -> Iterator[Block]:
             for f in result.figures
         ],
     )
-    yield assumed(result.assumptions)
+    yield assumed(result._assumptions)
 
 
 def _amount(value: float) -> str:
@@ -61,4 +61,4 @@ def solution_report(result: Solution) -> Iterator[Block]:
         yield Line("Other parts then set the limit; `sensitivity` shows which.")
     if result.present:
         yield Line(f"That is RAM as measured. This machine's reads {figure(result.present)} GB/s.")
-    yield assumed(result.assumptions)
+    yield assumed(result._assumptions)

@@ -60,7 +60,7 @@ def running(setup: PageSetup) -> dict[str, Any]:
     return {
         "prediction": result.to_dict(),
         "nearest_runs": plain(result.nearest_runs),
-        "assumed": blocks_json([assumed(result.assumptions)]),
+        "assumed": blocks_json([assumed(result._assumptions)]),
         "figures": list(map(figure_json, result.plots())),
         "share": _share(result, "predict", setup),
     }

@@ -14,13 +14,13 @@ from simulator.engines.llama_cpp.devices import order_variables
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote
 from simulator.errors import InputError
-from simulator.fitting.pipeline import load
 from simulator.presentation.request import MachineRequest, Request
 from simulator.presentation.web.schema import PageSetup
 from simulator.readers.calibration import Calibration
 from simulator.readers.machine.figures import checked_figures
 from simulator.readers.model.load import load_model, model_from_spec_text
 from simulator.readers.pasted.words import split_flags
+from simulator.studies.stages import load
 
 OPTIONS = ("engine", "build", "workload", "depth", "prompt", "draft")
 _PARTS = ("cpu", "ram", "os", "backend", "pcie")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.engines.patterns import matched_by
 from simulator.engines.settings import ALL_LAYERS
-from simulator.fitting.pipeline import Loaded, load
 from simulator.presentation.reports.headline import OUTCOMES
 from simulator.presentation.web.reading import flag_fields, flags_stated, job_of
 from simulator.presentation.web.schema import PageSetup, Slider, Tuning
@@ -16,6 +16,7 @@ from simulator.readers.machine.description import parse_ram
 from simulator.studies.commands import command_of
 from simulator.studies.predict import prediction_of
 from simulator.studies.result import plain
+from simulator.studies.stages import load
 from simulator.studies.sweeping.axes import with_value
 from simulator.studies.sweeping.sweep import sweep_job
 

@@ -13,7 +13,7 @@ from starlette.responses import Response, StreamingResponse
 
 from simulator.domain.model import Model
 from simulator.domain.progress import Item, Progress
-from simulator.domain.visit import Visit, during
+from simulator.domain.sandbox import Sandbox, during
 from simulator.errors import InputError, TooMuchWorkError
 
 Answer: TypeAlias = Mapping[str, Any]
@@ -30,8 +30,8 @@ class Workshop:
         self.models, self.allows_hub = models, allows_hub
         self._places = threading.BoundedSemaphore(MOST_SEARCHES)
 
-    def _visit(self, seconds: float) -> Visit:
-        return Visit(seconds, self.models, self.allows_hub)
+    def _visit(self, seconds: float) -> Sandbox:
+        return Sandbox(seconds, self.models, self.allows_hub)
 
     def quickly(self, work: Callable[[], Answer]) -> Response:
         return as_json(*_outcome(self._visit(QUICK_SECONDS), work))
@@ -40,7 +40,7 @@ class Workshop:
         """Lines of JSON: any number with `progress`, and then the answer or its `error`."""
         if not self._places.acquire(blocking=False):
             return as_json({"error": "the server is busy with other searches; try again soon"}, 429)
-        loop, visit = asyncio.get_running_loop(), self._visit(SLOW_SECONDS)
+        loop, sandbox = asyncio.get_running_loop(), self._visit(SLOW_SECONDS)
         lines: asyncio.Queue[Answer] = asyncio.Queue()
 
         def report(line: Answer) -> None:
@@ -57,7 +57,7 @@ class Workshop:
 
         def run() -> None:
             try:
-                answer, _ = _outcome(visit, lambda: work(progress))
+                answer, _ = _outcome(sandbox, lambda: work(progress))
             finally:
                 self._places.release()
             report(answer)
@@ -68,7 +68,7 @@ class Workshop:
                     yield json.dumps(line) + "\n"
                 yield json.dumps(line) + "\n"
             finally:
-                visit.seconds = 0  # which stops the work, if its visitor has left
+                sandbox.seconds = 0  # which stops the work, if its visitor has left
 
         threading.Thread(target=run, daemon=True).start()
         return StreamingResponse(
@@ -76,9 +76,9 @@ class Workshop:
         )
 
 
-def _outcome(visit: Visit, work: Callable[[], Answer]) -> tuple[Answer, int]:
+def _outcome(sandbox: Sandbox, work: Callable[[], Answer]) -> tuple[Answer, int]:
     try:
-        with during(visit):
+        with during(sandbox):
             return work(), 200
     except (InputError, TooMuchWorkError) as error:
         return {"error": str(error), "field": getattr(error, "field", None)}, 422

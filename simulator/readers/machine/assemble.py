@@ -5,6 +5,7 @@ from typing import Any
 
 from simulator.domain.backends import backends_of, can_run, usual_backend
 from simulator.domain.machine import MAX_GPUS, Cpu, Drive, Gpu, Machine, Ram
+from simulator.domain.notes import AnyNote
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import (
@@ -29,7 +30,7 @@ _RAISED_SHARE = {"linux": 124 / 128, "windows": 0.75, "wsl": 0.75}
 
 def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
     """Without `strict`, a CPU of no known family gets a typical stand-in instead of an error."""
-    assumed: dict[str, str] = {}
+    assumed: dict[str, AnyNote] = {}
     chip, cards, doubts = None, [], []
     for one in [*filter(None, [stated.unified]), *stated.gpu]:
         name = one.like or one.name
@@ -82,7 +83,7 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
     )
 
 
-def _run_by(backend: str, gpus: list[Gpu], os: str, warnings: list[str]) -> list[Gpu]:
+def _run_by(backend: str, gpus: list[Gpu], os: str, warnings: list[AnyNote]) -> list[Gpu]:
     """The GPUs that a build for this backend would find. An unlisted card may be any maker's."""
     foreign = [gpu for gpu in gpus if gpu.has_known_maker and not can_run(backend, gpu, os)]
     if len(foreign) == len(gpus):
@@ -103,7 +104,7 @@ def _run_by(backend: str, gpus: list[Gpu], os: str, warnings: list[str]) -> list
 
 
 def _as_sold(
-    stated: MachineDescription, row: catalogue.Row, warnings: list[str]
+    stated: MachineDescription, row: catalogue.Row, warnings: list[AnyNote]
 ) -> MachineDescription:
     """Without the parts of some other computer, which a unified-memory machine cannot have."""
     _, own, memory, _ = catalogue.unified_of(row)
@@ -132,7 +133,7 @@ def _host(
     stated: MachineDescription,
     chip: tuple[GpuDescription, Found] | None,
     cards: list[Gpu],
-    assumed: dict[str, str],
+    assumed: dict[str, AnyNote],
     strict: bool,
 ) -> tuple[list[Gpu], Cpu, Ram, list[str]]:
     """Every GPU, the CPU and the RAM, and warnings about how they suit each other."""
@@ -155,14 +156,14 @@ def _host(
     return cards, cpu, ram, platform_warnings(cpu, ram)
 
 
-def _with_size(ram: Ram, gib: float, why: str, assumed: dict[str, str]) -> Ram:
+def _with_size(ram: Ram, gib: float, why: str, assumed: dict[str, AnyNote]) -> Ram:
     if not ram.size_gib:
         assumed["ram_size"] = f"Memory size was not given: {gib:g} GiB {why}."
     return replace(ram, size_gib=ram.size_gib or gib)
 
 
 def _unified(
-    row: catalogue.Row, stated: MachineDescription, assumed: dict[str, str]
+    row: catalogue.Row, stated: MachineDescription, assumed: dict[str, AnyNote]
 ) -> catalogue.Unified:
     gpu, cpu, listed, shares = catalogue.unified_of(row)
     listed_cpu = catalogue.index("cpus").get(stated.cpu.name)
@@ -179,7 +180,7 @@ def _with_share(
     ram: Ram,
     shares: dict[float, float],
     stated: MachineDescription,
-    assumed: dict[str, str],
+    assumed: dict[str, AnyNote],
 ) -> Gpu:
     size = ram.size_gib or 0
     default = shares[min(shares, key=lambda option: abs(option - size))]
@@ -197,7 +198,7 @@ def _with_share(
     return with_gpu_figures(gpu, chip)
 
 
-def _drive(stated: MachineDescription, assumed: dict[str, str], strict: bool) -> Drive:
+def _drive(stated: MachineDescription, assumed: dict[str, AnyNote], strict: bool) -> Drive:
     index, drive = catalogue.index("drives"), stated.drive
     if drive.read_gbs:
         return Drive(drive.name or "drive", drive.read_gbs)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from simulator.domain.backends import BACKEND_VENDOR
 from simulator.domain.machine import Machine, tallied
+from simulator.domain.notes import AnyNote
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import (
@@ -64,7 +65,7 @@ class _Merger:
     def __init__(self, given: Machine | None, stated: MachineDescription, was_run: bool):
         self.given, self.stated, self.was_run = given, stated, was_run
         self.changes: dict[str, Any] = {}
-        self.warnings: list[str] = []
+        self.warnings: list[AnyNote] = []
 
     def disagree(self, what: str, theirs: str, ours: str) -> bool:
         """Whether the file's stands."""

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from simulator.domain.machine import Gpu, Pcie
 from simulator.domain.names import suggestion
+from simulator.domain.notes import AnyNote
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import GpuDescription
@@ -82,7 +83,7 @@ def _stood_in(name: str, like: str, listed: catalogue.Row | None) -> Found | Non
     )
 
 
-def settle_card(stated: GpuDescription, found: Found | None, assumed: dict[str, str]) -> Gpu:
+def settle_card(stated: GpuDescription, found: Found | None, assumed: dict[str, AnyNote]) -> Gpu:
     name = stated.like or stated.name
     is_described = stated.vram_gib and not stated.like and (found is None or found.doubt)
     if is_described and stated.bandwidth_gbs:
@@ -112,7 +113,9 @@ def unknown_gpu(name: str) -> InputError:
     )
 
 
-def _unlisted_card(stated: GpuDescription, bandwidth_gbs: float, assumed: dict[str, str]) -> Gpu:
+def _unlisted_card(
+    stated: GpuDescription, bandwidth_gbs: float, assumed: dict[str, AnyNote]
+) -> Gpu:
     """Scaled by bandwidth from the median recent desktop card of the catalogue."""
     recent = [
         catalogue.gpu_of(row)

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from simulator.domain.machine import Cpu, Gpu, Pcie, Ram
+from simulator.domain.notes import AnyNote
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import CpuDescription, RamDescription
@@ -18,7 +19,7 @@ def settle_cpu(
     stated: CpuDescription,
     ram: RamDescription,
     cards: list[Gpu],
-    assumed: dict[str, str],
+    assumed: dict[str, AnyNote],
     strict: bool,
 ) -> Cpu:
     """With `strict`, a name of no known family is an error unless its cores are given."""
@@ -113,7 +114,7 @@ def four_module_mts(
     return float(rated) if rated and has_four and cpu.channels * cpu.sockets == 2 else None
 
 
-def settle_ram(stated: RamDescription, cpu: Cpu, assumed: dict[str, str]) -> Ram:
+def settle_ram(stated: RamDescription, cpu: Cpu, assumed: dict[str, AnyNote]) -> Ram:
     by_speed = _type_of_speed(stated.mts)
     kind = stated.type or (by_speed if by_speed in cpu.memory_mts else next(iter(cpu.memory_mts)))
     assert kind is not None
@@ -145,7 +146,7 @@ def settle_ram(stated: RamDescription, cpu: Cpu, assumed: dict[str, str]) -> Ram
     )
 
 
-def platform_warnings(cpu: Cpu, ram: Ram) -> list[str]:
+def platform_warnings(cpu: Cpu, ram: Ram) -> list[AnyNote]:
     """A stated figure is always used; these say where it is unlikely to hold."""
     found = []
     rated = four_module_mts(cpu, ram.type, ram.size_gib, ram.modules)

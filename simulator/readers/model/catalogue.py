@@ -9,7 +9,7 @@ from typing import Any
 
 from simulator.domain.model import Model
 from simulator.domain.names import Index, Omissible, words
-from simulator.domain.visit import current_visit
+from simulator.domain.sandbox import current_sandbox
 from simulator.readers.files import data_folder
 from simulator.readers.model.from_release import MTP_VARIANT, build_release
 from simulator.readers.model.labels import label_in
@@ -89,7 +89,7 @@ def _spec(name: str) -> ModelSpec:
 
 def catalogue_model(name: str, quant: str | None = None, file_gib: float | None = None) -> Model:
     model = _built(name, quant, file_gib)
-    return _working_copy(model) if current_visit() else model
+    return _working_copy(model) if current_sandbox() else model
 
 
 @lru_cache(maxsize=8)

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from simulator.domain.model import Model, label_in_placeholder, size_in_placeholder
+from simulator.domain.sandbox import current_sandbox
 from simulator.domain.validation import plain_number
-from simulator.domain.visit import current_visit
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, parse_toml
@@ -92,7 +92,7 @@ def load_model(
         name, _, label = tagged.partition(":")
     if text.lower().endswith((".gguf", ".toml")) or (not known_name(name) and _has_folder(text)):
         entry = catalogue_entry_for(text)
-        problem = "this server opens no file by its path" if current_visit() else "no such file"
+        problem = "this server opens no file by its path" if current_sandbox() else "no such file"
         raise InputError(f"{problem}: {text}" + (f". The catalogue has {entry}" if entry else ""))
     return catalogue_model(name, quant or label or None, file_gib)
 
@@ -122,22 +122,22 @@ def listed_on_hub(text: str, file_gib: float | None) -> Model | None:
 
 def _from_outside(text: str, quant: str | None, file_gib: float | None) -> Model | None:
     """A file or an address. A visitor gets only what the host offers."""
-    visit = current_visit()
-    if visit and (offered := visit.models.get(re.split(r"[/\\]", text)[-1])):
+    sandbox = current_sandbox()
+    if sandbox and (offered := sandbox.models.get(re.split(r"[/\\]", text)[-1])):
         return load_model(offered, quant)
     if text.startswith(("hf://", "http://", "https://", "hf.co/", "huggingface.co/")):
-        if visit and (listed := listed_on_hub(text, file_gib)):
+        if sandbox and (listed := listed_on_hub(text, file_gib)):
             return load_model(listed, quant)
-        if visit and not (visit.allows_hub and _ON_THE_HUB.fullmatch(text)):
+        if sandbox and not (sandbox.allows_hub and _ON_THE_HUB.fullmatch(text)):
             raise InputError(
                 "this server fetches only models named hf://owner/repo:QUANT"
-                if visit.allows_hub
+                if sandbox.allows_hub
                 else "this server fetches nothing; with --allow-hub it reads hf:// models"
             )
         from simulator.readers.model.remote import read_remote
 
         return load_model(read_remote(text), quant)
-    if visit or not text:
+    if sandbox or not text:
         return None
     path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's version raises on '~nobody')
     if not os.path.exists(path) or _is_stray_folder(path, text):  # noqa: PTH110
@@ -160,7 +160,7 @@ def _from_spec_file(path: Path, quant: str | None, file_gib: float | None) -> Mo
 @lru_cache(maxsize=16)
 def model_from_spec_text(text: str) -> Model:
     spec = ModelSpec.parse(parse_toml(text, "model.spec"), "model.spec")
-    if current_visit() and len(spec.layout("")[1]) > _MOST_VISITORS_TENSORS:
+    if current_sandbox() and len(spec.layout("")[1]) > _MOST_VISITORS_TENSORS:
         raise InputError(f"this server takes models of up to {_MOST_VISITORS_TENSORS:,} tensors")
     return build_model(spec)
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model, label_in_placeholder
-from simulator.domain.visit import current_visit
+from simulator.domain.notes import AnyNote
+from simulator.domain.sandbox import current_sandbox
 from simulator.errors import InputError
 from simulator.readers.model.catalogue import (
     catalogue_entry_for,
@@ -77,8 +78,8 @@ def identified(named: Named) -> Model | None:
     path = named.path
     if label_in_placeholder(path):
         return load_model(path, file_gib=named.file_gib)
-    if visit := current_visit():
-        return visit.models.get(re.split(r"[/\\]", path)[-1]) or _stand_in(named)
+    if sandbox := current_sandbox():
+        return sandbox.models.get(re.split(r"[/\\]", path)[-1]) or _stand_in(named)
     if path.startswith(("http://", "https://")) or os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
         return load_model(path)
     return _stand_in(named)
@@ -109,7 +110,7 @@ def _by_shape(named: Named) -> str | None:
     )
 
 
-def _standing_in(model: Model, named: Named, notes: list[str]) -> Model:
+def _standing_in(model: Model, named: Named, notes: list[AnyNote]) -> Model:
     """Commands go on naming the user's own file."""
     path = "" if label_in_placeholder(named.path) else named.path
     model = _with_context_of_name(model, path)

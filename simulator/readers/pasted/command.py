@@ -7,7 +7,8 @@ from functools import cache
 from typing import NamedTuple
 
 from simulator.domain.model import Model
-from simulator.domain.visit import check_time
+from simulator.domain.notes import AnyNote
+from simulator.domain.sandbox import check_time
 from simulator.engines.base import Engine
 from simulator.engines.llama_cpp.builds import Build
 from simulator.engines.parser import (
@@ -96,7 +97,7 @@ class CommandText(NamedTuple):
     parameters: list[tuple[str, str]]  # Ollama's
     os: str | None
     backends: set[str]
-    warnings: list[str]
+    warnings: list[AnyNote]
 
 
 def read_text(text: str) -> CommandText:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from simulator.domain.notes import AnyNote
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.readers.machine.completion import Seen
@@ -21,7 +22,7 @@ from simulator.readers.tables import MAX_ROWS, Table, read_tables
 _AFTER_THE_SPEED = r"\s*(\u00b1|\u00c2|\u252c|\+/?-|[^\x00-\x7f]).*"  # its spread, in any encoding
 
 
-def records_in(text: str, origin: str, warnings: list[str]) -> list[Found]:
+def records_in(text: str, origin: str, warnings: list[AnyNote]) -> list[Found]:
     is_json = re.search(r"^[ \t]*(\[\s*)?\{\s*\"", text, re.MULTILINE)
     if is_json and (re.search('"(avg_ts|speed_tg)"', text) or not _is_log(text)):
         runs = _from_json(text, origin, warnings)
@@ -51,7 +52,7 @@ def _is_log(text: str) -> bool:
     return bool(re.search(r"eval time *=|eval rate:|load_model: |source=\w+\.go:", text))
 
 
-def _whole_rows(table: Table, warnings: list[str]) -> Table:
+def _whole_rows(table: Table, warnings: list[AnyNote]) -> Table:
     """Other programs' lines come between the rows too, and have hardly any cells."""
     least = 0 if table.delimiter == "|" else 4
     warnings += [
@@ -65,7 +66,7 @@ def _cut(origin: str, line: int) -> str:
     return f"{origin}, line {line}: the row is cut off, and left out."
 
 
-def _from_bench(tables: list[Table], text: str, warnings: list[str]) -> Iterator[Found]:
+def _from_bench(tables: list[Table], text: str, warnings: list[AnyNote]) -> Iterator[Found]:
     around = Surroundings.of(text)
     typed = TypedCommands(text, BENCH, [table.line for table in tables], warnings)
     for number, table in enumerate(_whole_rows(table, warnings) for table in tables):
@@ -80,13 +81,13 @@ def _from_bench(tables: list[Table], text: str, warnings: list[str]) -> Iterator
                 yield typed.completing(run, number)
 
 
-def _timed(run: Found | None, warnings: list[str]) -> list[Found]:
+def _timed(run: Found | None, warnings: list[AnyNote]) -> list[Found]:
     if run is None:
         warnings.append("Tests of a prompt and a reply together (-pg) are left out.")
     return [run] if run else []
 
 
-def _from_sweeps(tables: list[Table], text: str, warnings: list[str]) -> Iterator[Found]:
+def _from_sweeps(tables: list[Table], text: str, warnings: list[AnyNote]) -> Iterator[Found]:
     lines, start, load, settings = text.split("\n"), 0, None, dict[str, str]()
     typed = TypedCommands(text, SWEEPS, [table.line for table in tables], warnings)
     for number, table in enumerate(_whole_rows(table, warnings) for table in tables):
@@ -102,7 +103,7 @@ def _from_sweeps(tables: list[Table], text: str, warnings: list[str]) -> Iterato
                 yield typed.completing(run, number)
 
 
-def _from_typed(tables: list[Table], warnings: list[str]) -> Iterator[Found]:
+def _from_typed(tables: list[Table], warnings: list[AnyNote]) -> Iterator[Found]:
     for table in tables:
         warnings += [
             f"{table.origin}, line {row.line}: the row ends early, and may be cut off."
@@ -112,7 +113,7 @@ def _from_typed(tables: list[Table], warnings: list[str]) -> Iterator[Found]:
         yield from (Found(*pair) for pair in typed_records(table))
 
 
-def _from_json(text: str, origin: str, warnings: list[str]) -> Iterator[Found]:
+def _from_json(text: str, origin: str, warnings: list[AnyNote]) -> Iterator[Found]:
     is_output = bool(re.search('"(avg_ts|speed_tg)"', text))  # it comes with the engine's chatter
     around = Surroundings.of(text)
     load = setup_in(re.sub(r"(?m)^\s*[\"{].*", "", text), origin) if '"speed_tg"' in text else None

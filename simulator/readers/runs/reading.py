@@ -11,7 +11,8 @@ import numpy as np
 
 from simulator.domain.machine import MAX_REMOTES, Machine
 from simulator.domain.model import Model
-from simulator.domain.visit import check_time
+from simulator.domain.notes import AnyNote
+from simulator.domain.sandbox import check_time
 from simulator.engines.job import Job
 from simulator.engines.registry import find_engine
 from simulator.engines.secrets import without_secrets, words_without_secrets
@@ -90,7 +91,7 @@ def _first_few(lines: list[str], what: str) -> list[str]:
     return lines[:_SHOWN] + [f"{len(lines) - _SHOWN} more {what}."] * (len(lines) > _SHOWN)
 
 
-def _records(runs: RunsLike, warnings: list[str]) -> list[Found]:
+def _records(runs: RunsLike, warnings: list[AnyNote]) -> list[Found]:
     found = []
     sources = [runs] if isinstance(runs, str | os.PathLike | Mapping) else runs
     for number, source in enumerate(sources, 1):
@@ -135,7 +136,7 @@ class _Joiner:
 
     def __init__(self, model: Model | None, machine: Machine | None):
         self.model, self.machine = model, machine
-        self.warnings: list[str] = []
+        self.warnings: list[AnyNote] = []
         self._model_of = cache(partial(reconciled, given=model, was_run=True))
         self._machine_of = cache(partial(completed, machine, was_run=True))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
+from simulator.domain.notes import AnyNote
 from simulator.readers.runs.found import Found
 from simulator.readers.runs.log_setup import failure_in, setup_in
 from simulator.readers.runs.log_timings import speculation, timed_runs
@@ -17,7 +18,7 @@ _START = re.compile(
 _MOST_STARTS = 200
 
 
-def log_runs(log: str, origin: str, warnings: list[str]) -> list[Found]:
+def log_runs(log: str, origin: str, warnings: list[AnyNote]) -> list[Found]:
     """A log without timings gives its last start, without a speed."""
     first, *starts = [match.start() for match in islice(_START.finditer(log), _MOST_STARTS)] or [0]
     parts = [log[a:b] for a, b in zip([0, *starts], [*starts, len(log)], strict=True)]

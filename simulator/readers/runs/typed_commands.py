@@ -5,6 +5,7 @@ from bisect import bisect_right
 from functools import lru_cache
 from itertools import islice
 
+from simulator.domain.notes import AnyNote
 from simulator.engines.shells import quote
 from simulator.errors import InputError
 from simulator.readers.jobs import read_flags
@@ -22,7 +23,7 @@ _MOST_COMMANDS = 200
 class TypedCommands:
     """Each belongs to the first output after it. The only one belongs to the only output."""
 
-    def __init__(self, text: str, programs: str, output_lines: list[int], warnings: list[str]):
+    def __init__(self, text: str, programs: str, output_lines: list[int], warnings: list[AnyNote]):
         start = rf"llama-(?:{programs})(?:\.exe)?[\"']?(?=[ \t]+(?:-[-\w]|[\\^`][ \t]*\n))"
         start += r"|ollama run(?= \w)" * (programs == SERVERS)
         self._by_output: dict[int, Pasted] = {}

@@ -17,6 +17,7 @@ from simulator.readers.starter_prices import Quote
 from simulator.studies.buying.purchases import Purchase
 from simulator.studies.commands import flags_of
 from simulator.studies.planning.candidate import Candidate
+from simulator.studies.stages import step_of
 
 _Z_80 = 1.28
 _SHARED_PART_DOUBT = 0.25  # of a gain that comes from the same parts, such as faster RAM
@@ -75,7 +76,7 @@ def job_on(purchase: Purchase, job: Job) -> Job:
 
 
 def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
-    ranges = [speed_range(p.loaded, "decode", p.loaded.step("decode")) for p in plans]
+    ranges = [speed_range(p.loaded, "decode", step_of(p.loaded, "decode")) for p in plans]
     by_model = {plan.loaded.job.model.label: plan for plan in plans}
     totals = {
         name: 1 / p.speed for name, p in by_model.items() if p.loaded.job.workload.conversation
@@ -115,7 +116,7 @@ def _time_shares(plans: Sequence[Candidate]) -> dict[tuple[str, str, str], float
         elif plan.goal.objective == "request":
             decoding = min(plan.goal.reply / plan.decode * plan.speed, 1)
         for phase, weight in zip(PHASES, (decoding, 1 - decoding), strict=True):
-            step = loaded.step(phase)
+            step = step_of(loaded, phase)
             on_gpu = float(sum(step.seconds[term] for term in RESOURCES["gpu"]) / step.total)
             shares[phase, "offloaded", job.machine.cpu.name] += weight * (1 - on_gpu) / len(plans)
             for card in cards:

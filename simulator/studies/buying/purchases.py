@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from simulator.domain.machine import Gpu, Machine, times
+from simulator.domain.notes import AnyNote
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.figures import with_figures, with_gpus
 from simulator.readers.machine.host import four_module_mts
@@ -27,7 +28,7 @@ class Purchase(NamedTuple):
     machine: Machine
     launch_usd: float | None = None
     cards: tuple[Gpu, ...] = ()  # those that are bought
-    notes: tuple[str, ...] = ()
+    notes: tuple[AnyNote, ...] = ()
 
 
 class Cards(NamedTuple):

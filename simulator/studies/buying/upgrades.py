@@ -8,6 +8,7 @@ from typing import Annotated, Unpack
 from pydantic import Field
 
 from simulator.domain.machine import Machine
+from simulator.domain.notes import AnyNote
 from simulator.domain.progress import Progress, silently
 from simulator.domain.validation import Positive, Validated, from_text
 from simulator.errors import InputError
@@ -27,7 +28,7 @@ from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of
 from simulator.studies.planning.best import rough_plan
 from simulator.studies.planning.goal import Goal, objective_of
-from simulator.studies.result import Result
+from simulator.studies.result import Noted
 
 _OF_ANY_MACHINE = ("The engine", "The cache", "Quantisation", "No context", "workload opens")
 
@@ -39,7 +40,7 @@ class _Limits(Validated):
 
 
 @dataclass(frozen=True, repr=False)
-class Upgrades(Result):
+class Upgrades(Noted):
     """The result of `upgrades`.
 
     Attributes:
@@ -66,8 +67,8 @@ class Upgrades(Result):
     ranked_by: str
     objective: str
     currency: str
-    assumptions: list[str]
-    warnings: list[str]
+    _assumptions: list[AnyNote]
+    _warnings: list[AnyNote]
     _usual_parts: Option | None = None  # the best without server or modded cards
     _items: Mapping[str, float | None] = field(default_factory=dict)  # whose prices decide it
 
@@ -208,7 +209,7 @@ def _book(
     return PriceBook(Sheet(sheet.prices | read_sheet(own, own).prices, sheet.currency), currency)
 
 
-def _price_warnings(book: PriceBook, options: Sequence[Option]) -> Iterator[str]:
+def _price_warnings(book: PriceBook, options: Sequence[Option]) -> Iterator[AnyNote]:
     if dates := sorted(q.date[:7] for option in options for q in option.prices if q.date):
         span = " to ".join(dict.fromkeys((dates[0], dates[-1])))
         yield (

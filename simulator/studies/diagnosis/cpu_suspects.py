@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 from simulator.physics.timing.step import HOST_TERMS
 from simulator.studies.diagnosis.suspect import (
     Severity,

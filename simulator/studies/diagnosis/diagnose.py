@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from simulator.domain.machine import Machine
+from simulator.domain.notes import AnyNote
 from simulator.domain.progress import Progress, silently
 from simulator.domain.workload import Phase
+from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
 from simulator.fitting.calibration import fit_factors, observe, telling_points
-from simulator.fitting.pipeline import Loaded, load
 from simulator.fitting.points import Point
 from simulator.fitting.ranges import speed_range
 from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
@@ -22,7 +23,8 @@ from simulator.studies.diagnosis.engine_suspects import without_draft
 from simulator.studies.diagnosis.placement import Placement, better_placement
 from simulator.studies.diagnosis.ranking import Cause, ranked_causes
 from simulator.studies.notes import assumptions_of
-from simulator.studies.result import Result
+from simulator.studies.result import Noted
+from simulator.studies.stages import load, step_of
 
 # One healthy run in sixteen lies below its range, so a run is slow only some way below it.
 _BELOW_RANGE = {"decode": 0.92, "prefill": 0.75}
@@ -67,7 +69,7 @@ class RigDiagnosis:
 
 
 @dataclass(frozen=True, repr=False)
-class Diagnosis(Result):
+class Diagnosis(Noted):
     """The result of `diagnose`.
 
     Attributes:
@@ -80,8 +82,8 @@ class Diagnosis(Result):
 
     normal: bool
     rigs: list[RigDiagnosis]
-    assumptions: list[str]
-    warnings: list[str]
+    _assumptions: list[AnyNote]
+    _warnings: list[AnyNote]
     _timed: Sequence[Measured] = ()
 
 
@@ -167,7 +169,7 @@ def diagnose(
 
 def _bar(loaded: Loaded, phase: Phase) -> tuple[float, ...]:
     """The speed below which a run is slow, the prediction, and its range."""
-    step = loaded.step(phase)
+    step = step_of(loaded, phase)
     low, high = map(float, speed_range(loaded, phase, step))
     bar = max(low * _BELOW_RANGE[phase], float(step.tok_s) * _ALWAYS_SLOW[phase])
     return bar, float(step.tok_s), low, high
@@ -186,7 +188,7 @@ def _verdict(point: Point) -> Verdict:
 
 
 def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
-    points = telling_points(measured)
+    points = telling_points((run, load(job)) for run, job in measured)
     verdicts = dict(zip(points, map(_verdict, points), strict=True))
     slow = [point for point, verdict in verdicts.items() if not verdict.is_normal]
     fastest = max(points, key=lambda p: (p.phase == "decode", verdicts[p].predicted_tok_s))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from simulator.fitting.pipeline import Loaded, load, load_settled
+from simulator.engines.loaded import Loaded
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.physics.timing.step import TERMS
 from simulator.studies.diagnosis.suspect import (
@@ -16,6 +16,7 @@ from simulator.studies.diagnosis.suspect import (
     with_job,
     with_settings,
 )
+from simulator.studies.stages import load, load_settled, step_of
 
 _DEPTHS = (8192, 32768, 131072, 262144)
 _LONG_UBATCH = 2048
@@ -121,7 +122,7 @@ def _speculation(loaded: Loaded) -> Iterator[Suspect]:
         return Severity(f"if a drafted token stands {chance:.0%} of the time", change)
 
     is_known = "acceptance" in job.workload.model_fields_set
-    is_loss = bool(loaded.step("decode").tok_s < without_draft(loaded).step("decode").tok_s)
+    is_loss = bool(step_of(loaded, "decode").tok_s < step_of(without_draft(loaded), "decode").tok_s)
     yield Suspect(
         "poor speculation",
         20 if is_known and is_loss else 1.5,
@@ -165,7 +166,7 @@ def _uploads(loaded: Loaded) -> Iterator[Suspect]:
     if settings.ubatch < _LONG_UBATCH:
         wide = {"ubatch": _LONG_UBATCH, "batch": max(settings.batch, _LONG_UBATCH)}
         on_cpu = with_settings(op_offload=False)
-        is_cpu_better = on_cpu(loaded).step("prefill").tok_s > loaded.step("prefill").tok_s
+        is_cpu_better = step_of(on_cpu(loaded), "prefill").tok_s > step_of(loaded, "prefill").tok_s
         yield Suspect(
             "a small micro-batch",
             1,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from simulator.domain.backends import usual_backend
 from simulator.domain.machine import Pcie
-from simulator.fitting.pipeline import Loaded
+from simulator.engines.loaded import Loaded
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
 from simulator.studies.diagnosis.suspect import (
     Severity,

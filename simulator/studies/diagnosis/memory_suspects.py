@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from simulator.fitting.pipeline import Loaded, load_settled
+from simulator.engines.loaded import Loaded
 from simulator.physics.memory.capacity import ram_reserve_bytes
 from simulator.physics.memory.footprint import COMFORTABLE_RAM, can_spill
 from simulator.readers.machine import catalogue
@@ -18,6 +18,7 @@ from simulator.studies.diagnosis.suspect import (
     with_machine_figures,
     with_settings,
 )
+from simulator.studies.stages import load_settled
 from simulator.units import GIB, MIB
 
 _TAKEN_MIB = (1000, 2000, 3500, 6000)  # of VRAM, by a browser, a game or a second model

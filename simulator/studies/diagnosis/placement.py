@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+from simulator.engines.loaded import Loaded
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
-from simulator.fitting.pipeline import Loaded
 from simulator.studies.commands import flags_of
 from simulator.studies.planning.candidate import Fit
 from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.written import written_down
+from simulator.studies.stages import step_of
 
 _WORTH_MOVING = 1.15
 
@@ -43,10 +44,10 @@ def better_placement(
 ) -> Placement | None:
     if not loaded.job.machine.gpus or (other := replanned(loaded)) is None:
         return None
-    decode, prefill = (float(other.step(phase).tok_s) for phase in ("decode", "prefill"))
+    decode, prefill = (float(step_of(other, phase).tok_s) for phase in ("decode", "prefill"))
     gain = None
     if not has_failed and loaded.footprint.outcome != "oom":
-        ratio = decode / float(loaded.step("decode").tok_s)
+        ratio = decode / float(step_of(loaded, "decode").tok_s)
         if ratio <= _WORTH_MOVING:
             return None
         gain = ratio - 1

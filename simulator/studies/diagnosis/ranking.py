@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator.engines.loaded import Loaded
 from simulator.errors import RefusedError
-from simulator.fitting.pipeline import Loaded
 from simulator.fitting.points import Point
 from simulator.fitting.robust import student_residual
 from simulator.studies.diagnosis.cpu_suspects import cpu_suspects
@@ -16,6 +16,7 @@ from simulator.studies.diagnosis.engine_suspects import engine_suspects
 from simulator.studies.diagnosis.gpu_suspects import gpu_suspects
 from simulator.studies.diagnosis.memory_suspects import memory_suspects
 from simulator.studies.diagnosis.suspect import Severity, Suspect
+from simulator.studies.stages import step_of
 
 # In log units: about how healthy machines scatter, and how one machine's runs do.
 _RIG_SCATTER, _RUN_SCATTER, _FREEDOM = {"decode": 0.2, "prefill": 0.35}, 0.1, 4
@@ -72,7 +73,7 @@ def ranked_causes(
 
 
 def _ratio(mended: Loaded, loaded: Loaded, point: Point) -> float:
-    return float(mended.step(point.phase).tok_s / loaded.step(point.phase).tok_s)
+    return float(step_of(mended, point.phase).tok_s / step_of(loaded, point.phase).tok_s)
 
 
 def _scored(
@@ -96,6 +97,6 @@ def _scored(
     is_felt = speed * _LEAST_EFFECT < healthy  # a fault of the other phase has nothing to show here
     if (words := suspect.severities[best].words) and is_felt:
         evidence += f"; {words}, {worst.phase} would be {speed:,.{int(speed < 100)}f} tok/s"
-    after = (float(mended.step(phase).tok_s) for phase in ("decode", "prefill"))
+    after = (float(step_of(mended, phase).tok_s) for phase in ("decode", "prefill"))
     cause = Cause(suspect.name, evidence, suspect.check, suspect.fix, *after)
     return [_Scored(suspect.prior * float(likelihood.mean()), suspect.is_certain, cause)]

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
-from simulator.fitting.pipeline import Loaded, load, load_settled
 from simulator.readers.machine.figures import with_figures
+from simulator.studies.stages import load, load_settled, step_of
 
 Change: TypeAlias = Callable[[Loaded], Loaded]
 
@@ -30,7 +31,7 @@ class Severity(NamedTuple):
     def tok_s(self, loaded: Loaded, phase: Phase) -> float:
         with suppress(InputError):  # such as a card's fault, for a run without the card
             loaded = self.change(loaded)
-        step = loaded.step(phase)
+        step = step_of(loaded, phase)
         factor = (phase == "prefill" and self.prefill_factor) or self.factor
         extra = (factor - 1) * sum(step.seconds[term] for term in self.slowed)
         return float(step.tokens / (step.total + extra))

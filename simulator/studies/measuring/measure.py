@@ -10,6 +10,7 @@ import tomli_w
 from pydantic import Field
 
 from simulator.domain.machine import Machine
+from simulator.domain.notes import AnyNote
 from simulator.domain.progress import Progress, silently
 from simulator.domain.validation import Positive, Validated
 from simulator.engines.job import Job
@@ -110,7 +111,7 @@ class _Session:
     ):
         self.program, self.output, self.announce = program, output, announce
         self.stored, self.replaces = calibration_to_add_to(output), replaces
-        self.warnings: list[str] = []
+        self.warnings: list[AnyNote] = []
         self.waiting: list[Probe] = []
         self.shown: list[str] = []
         self.detected: tuple[Path, dict[str, Any]] | None = None
@@ -195,7 +196,7 @@ class _Session:
         if result is None:
             raise InputError(f"no benchmark finished. {'; '.join(failures[:1])}".rstrip(". "))
         failed = [f"A benchmark failed. {failure}." for failure in failures]
-        return dataclasses.replace(result, warnings=[*self.warnings, *failed, *result.warnings])
+        return dataclasses.replace(result, _warnings=[*self.warnings, *failed, *result.warnings])
 
     def _saved(self, measured: Sequence[Measured]) -> Calibrated:
         result = calibrated_on(measured, [], self.stored, replace=self.replaces, are_new=True)

@@ -9,12 +9,13 @@ import numpy as np
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.engine import LlamaCpp
+from simulator.engines.loaded import Loaded
 from simulator.engines.settings import ALL_LAYERS, Settings
 from simulator.fitting.components import Component, component_seconds
-from simulator.fitting.pipeline import Loaded, load
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.search import Search
+from simulator.studies.stages import load, step_of
 from simulator.units import GB, Quantity
 
 TEACHING_DEPTH = 8192
@@ -83,7 +84,7 @@ def _probe(loaded: Loaded, phase: Phase) -> Probe:
     job = loaded.job
     seconds: Quantity = job.model.file_bytes / (_LOADING_GBS * GB)
     seconds += (_REPEATS + 1) * _TOKENS[phase] / step.tok_s  # with its warm-up
-    seconds += _REPEATS * job.workload.depth / loaded.step("prefill").tok_s
+    seconds += _REPEATS * job.workload.depth / step_of(loaded, "prefill").tok_s
     shares = {component: float(time / step.total) for component, time in split.items()}
     return Probe(loaded, phase, shares, float(seconds))
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from simulator.domain.workload import Phase
+from simulator.engines.loaded import Loaded
 from simulator.engines.scheduling import capacity_for
 from simulator.engines.settings import Settings
 from simulator.fitting.features import (
@@ -17,9 +18,9 @@ from simulator.fitting.features import (
     UNIFIED_WITH_CARD,
     unvalidated,
 )
-from simulator.fitting.pipeline import Loaded, load_settled
 from simulator.fitting.ranges import sure_headroom
 from simulator.studies.planning.goal import LONG_PROMPT, Goal, holds_workload
+from simulator.studies.stages import load_settled, step_of
 from simulator.studies.waiting import Rate, low_end, predicted, total_seconds, turn_seconds
 from simulator.units import MIB
 
@@ -99,7 +100,7 @@ class Candidate:
         if self.goal.objective == "request":
             return 1 / turn_seconds(loaded, workload.depth, workload.prompt, self.goal.reply, rate)
         phase: Phase = "prefill" if self.goal.objective == "prefill" else "decode"
-        return float(rate(loaded, phase, loaded.step(phase)))
+        return float(rate(loaded, phase, step_of(loaded, phase)))
 
     @cached_property
     def untried(self) -> list[str]:
@@ -117,7 +118,7 @@ class Candidate:
 
     @cached_property
     def decode(self) -> float:
-        return float(self.loaded.step("decode").tok_s)
+        return float(step_of(self.loaded, "decode").tok_s)
 
     @property
     def user_decode(self) -> float:
@@ -125,11 +126,11 @@ class Candidate:
 
     @cached_property
     def prefill(self) -> float:
-        return float(self.loaded.step("prefill").tok_s)
+        return float(step_of(self.loaded, "prefill").tok_s)
 
     @cached_property
     def full_decode(self) -> float:
-        return float(self.loaded.step("decode", self.loaded.schedule.context.cells).tok_s)
+        return float(step_of(self.loaded, "decode", self.loaded.schedule.context.cells).tok_s)
 
     @property
     def long_prompt(self) -> int:
@@ -139,7 +140,7 @@ class Candidate:
     @cached_property
     def long_prefill(self) -> float:
         job = self.loaded.job.with_workload(prompt=self.long_prompt)
-        return float(replace(self.loaded, job=job).step("prefill", 0).tok_s)
+        return float(step_of(replace(self.loaded, job=job), "prefill", 0).tok_s)
 
     def beats(self, other: "Candidate", by: float = _TIE) -> bool:
         if self.fit != other.fit:

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, TypeAlias
 from simulator.domain.conversation import Conversation
 from simulator.domain.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
 from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.engines.scheduling import least_context
-from simulator.fitting.pipeline import Loaded
 
 Objective: TypeAlias = Literal["decode", "prefill", "request"]
 USUAL_CONTEXT = 16_384

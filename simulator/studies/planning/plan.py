@@ -153,7 +153,7 @@ def _prediction(best: Candidate) -> Prediction:
         warnings.append(f"Only {left / GIB:.1f} GiB of RAM is left for other programs.")
     margin_mib = best.goal.margin_mib
     margin = f"{margin_mib:g} MiB of each card's free memory is left as a margin (--margin)."
-    return replace(prediction, warnings=warnings, assumptions=[*prediction.assumptions, margin])
+    return replace(prediction, _warnings=warnings, _assumptions=[*prediction.assumptions, margin])
 
 
 def _layer_split(plain: Search) -> Candidate | None:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from simulator.engines.loaded import Loaded
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
 from simulator.errors import InputError
-from simulator.fitting.pipeline import Loaded
 from simulator.studies.commands import flags_of
 from simulator.studies.planning.advice import ways_to_fit
 from simulator.studies.planning.best import best_plan

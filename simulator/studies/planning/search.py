@@ -11,12 +11,12 @@ from simulator.engines.scheduling import capacity_for, settle
 from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
 from simulator.errors import InputError
 from simulator.fitting.features import EXPERT_CACHE
-from simulator.fitting.pipeline import load_settled
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.planning.candidate import Candidate, best_of
 from simulator.studies.planning.goal import Goal, with_context
 from simulator.studies.planning.layouts import Layouts, Sizes
 from simulator.studies.planning.written import with_split_stated
+from simulator.studies.stages import load_settled
 from simulator.units import MIB
 
 _NEARLY_LEVEL = 1.05  # a gap that one more block on the GPU could close

@@ -14,11 +14,11 @@ from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress
 from simulator.domain.workload import PHASES
 from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.engines.scheduling import context_needed
 from simulator.engines.shells import quote
 from simulator.fitting.fit_chance import sureness_of
 from simulator.fitting.fitted import fitted_for
-from simulator.fitting.pipeline import Loaded, load
 from simulator.fitting.ranges import doubts_of, range_within
 from simulator.physics.step import Counted, time_step
 from simulator.physics.timing.step import RESOURCES, TERMS
@@ -26,6 +26,7 @@ from simulator.readers.machine.figures import RATE_FIGURES, with_figures
 from simulator.studies.commands import flags_of
 from simulator.studies.context_fit import context_taken
 from simulator.studies.predict import gpu_busy
+from simulator.studies.stages import load, traffic_of
 from simulator.studies.sweeping.axes import ARRAY_AXES, AXES, Column, check_size, with_value
 from simulator.units import MIB
 
@@ -67,7 +68,7 @@ class Grid:
                 )
                 loaded = self._with_rates(loaded)
                 depth = self.depths[rows] if "depth" in self.axes else None
-                counted = tuple([loaded.counted(phase, depth) for phase in PHASES])
+                counted = tuple([traffic_of(loaded, phase, depth) for phase in PHASES])
                 key: tuple[object, bytes | None]
                 key = (
                     tuple([one.shape for one in counted]),

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from simulator.domain.machine import Machine
+from simulator.domain.notes import AnyNote
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
 from simulator.engines.scheduling import least_context
@@ -17,14 +18,14 @@ from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.model.load import load_model
 from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of, context_warnings, general_warnings
-from simulator.studies.result import Result
+from simulator.studies.result import Noted, Result
 from simulator.studies.sweeping import axes as sweep_axes
 from simulator.studies.sweeping.axes import Column
 from simulator.studies.sweeping.grid import Grid
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sweep(Result):
+class Sweep(Noted):
     """The result of `sweep`. `pandas.DataFrame(result.columns)` makes a table of it.
 
     Attributes:
@@ -40,8 +41,8 @@ class Sweep(Result):
     machine: str
     axes: dict[str, Column]
     columns: dict[str, Column]
-    assumptions: list[str]
-    warnings: list[str]
+    _assumptions: list[AnyNote]
+    _warnings: list[AnyNote]
     _measured: Sequence[tuple[Any, float]] = ()
 
     def __getitem__(self, name: str) -> Column:
@@ -59,7 +60,7 @@ class Sweep(Result):
 
     def to_csv(self, path: PathLike) -> None:
         """Write every point."""
-        self._save_csv(self.columns, path)
+        self.presenter.save_columns(self.columns, path)
 
     def to_dict(self) -> dict[str, Any]:
         columns = {name: column.tolist() for name, column in self.columns.items()}
@@ -132,6 +133,6 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
         machine=job.machine.label,
         axes=axes,
         columns=grid.columns(),
-        assumptions=[note for note in shared or () if not ("depth" in axes and "--depth" in note)],
-        warnings=list(warnings),
+        _assumptions=[note for note in shared or () if not ("depth" in axes and "--depth" in note)],
+        _warnings=list(warnings),
     )

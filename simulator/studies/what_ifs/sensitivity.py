@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from simulator.domain.machine import Machine
+from simulator.domain.notes import AnyNote
 from simulator.domain.workload import PHASES
 from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.engines.shells import quote
 from simulator.fitting.fitted import fitted_for
-from simulator.fitting.pipeline import Loaded, load
 from simulator.physics.timing.host import ram_rate
 from simulator.physics.timing.rates import rates_of
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
@@ -17,7 +18,8 @@ from simulator.readers.machine.figures import with_figures
 from simulator.studies.commands import flags_of
 from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of, warnings_of
-from simulator.studies.result import Result
+from simulator.studies.result import Noted
+from simulator.studies.stages import load, step_of
 from simulator.units import GB
 
 _FACTOR = 1.25
@@ -32,7 +34,7 @@ class Figure:
 
 
 @dataclass(frozen=True, repr=False)
-class Sensitivity(Result):
+class Sensitivity(Noted):
     """The result of `sensitivity`.
 
     Attributes:
@@ -49,8 +51,8 @@ class Sensitivity(Result):
     decode_tok_s: float
     prefill_tok_s: float
     figures: list[Figure]
-    assumptions: list[str]
-    warnings: list[str]
+    _assumptions: list[AnyNote]
+    _warnings: list[AnyNote]
 
 
 @with_options_help
@@ -73,12 +75,12 @@ def sensitivity(
 def sensitivity_of(job: Job) -> Sensitivity:
     loaded = load(job)
     held = job.stating(ctx=loaded.schedule.context.n_ctx) if job.settings.ctx is None else job
-    before = [float(load(held).step(phase).tok_s) for phase in PHASES]
+    before = [float(step_of(load(held), phase).tok_s) for phase in PHASES]
     figures = []
     for name, value, machine in _improved(loaded):
         after = load(replace(held, machine=machine))
         gains = (
-            float(after.step(p).tok_s) / was - 1 for p, was in zip(PHASES, before, strict=True)
+            float(step_of(after, p).tok_s) / was - 1 for p, was in zip(PHASES, before, strict=True)
         )
         figures.append(Figure(name, float(value), *gains))
     figures.sort(key=lambda figure: (-round(figure.decode_gain, 6), -figure.prefill_gain))

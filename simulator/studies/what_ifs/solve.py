@@ -7,13 +7,14 @@ from typing import Unpack
 import numpy as np
 
 from simulator.domain.machine import Machine
+from simulator.domain.notes import AnyNote
 from simulator.domain.validation import checked_speed
 from simulator.engines.job import Job
 from simulator.errors import InputError
-from simulator.fitting.pipeline import load
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.help_text import with_options_help
-from simulator.studies.result import Result
+from simulator.studies.result import Noted
+from simulator.studies.stages import load
 from simulator.studies.sweeping.axes import TEXT_AXES, WHOLE_AXES, axis_name
 from simulator.studies.sweeping.sweep import Sweep, sweep_job
 from simulator.studies.what_ifs.sensitivity import read_gbs
@@ -30,7 +31,7 @@ LENGTHS = ("depth", "prompt", "parallel")  # more of these is asked for, not bou
 
 
 @dataclass(frozen=True, repr=False)
-class Solution(Result):
+class Solution(Noted):
     """The result of `solve`.
 
     Attributes:
@@ -55,8 +56,8 @@ class Solution(Result):
     decode_tok_s: float | None
     flags: str
     outcome: str
-    assumptions: list[str]
-    warnings: list[str]
+    _assumptions: list[AnyNote]
+    _warnings: list[AnyNote]
     _curve: Sweep
 
 
@@ -133,7 +134,7 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
         str(at["outcome"][0]),
         at.assumptions,
         at.warnings,
-        replace(curve, assumptions=[], warnings=[]),
+        replace(curve, _assumptions=[], _warnings=[]),
     )
 
 

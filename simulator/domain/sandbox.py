@@ -11,8 +11,8 @@ from simulator.errors import TooMuchWorkError
 
 
 @dataclass
-class Visit:
-    """During one, readers open no path, fetch no address and start no program."""
+class Sandbox:
+    """Inside one, readers open no path, fetch no address and start no program."""
 
     seconds: float
     models: Mapping[str, Model] = field(default_factory=dict)  # that the host offers, by name
@@ -20,13 +20,13 @@ class Visit:
     started: float = field(default_factory=time.monotonic)
 
 
-_CURRENT: ContextVar[Visit | None] = ContextVar("visit", default=None)
-current_visit = _CURRENT.get
+_CURRENT: ContextVar[Sandbox | None] = ContextVar("sandbox", default=None)
+current_sandbox = _CURRENT.get
 
 
 @contextmanager
-def during(visit: Visit) -> Iterator[None]:
-    token = _CURRENT.set(visit)
+def during(sandbox: Sandbox) -> Iterator[None]:
+    token = _CURRENT.set(sandbox)
     try:
         yield
     finally:
@@ -34,8 +34,8 @@ def during(visit: Visit) -> Iterator[None]:
 
 
 def check_time() -> None:
-    if (visit := _CURRENT.get()) and time.monotonic() - visit.started > visit.seconds:
+    if (sandbox := _CURRENT.get()) and time.monotonic() - sandbox.started > sandbox.seconds:
         raise TooMuchWorkError(
-            f"this takes over the {visit.seconds:g} seconds that the server allows; "
+            f"this takes over the {sandbox.seconds:g} seconds that the server allows; "
             "ask for less, or use the command line"
         )

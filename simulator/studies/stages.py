@@ -1,0 +1,53 @@
+"""The stages of a prediction, for the studies that need only some: memory, traffic and time."""
+
+from dataclasses import replace
+
+from simulator.domain.workload import Phase
+from simulator.engines.job import Job
+from simulator.engines.llama_cpp.fit import stands_down
+from simulator.engines.loaded import Loaded
+from simulator.engines.scheduling import capacity_for, schedule_of, settle
+from simulator.engines.settings import Settings
+from simulator.fitting.calibration import is_stale, refitted
+from simulator.fitting.fitted import fitted_for
+from simulator.physics.memory.footprint import footprint_of
+from simulator.physics.step import Counted, Step, count_step, time_step
+from simulator.units import Quantity
+
+
+def load(job: Job) -> Loaded:
+    """Let the engine choose what was left open, and size the memory."""
+    loaded = load_settled(job, settle(job))
+    loaded.is_self_placed = _places_itself(job)
+    return loaded
+
+
+def _places_itself(job: Job) -> bool:
+    settings = job.settings
+    is_open = not settings.by_hand and not stands_down(settings, len(job.machine.all_gpus))
+    return is_open and job.engine.can_fit(settings)
+
+
+def load_settled(job: Job, settings: Settings) -> Loaded:
+    """Place every tensor by settings that leave nothing open, and size the memory."""
+    if job.corrections and is_stale(job.corrections):
+        job = replace(job, corrections=refitted(job.corrections, load))
+    schedule = schedule_of(job, settings)
+    if len(job.machine.gpus) > 1:
+        machine = job.machine.using(schedule.layout.group)
+        job = job if machine is job.machine else replace(job, machine=machine)
+    return Loaded(job, settings, schedule, footprint_of(schedule, job.machine, capacity_for(job)))
+
+
+def traffic_of(loaded: Loaded, phase: Phase, depth: Quantity | None = None) -> Counted:
+    """Count the bytes and operations of one decode step, or of the prompt's mean micro-batch."""
+    job = loaded.job
+    depth = job.workload.depth if depth is None else depth
+    return count_step(
+        loaded.schedule, job.machine, loaded.footprint, job.workload, phase, depth, job.corrections
+    )
+
+
+def step_of(loaded: Loaded, phase: Phase, depth: Quantity | None = None) -> Step:
+    """Time that traffic with the fitted constants."""
+    return time_step(traffic_of(loaded, phase, depth), fitted_for(loaded.job.engine.speed_family))
