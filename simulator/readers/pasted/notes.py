@@ -1,0 +1,23 @@
+"""What the reader of pasted text warns of."""
+
+from typing import Literal, TypeAlias
+
+from simulator.domain.notes import Note
+
+Limit: TypeAlias = Literal["cpus", "memory", "variables", "cards"]
+
+
+class WrapperNotModelled(Note):
+    """A container or a wrapper decides what the engine gets."""
+
+    option: str
+    sets: Limit
+
+
+class ModelfileLineDropped(Note):
+    keyword: str
+
+
+class SeveralCommands(Note):
+    entries: tuple[str, ...]
+    used: str

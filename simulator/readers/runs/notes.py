@@ -1,0 +1,85 @@
+"""What the reader of measured runs assumes, or warns of."""
+
+from simulator.domain.notes import Note
+
+# What a record leaves half said.
+
+
+class RamTypeGuessed(Note):
+    typed: str
+    type: str
+
+
+class LinkGuessed(Note):
+    typed: str
+    link: str
+
+
+class UnnamedGpu(Note):
+    stand_in: str
+
+
+class CommandBesideFlags(Note):
+    pass
+
+
+# What a file holds that is not read.
+
+
+class RowCutOff(Note):
+    origin: str
+    line: int
+
+
+class RowEndsEarly(Note):
+    origin: str
+    line: int
+
+
+class CombinedTestsLeftOut(Note):
+    pass
+
+
+class OnlyLastRequests(Note):
+    count: int
+
+
+class CommandLeftOut(Note):
+    line: int
+    error: str
+
+
+class RunSkipped(Note):
+    where: str
+    error: str
+
+
+class MoreWarnings(Note):
+    count: int
+
+
+class MoreRunsSkipped(Note):
+    count: int
+
+
+# What an engine's output does not show of the placement.
+
+
+class PlacementHidden(Note):
+    is_llama_cpp: bool
+
+
+class CpuExpertsHidden(Note):
+    pass
+
+
+class CpuExpertsInferred(Note):
+    n_cpu_moe: int
+
+
+class RpcServersAssumed(Note):
+    count: int
+
+
+class NoRpcServerAssumed(Note):
+    pass
