@@ -1,6 +1,6 @@
 """Reading text as people save it, and writing without ever leaving half a file."""
 
-import codecs
+import json
 import os
 import re
 import shutil
@@ -17,17 +17,15 @@ PathLike: TypeAlias = str | os.PathLike[str]
 MAX_TEXT_BYTES = 64 * MIB
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 STRAIGHT_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')
+UNREADABLE = "\ufffd"  # stands for a byte that is not Unicode text, such as cp1252's euro sign
+SAVE_AS_UTF8 = f"{UNREADABLE} is a character that could not be read; save the file as UTF-8"
+# Terminal colours and Markdown fences come along with a paste. The lines stay, for errors.
+_PASTED_ALONG = re.compile(r"\x1b\[[\d;]*[mK]|^[ \t]*```[\w-]*[ \t]*$", re.MULTILINE)
 
 
 def data_folder(name: str) -> Path:
-    """A shipped data folder: inside the package in a wheel, beside it in a checkout."""
+    """Shipped data is inside the package in a wheel, and beside it in a checkout."""
     inside = _PACKAGE / name
     return inside if inside.is_dir() else _PACKAGE.parent / name
 
@@ -38,7 +36,7 @@ def has_content(path: PathLike) -> bool:
 
 
 def read_text(path: PathLike) -> str:
-    """The file's text, whatever its encoding and line endings."""
+    """Return the text of a user's file, tidied."""
     if current_sandbox():
         raise InputError("this server opens no file by its path")
     try:
@@ -49,23 +47,29 @@ def read_text(path: PathLike) -> str:
     return decode(raw, str(path))
 
 
+def to_text(raw: bytes) -> str:
+    """Read UTF-8, UTF-16 or UTF-32, with or without a byte-order mark.
+
+    All bytes from outside become text here. A bad byte spoils only itself: it becomes UNREADABLE.
+    """
+    return raw.decode(json.detect_encoding(raw), errors="replace")
+
+
 def decode(raw: bytes, origin: str) -> str:
+    """Return the tidied text of a file, an upload or standard input."""
     if len(raw) > MAX_TEXT_BYTES:
         raise InputError(f"{origin} is over the limit of {MAX_TEXT_BYTES // MIB} MiB for text")
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and raw[:8].count(0) == 4:  # UTF-16 without its mark
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")  # what Excel and old Notepad write
-    if "\0" in text or raw.startswith(b"PK\x03\x04"):
+    return tidied(to_text(raw), origin)
+
+
+def tidied(text: str, origin: str) -> str:
+    """Give the text plain spaces and line endings, and take out what cannot be seen."""
+    if "\0" in text or text.startswith("PK\x03\x04"):
         raise InputError(f"{origin} is not a text file; save a spreadsheet as CSV first")
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub(r"\r\r\n|\r\n?", "\n", text)
     text = text.replace("\u00a0", " ").replace("\u202f", " ")
     text = text.replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a")
-    # Terminal colours and Markdown fences come along with a paste. The lines stay, for errors.
-    return re.sub(r"\x1b\[[\d;]*[mK]|^[ \t]*```[\w-]*[ \t]*$", "", text, flags=re.MULTILINE)
+    return _PASTED_ALONG.sub("", text)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
@@ -79,9 +83,10 @@ def parse_toml(text: str, path: PathLike) -> dict[str, Any]:
         except tomllib.TOMLDecodeError:
             return tomllib.loads(text.translate(STRAIGHT_QUOTES))
     except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs quotes, and numbers a decimal point"
-        ) from None
+        advice = "Text needs quotes, and numbers a decimal point"
+        if UNREADABLE in text:
+            advice += f". {SAVE_AS_UTF8}"
+        raise InputError(f"{path} is not valid TOML: {error}. {advice}") from None
 
 
 def write_atomically(path: PathLike, text: str | Iterable[str]) -> None:

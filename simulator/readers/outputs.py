@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simulator.errors import InputError
-from simulator.readers.files import MAX_TEXT_BYTES, PathLike, has_content, reason, write_atomically
+from simulator.readers.files import (
+    MAX_TEXT_BYTES,
+    PathLike,
+    has_content,
+    reason,
+    to_text,
+    write_atomically,
+)
 
 _IN_EVERY_SHARED_RUN = {"rig", "hardware", "engine", "model", "tool", "parallel"}
 
@@ -44,7 +51,7 @@ def _is_shared_runs(text: str) -> bool:
 
 def _is_calibration(text: str) -> bool:
     """Any will do, since it is added to. Reading it finds whatever else is wrong."""
-    return '"rigs"' in text.replace("\0", "").lower()  # UTF-16 has a zero beside each letter
+    return '"rigs"' in text.lower()
 
 
 def _checksum_line(title: str, text: str) -> str:
@@ -106,7 +113,7 @@ def write_output(
 
 def _holds(file: Path, kind: Kind) -> bool:
     with file.open("rb") as opened:
-        text = opened.read(MAX_TEXT_BYTES).decode(errors="replace")
+        text = to_text(opened.read(MAX_TEXT_BYTES))
     try:
         return kind.is_own(text)
     except (ValueError, RecursionError):
