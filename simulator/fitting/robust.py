@@ -5,12 +5,15 @@ import numpy as np
 from simulator.units import Floats, Quantity
 
 
+def student_loss(errors: Quantity, scale: Quantity, freedom: float) -> Floats:
+    """Return minus the log of Student's t density, under which far misses pull little."""
+    return np.asarray((freedom + 1) / 2 * np.log1p((errors / scale) ** 2 / freedom))
+
+
+def student_slope(errors: Floats, scale: Quantity, freedom: float) -> Floats:
+    return np.asarray((freedom + 1) * errors / (freedom * scale**2 + errors**2))
+
+
 def student_residual(errors: Quantity, scale: Quantity, freedom: float) -> Quantity:
-    """Residuals whose half sum of squares is Student's t loss, so that far misses pull little."""
-    return np.sign(errors) * np.sqrt((freedom + 1) * np.log1p((errors / scale) ** 2 / freedom))
-
-
-def student_weight(errors: Floats, scale: Quantity, freedom: float) -> Floats:
-    """What least squares must weigh each error by, to take a step down that loss."""
-    weight: Floats = (freedom + 1) / (freedom * scale**2 + errors**2)
-    return weight
+    """Return residuals whose half sum of squares is that loss, for a least-squares solver."""
+    return np.sign(errors) * np.sqrt(2 * student_loss(errors, scale, freedom))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from simulator.fitting.calibration import fit_factors, observe
+from simulator.fitting.factors import fit_factors, observe
 from simulator.fitting.points import Point
 from simulator.fitting.scores import (
     CALIBRATED_DECODE,

@@ -14,7 +14,8 @@ from simulator.domain.names import words
 from simulator.domain.notes import AnyNote
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
-from simulator.fitting.calibration import corrections_from, observe, stored_runs, telling_points
+from simulator.fitting.calibration import corrections_from, stored_runs, telling_points
+from simulator.fitting.factors import observe
 from simulator.fitting.fitted import fitted
 from simulator.readers.calibration import DEFAULT_RIG, Calibration, calibration_to_add_to
 from simulator.readers.files import PathLike, has_content, read_text

@@ -12,7 +12,8 @@ from simulator.domain.progress import Progress, silently
 from simulator.domain.workload import Phase
 from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
-from simulator.fitting.calibration import fit_factors, observe, telling_points
+from simulator.fitting.calibration import telling_points
+from simulator.fitting.factors import fit_factors, observe
 from simulator.fitting.points import Point
 from simulator.fitting.ranges import speed_range
 from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
