@@ -48,6 +48,10 @@ def traffic_of(loaded: Loaded, phase: Phase, depth: Quantity | None = None) -> C
     )
 
 
+def time_of(traffic: Counted, job: Job) -> Step:
+    """Turn traffic into seconds, with the constants that were fitted for the job's engine."""
+    return time_step(traffic, fitted_for(job.engine.speed_family))
+
+
 def step_of(loaded: Loaded, phase: Phase, depth: Quantity | None = None) -> Step:
-    """Time that traffic with the fitted constants."""
-    return time_step(traffic_of(loaded, phase, depth), fitted_for(loaded.job.engine.speed_family))
+    return time_of(traffic_of(loaded, phase, depth), loaded.job)

@@ -46,7 +46,7 @@ def _filled(phrase: Phrase, note: Note) -> str:
 def _shown(value: object) -> object:
     if isinstance(value, Note):
         return sentence(value)
-    if isinstance(value, tuple):
+    if type(value) is tuple:
         return ", ".join(str(_shown(item)) for item in value)
     return value
 

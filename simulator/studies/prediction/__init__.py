@@ -1,0 +1,1 @@
+"""What a prediction holds beside its speeds: memory, waiting times, assumptions and warnings."""

@@ -1,0 +1,119 @@
+"""Find what may make a prediction wrong, or its load fail."""
+
+import math
+from collections.abc import Iterator
+
+from simulator.domain.machine import Machine
+from simulator.domain.notes import Note
+from simulator.engines.llama_cpp.assign import override_warnings
+from simulator.engines.loaded import Loaded
+from simulator.engines.parser import option_name
+from simulator.engines.scheduling import rules_without_flags
+from simulator.engines.settings import AUTO
+from simulator.fitting.features import unvalidated
+from simulator.fitting.fitted import fingerprint
+from simulator.fitting.ranges import vram_range_mib
+from simulator.studies.context_fit import needed_context
+from simulator.studies.prediction import notes
+from simulator.studies.server_limits import limits_for_ram
+from simulator.units import GIB, MIB
+
+
+def warnings_of(loaded: Loaded) -> list[Note]:
+    return prediction_warnings(loaded) + context_warnings(loaded)
+
+
+def prediction_warnings(loaded: Loaded) -> list[Note]:
+    """A prediction has a field for a context that is too short, so that needs no warning."""
+    return [*_about_vram(loaded), *_about_ram(loaded), *general_warnings(loaded)]
+
+
+def context_warnings(loaded: Loaded) -> list[Note]:
+    needed = needed_context(loaded)
+    return [notes.ContextTooShort(loaded.schedule.context.n_ctx, needed)] if needed else []
+
+
+def general_warnings(loaded: Loaded) -> list[Note]:
+    """Find those that are about neither the memory that is left nor the room in the context."""
+    job = loaded.job
+    return [
+        *job.warnings,
+        *job.model.warnings,
+        *_about_machine(job.machine),
+        *override_warnings(job.model, job.settings.overrides),
+        *_about_settings(loaded),
+        *_about_evidence(loaded),
+    ]
+
+
+def _about_vram(loaded: Loaded) -> Iterator[Note]:
+    footprint, machine = loaded.footprint, loaded.job.machine
+    for number, gpu in enumerate(machine.all_gpus):
+        short_mib = footprint.short[number] / MIB
+        if footprint.spilled[number]:
+            yield notes.VramSpills(number, gpu.name, short_mib)
+        elif short_mib:
+            yield notes.VramShort(number, gpu.name, short_mib, gpu.integrated)
+        elif gpu.default_limit_gib and gpu.default_limit_gib < gpu.vram_gib:
+            high_gib = vram_range_mib(loaded, number)[1] * MIB / GIB
+            if high_gib > gpu.default_limit_gib:
+                needed_gib = math.ceil(min(high_gib, gpu.vram_gib))
+                os = machine.computers[machine.devices.computer[number]].os
+                yield notes.LimitToRaise(number, gpu.name, gpu.default_limit_gib, needed_gib, os)
+
+
+def _about_ram(loaded: Loaded) -> Iterator[Note]:
+    footprint, devices = loaded.footprint, loaded.job.machine.devices
+    if short := footprint.short[devices.host]:
+        yield notes.RamShort(short / GIB, loaded.schedule.runtime.pages, footprint.outcome)
+    for number, short in enumerate(footprint.short[devices.host + 1 : devices.drive], 1):
+        if short:
+            yield notes.RemoteRamShort(number, short / GIB)
+    if footprint.outcome == "ok" and (limits := limits_for_ram(loaded)):
+        flags = " ".join(f"{option_name(name)} {value}" for name, value in limits.items())
+        yield notes.ServerCachesTooLarge(max(footprint.ram_left, 0) / GIB, flags)
+
+
+def _about_machine(machine: Machine) -> Iterator[Note]:
+    yield from machine.warnings
+    if "remote" not in machine.assumed:
+        for number, remote in enumerate(machine.remotes, 1):
+            yield from (notes.OfRemote(number, warning) for warning in remote.warnings)
+    for gpu in machine.all_gpus:
+        if gpu.free_mib and gpu.free_mib > gpu.vram_gib * 1024 and not gpu.integrated:
+            yield notes.MoreFreeThanSize(gpu.name, gpu.free_mib, gpu.vram_gib)
+
+
+def _about_settings(loaded: Loaded) -> Iterator[Note]:
+    job, settings, cpu = loaded.job, loaded.settings, loaded.job.machine.cpu
+    if settings.ubatch > settings.batch:
+        yield notes.UbatchCapped(settings.batch)
+    if loaded.schedule.context.cells > job.model.longest_context + 255:
+        yield notes.ContextBeyondModel(job.model.training_context)
+    cpus = min(cpu.threads * cpu.sockets, cpu.quota or math.inf)
+    if settings.threads > cpus and "cpu" not in job.machine.assumed and loaded.kind != "gpu":
+        yield notes.ThreadsWait(settings.threads, cpus)
+    if settings.split_mode == "row" and len(loaded.gpus) > 1:
+        yield notes.RowSplitAsLayers()
+    if job.model.passes.max() > 1 and len(set(loaded.schedule.layout.home.tolist())) > 1:
+        yield notes.LoopedBlocksDealt()
+    if settings.moe_cache_mib and loaded.footprint.buffers.cache is None:
+        yield notes.ExpertCacheUnused()
+    yield from job.engine.warnings(job, settings)
+    if not job.machine.has_more_than_host and job.settings.n_gpu_layers not in (0, AUTO):
+        yield notes.NoGpuForLayers()
+    if settings.by_hand:
+        rules = tuple(rule.text for rule in rules_without_flags(job, settings))
+        yield notes.NoFlagsForRules(job.engine.label, rules)
+
+
+def _about_evidence(loaded: Loaded) -> Iterator[Note]:
+    engine, corrections = loaded.job.engine, loaded.job.corrections
+    if engine.basis:
+        yield notes.RestsOnRuns(engine.name, engine.basis)
+    if features := unvalidated(loaded):
+        yield notes.Unvalidated(tuple(features))
+    if corrections and corrections.constants not in ("", fingerprint()):
+        yield notes.CalibrationOutdated()
+    if corrections and corrections.on(loaded.job.machine) is not corrections:
+        yield notes.CalibrationOfOtherHost(corrections.cpu)
