@@ -1,38 +1,106 @@
-"""How a machine's devices are numbered."""
+"""A machine's devices and links: what can hold tensors, and what joins those things."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Generic, NamedTuple
 
-# In place of a device: the whole group, each member with its share. As an index it is the last.
+import numpy as np
+from typing_extensions import TypeVar
+
+from simulator.units import Ints, Mask, Quantity
+
+# In a layout, this marks what is cut over the whole group. It is not the index of any device.
 GROUP = -1
 
 
-class Devices(NamedTuple):
-    """Every GPU, then every computer's host, then the drive. This computer's come first."""
+class DeviceKind(StrEnum):
+    GPU = "gpu"
+    HOST = "host"  # a computer's CPU and RAM
+    TIER = "tier"  # more memory, which this computer's CPU computes from
+    DRIVE = "drive"  # what it holds is read into RAM whenever it is used
 
-    computer: tuple[int, ...]  # that each device is in; 0 is this one
-    n_gpus: int
 
-    @classmethod
-    def of(cls, gpus_by_computer: tuple[int, ...]) -> "Devices":
-        gpus = [computer for computer, count in enumerate(gpus_by_computer) for _ in range(count)]
-        return cls((*gpus, *range(len(gpus_by_computer)), 0), len(gpus))
+class LinkKind(StrEnum):
+    PCIE = "pcie"
+    UNIFIED = "unified"  # an integrated GPU shares the host's memory
+    NETWORK = "network"
 
-    @property
-    def size(self) -> int:
-        return len(self.computer)
 
-    @property
-    def host(self) -> int:
-        """This computer's CPU and RAM."""
-        return self.n_gpus
+class Link(NamedTuple):
+    name: str
+    kind: LinkKind
+    bandwidth_gbs: Quantity  # in one direction
+    latency_us: float = 0  # of a round trip, where it belongs to the link and not to a driver
 
-    @property
-    def drive(self) -> int:
-        """The last device, and the only one that computes nothing."""
-        return len(self.computer) - 1
+
+@dataclass(frozen=True)
+class Place:
+    """All that a layout knows of a device, so that machines with other rates can share layouts."""
+
+    index: int  # its row in every array by device, and a GPU's number
+    kind: DeviceKind
+    computer: int  # 0 is this one
+
+
+@dataclass(frozen=True)
+class Device(Place):
+    name: str
+    capacity_gib: float | None  # None: as much as is needed
+    bandwidth_gbs: Quantity  # the peak of its own memory
+    link: Link | None = None  # a GPU's to its host, or another computer's to this one
+    latency_us: float = 0  # of each read from a tier or a drive
+
+
+Member = TypeVar("Member", bound=Place, covariant=True, default=Place)
+
+
+class Devices(Generic[Member]):
+    """The devices by index. The attributes give the indices of each kind."""
+
+    def __init__(self, members: Iterable[Member]):
+        self._members = tuple(members)
+        self._form = tuple((one.kind, one.computer) for one in self._members)
+        self.size = len(self._members)
+        self.gpus = self._of_kind(DeviceKind.GPU)
+        self.hosts = self._of_kind(DeviceKind.HOST)
+        self.tiers = self._of_kind(DeviceKind.TIER)
+        self.drives = self._of_kind(DeviceKind.DRIVE)
+        self.host = next(host for host in self.hosts if self[host].computer == 0)
+        self.remote_hosts = [host for host in self.hosts if host != self.host]
+        self.drive = self.drives[0]  # which holds the model's file
+
+    def _of_kind(self, kind: DeviceKind) -> list[int]:
+        return [member.index for member in self._members if member.kind is kind]
+
+    def __getitem__(self, index: int) -> Member:
+        return self._members[index]
+
+    def __iter__(self) -> Iterator[Member]:
+        return iter(self._members)
+
+    def __eq__(self, other: object) -> bool:
+        """Compare their places alone, as a layout does."""
+        return isinstance(other, Devices) and self._form == other._form
+
+    def __hash__(self) -> int:
+        return hash(self._form)
 
     def gpus_in(self, computer: int) -> list[int]:
-        return [gpu for gpu in range(self.n_gpus) if self.computer[gpu] == computer]
+        return [gpu for gpu in self.gpus if self[gpu].computer == computer]
 
-    def is_local_gpu(self, device: int) -> bool:
-        return 0 <= device < self.n_gpus and not self.computer[device]
+    def is_local_gpu(self, index: int) -> bool:
+        return index in self.gpus and self[index].computer == 0
+
+    def are(self, kind: DeviceKind, indices: Ints) -> Mask:
+        """Tell for each index whether it is a device of this kind. GROUP is of no kind."""
+        return np.isin(indices, self._of_kind(kind))
+
+    @property
+    def n_gpus(self) -> int:
+        return len(self.gpus)
+
+    @cached_property
+    def computer(self) -> tuple[int, ...]:
+        return tuple(member.computer for member in self._members)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.domain.devices import Devices
-from simulator.domain.memo import Memo, memoised
+from simulator.domain.devices import Device, DeviceKind, Devices, Link, LinkKind
 from simulator.domain.notes import AnyNote
+from simulator.domain.store import cached_per_object
 from simulator.units import Quantity
 
 MAX_GPUS, MAX_REMOTES = 32, 16
+_LAPTOP_LANES = 8
 # GB/s a lane in one direction, after line coding (PCI-SIG base specifications).
 PCIE_LANE_GBS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
@@ -107,6 +108,16 @@ class Drive(NamedTuple):
     read_gbs: Quantity
 
 
+class Tier(NamedTuple):
+    """A memory or a drive that a machine has beside its RAM and its first drive."""
+
+    name: str
+    capacity_gib: float | None
+    bandwidth_gbs: Quantity
+    latency_us: float = 0
+    kind: DeviceKind = DeviceKind.TIER
+
+
 class Network(NamedTuple):
     name: str
     bandwidth_gbs: Quantity  # in one direction
@@ -127,11 +138,12 @@ class Machine:
     drive: Drive
     os: str
     backend: str
-    # What was not stated, by topic, with the sentence that says what stands in for it.
+    # What was not stated, by topic, with the note that says what stands in for it.
     assumed: Mapping[str, AnyNote] = field(default_factory=dict)
     warnings: tuple[AnyNote, ...] = ()
     remotes: tuple["Machine", ...] = ()
     network: Network | None = None
+    tiers: tuple[Tier, ...] = ()
     idle_cards: int = 0  # which are taken to sit in a chipset's slot, and take no lanes
     # What its reader was told, so that a log can fill the gaps and have it assembled again.
     origin: Any = field(default=None, compare=False)
@@ -171,30 +183,60 @@ class Machine:
         return tuple(gpu for computer in self.computers for gpu in computer.gpus)
 
     @cached_property
-    def devices(self) -> Devices:
-        return Devices.of(tuple(len(computer.gpus) for computer in self.computers))
+    def devices(self) -> Devices[Device]:
+        """List all that can hold tensors. GPUs come first, so that an index is a GPU's number."""
+        found: list[Device] = []
 
-    @cached_property
-    def memo(self) -> Memo:
-        """Room for later stages to keep what they derive from this machine."""
-        return Memo()
+        def add(kind: DeviceKind, computer: int, *figures: Any, **more: Any) -> None:
+            found.append(Device(len(found), kind, computer, *figures, **more))
 
-    @memoised
+        for number, computer in enumerate(self.computers):
+            for gpu in computer.gpus:
+                link = computer.link_of(gpu)
+                add(DeviceKind.GPU, number, gpu.name, gpu.vram_gib, gpu.bandwidth_gbs, link)
+        for number, computer in enumerate(self.computers):
+            ram, way = computer.ram, self._network_link() if number else None
+            add(DeviceKind.HOST, number, computer.cpu.name, ram.size_gib, ram.peak_gbs, way)
+        add(DeviceKind.DRIVE, 0, self.drive.name, None, self.drive.read_gbs)
+        for name, capacity_gib, bandwidth_gbs, latency_us, kind in self.tiers:
+            add(kind, 0, name, capacity_gib, bandwidth_gbs, latency_us=latency_us)
+        return Devices(found)
+
+    @cached_per_object
     def using(self, group: tuple[int, ...]) -> "Machine":
+        """Give the machine in which cards outside the group leave their lanes to the others."""
         idle = sum(n not in group and not gpu.integrated for n, gpu in enumerate(self.gpus))
         return self if idle == self.idle_cards else replace(self, idle_cards=idle)
 
-    def link(self, gpu: Gpu) -> Pcie:
-        """The narrower of the card and its slot. Desktop boards share 16 lanes between cards."""
+    def pcie_of(self, gpu: Gpu) -> Pcie:
+        """Take the narrower of the card and its slot. Cards share the CPU's lanes equally."""
+        if gpu.slot:
+            return gpu.connector.through(gpu.slot)
         n_cards = sum(not other.integrated for other in self.gpus) - self.idle_cards
-        lanes = min(16, self.cpu.pcie.lanes * self.cpu.sockets // max(n_cards, 1))
-        lanes = 8 if gpu.kind == "laptop" else 1 << max(lanes.bit_length() - 1, 0)
-        return gpu.connector.through(gpu.slot or Pcie(self.cpu.pcie.generation, lanes))
+        share = self.cpu.pcie.lanes * self.cpu.sockets // max(n_cards, 1)
+        lanes = next((width for width in (16, 8, 4, 2) if width <= share), 1)
+        if gpu.kind == "laptop":
+            lanes = _LAPTOP_LANES
+        return gpu.connector.through(Pcie(self.cpu.pcie.generation, lanes))
+
+    def link_of(self, gpu: Gpu) -> Link:
+        """Give the link between one of this computer's GPUs and its RAM."""
+        if gpu.integrated:
+            return Link("unified memory", LinkKind.UNIFIED, gpu.bandwidth_gbs)
+        pcie = self.pcie_of(gpu)
+        return Link(str(pcie), LinkKind.PCIE, pcie.gbs if gpu.pcie_gbs is None else gpu.pcie_gbs)
+
+    def _network_link(self) -> Link | None:
+        if self.network is None:
+            return None
+        name, bandwidth_gbs, latency_us = self.network
+        return Link(name, LinkKind.NETWORK, bandwidth_gbs, latency_us)
+
+    def link(self, gpu: Gpu) -> Pcie:
+        return self.pcie_of(gpu)
 
     def link_gbs(self, gpu: Gpu) -> Quantity:
-        if gpu.integrated:
-            return gpu.bandwidth_gbs
-        return self.link(gpu).gbs if gpu.pcie_gbs is None else gpu.pcie_gbs
+        return self.link_of(gpu).bandwidth_gbs
 
 
 def times(count: int, name: str) -> str:

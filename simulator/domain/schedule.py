@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.domain.caches import Cache
-from simulator.domain.devices import GROUP, Devices
+from simulator.domain.devices import GROUP, Devices, Place
 from simulator.domain.memo import Memo, memoised
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role
@@ -55,7 +55,7 @@ class Layout:
     """What is stored away from where it is computed crosses the links between the two."""
 
     model: Model
-    devices: Devices
+    devices: Devices[Place]
     group: tuple[int, ...]  # the devices that blocks are dealt to, in the engine's order
     home: Ints  # each layer's device, which its tensors are on unless something moves them
     stored: Where

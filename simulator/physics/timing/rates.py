@@ -78,6 +78,14 @@ class Rates(NamedTuple):
     overhead_slowdown: Quantity = 1.0
     overflow_slowdown: Quantity = 1.0
 
+    @property
+    def devices(self) -> tuple[GpuRates | HostRates, ...]:
+        return (*self.gpus, *self.hosts)
+
+    @property
+    def host(self) -> HostRates:
+        return self.hosts[0]
+
 
 @memoised
 def rates_of(machine: Machine, runtime: Runtime, phase: Phase) -> Rates:

@@ -1,0 +1,30 @@
+"""Like cards as one, so that the steps of many machines have few shapes and stack well."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from simulator.physics.step import Counted
+from simulator.physics.timing.rates import GpuRates
+from simulator.physics.traffic.records import Work
+
+
+def with_like_cards_merged(counted: Counted) -> Counted:
+    """Time is linear in work, spill apart, so identical cards that take turns are timed as one."""
+    traffic, rates = counted.traffic, counted.rates
+    if counted.last or traffic.together or any(work.spill.n_bytes for work in traffic.in_turn):
+        return counted
+    merged: dict[GpuRates, list[Work]] = {}
+    for work, gpu in zip(traffic.in_turn, rates.gpus, strict=False):
+        merged.setdefault(gpu, []).append(work)
+    works = (*map(_summed, merged.values()), *traffic.in_turn[len(rates.gpus) :])
+    return counted._replace(
+        traffic=traffic._replace(in_turn=works), rates=rates._replace(gpus=tuple(merged))
+    )
+
+
+def _summed(records: Sequence[Any]) -> Any:
+    """Add up the leaves of nested tuples that have the same shape."""
+    if not isinstance(records[0], tuple):
+        return sum(records)
+    fields = [_summed(column) for column in zip(*records, strict=True)]
+    return type(records[0])(*fields) if hasattr(records[0], "_fields") else tuple(fields)
