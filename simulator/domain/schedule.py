@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.domain.caches import Cache
-from simulator.domain.devices import GROUP, Devices, Place
+from simulator.domain.devices import GROUP, DeviceKind, Devices, Place
 from simulator.domain.memo import Memo, memoised
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role
@@ -97,6 +97,12 @@ class Layout:
         """The routed experts that are stored in this computer's RAM."""
         in_ram: Mask = self.stored.tensors == self.devices.host
         return self.model.table.is_expert & in_ram
+
+    @property
+    def off_gpus(self) -> Mask:
+        """Mark the tensors that are stored neither on a GPU nor on the group."""
+        stored = self.stored.tensors
+        return ~self.devices.are(DeviceKind.GPU, stored) & (stored != GROUP)
 
     def nearest_gpu(self, otherwise: int) -> Ints:
         """By layer: its home if that is a GPU of this computer, or a group with a cut."""
