@@ -14,7 +14,7 @@ class Line(NamedTuple):
 
 
 class Code(NamedTuple):
-    """Never wrapped, so that it can be pasted."""
+    """Code is never wrapped, so that it can be pasted."""
 
     text: str
 
@@ -42,9 +42,12 @@ Block: TypeAlias = Line | Code | Table | Notes
 
 
 class Detail(NamedTuple):
-    """A block that the short answer leaves out."""
+    """The short answer leaves this block out."""
 
     block: Block
+
+
+BRACKETS = Line("Speeds in brackets do not fit; they are what enough memory would give.")
 
 
 def code_if_short(text: str) -> Code | Detail:
@@ -53,16 +56,17 @@ def code_if_short(text: str) -> Code | Detail:
 
 
 def figure(value: float | None) -> str:
-    """Three significant digits, which is already more than a prediction deserves."""
+    """Give three significant digits, which is already more than a prediction deserves."""
     if value is None or not math.isfinite(value):
         return "-"
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 99.95
-        else f"{value:.1f}"
-        if abs(value) >= 9.995
-        else f"{value:.2f}"
-    )
+    if abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if abs(value) >= 9.995 else f"{value:.2f}"
+
+
+def bracketed(text: str, outcome: str) -> str:
+    """A speed that only enough memory would give is shown in brackets."""
+    return f"({text})" if outcome == "oom" else text
 
 
 def whole(value: float | None) -> str:

@@ -3,26 +3,23 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from simulator.readers.files import PathLike
 from simulator.readers.outputs import SWEEP, write_output
-
-if TYPE_CHECKING:
-    from simulator.studies.buying.pricing import PriceBook
-    from simulator.studies.buying.purchases import Purchase
+from simulator.studies.buying.upgrades import Item
 
 _CHUNK_ROWS = 20_000
 
 
-@lru_cache(maxsize=4096)
 def text_cell(text: str) -> str:
     """A leading apostrophe keeps what looks like a formula as text."""
+    if text.lstrip().startswith(("=", "+", "-", "@")):
+        text = f"'{text}"
     buffer = io.StringIO()
-    csv.writer(buffer).writerow(["'" * text.lstrip().startswith(("=", "+", "-", "@")) + text, ""])
+    csv.writer(buffer).writerow([text, ""])
     return buffer.getvalue().removesuffix(",\r\n")
 
 
@@ -40,23 +37,19 @@ def _lines(columns: Mapping[str, np.ndarray[Any, Any]]) -> Iterator[str]:
 def _cells(column: np.ndarray[Any, Any]) -> Iterable[str]:
     """Most columns repeat a few values, so each is formatted once."""
     if column.dtype == object:
-        return map(text_cell, column.tolist())
+        quoted = {text: text_cell(text) for text in set(column)}
+        return [quoted[text] for text in column]
     distinct, which = np.unique(column, return_inverse=True)
     texts = np.array([f"{value:.9g}" for value in distinct.tolist()], dtype=object)
     return list(texts[which])
 
 
-def price_template(purchases: Iterable["Purchase"], book: "PriceBook") -> str:
-    launch: dict[str, float | None] = {}
-    starter: dict[str, float | None] = {}
-    for purchase in purchases:
-        for part in (part for part in purchase.parts if part not in launch):
-            cost = book.cost((part,), purchase.machine)
-            launch[part] = purchase.launch_usd if len(purchase.parts) == 1 else None
-            starter[part] = None if cost.missing else cost.known
-
+def price_template(items: Mapping[str, Item]) -> str:
     def cell(usd: float | None) -> str:
         return f"{usd:.0f}" if usd else ""
 
-    rows = (f"{text_cell(item)},,{cell(launch[item])},{cell(starter[item])}\n" for item in launch)
+    rows = (
+        f"{text_cell(name)},,{cell(item.launch_usd)},{cell(item.price)}\n"
+        for name, item in items.items()
+    )
     return "item,price,launch_usd_for_reference,starter_usd_for_reference\n" + "".join(rows)

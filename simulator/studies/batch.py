@@ -33,7 +33,8 @@ def batch(
             setup = Setup.parse(record)
             if place:
                 own = [setup.place] if isinstance(setup.place, str) else setup.place
-                setup = setup.model_copy(update={"place": [*filter(None, own), *place]})
+                rules = [rule for rule in own if rule] + list(place)
+                setup = setup.model_copy(update={"place": rules})
             yield predict_job(job_of(setup, calibration=calibration)).to_dict()
         except InputError as error:
             yield {"error": str(error)}

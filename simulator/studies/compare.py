@@ -2,19 +2,20 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
 from simulator.errors import InputError, RefusedError
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.model.catalogue import model_names
 from simulator.readers.model.load import load_model
+from simulator.studies.buying.notes import LeftOut, QualityNotModelled
 from simulator.studies.help_text import with_options_help
 from simulator.studies.planning.best import best_plan, for_long_prompts, rough_plan
 from simulator.studies.planning.candidate import Candidate
@@ -27,7 +28,6 @@ from simulator.units import GIB
 MAX_ENTRIES = 1000
 _THOROUGH_UP_TO = 100  # entries
 _OF_MEMORY = re.compile("short|not fit|can outgrow")  # which the outcome or a plan says
-_QUALITY = "Quality is not modelled: fewer bits per weight are faster and also worse."
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Comparison(Noted):
     objective: str
     depth: int
     below_target: int
-    _assumptions: list[AnyNote]
-    _warnings: list[AnyNote]
+    _assumptions: list[Note]
+    _warnings: list[Note]
 
 
 @with_options_help
@@ -78,7 +78,7 @@ def compare(
     progress: Progress = silently,
     **options: Unpack[Options],
 ) -> Comparison:
-    """Every combination of models, machines, quantisations and engines, at its best placement.
+    """Plan every combination of models, machines, quantisations and engines.
 
     Args:
         models: One or several, as for `predict`. None is the whole catalogue.
@@ -114,45 +114,36 @@ def compare(
     for model, quant, machine, engine in progress(combinations, "Planning each"):
         own: Options = {**options, "engine": engine}
         try:
-            job = make_job(
-                load_model(model, quant, like=options.get("like")), machine, flags, **own
-            )
+            loaded_model = load_model(model, quant, like=options.get("like"))
+            job = make_job(loaded_model, machine, flags, **own)
             entries.append(_entry(job, goal, is_thorough))
         except RefusedError as refusal:
             refusals.append(refusal)
     if not entries:
         raise refusals[0]
-    entries.sort(
-        key=lambda entry: (
-            not entry.fits,
-            entry.prediction.outcome == "oom",
-            -entry._speed,
-        )
-    )
+    entries.sort(key=lambda e: (not e.fits, e.prediction.outcome == "oom", -e._speed))
     kept = [e for e in entries if min_tok_s is None or e._user_tok_s >= min_tok_s]
-    predictions = [entry.prediction for entry in entries]
-    shared = [
-        note
-        for note in predictions[0].assumptions
-        if all(note in p.assumptions for p in predictions)
-    ]
-    notable = (w for e in kept for w in e.prediction.warnings if not _OF_MEMORY.search(w))
+
+    first = entries[0].prediction
+    shared = first._assumptions
+    for entry in entries:
+        shared = [note for note in shared if note in entry.prediction._assumptions]
+    warnings: list[Note] = [LeftOut(str(refusal)) for refusal in refusals]
+    for entry in kept:
+        warnings += [w for w in entry.prediction._warnings if not _OF_MEMORY.search(str(w))]
     return Comparison(
-        kept,
-        "workload" if predictions[0].workload else goal.objective,
-        predictions[0].decode.depth,
-        len(entries) - len(kept),
-        [_QUALITY, *shared],
-        list(dict.fromkeys([*(f"Left out: {refusal}." for refusal in refusals), *notable])),
+        entries=kept,
+        objective="workload" if first.workload else goal.objective,
+        depth=first.decode.depth,
+        below_target=len(entries) - len(kept),
+        _assumptions=[QualityNotModelled(), *shared],
+        _warnings=list(dict.fromkeys(warnings)),
     )
 
 
 def as_list(value: Any) -> list[Any]:
-    return (
-        [value]
-        if isinstance(value, str | Model | Machine) or not hasattr(value, "__iter__")
-        else list(value)
-    )
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | Model | Machine)
+    return list(value) if is_several else [value]
 
 
 def _entry(job: Job, goal: Goal, is_thorough: bool) -> Entry:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.engines.job import Job
 from simulator.errors import InputError
+from simulator.studies.buying.notes import AboutEntry
 from simulator.studies.predict import Prediction, predict_job
 from simulator.studies.result import Warned
 
@@ -20,16 +21,19 @@ class CheckedEntry:
 @dataclass(frozen=True, repr=False)
 class Entries(Warned):
     entries: list[CheckedEntry]
-    _warnings: list[AnyNote]
+    _warnings: list[Note]
 
 
 def check_entries(jobs: Mapping[str, Callable[[], Job]]) -> Entries:
     """An entry that cannot be answered gives its error, and the others still run."""
-    entries, warnings = [], []
+    entries = []
+    warnings: list[Note] = []
     for name, job in jobs.items():
         try:
-            entries.append(CheckedEntry(name, result := predict_job(job()), None))
-            warnings += [f"{name}: {warning}" for warning in result.warnings]
+            prediction = predict_job(job())
         except InputError as error:
             entries.append(CheckedEntry(name, None, str(error)))
+        else:
+            entries.append(CheckedEntry(name, prediction, None))
+            warnings += [AboutEntry(name, warning) for warning in prediction._warnings]
     return Entries(entries, warnings)

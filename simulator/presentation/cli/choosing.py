@@ -11,9 +11,8 @@ from simulator.presentation.csv_files import price_template
 from simulator.presentation.request import MachineRequest
 from simulator.readers.machine.figures import with_card_named
 from simulator.readers.outputs import PRICE_SHEET, write_output
-from simulator.readers.prices import agreed, amount_in, currency_in, read_sheet
-from simulator.studies.buying.pricing import PriceBook
-from simulator.studies.buying.upgrades import purchases_for, upgrades
+from simulator.readers.prices import agreed, amount_in, currency_in
+from simulator.studies.buying.upgrades import every_item, upgrades
 from simulator.studies.compare import compare
 from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.plan import plan_job
@@ -111,9 +110,8 @@ def upgrade_command(**given: Any) -> None:
     """What should I buy for these MODELS? Without a machine, it ranks whole builds."""
     machine = wiring.hardware_from(given).machine_if_any()
     if sheet := given["write_prices"]:
-        book = PriceBook(read_sheet({}), None)
-        purchases = purchases_for(machine, given["builds"], book, None, everything=True)
-        write_output(sheet, PRICE_SHEET, price_template(purchases, book), given["force"])
+        template = price_template(every_item(machine, given["builds"]))
+        write_output(sheet, PRICE_SHEET, template, given["force"])
         wiring.say_written(
             sheet, given, "Fill in the prices that you can get, and pass it as --prices."
         )

@@ -1,6 +1,5 @@
 """The report of what to buy."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
@@ -17,14 +16,14 @@ from simulator.presentation.blocks import (
     whole,
 )
 from simulator.presentation.reports.assumed import assumed_briefly
-from simulator.presentation.reports.comparison import TUNED_PREFILL
-from simulator.studies.buying.option import Option, too_close
-from simulator.studies.buying.pricing import money
+from simulator.presentation.reports.comparison import units_line
+from simulator.presentation.wording.buying import money
+from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
 
 
 def leading(result: Upgrades) -> list[Option]:
-    """Those that nothing cheaper beats, the cheapest first."""
+    """List the options that nothing cheaper beats, the cheapest first."""
     return sorted((o for o in result.options if not o.is_beaten), key=lambda o: o.price or 0)
 
 
@@ -36,32 +35,27 @@ def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
         change = percent(usual._speed / (result.pick or usual)._speed - 1, "+")
         yield Line(
             f"Without server or modded cards: {usual.name} for "
-            f"{money(usual.price or 0, result.currency)}, {change} in speed."
+            f"{_amount(usual.price, result)}, {change} in speed."
         )
     shown, now = leading(result), result.current
-    numbers = {c: n for n, c in enumerate(_caveats([*shown, *result.unpriced]), 1)}
-    rows = [*filter(None, [now]), *shown]
+    caveats = dict.fromkeys(c for option in (*shown, *result.unpriced) for c in option.caveats)
+    numbers = {caveat: number for number, caveat in enumerate(caveats, 1)}
+    rows = [now, *shown] if now else shown
     if rows:
-        prices = ["" if o is now else money(o.price or 0, result.currency) for o in rows]
+        prices = [_amount(option.price, result) for option in rows]
         yield _table("Purchases worth considering", result, rows, {"Price": prices}, numbers)
-    for cheaper, dearer in itertools.pairwise(shown):
-        is_pick = result.pick and result.pick.name == dearer.name
-        if is_pick and not cheaper._is_unusual and too_close(cheaper, dearer):
-            yield Line(f"The pick's lead over {cheaper.name} is within the prediction's error.")
+    if cheaper := result._close_behind:
+        yield Line(f"The pick's lead over {cheaper.name} is within the prediction's error.")
     if beaten := len(result.options) - len(shown):
         yield Line(f"{beaten} more that you priced are beaten by something cheaper.")
     if result.unpriced:
         columns = {
             "No price for": [", ".join(o.unpriced_parts) for o in result.unpriced],
-            "Left for it": [
-                "" if o.budget_left is None else money(o.budget_left, result.currency)
-                for o in result.unpriced
-            ],
+            "Left for it": [_amount(o.budget_left, result) for o in result.unpriced],
         }
         yield Detail(_table("Worth a quote", result, result.unpriced, columns, numbers))
     if rows:
-        is_tuned = rows[0].tuned_prefill_tok_s is not None
-        yield Line(f"Speeds are in tok/s. {TUNED_PREFILL}" if is_tuned else "Speeds are in tok/s.")
+        yield units_line(is_tuned=rows[0].tuned_prefill_tok_s is not None)
     of_pick = result.pick.caveats if result.pick else ()
     yield Notes("The pick's caveats", [f"({numbers[c]}) {c}" for c in numbers if c in of_pick])
     yield Detail(Notes("Caveats", [f"({numbers[c]}) {c}" for c in numbers if c not in of_pick]))
@@ -76,8 +70,15 @@ def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
     yield from assumed_briefly(result._assumptions)
 
 
-def _caveats(options: Sequence[Option]) -> list[str]:
-    return list(dict.fromkeys(caveat for option in options for caveat in option.caveats))
+def _amount(amount: float | None, result: Upgrades) -> str:
+    return "" if amount is None else money(amount, result.currency)
+
+
+def name_in(result: Upgrades, option: Option) -> str:
+    if option.kind == "current":
+        return "now"
+    is_pick = result.pick and result.pick.name == option.name
+    return f"{option.name} (pick)" if is_pick else option.name
 
 
 def _table(
@@ -87,34 +88,33 @@ def _table(
     costs: dict[str, list[str]],
     numbers: dict[str, int],
 ) -> Table:
-    def name(option: Option) -> str:
-        is_pick = result.pick and result.pick.name == option.name
-        return "now" if option.kind == "current" else option.name + " (pick)" * bool(is_pick)
-
     def by_model(option: Option, model: str) -> str:
         seconds = option.total_s_by_model.get(model)
         text = f"{whole(seconds)} s" if seconds else figure(option.tok_s_by_model[model])
         return f"({text})" if model in option._misfits else text
 
     models = list(options[0].tok_s_by_model)
-    is_timed, is_alone = result.objective == "workload", len(models) == 1
-    columns = {"Purchase": list(map(name, options)), **costs}
-    for model in models:
-        heading = ("Total" if is_timed else "Decode") if is_alone else model.partition(":")[0]
-        columns[model if heading in columns else heading] = [by_model(o, model) for o in options]
-    columns |= {
-        "Mean decode" if not is_alone else "Decode" if is_timed else "80% range": [
-            figure(o.tok_s) if is_timed or not is_alone else span(o.low, o.high) for o in options
-        ],
-        "Tuned prefill" if options[0].tuned_prefill_tok_s else "Prefill": [
-            figure(o.tuned_prefill_tok_s or o.prefill_tok_s) for o in options
-        ],
-        "Gain": [
-            percent(o.gain, "+") if result.current and result.current.fits else "" for o in options
-        ],
-        "Watts": [whole(option.watts) for option in options],
-        "Caveats": [" ".join(map(str, sorted(numbers[c] for c in o.caveats))) for o in options],
-    }
+    columns = {"Purchase": [name_in(result, option) for option in options], **costs}
+    if len(models) > 1:
+        for model in models:
+            short = model.partition(":")[0]
+            columns[model if short in columns else short] = [by_model(o, model) for o in options]
+        columns["Mean decode"] = [figure(o.tok_s) for o in options]
+    elif result.objective == "workload":
+        columns["Total"] = [by_model(o, models[0]) for o in options]
+        columns["Decode"] = [figure(o.tok_s) for o in options]
+    else:
+        columns["Decode"] = [by_model(o, models[0]) for o in options]
+        columns["80% range"] = [span(o.low, o.high) for o in options]
+    prefill = "Tuned prefill" if options[0].tuned_prefill_tok_s else "Prefill"
+    columns[prefill] = [figure(o.tuned_prefill_tok_s or o.prefill_tok_s) for o in options]
+    if result.current and result.current.fits:
+        columns["Gain"] = [percent(o.gain, "+") for o in options]
+    columns["Watts"] = [whole(o.watts) for o in options]
+    columns["Caveats"] = [
+        " ".join(str(number) for caveat, number in numbers.items() if caveat in o.caveats)
+        for o in options
+    ]
     used = {heading: cells for heading, cells in columns.items() if set(cells) - {"", "-"}}
     return Table(title, list(used), list(zip(*used.values(), strict=True)))
 
@@ -129,21 +129,10 @@ def _flags(title: str, option: Option) -> Iterator[Block]:
 
 
 def _prices(option: Option) -> Table:
-    return Table(
-        "The pick's prices",
-        ["Item", "Price", "Seen", "Condition", "Date", "Quoted from", "Note"],
-        [
-            [
-                q.item,
-                whole(q.price),
-                f"{whole(q.low)}-{whole(q.high)}",
-                q.condition,
-                q.date or "yours",
-                ", ".join(
-                    dict.fromkeys(urlsplit(url).netloc.removeprefix("www.") for url in q.sources)
-                ),
-                q.note,
-            ]
-            for q in option.prices
-        ],
-    )
+    rows = []
+    for q in option.prices:
+        sites = dict.fromkeys(urlsplit(url).netloc.removeprefix("www.") for url in q.sources)
+        seen, date = f"{whole(q.low)}-{whole(q.high)}", q.date or "yours"
+        rows.append([q.item, whole(q.price), seen, q.condition, date, ", ".join(sites), q.note])
+    columns = ["Item", "Price", "Seen", "Condition", "Date", "Quoted from", "Note"]
+    return Table("The pick's prices", columns, rows)

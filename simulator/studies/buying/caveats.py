@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from simulator.domain.machine import Cpu, Gpu, Machine
+from simulator.domain.notes import Note
 from simulator.readers.machine import catalogue
+from simulator.studies.buying.notes import Caveat, Drawback, FixedMemory, OtherBackend, SeveralCards
 
 # All but the cards, under load. Judgements, since the tables have no figure for CPUs.
 _HOST_WATTS = {"desktop": 200, "mobile": 100, "workstation": 300, "server": 300}
@@ -14,13 +16,15 @@ _LEGACY = ("Maxwell", "Pascal", "Volta")
 
 
 def watts_of(machine: Machine) -> float:
-    def own(computer: Machine) -> float:
-        cards = sum(gpu.watts or _UNRATED_CARD_WATTS for gpu in computer.gpus if not gpu.integrated)
-        if chip := next((gpu for gpu in computer.gpus if gpu.integrated), None):
-            return cards + (_LARGE_UNIFIED_WATTS if "Ultra" in chip.name else _UNIFIED_WATTS)
-        return cards + _HOST_WATTS.get(computer.cpu.kind, _HOST_WATTS["server"])
-
-    return float(sum(map(own, machine.computers)))
+    watts = 0.0
+    for computer in machine.computers:
+        chips = [gpu for gpu in computer.gpus if gpu.integrated]
+        if chips:
+            watts += _LARGE_UNIFIED_WATTS if "Ultra" in chips[0].name else _UNIFIED_WATTS
+        else:
+            watts += _HOST_WATTS.get(computer.cpu.kind, _HOST_WATTS["server"])
+        watts += sum(g.watts or _UNRATED_CARD_WATTS for g in computer.gpus if not g.integrated)
+    return watts
 
 
 def is_headless(card: Gpu) -> bool:
@@ -37,7 +41,7 @@ def is_unusual(card: Gpu) -> bool:
 
 
 def has_graphics(cpu: Cpu) -> bool:
-    """By the makers' naming. A server's board has a console; an unknown CPU may not."""
+    """This goes by the makers' naming. A server's board has a console; an unknown CPU may not."""
     if cpu.kind != "desktop" or not cpu.vendor:
         return cpu.kind in ("server", "mobile")
     row = catalogue.index("cpus").entries.get(cpu.name)
@@ -58,31 +62,32 @@ def would_work(machine: Machine, bought: Sequence[Gpu]) -> bool:
     return not (bought and (lacks_display or lacks_driver or clashes))
 
 
-def caveats_of(machine: Machine, bought: Sequence[Gpu], before: Machine | None) -> Iterator[str]:
-    for card in {card.name: card for card in bought}.values():
-        if is_headless(card):
-            yield f"The {card.name} has no display output, and no fan: it needs forced cooling."
-            if machine.os != "linux":
-                yield f"On Windows the {card.name} needs a data-centre driver; Linux is easier."
-        if is_modded(card):
-            yield f"The {card.name} is modded: no maker's warranty, and often a loud blower."
-        if card.architecture in _LEGACY:
-            yield f"CUDA 13 dropped the {card.name}, so it needs a CUDA 12 build and an old driver."
-        if card.architecture == "GCN 5.1":
-            yield f"Current ROCm has dropped the {card.name}; it needs an old one, or Vulkan."
-        if card.vendor == "Intel":
-            yield "Predictions for Intel cards are rough."
-    if before and bought and before.gpus and machine.backend != before.backend:
-        yield f"It needs a {machine.backend} build, and that maker's driver."
+def caveats_of(machine: Machine, bought: Sequence[Gpu], before: Machine | None) -> Iterator[Note]:
+    for card in bought:
+        yield from _of_card(card, machine.os)
+    if bought and before and before.gpus and machine.backend != before.backend:
+        yield OtherBackend(machine.backend)
     cards = [gpu for gpu in machine.gpus if not gpu.integrated]
     if bought and len(cards) > 1:
-        yield (
-            f"{len(cards)} cards need slots of x8 or more" + ", and risers" * (len(cards) > 2) + "."
-        )
-    if before and watts_of(machine) > watts_of(before) + _NOTABLE_WATTS and bought:
-        yield "It draws more than now: check the power supply."
+        yield SeveralCards(len(cards))
+    if bought and before and watts_of(machine) > watts_of(before) + _NOTABLE_WATTS:
+        yield Caveat(Drawback.MORE_POWER)
     if machine.cpu.kind == "server" and not before:
-        yield "A server board has only a basic console, and needs a cooler and strong airflow."
+        yield Caveat(Drawback.SERVER_BOARD)
     if machine.has_integrated_gpu:
-        system = {"Apple": "It runs macOS, and its", "NVIDIA": "It runs Linux on Arm, and its"}
-        yield f"{system.get(machine.gpus[0].vendor, 'Its')} memory cannot be added to."
+        yield FixedMemory(machine.gpus[0].vendor)
+
+
+def _of_card(card: Gpu, os: str) -> Iterator[Note]:
+    if is_headless(card):
+        yield Caveat(Drawback.HEADLESS, card.name)
+        if os != "linux":
+            yield Caveat(Drawback.DATA_CENTRE_DRIVER, card.name)
+    if is_modded(card):
+        yield Caveat(Drawback.MODDED, card.name)
+    if card.architecture in _LEGACY:
+        yield Caveat(Drawback.OLD_CUDA, card.name)
+    if card.architecture == "GCN 5.1":
+        yield Caveat(Drawback.OLD_ROCM, card.name)
+    if card.vendor == "Intel":
+        yield Caveat(Drawback.INTEL)

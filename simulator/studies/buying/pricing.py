@@ -14,8 +14,8 @@ _FORMS = {"desktop": "UDIMM", "mobile": "SO-DIMM"}
 
 
 class Cost(NamedTuple):
-    quotes: tuple[Quote, ...]
-    missing: tuple[str, ...]
+    quotes: tuple[Quote, ...] = ()
+    missing: tuple[str, ...] = ()  # the items without a price
 
     @property
     def known(self) -> float:
@@ -44,11 +44,13 @@ class PriceBook:
         for part in parts:
             is_host = part in self._hosts and part not in self.own
             items += self._hosts[part]["priced_as"].split("|") if is_host else [part]
-        found = {item: self.quote(item) or self._kit(item, machine) for item in items}
-        return Cost(
-            tuple(quote.times(n) for item, n in Counter(items).items() if (quote := found[item])),
-            tuple(item for item, quote in found.items() if not quote),
-        )
+        quotes, missing = [], []
+        for item, count in Counter(items).items():
+            if quote := self.quote(item) or self._kit(item, machine):
+                quotes.append(quote.times(count))
+            else:
+                missing.append(item)
+        return Cost(tuple(quotes), tuple(missing))
 
     def _kit(self, item: str, machine: Machine) -> Quote | None:
         size, _, speed = item.partition(" ")
@@ -56,10 +58,3 @@ class PriceBook:
             return None
         form = _FORMS.get(machine.cpu.kind, "RDIMM")
         return starter_kit(parse_ram(size)["size_gib"], speed, form, float(machine.ram.channels))
-
-    def money(self, amount: float) -> str:
-        return money(amount, self.currency)
-
-
-def money(amount: float, currency: str) -> str:
-    return f"${amount:,.0f}" if currency == CURRENCY else f"{amount:,.0f} {currency}"

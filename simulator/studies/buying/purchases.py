@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from simulator.domain.machine import Gpu, Machine, times
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.figures import with_figures, with_gpus
 from simulator.readers.machine.host import four_module_mts
 from simulator.studies.buying.caveats import is_unusual, would_work
-from simulator.studies.buying.pricing import PriceBook
+from simulator.studies.buying.notes import Caveat, Drawback
+from simulator.studies.buying.pricing import Cost, PriceBook
 
 _NOT_A_CARD = re.compile(r"SXM|MI2[5-9]\d|MI3\d\d|H200(?! NVL)|\bB200|GH200")
 _SIZES_GIB = (32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536)
@@ -28,7 +29,23 @@ class Purchase(NamedTuple):
     machine: Machine
     launch_usd: float | None = None
     cards: tuple[Gpu, ...] = ()  # those that are bought
-    notes: tuple[AnyNote, ...] = ()
+    caveats: tuple[Note, ...] = ()
+    is_addition: bool = False  # It replaces no part.
+    cost: Cost = Cost()
+
+    @property
+    def is_new_host(self) -> bool:
+        return self.kind in ("build", "linked boxes", "candidate")
+
+    @property
+    def is_unusual(self) -> bool:
+        return any(map(is_unusual, self.cards))
+
+    @property
+    def is_always_listed(self) -> bool:
+        """What the user priced or described is always listed, but not every combination of it."""
+        is_simple = len(self.cards) < 2 and self.kind != "bundle"
+        return self.kind == "candidate" or (self.cost.is_users and is_simple)
 
 
 class Cards(NamedTuple):
@@ -37,37 +54,50 @@ class Cards(NamedTuple):
 
     @classmethod
     def for_sale(cls, book: PriceBook, everything: bool = False) -> "Cards":
-        rows = [r for r in catalogue.rows("gpus") if r["kind"] != "laptop"]
-        rows = [r for r in rows if r["name"] in book.own or not _NOT_A_CARD.search(r["name"])]
-        listed = {row["name"] for row in rows}
-        rows += [r for n in book.own if n not in listed and (r := _other_card(n))]
-
-        def is_worth_asking(row: catalogue.Row) -> bool:
-            is_recent = int(row["launch_year"]) >= _RECENT and float(row["vram_gib"]) > _LEAST_GIB
-            return everything or (is_recent and row["kind"] == "desktop" and not row["note"])
-
-        cards = [catalogue.gpu_of(r) for r in rows if book.quote(r["name"]) or is_worth_asking(r)]
-        priced = {card.name: quote.price for card in cards if (quote := book.quote(card.name))}
-
-        def outdoes(one: Gpu, other: Gpu) -> bool:
-            figures = ("vram_gib", "bandwidth_gbs", "matrix_tflops")
-            return (
-                (one.vendor == other.vendor and is_unusual(one) <= is_unusual(other))
-                and priced[one.name] < priced[other.name]
-                and all(getattr(one, name) >= getattr(other, name) for name in figures)
-            )
-
-        known = [card for card in cards if card.name in priced]
-        return cls(cards, [card for card in known if not any(outdoes(o, card) for o in known)])
+        cards = [
+            catalogue.gpu_of(row)
+            for row in _card_rows(book)
+            if everything or book.quote(row["name"]) or _is_worth_asking(row)
+        ]
+        prices = {card.name: quote.price for card in cards if (quote := book.quote(card.name))}
+        priced = [card for card in cards if card.name in prices]
+        shortlist = []
+        for card in priced:
+            cheaper = (other for other in priced if prices[other.name] < prices[card.name])
+            if not any(_is_as_good(other, card) for other in cheaper):
+                shortlist.append(card)
+        return cls(cards, shortlist)
 
 
-def _other_card(name: str) -> catalogue.Row | None:
-    row = catalogue.card_named(name)
-    return row if row and row["name"] == name else None
+def _card_rows(book: PriceBook) -> list[catalogue.Row]:
+    """List the catalogue's cards that go in a slot, and any other that the user priced."""
+    rows = {}
+    for row in catalogue.rows("gpus"):
+        is_a_card = row["name"] in book.own or not _NOT_A_CARD.search(row["name"])
+        if is_a_card and row["kind"] != "laptop":
+            rows[row["name"]] = row
+    for name in book.own:
+        other = catalogue.card_named(name)
+        if other and other["name"] == name:
+            rows.setdefault(name, other)
+    return list(rows.values())
+
+
+def _is_worth_asking(row: catalogue.Row) -> bool:
+    is_recent = int(row["launch_year"]) >= _RECENT and float(row["vram_gib"]) > _LEAST_GIB
+    return is_recent and row["kind"] == "desktop" and not row["note"]
+
+
+def _is_as_good(one: Gpu, other: Gpu) -> bool:
+    if one.vendor != other.vendor or (is_unusual(one) and not is_unusual(other)):
+        return False
+    figures = ("vram_gib", "bandwidth_gbs", "matrix_tflops")
+    return all(getattr(one, name) >= getattr(other, name) for name in figures)
 
 
 def counts_of(card: Gpu, slots: int) -> range:
-    return range(1, (slots if card.vram_gib >= _LEAST_GIB else min(slots, 1)) + 1)
+    most = slots if card.vram_gib >= _LEAST_GIB else min(slots, 1)
+    return range(1, most + 1)
 
 
 def upgrades_of(machine: Machine, cards: Cards) -> Iterator[Purchase]:
@@ -75,11 +105,9 @@ def upgrades_of(machine: Machine, cards: Cards) -> Iterator[Purchase]:
     if machine.has_integrated_gpu:
         return
     is_laptop = machine.cpu.kind == "mobile" or any(gpu.kind == "laptop" for gpu in machine.gpus)
-    changes = (
-        []
-        if is_laptop
-        else [p for p in _card_upgrades(machine, cards) if would_work(p.machine, p.cards)]
-    )
+    changes = []
+    if not is_laptop:
+        changes = [p for p in _card_upgrades(machine, cards) if would_work(p.machine, p.cards)]
     kits = [] if machine.ram.type.startswith("LP") else list(_ram_upgrades(machine))
     yield from (*changes, *kits)
     shortlisted = {card.name for card in cards.shortlist}
@@ -91,7 +119,7 @@ def upgrades_of(machine: Machine, cards: Cards) -> Iterator[Purchase]:
                 parts=change.parts + kit.parts,
                 machine=with_gpus(kit.machine, change.machine.gpus),
                 launch_usd=None,
-                notes=kit.notes,
+                caveats=kit.caveats,
             )
 
 
@@ -114,14 +142,12 @@ def _card_upgrades(machine: Machine, cards: Cards) -> Iterator[Purchase]:
             if not own or card.name != own[0].name:
                 gpus = (first, *[card] * (count - 1))
                 yield purchase("several gpus", times(count, card.name), gpus, card, count)
-        if (
-            own
-            and card.vendor == own[0].vendor
-            and card.vram_gib >= min(own[0].vram_gib, _LEAST_GIB)
-        ):
+        can_join = own and card.vendor == own[0].vendor
+        if can_join and card.vram_gib >= min(own[0].vram_gib, _LEAST_GIB):
             for count in counts_of(card, min(most, slots - len(own))):
                 name = f"add {times(count, card.name)}"
-                yield purchase("second gpu", name, (*own, *[card] * count), card, count)
+                added = purchase("second gpu", name, (*own, *[card] * count), card, count)
+                yield added._replace(is_addition=True)
 
 
 def _ram_upgrades(machine: Machine) -> Iterator[Purchase]:
@@ -161,5 +187,6 @@ def _ram_upgrades(machine: Machine) -> Iterator[Purchase]:
             yield same._replace(
                 name=f"add {same.name}",
                 machine=with_figures(machine, {"ram_gib": 2 * size}),
-                notes=("Adding RAM needs two free slots.",),
+                caveats=(Caveat(Drawback.TWO_FREE_SLOTS),),
+                is_addition=True,
             )

@@ -1,19 +1,20 @@
 """Time the purchases, the cheapest first, and skip those that a cheaper one makes pointless."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import geometric_mean, harmonic_mean
 from typing import Any, NamedTuple
 
 from simulator.domain.machine import Machine
+from simulator.domain.notes import Note
 from simulator.domain.tensors import Role
 from simulator.engines.job import Job
 from simulator.errors import RefusedError
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
-from simulator.studies.buying.caveats import caveats_of, is_unusual, watts_of
-from simulator.studies.buying.option import Option, job_on, option_of
-from simulator.studies.buying.pricing import Cost
+from simulator.studies.buying.caveats import caveats_of
+from simulator.studies.buying.notes import Caveat, Drawback, Unchecked
+from simulator.studies.buying.option import Option, job_on, option_of, ratio_range
 from simulator.studies.buying.purchases import Purchase
 from simulator.studies.planning.best import best_plan, for_long_prompts, rough_plan
 from simulator.studies.planning.candidate import Candidate
@@ -25,20 +26,13 @@ _LITTLE_RAM_GIB = 4
 _KEPT_ON_A_CARD_GIB = 2  # the margin, the runtime and a compute buffer
 
 
-class Offer(NamedTuple):
+class Screened(NamedTuple):
     purchase: Purchase
-    cost: Cost
+    plans: Sequence[Candidate]  # a rough one for each model
 
     @property
-    def is_always_listed(self) -> bool:
-        """What the user priced or described, but not every combination of that."""
-        is_simple = len(self.purchase.cards) < 2 and self.purchase.kind != "bundle"
-        return self.purchase.kind == "candidate" or (self.cost.is_users and is_simple)
-
-
-class Screened(NamedTuple):
-    offer: Offer
-    plans: Sequence[Candidate]
+    def price(self) -> float:
+        return self.purchase.cost.known
 
     @property
     def speed(self) -> float:
@@ -48,84 +42,89 @@ class Screened(NamedTuple):
     def fits(self) -> bool:
         return all(plan.fits for plan in self.plans)
 
-    @property
-    def is_unusual(self) -> bool:
-        return any(map(is_unusual, self.offer.purchase.cards))
-
 
 class Shop:
-    def __init__(self, jobs: Sequence[Job], goal: Goal, owned: Machine | None):
-        self.jobs, self.goal, self.owned = jobs, goal, owned
+    def __init__(
+        self, jobs: Sequence[Job], goal: Goal, owned: Machine | None, budget: float | None
+    ):
+        self.jobs, self.goal, self.owned, self.budget = jobs, goal, owned, budget
+        self.current: Option | None = None
         self.speed_to_beat = 0.0  # in screening, which finds less than a whole search does
         self._sizes: list[Sizes] = [{} for _ in jobs]
         self._by_cpu: dict[str, list[Screened]] = {}
         tables = (job.model.table for job in jobs)
         self._needed_gib = max(t.n_bytes[t.role != Role.LOOKUP].sum() for t in tables) / GIB
+        if owned:
+            self._start_from(Purchase("current", owned.label, (), owned))
 
-    def start_from(self, owned: Offer, now: Option) -> None:
+    def _start_from(self, owned: Purchase) -> None:
         """Like is compared with like: what the present plan relies on, a purchase's may too."""
-        self.goal = self.goal.model_copy(update={"trusted": now._features})
+        self.current = replace(self.option(owned), _caveats=())
+        self.goal = self.goal.model_copy(update={"trusted": self.current._features})
         screened = self.screen(owned)
-        self.speed_to_beat = screened.speed if screened and screened.fits else 0.0
+        if screened and screened.fits:
+            self.speed_to_beat = screened.speed
 
-    def screen(self, offer: Offer) -> Screened | None:
-        """None if it cannot fit, or adds nothing to one that was screened before."""
-        machine = offer.purchase.machine
+    def screen(self, purchase: Purchase) -> Screened | None:
+        """Plan a purchase roughly, unless it cannot fit or adds nothing to an earlier one."""
+        machine = purchase.machine
         earlier = self._by_cpu.setdefault(machine.cpu.name, [])
-        is_listed = offer.is_always_listed
         if _memory_gib(machine) < self._needed_gib:
             return None
-        if not is_listed and any(_makes_pointless(one, offer) for one in earlier):
-            return None
+        timed = purchase
+        if not purchase.is_always_listed:
+            if any(_makes_pointless(one, machine) for one in earlier):
+                return None
+            timed = purchase._replace(machine=_pooled(machine))
         try:
-            purchase = offer.purchase
-            if not is_listed:
-                purchase = purchase._replace(machine=_pooled(machine))
-            pairs = zip(self.jobs, self._sizes, strict=True)
-            plans = [rough_plan(job_on(purchase, job), self.goal, sizes) for job, sizes in pairs]
-            found = Screened(offer, plans)
+            plans = [rough_plan(job, self.goal, sizes) for job, sizes in self._jobs_on(timed)]
         except RefusedError:
             return None
-        earlier += [found] * (found.fits and not offer.cost.missing)
+        found = Screened(purchase, plans)
+        if found.fits and not purchase.cost.missing:
+            earlier.append(found)
         return found
 
-    def _tuned(self, purchase: Purchase) -> tuple[list[Candidate], float | None]:
+    def option(self, purchase: Purchase, plans: Sequence[Candidate] | None = None) -> Option:
+        """Describe a purchase by these plans, or else by those of a whole search."""
+        prefill = None
+        if plans is None:
+            plans, prefill = self._searched(purchase)
+        option = option_of(purchase, plans)
+        caveats = [*self._caveats(purchase, plans), *map(Unchecked, sorted(option._features))]
+        option = replace(
+            option, tuned_prefill_tok_s=prefill, _caveats=tuple(dict.fromkeys(caveats))
+        )
+        if self.budget and purchase.cost.missing:
+            option = replace(option, budget_left=self.budget - purchase.cost.known)
+        if self.current:
+            low, high = ratio_range(option, self.current)
+            gain = option._speed / self.current._speed - 1
+            option = replace(option, gain=gain, gain_low=low - 1, gain_high=high - 1)
+        return option
+
+    def _jobs_on(self, purchase: Purchase) -> Iterator[tuple[Job, Sizes]]:
+        return zip([job_on(purchase, job) for job in self.jobs], self._sizes, strict=True)
+
+    def _searched(self, purchase: Purchase) -> tuple[list[Candidate], float | None]:
         plans, prefills = [], []
-        for job, sizes in zip(self.jobs, self._sizes, strict=True):
-            own = job_on(purchase, job)
-            plans.append(best_plan(own, self.goal, sizes).best)
+        for job, sizes in self._jobs_on(purchase):
+            plans.append(best_plan(job, self.goal, sizes).best)
             if not job.workload.conversation:
-                prefills.append(rough_plan(*for_long_prompts(own, self.goal), sizes).prefill)
+                prefills.append(rough_plan(*for_long_prompts(job, self.goal), sizes).prefill)
         return plans, geometric_mean(prefills) if prefills else None
 
-    def option(self, offer: Offer, plans: Sequence[Candidate] | None = None) -> Option:
-        """Without `plans`, it is searched further."""
-        (purchase, cost), prefill = offer, None
-        if plans is None:
-            plans, prefill = self._tuned(purchase)
-        option = option_of(purchase, plans)
-        left_gib = min(plan.loaded.footprint.ram_left for plan in plans) / GIB
-        before = self.owned if purchase.kind not in ("build", "linked boxes", "candidate") else None
+    def _caveats(self, purchase: Purchase, plans: Sequence[Candidate]) -> Iterator[Note]:
+        yield from purchase.caveats
         planned = replace(purchase.machine, backend=plans[0].loaded.job.machine.backend)
-        caveats = [*purchase.notes, *caveats_of(planned, purchase.cards, before)]
-        if any(q.condition == "used" for q in cost.quotes) or purchase.name.startswith("Used"):
-            caveats.append("Used parts may have no warranty.")
-        caveats += ["It leaves little RAM for other programs."] * bool(left_gib < _LITTLE_RAM_GIB)
+        yield from caveats_of(planned, purchase.cards, None if purchase.is_new_host else self.owned)
+        has_used_part = any(quote.condition == "used" for quote in purchase.cost.quotes)
+        if has_used_part or purchase.name.startswith("Used"):  # as hosts.csv names some
+            yield Caveat(Drawback.USED)
+        if any(plan.loaded.footprint.ram_left < _LITTLE_RAM_GIB * GIB for plan in plans):
+            yield Caveat(Drawback.LITTLE_RAM)
         if any(map(_needs_raised_limit, plans)):
-            caveats.append("The GPU's share of its memory must be raised first; `plan` says how.")
-        caveats += [
-            f"Its plan uses {name}, which few runs check." for name in sorted(option._features)
-        ]
-        return replace(
-            option,
-            tuned_prefill_tok_s=prefill,
-            price=None if cost.missing or purchase.kind == "current" else cost.known,
-            prices=cost.quotes,
-            unpriced_parts=cost.missing,
-            watts=watts_of(purchase.machine),
-            caveats=tuple(dict.fromkeys(caveats)),
-            _is_unusual=any(map(is_unusual, purchase.cards)),
-        )
+            yield Caveat(Drawback.RAISED_LIMIT)
 
 
 def _needs_raised_limit(plan: Candidate) -> bool:
@@ -137,7 +136,7 @@ def _needs_raised_limit(plan: Candidate) -> bool:
 
 
 def _pooled(machine: Machine) -> Machine:
-    """For screening, several cards as one: dealing out layers is what takes the time."""
+    """Screening takes several cards as one, since dealing out layers is what takes the time."""
     cards = machine.gpus
     if len(cards) < 2 or machine.has_integrated_gpu:
         return machine
@@ -163,22 +162,13 @@ def _memory_gib(machine: Machine) -> float:
     )
 
 
-def _makes_pointless(cheaper: Screened, offer: Offer) -> bool:
-    old, new = cheaper.offer.purchase.machine, offer.purchase.machine
-    had, has = ([gpu.name for gpu in machine.all_gpus] for machine in (old, new))
+def _makes_pointless(cheaper: Screened, new: Machine) -> bool:
+    old = cheaper.purchase.machine
+    had = [gpu.name for gpu in old.all_gpus]
+    has = [gpu.name for gpu in new.all_gpus]
     if has[: len(had)] != had:
         return False
     if not any(plan.loaded.uses_host for plan in cheaper.plans):  # more of the same holds no more
         return set(has) == set(had)
     has_room = all(plan.loaded.footprint.ram_left > COMFORTABLE_RAM for plan in cheaper.plans)
     return has == had and has_room and bool(new.ram.peak_gbs <= old.ram.peak_gbs)
-
-
-def unbeaten(found: Iterable[Screened], least_speed: float, step: float) -> list[Screened]:
-    """By price: those that are `step` times as fast as anything cheaper."""
-    kept = []
-    for one in sorted(found, key=lambda one: (one.offer.cost.known, -one.speed)):
-        if one.speed > least_speed * step:
-            kept.append(one)
-            least_speed = one.speed
-    return kept

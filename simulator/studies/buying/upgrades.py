@@ -1,14 +1,14 @@
 """Which upgrade, or which machine, should I buy?"""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Unpack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple, Unpack
 
 from pydantic import Field
 
 from simulator.domain.machine import Machine
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.domain.validation import Positive, Validated, from_text
 from simulator.errors import InputError
@@ -16,19 +16,21 @@ from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.machine.load import machine as make_machine
 from simulator.readers.prices import Sheet, agreed, amount_in, currency_in, read_sheet
+from simulator.studies.buying import notes
 from simulator.studies.buying.builds import whole_builds
-from simulator.studies.buying.option import Option, job_on, too_close
-from simulator.studies.buying.pricing import Cost, PriceBook
+from simulator.studies.buying.notes import Condition, Ranking
+from simulator.studies.buying.option import Option, too_close
+from simulator.studies.buying.pricing import PriceBook
 from simulator.studies.buying.purchases import Cards, Purchase, upgrades_of
-from simulator.studies.buying.shopping import Offer, Shop
+from simulator.studies.buying.shopping import Shop
 from simulator.studies.buying.shortlist import shortlist
-from simulator.studies.buying.verdict import Terms, break_even, pick_of, verdict_of
+from simulator.studies.buying.verdict import Terms, break_even, close_behind, pick_of, verdict_of
 from simulator.studies.compare import as_list
 from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of
 from simulator.studies.planning.best import rough_plan
 from simulator.studies.planning.goal import Goal, objective_of
-from simulator.studies.result import Noted
+from simulator.studies.result import Noted, worded
 
 _OF_ANY_MACHINE = ("The engine", "The cache", "Quantisation", "No context", "workload opens")
 
@@ -48,9 +50,10 @@ class Upgrades(Noted):
         pick: The option to buy, or None.
         break_even: The `runner_up`, and the `price` that would make it win; or None.
         current: The machine as it is, in the form of an option; or None.
-        options: Those that nothing cheaper beats; and any that you priced, which may be
-            `is_beaten`. Each has a `name`, its `kind` and `parts`, decode `tok_s` from `low` to
-            `high`, `prefill_tok_s`, `tuned_prefill_tok_s`, a workload's `total_s`, figures and
+        options: The purchases worth considering. One is left out if a cheaper one is as fast.
+            A part that you priced is always listed, with `is_beaten` set if it lost.
+            Each has a `name`, its `kind` and `parts`, decode `tok_s` from `low` to `high`,
+            `prefill_tok_s`, `tuned_prefill_tok_s`, a workload's `total_s`, figures and
             flags by model, the `gain` (0.1 is 10%), its `price` and the `prices` of its parts,
             `watts`, `caveats`, and whether it is `too_close_to_next` to tell apart.
         unpriced: Faster ones with `unpriced_parts`, and the `budget_left` for those.
@@ -58,19 +61,31 @@ class Upgrades(Noted):
         objective, currency: What speed means here, and what prices are in.
     """
 
-    verdict: str
+    _verdict: notes.Verdict
     pick: Option | None
-    break_even: dict[str, str | float] | None
+    _break_even: notes.BreakEven | None
     current: Option | None
     options: list[Option]
     unpriced: list[Option]
     ranked_by: str
     objective: str
     currency: str
-    _assumptions: list[AnyNote]
-    _warnings: list[AnyNote]
-    _usual_parts: Option | None = None  # the best without server or modded cards
-    _items: Mapping[str, float | None] = field(default_factory=dict)  # whose prices decide it
+    _assumptions: list[Note]
+    _warnings: list[Note]
+    _usual_parts: Option | None  # the best without server or modded cards, if the pick has them
+    _close_behind: Option | None  # a cheaper one that cannot be told from the pick
+    _items: Mapping[str, float | None]  # whose prices decide it
+
+    @property
+    def verdict(self) -> str:
+        return worded(self._verdict)
+
+    @property
+    def break_even(self) -> dict[str, str | float] | None:
+        even = self._break_even
+        if even is None:
+            return None
+        return {"runner_up": even.runner_up, "price": even.price, "sentence": worded(even)}
 
 
 def purchases_for(
@@ -80,7 +95,32 @@ def purchases_for(
     found = list(upgrades_of(machine, cards)) if machine else []
     if machine and "os" not in machine.assumed:
         os = os or machine.os
-    return [*found, *whole_builds(book, cards, os, everything)] if builds or not found else found
+    if builds or not found:
+        found += whole_builds(book, cards, os, everything)
+    return found
+
+
+class Item(NamedTuple):
+    price: float | None
+    launch_usd: float | None
+
+
+def items_of(purchases: Iterable[Purchase], book: PriceBook) -> dict[str, Item]:
+    """List the rows that a price sheet needs for these purchases."""
+    items = {}
+    for purchase in purchases:
+        launch_usd = purchase.launch_usd if len(purchase.parts) == 1 else None
+        for part in purchase.parts:
+            if part not in items:
+                cost = book.cost((part,), purchase.machine)
+                items[part] = Item(None if cost.missing else cost.known, launch_usd)
+    return items
+
+
+def every_item(machine: Machine | None, builds: bool) -> dict[str, Item]:
+    """List all that could be bought, with any starter price."""
+    book = PriceBook(read_sheet({}), None)
+    return items_of(purchases_for(machine, builds, book, None, everything=True), book)
 
 
 @with_options_help
@@ -125,14 +165,12 @@ def upgrades(
     goal = Goal.asked(objective, reply)
     described = dict(_described(candidates))
     book = _book(prices, described, agreed(currency_in(str(budget)), limits.currency))
-    warnings = []
+    warnings: list[Note] = []
     if machine and machine.remotes:
         machine = replace(machine, remotes=())
-        warnings.append(
-            "Purchases are ranked for this computer alone, without its [[remote]] ones."
-        )
+        warnings.append(Ranking(Condition.REMOTES_IGNORED))
     if limits.budget and book.own:
-        warnings.append("Only purchases whose parts all have a price are held against the budget.")
+        warnings.append(Ranking(Condition.BUDGET_NEEDS_PRICES))
     plain = make_machine(gpu="RTX 3090", os=os)  # any will do, to read the flags
     jobs = [make_job(model, machine or plain, flags, **options) for model in as_list(models)]
     if not jobs:
@@ -142,51 +180,54 @@ def upgrades(
     purchases = purchases_for(machine, builds, book, plain.os if os else None)
     purchases = [p for p in purchases if jobs[0].engine.has_rpc or not p.machine.remotes]
     purchases += [Purchase("candidate", name, (name,), own) for name, (own, _) in described.items()]
-    offers = [Offer(p, book.cost(p.parts, p.machine)) for p in purchases]
-
-    shop = Shop(jobs, goal, machine)
-    current = None
-    if machine:
-        owned = Offer(Purchase("current", machine.label, (), machine), Cost((), ()))
-        current = replace(shop.option(owned), caveats=())
-        shop.start_from(owned, current)
-    has_prices = any(not offer.cost.missing for offer in offers)
+    purchases = [p._replace(cost=book.cost(p.parts, p.machine)) for p in purchases]
+    has_prices = any(not purchase.cost.missing for purchase in purchases)
     terms = Terms(limits.budget, limits.target_tok_s, book.currency, goal.objective, has_prices)
-    priced, unpriced, dearer = shortlist(shop, offers, current, terms, progress)
+
+    shop = Shop(jobs, goal, machine, limits.budget)
+    priced, unpriced, dearer = shortlist(shop, purchases, terms, progress)
     leading = [option for option in priced if not option.is_beaten]
-    pick = pick_of(leading, current, terms)
-    even = break_even(pick, priced if terms.target_tok_s else leading, dearer, current, terms)
-    usual = pick_of([o for o in priced if not o._is_unusual], current, terms)
-    asked_for = {offer.purchase.name for offer in offers if offer.is_always_listed}
-    listed = [option for option in priced if not option.is_beaten or option.name in asked_for]
-    listed = listed if terms.target_tok_s else sorted(listed, key=lambda option: -option._speed)
-    ranked = [replace(a, too_close_to_next=too_close(a, b)) for a, b in itertools.pairwise(listed)]
-    ranked += listed[-1:]
-    shown = [*listed, *unpriced, *filter(None, [dearer])]
-    example = rough_plan(job_on(Purchase("", "", (), machine or plain), jobs[0]), goal)
-    notes = assumptions_of(example.loaded)
+    pick = pick_of(leading, shop.current, terms)
+    rivals = priced if terms.target_tok_s else leading
+    usual = [option for option in priced if not option._is_unusual]
+    ranked = _ranked(priced, purchases, terms)
+
+    shown = {option.name: option for option in (*ranked, *unpriced, dearer) if option}
+    items = items_of([purchase for purchase in purchases if purchase.name in shown], book)
+    warnings += _price_warnings(book, shown.values())
+    for job in jobs:
+        warnings += [*job.warnings, *job.model.warnings]
+    example = rough_plan(jobs[0], goal).loaded
+    assumptions = [
+        note
+        for note in assumptions_of(example)
+        if machine or any(words in note for words in _OF_ANY_MACHINE)
+    ]
     return Upgrades(
-        verdict_of(pick, leading, current, terms),
-        pick and next(option for option in ranked if option.name == pick.name),
-        even and even._asdict(),
-        current,
-        ranked,
-        unpriced,
-        "price" if terms.target_tok_s else "speed",
-        objective_of(example.loaded.job, goal),
-        book.currency,
-        [note for note in notes if machine or any(words in note for words in _OF_ANY_MACHINE)]
-        + ["Watts are the cards' rated power and an allowance for the rest. Nothing is resold."],
-        [*warnings, *_price_warnings(book, shown)]
-        + [warning for job in jobs for warning in (*job.warnings, *job.model.warnings)],
-        usual if pick and pick._is_unusual else None,
-        _item_prices(book, [p for p in purchases if p.name in {o.name for o in shown}]),
+        _verdict=verdict_of(pick, leading, shop.current, terms),
+        pick=next(option for option in ranked if option.name == pick.name) if pick else None,
+        _break_even=break_even(pick, rivals, dearer, shop.current, terms),
+        current=shop.current,
+        options=ranked,
+        unpriced=unpriced,
+        ranked_by="price" if terms.target_tok_s else "speed",
+        objective=objective_of(example.job, goal),
+        currency=book.currency,
+        _assumptions=[*assumptions, Ranking(Condition.RATED_WATTS)],
+        _warnings=warnings,
+        _usual_parts=pick_of(usual, shop.current, terms) if pick and pick._is_unusual else None,
+        _close_behind=close_behind(pick, leading),
+        _items={name: items[name].price for name in sorted(items)},
     )
 
 
-def _item_prices(book: PriceBook, purchases: Sequence[Purchase]) -> dict[str, float | None]:
-    costs = {part: book.cost((part,), p.machine) for p in purchases for part in p.parts}
-    return {part: None if cost.missing else cost.known for part, cost in sorted(costs.items())}
+def _ranked(priced: Sequence[Option], purchases: Sequence[Purchase], terms: Terms) -> list[Option]:
+    asked_for = {purchase.name for purchase in purchases if purchase.is_always_listed}
+    listed = [option for option in priced if not option.is_beaten or option.name in asked_for]
+    if not terms.target_tok_s:
+        listed.sort(key=lambda option: -option._speed)
+    marked = [replace(a, too_close_to_next=too_close(a, b)) for a, b in itertools.pairwise(listed)]
+    return marked + listed[-1:]
 
 
 def _described(
@@ -209,14 +250,11 @@ def _book(
     return PriceBook(Sheet(sheet.prices | read_sheet(own, own).prices, sheet.currency), currency)
 
 
-def _price_warnings(book: PriceBook, options: Sequence[Option]) -> Iterator[AnyNote]:
-    if dates := sorted(q.date[:7] for option in options for q in option.prices if q.date):
-        span = " to ".join(dict.fromkeys((dates[0], dates[-1])))
-        yield (
-            f"Starter prices are rough, second-hand US figures of {span}, when prices were rising. "
-            "Check them, and give your own."
-        )
+def _price_warnings(book: PriceBook, options: Iterable[Option]) -> Iterator[Note]:
+    months = [quote.date[:7] for option in options for quote in option.prices if quote.date]
+    if months:
+        yield notes.StarterPrices(min(months), max(months))
         if book.is_currency_assumed:
-            yield "Your prices name no currency, and are taken as USD; --currency names another."
+            yield Ranking(Condition.CURRENCY_ASSUMED)
     if not book.starter:
-        yield f"Starter prices are in USD, so only your own, in {book.currency}, are used."
+        yield notes.OwnPricesOnly(book.currency)
