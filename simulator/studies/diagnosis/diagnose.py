@@ -20,10 +20,11 @@ from simulator.readers.calibration import CalibrationLike, load_calibration, loa
 from simulator.readers.jobs import Flags, ModelLike
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.studies.calibrate import by_rig
+from simulator.studies.diagnosis import notes
 from simulator.studies.diagnosis.engine_suspects import without_draft
 from simulator.studies.diagnosis.placement import Placement, better_placement
 from simulator.studies.diagnosis.ranking import Cause, ranked_causes
-from simulator.studies.notes import assumptions_of
+from simulator.studies.prediction.assumptions import assumptions_of
 from simulator.studies.result import Noted
 from simulator.studies.stages import load, step_of
 
@@ -152,16 +153,11 @@ def diagnose(
             )
         )
     warnings += [warning for _, job in measured for warning in job.warnings]
-    if any(v.measured_tok_s > _TOO_GOOD * v.high for one in rigs for v in one.runs):
-        warnings.append(
-            "A run is far faster than this setup allows: check the model, machine and flags, "
-            "and whether it used speculation or several sequences."
-        )
-    if any(v._should_not_fit for one in rigs for v in one.runs):
-        warnings.append(
-            "A run should not fit as described, and is compared with what enough memory would "
-            "give: either it spilled, or the model, machine or flags are not the ones that ran."
-        )
+    verdicts = [verdict for one in rigs for verdict in one.runs]
+    if any(verdict.measured_tok_s > _TOO_GOOD * verdict.high for verdict in verdicts):
+        warnings.append(notes.FarTooFast())
+    if any(verdict._should_not_fit for verdict in verdicts):
+        warnings.append(notes.ShouldNotFit())
     assumptions = assumptions_of(load(measured[0].job)) if len(rigs) == 1 else []
     return Diagnosis(
         all(one.normal for one in rigs), rigs, assumptions, list(dict.fromkeys(warnings)), timed
@@ -229,25 +225,19 @@ def _slowdowns(points: Sequence[Point], worst: Point) -> dict[str, float]:
 
 def _diagnose_failure(failed: Measured) -> RigDiagnosis:
     run, job = failed
-    loaded, number = load(job), re.search(r"\d+$", run.failed_on)
-    evidence = "the load failed" + f" on {run.failed_on}" * bool(run.failed_on)
-    if run.asked_mib:
-        evidence += f", where {run.asked_mib:,.0f} MiB was asked"
-    if run.asked_mib and number and (cards := job.machine.gpus[int(number[0]) :]):
-        evidence += f" of a {cards[0].vram_gib:g} GiB card"
-    is_expected = loaded.footprint.outcome != "ok"
+    loaded = load(job)
+    number = re.search(r"\d+$", run.failed_on)
+    cards = job.machine.gpus[int(number[0]) :] if number else ()
     placement = better_placement(loaded, has_failed=True)
-    cause = Cause(
-        "out of memory",
-        evidence,
-        "This setup is predicted not to fit."
-        if is_expected
-        else "If the engine chose the placement, see what else uses that memory.",
-        f"Run with {placement._in_words}."
-        if placement
-        else "No placement fits; `moesim plan` says what would.",
-        *((placement.decode_tok_s, placement.prefill_tok_s) if placement else ()),
+    fault = notes.OutOfMemory(
+        device=run.failed_on,
+        asked_mib=run.asked_mib,
+        card_gib=cards[0].vram_gib if cards else None,
+        is_predicted=loaded.footprint.outcome != "ok",
+        flags=placement._in_words if placement else None,
     )
+    speeds = (placement.decode_tok_s, placement.prefill_tok_s) if placement else ()
+    cause = Cause.of(notes.Evidence(fault), job.machine.os, *speeds)
     return RigDiagnosis(
         run.rig, job.model.label, job.machine.label, False, [], {}, [cause], placement
     )

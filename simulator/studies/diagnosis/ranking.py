@@ -1,5 +1,6 @@
 """Rank the suspects: how common each is, times how well it reproduces the measured speeds."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator.domain.workload import PHASES
 from simulator.engines.loaded import Loaded
 from simulator.errors import RefusedError
 from simulator.fitting.points import Point
@@ -15,7 +17,9 @@ from simulator.studies.diagnosis.cpu_suspects import cpu_suspects
 from simulator.studies.diagnosis.engine_suspects import engine_suspects
 from simulator.studies.diagnosis.gpu_suspects import gpu_suspects
 from simulator.studies.diagnosis.memory_suspects import memory_suspects
-from simulator.studies.diagnosis.suspect import Severity, Suspect
+from simulator.studies.diagnosis.notes import Check, Evidence, Fault, Fix
+from simulator.studies.diagnosis.suspect import AS_DESCRIBED, Suspect
+from simulator.studies.result import worded
 from simulator.studies.stages import step_of
 
 # In log units: about how healthy machines scatter, and how one machine's runs do.
@@ -28,13 +32,34 @@ _WORTH_MENDING = 1.25  # where the speed is normal for the description
 
 @dataclass(frozen=True)
 class Cause:
-    name: str
-    evidence: str
-    check: str
-    fix: str
+    _name: Fault
+    _evidence: Evidence
+    _check: Check
+    _fix: Fix
     # Predicted for the run after the fix.
     decode_tok_s: float | None = None
     prefill_tok_s: float | None = None
+
+    @classmethod
+    def of(cls, evidence: Evidence, os: str, *speeds: float) -> "Cause":
+        fault = evidence.fault
+        return cls(fault, evidence, Check(fault, os), Fix(fault, os), *speeds)
+
+    @property
+    def name(self) -> str:
+        return worded(self._name)
+
+    @property
+    def evidence(self) -> str:
+        return worded(self._evidence)
+
+    @property
+    def check(self) -> str:
+        return worded(self._check)
+
+    @property
+    def fix(self) -> str:
+        return worded(self._fix)
 
 
 class _Scored(NamedTuple):
@@ -47,7 +72,7 @@ def ranked_causes(
     points: Sequence[Point], worst: Point, is_slow: bool, reprocesses: bool
 ) -> list[Cause]:
     """Unless a run is slower than its description explains, only stated faults are listed."""
-    step = -(-len(points) // _MOST_POINTS)
+    step = math.ceil(len(points) / _MOST_POINTS)
     telling = list(dict.fromkeys([worst, *points[::step]]))
     loaded = worst.loaded
     suspects = [
@@ -81,7 +106,7 @@ def _scored(
 ) -> list[_Scored]:
     worst = points[0]
     speeds = np.array([[s.tok_s(p.loaded, p.phase) for p in points] for s in suspect.severities])
-    healthy = Severity().tok_s(worst.loaded, worst.phase)
+    healthy = AS_DESCRIBED.tok_s(worst.loaded, worst.phase)
     if not has_effect and speeds[:, 0].min() * _LEAST_EFFECT > healthy:
         return []
     errors = np.log([point.tok_s for point in points]) - np.log(speeds)
@@ -93,10 +118,11 @@ def _scored(
             surprise += np.sum(student_residual(own - offset, _RUN_SCATTER, _FREEDOM) ** 2, axis=1)
     likelihood = np.exp(-surprise / 2)
     best = int(likelihood.argmax())
-    evidence, speed = suspect.fact, speeds[best, 0]
+    severity, speed = suspect.severities[best], float(speeds[best, 0])
+    evidence = Evidence(suspect.fault)
     is_felt = speed * _LEAST_EFFECT < healthy  # a fault of the other phase has nothing to show here
-    if (words := suspect.severities[best].words) and is_felt:
-        evidence += f"; {words}, {worst.phase} would be {speed:,.{int(speed < 100)}f} tok/s"
-    after = (float(step_of(mended, phase).tok_s) for phase in ("decode", "prefill"))
-    cause = Cause(suspect.name, evidence, suspect.check, suspect.fix, *after)
+    if is_felt and not severity.is_as_described:
+        evidence = Evidence(suspect.fault, severity.amount, severity.factor, worst.phase, speed)
+    after = (float(step_of(mended, phase).tok_s) for phase in PHASES)
+    cause = Cause.of(evidence, worst.loaded.job.machine.os, *after)
     return [_Scored(suspect.prior * float(likelihood.mean()), suspect.is_certain, cause)]

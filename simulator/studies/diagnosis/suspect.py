@@ -1,15 +1,17 @@
 """A possible cause of a slow run, as changes that can be simulated."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
-from simulator.domain.workload import Phase
+from simulator.domain.machine import Pcie
+from simulator.domain.workload import PHASES, Phase
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
 from simulator.readers.machine.figures import with_figures
+from simulator.studies.diagnosis.notes import Fault
 from simulator.studies.stages import load, load_settled, step_of
 
 Change: TypeAlias = Callable[[Loaded], Loaded]
@@ -22,40 +24,42 @@ def unchanged(loaded: Loaded) -> Loaded:
 class Severity(NamedTuple):
     """The run as it would be with the fault. Where the physics lacks it, some terms are slowed."""
 
-    words: str = ""
+    amount: float | Pcie | None = None  # that `change` sets
     change: Change = unchanged
     slowed: Sequence[str] = ()
     factor: float = 1
-    prefill_factor: float | None = None
+    powers: tuple[float, float] = (1, 1)  # of that factor, in decode and in prefill
+
+    @property
+    def is_as_described(self) -> bool:
+        return self.amount is None and self.factor == 1
 
     def tok_s(self, loaded: Loaded, phase: Phase) -> float:
         with suppress(InputError):  # such as a card's fault, for a run without the card
             loaded = self.change(loaded)
         step = step_of(loaded, phase)
-        factor = (phase == "prefill" and self.prefill_factor) or self.factor
+        factor = self.factor ** self.powers[PHASES.index(phase)]
         extra = (factor - 1) * sum(step.seconds[term] for term in self.slowed)
         return float(step.tokens / (step.total + extra))
 
 
+AS_DESCRIBED = Severity()
+
+
 class Suspect(NamedTuple):
-    name: str
+    fault: Fault
     prior: float  # how common it is, given the stated facts; a judgement, with 1 for a usual one
     severities: Sequence[Severity]
-    fact: str
-    check: str
-    fix: str
     mend: Change = unchanged
     is_stated: bool = False  # the description shows it, so the prediction already suffers from it
     is_certain: bool = False  # so it is listed first, however well it explains the speed
 
 
 def slowing(
-    what: str, terms: Sequence[str], factors: Sequence[float], prefill_power: float = 1
+    terms: Iterable[str], factors: Sequence[float], in_decode: float = 1, in_prefill: float = 1
 ) -> list[Severity]:
-    return [
-        Severity(f"with {what} {n:g} times as slow", unchanged, terms, n, n**prefill_power)
-        for n in factors
-    ]
+    """Slow these terms by each factor, raised to a power for each phase."""
+    return [Severity(None, unchanged, [*terms], n, (in_decode, in_prefill)) for n in factors]
 
 
 def with_job(change: Callable[[Job], Job]) -> Change:
@@ -77,7 +81,7 @@ def restarted(**settings: Any) -> Change:
 
 
 def option_for(job: Job, **settings: Any) -> str:
-    """These settings as the user's engine takes them, or as the user spelled them."""
+    """Spell these settings as the user's engine takes them, or as the user spelled them."""
     name, value = next(iter(settings.items()))
     own = {spelling for flag in job.engine.own_flags for spelling in flag.spellings.split()}
     if (
@@ -90,8 +94,3 @@ def option_for(job: Job, **settings: Any) -> str:
     usual = job.engine.arguments(blank)
     words = job.engine.arguments(blank.stating(**settings))
     return job.engine.in_words([word for word in words if word not in usual] or words, "posix")
-
-
-def on_system(job: Job, texts: Mapping[str, str]) -> str:
-    """WSL's hardware is looked at from Windows, and macOS has the tools of Unix."""
-    return texts.get({"wsl": "windows"}.get(job.machine.os, job.machine.os), texts["linux"])
