@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from simulator.domain.corrections import Corrections
-from simulator.domain.memo import memoised
+from simulator.domain.store import cached_per_object
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
@@ -61,7 +61,7 @@ def is_stale(corrections: Corrections) -> bool:
     return bool(corrections.measured) and corrections.constants != fingerprint()
 
 
-@memoised
+@cached_per_object
 def refitted(stale: Corrections, load: Callable[[Job], Loaded]) -> Corrections:
     """Fit it again to its own runs, for today's constants."""
     try:

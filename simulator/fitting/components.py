@@ -63,7 +63,7 @@ def component_seconds(
 
 
 def learnt_factors(corrections: Corrections, machine: Machine, phase: Phase) -> list[bool]:
-    """For each factor of `terms_by_factor`, whether the calibration has it for this machine."""
+    """Say for each factor of `terms_by_factor` whether it was learnt for this machine."""
     learnt = corrections.on(machine)
     cards = [learnt.gpus.get(gpu.name) for gpu in machine.all_gpus]
 

@@ -36,7 +36,7 @@ _CALIBRATED_RANGES = {CALIBRATED_DECODE: CALIBRATED, OTHER_PARTS: CHANGED, OTHER
 
 
 class _Miss(NamedTuple):
-    """A held-out error in the units that its range is kept in, and what it was divided by."""
+    """A held-out error is kept in the units of its range, with what it was divided by."""
 
     trial: Trial
     table: str  # a phase, or "vram"
@@ -90,18 +90,25 @@ def cross_validate(
         constants = fitter.fit(is_used)
         misses[number] += _speed_misses(held_out, training, constants)
         for (_, phase), own in _by_rig_and_phase(held_out).items():
-            trials += speculation_trials(own, constants) if phase == "decode" else ()
-            misses[number] += _calibrated_misses(own, constants) if not number else ()
+            if phase == "decode":
+                trials += speculation_trials(own, constants)
+            if number == 0:
+                misses[number] += _calibrated_misses(own, constants)
     for fold_of, own_misses in zip(assignments, misses, strict=True):
-        for fold in range(FOLDS):  # a source's own errors do not set the range that it is scored on
-            is_held = [fold_of[miss.trial.run.rig] == fold for miss in own_misses]
-            ranges = _ranges([m for m, held in zip(own_misses, is_held, strict=True) if not held])
-            trials += [
-                _with_range(miss, ranges)
-                for miss, held in zip(own_misses, is_held, strict=True)
-                if held and (miss.table, miss.entry in KINDS) != ("prefill", False)
-            ]
+        trials += _with_ranges_of_other_folds(own_misses, fold_of)
     return CrossValidation(trials, _ranges([miss for own in misses for miss in own]), fitter)
+
+
+def _with_ranges_of_other_folds(
+    misses: Sequence[_Miss], fold_of: dict[str, int]
+) -> Iterator[Trial]:
+    """A source's own errors do not set the range that it is scored on."""
+    for fold in range(FOLDS):
+        ranges = _ranges([miss for miss in misses if fold_of[miss.trial.run.rig] != fold])
+        for miss in misses:
+            is_calibrated_prefill = miss.table == "prefill" and miss.entry not in KINDS
+            if fold_of[miss.trial.run.rig] == fold and not is_calibrated_prefill:
+                yield _with_range(miss, ranges)
 
 
 def roofline_efficiencies(points: Sequence[Point]) -> dict[str, list[float]]:
@@ -159,7 +166,9 @@ def _ranges(misses: Sequence[_Miss]) -> dict[str, Any]:
     for phase in PHASES:
         pooled = _percentiles([miss for kind in KINDS for miss in of[phase, kind]])
         table = {entry: _percentiles(of[phase, entry]) for entry in (CALIBRATED, CARRIED)}
-        for kind, wider in (*((kind, pooled) for kind in KINDS), (CHANGED, table[CARRIED])):
+        fallbacks: dict[str, Floats] = dict.fromkeys(KINDS, pooled)
+        fallbacks[CHANGED] = table[CARRIED]
+        for kind, wider in fallbacks.items():
             rigs = len({miss.trial.run.rig for miss in of[phase, kind]})
             trust = rigs / (rigs + _POOLING_RIGS)
             table[kind] = trust * _percentiles(of[phase, kind]) + (1 - trust) * wider

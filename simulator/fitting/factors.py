@@ -66,7 +66,7 @@ class _Problem(NamedTuple):
         return loss, slope + student_slope(logs, self.spread, freedom.prior)
 
     def descend(self, start: Floats, freedom: _Freedom = _HEAVY_TAILS) -> tuple[float, Floats]:
-        from scipy.optimize import minimize  # it takes longer to import than a whole prediction
+        from scipy.optimize import minimize
 
         bounds = [_BOUNDS] * len(start)
         best = minimize(self.loss_and_slope, start, (freedom,), "SLSQP", jac=True, bounds=bounds)

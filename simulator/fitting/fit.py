@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from simulator.fitting.constants import CONSTANTS
 from simulator.fitting.points import Point, Stacked, equal_weights
@@ -28,7 +27,9 @@ class Fitter:
         return self._stacked.log_errors(constants, len(trials))
 
     def fit(self, is_used: Mask | bool = True) -> dict[str, float]:
-        """Always starts from the priors, so that a fold owes nothing to the rigs left out."""
+        """Fit from the priors each time, so that a fold owes nothing to the rigs left out."""
+        from scipy.optimize import least_squares
+
         prior, spread, low, high = np.log([constant[1:5] for constant in CONSTANTS]).T
         weight = self._weight * is_used
 
@@ -46,7 +47,7 @@ class Fitter:
         return {name: float(f"{np.exp(log):.4g}") for name, log in zip(_NAMES, best.x, strict=True)}
 
     def informing_rigs(self, constants: dict[str, float]) -> dict[str, int]:
-        """How many rigs have a run whose predicted speed depends on each constant."""
+        """Count the rigs that have a run whose predicted speed depends on each constant."""
         slopes = _slopes(self._errors(_nudged(np.log([constants[name] for name in _NAMES]))))
         rigs = np.array([point.run.rig for point in self.points])
         return {

@@ -38,7 +38,7 @@ def sureness_of(loaded: Loaded, errors: MemoryErrors | None = None) -> Sureness:
 
 
 def _chance_within(room: float, below: float, above: float) -> float:
-    """The chance that the error is at most `room`.
+    """Return the chance that the error is at most `room`.
 
     On each side of zero it is the logistic curve that meets the range's end at its percentile.
     """

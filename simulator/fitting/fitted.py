@@ -24,12 +24,12 @@ def fitted() -> dict[str, Any]:
 
 @cache
 def fingerprint() -> str:
-    """Tells a calibration whether these are the constants that it corrects."""
+    """This tells a calibration whether these are the constants that it corrects."""
     return f"{zlib.crc32(json.dumps(fitted()['constants']).encode()):08x}"
 
 
 def for_engine(constants: Constants, speed_family: str) -> Constants:
-    """With the `engine_*` factors that the formulas ask for: that family's, or else 1."""
+    """Add the `engine_*` factors that the formulas ask for: that family's, or else 1."""
     own = {f"engine_{k}": constants.get(f"{k}_{speed_family}", 1.0) for k in _ENGINE_FACTORS}
     return {**constants, **own}
 

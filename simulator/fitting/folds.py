@@ -15,7 +15,7 @@ _SOURCE = re.compile(
 
 
 def source_groups(runs: Iterable[Run]) -> dict[str, str]:
-    """Each rig's group, named after its first rig. A rig with two sources joins them."""
+    """Name each rig's group after its first rig. A rig with two sources joins them."""
     members: dict[tuple[str, str], set[tuple[str, str]]] = {}
     for run in runs:
         site = _SOURCE.search(run.source.url)

@@ -16,7 +16,7 @@ _CHANCE_EDGES = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1.0)
 
 
 class Confusion(NamedTuple):
-    """How many runs with one measured outcome got each answer."""
+    """This counts the runs with one measured outcome that got each answer."""
 
     measured: str  # "ok" or "oom"
     fits: int
@@ -26,7 +26,7 @@ class Confusion(NamedTuple):
 
 
 class ChanceBand(NamedTuple):
-    """The runs whose chance of fitting lies above `low`, up to `high`."""
+    """A band holds the runs whose chance of fitting lies above `low`, up to `high`."""
 
     low: float
     high: float

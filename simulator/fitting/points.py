@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +11,9 @@ from simulator.domain.corrections import Corrections
 from simulator.domain.workload import Phase
 from simulator.engines.loaded import Loaded
 from simulator.fitting.fitted import for_engine
+from simulator.physics.merging import with_like_cards_merged
 from simulator.physics.step import Counted, Step, count_step, time_step
 from simulator.physics.timing.constants import Constants
-from simulator.physics.timing.rates import GpuRates
-from simulator.physics.traffic.records import Work
 from simulator.readers.runs.record import Run
 from simulator.units import Floats
 
@@ -53,7 +51,7 @@ def points_of(run: Run, loaded: Loaded) -> list[Point]:
 
 
 def equal_weights(groups: Iterable[object]) -> Floats:
-    """Weights that give each group, such as a rig, the same total."""
+    """Return weights that give each group, such as a rig, the same total."""
     listed = list(groups)
     sizes = Counter(listed)
     return np.array([1 / sizes[group] for group in listed])
@@ -66,44 +64,22 @@ def weighted_quantile(values: Sequence[float] | Floats, weights: Floats, share: 
 
 
 class Stacked:
-    """Points grouped by engine and by how many kinds of card they have, each group as arrays."""
+    """Points of one engine and with the same kinds of card are timed together, as arrays."""
 
     def __init__(self, points: Sequence[Point]):
         self.measured = np.array([point.tok_s for point in points])
         groups: dict[tuple[str, object], dict[int, Counted]] = defaultdict(dict)
         for row, point in enumerate(points):
-            counted = _with_like_cards_merged(counted_for(point.loaded, point.phase))
+            counted = with_like_cards_merged(counted_for(point.loaded, point.phase))
             groups[point.loaded.job.engine.speed_family, counted.shape][row] = counted
         self._groups = [
             (family, list(own), stacked(list(own.values()))) for (family, _), own in groups.items()
         ]
 
     def log_errors(self, constants: Constants, trials: int) -> Floats:
-        """log(measured / predicted speed) by trial and point; each constant is (trials, 1)."""
+        """Return log(measured / predicted) by trial and point. Each constant is (trials, 1)."""
         predicted = np.empty((trials, len(self.measured)))
         for family, rows, counted in self._groups:
             predicted[:, rows] = time_step(counted, for_engine(constants, family)).tok_s
         errors: Floats = np.log(self.measured / predicted)
         return errors
-
-
-def _with_like_cards_merged(counted: Counted) -> Counted:
-    """Time is linear in work, spill apart, so identical cards that take turns are timed as one."""
-    traffic, rates = counted.traffic, counted.rates
-    if counted.last or traffic.together or any(work.spill.n_bytes for work in traffic.in_turn):
-        return counted
-    merged: dict[GpuRates, list[Work]] = {}
-    for work, gpu in zip(traffic.in_turn, rates.gpus, strict=False):
-        merged.setdefault(gpu, []).append(work)
-    works = (*map(_summed, merged.values()), *traffic.in_turn[len(rates.gpus) :])
-    return counted._replace(
-        traffic=traffic._replace(in_turn=works), rates=rates._replace(gpus=tuple(merged))
-    )
-
-
-def _summed(records: Sequence[Any]) -> Any:
-    """Add up the leaves of nested tuples that have the same shape."""
-    if not isinstance(records[0], tuple):
-        return sum(records)
-    fields = [_summed(column) for column in zip(*records, strict=True)]
-    return type(records[0])(*fields) if hasattr(records[0], "_fields") else tuple(fields)

@@ -48,7 +48,7 @@ _RUNS_FOR_FULL_TRUST = 3
 
 
 class Doubts(NamedTuple):
-    """What a range depends on beside the step's time. Like a step, it can be stacked."""
+    """A range depends on these beside the step's time. Like a step, they can be stacked."""
 
     low: Quantity  # bounds of log(measured / predicted) for this kind of placement
     high: Quantity
@@ -60,31 +60,45 @@ class Doubts(NamedTuple):
 
 
 def doubts_of(loaded: Loaded, phase: Phase) -> Doubts:
-    job, kind, features = loaded.job, loaded.kind, features_of(loaded)
-    machine, n_unvalidated = job.machine, sum(feature not in VALIDATED for feature in features)
-    guesses = {*machine.assumed, *["link"] * loaded.guesses_link}
-    guesses |= (
-        {"server"} if machine.cpu.kind == "server" and not machine.ram.measured_gbs else set()
-    )
-    others = (
-        job.model.estimated_mix,
-        not job.engine.build.stated,
-        job.draft is not None and "acceptance" not in job.workload.model_fields_set,
-    )
+    job, features = loaded.job, features_of(loaded)
+    n_unvalidated = sum(feature not in VALIDATED for feature in features)
+    guesses = _guesses(loaded)
+    guesses_acceptance = job.draft is not None and "acceptance" not in job.workload.model_fields_set
+    n_small = len(guesses) + job.model.estimated_mix + guesses_acceptance
+    if not job.engine.build.stated:
+        n_small += 1
     variance = 1 + _UNVALIDATED_DOUBT**2 * n_unvalidated + _FEATURE_DOUBT**2 * len(features)
-    variance += _SMALL_DOUBT**2 * (len(guesses) + sum(others))
-    variance += _OTHER_ENGINE_DOUBT**2 * (not job.engine.is_reference)
+    variance += _SMALL_DOUBT**2 * n_small
+    if not job.engine.is_reference:
+        variance += _OTHER_ENGINE_DOUBT**2
     trusted: tuple[float, ...] = ()
-    ranges, calibrated = fitted()["ranges"][phase], CARRIED
-    if corrections := job.corrections:
-        trust = math.sqrt(min(corrections.runs / _RUNS_FOR_FULL_TRUST, 1))
-        trust *= kind != "overflowing" and not n_unvalidated
-        trusted = tuple(trust * learnt for learnt in learnt_factors(corrections, machine, phase))
-        if job.model.shapes_name in corrections.models:
-            calibrated = CALIBRATED if machine.label in corrections.machines else CHANGED
-    (low, high), guessed = ranges[kind], tuple([topic in guesses for topic in _GUESSES])
-    least, most = ranges[calibrated]
-    return Doubts(low, high, variance, least, most, guessed, trusted)
+    if job.corrections:
+        trust = math.sqrt(min(job.corrections.runs / _RUNS_FOR_FULL_TRUST, 1))
+        if loaded.kind == "overflowing" or n_unvalidated:
+            trust = 0
+        learnt = learnt_factors(job.corrections, job.machine, phase)
+        trusted = tuple(trust if is_learnt else 0 for is_learnt in learnt)
+    ranges = fitted()["ranges"][phase]
+    low, high = ranges[loaded.kind]
+    calibrated_low, calibrated_high = ranges[_kind_of_calibration(job)]
+    guessed = tuple(topic in guesses for topic in _GUESSES)
+    return Doubts(low, high, variance, calibrated_low, calibrated_high, guessed, trusted)
+
+
+def _guesses(loaded: Loaded) -> set[str]:
+    machine = loaded.job.machine
+    topics = set(machine.assumed)
+    if loaded.guesses_link:
+        topics.add("link")
+    if machine.cpu.kind == "server" and not machine.ram.measured_gbs:
+        topics.add("server")
+    return topics
+
+
+def _kind_of_calibration(job: Job) -> str:
+    if not job.corrections or job.model.shapes_name not in job.corrections.models:
+        return CARRIED
+    return CALIBRATED if job.machine.label in job.corrections.machines else CHANGED
 
 
 def _share(step: Step, terms: tuple[str, ...]) -> Quantity:
@@ -100,7 +114,7 @@ def widening(doubts: Doubts, step: Step) -> Quantity:
 
 
 def range_within(doubts: Doubts, phase: Phase, step: Step) -> tuple[Quantity, Quantity]:
-    """The low and high tok/s. A calibration narrows them as far as it knows the step."""
+    """Return the low and high tok/s. A calibration narrows them as far as it knows the step."""
     factors = zip(doubts.trusted, terms_by_factor(phase).values(), strict=False)
     trust = sum(trusted * _share(step, terms) for trusted, terms in factors)
     plain = (1 - trust) * widening(doubts, step)
@@ -116,14 +130,14 @@ def speed_range(loaded: Loaded, phase: Phase, step: Step) -> tuple[Quantity, Qua
 
 
 class MemoryErrors(NamedTuple):
-    """By device, the bytes by which its true total may lie below and above the predicted one."""
+    """A device's true total may lie so many bytes below and above the predicted one."""
 
     below: Floats  # negative
     above: Floats
 
 
 def vram_widening(job: Job, capacity: float, is_self_placed: bool) -> float:
-    """How many times the plain range applies to a card with so many bytes.
+    """Say how many times the plain range applies to a card with so many bytes.
 
     Where the mix of types is estimated, so is the way in which the file's bytes divide between
     this card and the rest. An engine that places the model itself sees the true sizes.
@@ -138,24 +152,24 @@ def memory_errors(
     job: Job, is_self_placed: bool = False, vram_range_mib: Sequence[float] | None = None
 ) -> MemoryErrors:
     below, above = vram_range_mib or fitted()["ranges"]["vram_mib"]
-    bounds = []
-    for capacity in capacity_for(job).size[: job.machine.devices.n_gpus].tolist():
-        scale = vram_widening(job, capacity, is_self_placed) * MIB
-        bounds.append((below * scale, above * scale))
-    for computer in job.machine.computers:
-        doubt = _SYSTEM_DOUBT * ram_reserve_bytes(computer)
-        bounds.append((-doubt, doubt))
-    bounds.append((0.0, 0.0))  # the drive
-    return MemoryErrors(*np.array(bounds).T)
+    machine, sizes = job.machine, capacity_for(job).size
+    errors = MemoryErrors(np.zeros(len(sizes)), np.zeros(len(sizes)))
+    for gpu in machine.devices.gpus:
+        scale = vram_widening(job, sizes[gpu], is_self_placed) * MIB
+        errors.below[gpu], errors.above[gpu] = below * scale, above * scale
+    for host in machine.devices.hosts:
+        doubt = _SYSTEM_DOUBT * ram_reserve_bytes(machine.computers[machine.devices[host].computer])
+        errors.below[host], errors.above[host] = -doubt, doubt
+    return errors
 
 
 def sure_headroom(job: Job) -> Floats:
-    """By device, the bytes of a footprint's `room` from which on it is not tight."""
+    """Return the `room` in bytes that each device needs in order not to be tight."""
     return memory_errors(job).above
 
 
 def reading_widening(loaded: Loaded) -> float:
-    """The same for a reading of VRAM, which is summed over the cards in use."""
+    """Widen the range of a reading of VRAM, which is summed over the cards in use."""
     capacity = float(loaded.footprint.capacity[loaded.gpus].sum())
     return vram_widening(loaded.job, capacity, loaded.is_self_placed)
 

@@ -1,44 +1,57 @@
 """The plain roofline that moesim is compared with: peak rates, and a few fitted efficiencies."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from simulator.domain.arrays import larger
+from simulator.domain.store import cached
+from simulator.domain.workload import Phase
 from simulator.fitting.points import Point, counted_for, equal_weights
 from simulator.physics.timing.rates import GpuRates, HostRates
 from simulator.physics.traffic.records import Work
-from simulator.units import Floats
+from simulator.units import Floats, Quantity
 
 _CPU_OPERATIONS_PER_CYCLE = 32
 
 
-@lru_cache(maxsize=8192)
+@cached
 def ideal_seconds(point: Point) -> Floats:
-    """Seconds a token at peak rates: GPU, host and link. Bytes in decode, arithmetic in prefill."""
-    traffic, rates = counted_for(point.loaded, point.phase)[:2]
+    """Return a token's seconds at peak rates on the GPUs, the hosts and the links."""
+    counted = counted_for(point.loaded, point.phase)
+    traffic, devices = counted.traffic, counted.rates.devices
 
-    def seconds_of(work: Work, device: GpuRates | HostRates) -> Floats:
-        read = work.weights.read_bytes + work.cache.read_bytes
-        operations = 2 * sum(work.weights.products) * (point.phase == "prefill")
-        if isinstance(device, HostRates):
-            by_cores = operations / (device.cores * device.hertz * _CPU_OPERATIONS_PER_CYCLE)
-            return np.array([0, 0, larger(read / device.peak, by_cores), 0])
-        uploaded = work.fetches.uploaded_bytes + work.cache.uploaded_bytes
-        arithmetic = operations / larger(device.matrix, device.vector)
-        return np.array([read / device.bandwidth, arithmetic, 0, uploaded / device.link])
+    def by_device(works: Sequence[Work]) -> Floats:
+        rows = [
+            _seconds(work, rates, point.phase) for work, rates in zip(works, devices, strict=False)
+        ]
+        return np.array(rows).reshape(-1, 4)
 
-    devices: list[GpuRates | HostRates] = [*rates.gpus, *rates.hosts]
-    reading, arithmetic, on_hosts, on_links = np.sum(
-        list(map(seconds_of, traffic.in_turn, devices)), axis=0
-    ) + np.max(list(map(seconds_of, traffic.together, devices)), axis=0, initial=0)
+    total = by_device(traffic.in_turn).sum(axis=0) + by_device(traffic.together).max(
+        axis=0, initial=0
+    )
+    reading, arithmetic, on_hosts, on_links = total
     seconds: Floats = np.array([max(reading, arithmetic), on_hosts, on_links]) / traffic.tokens
     return seconds
 
 
+def _seconds(work: Work, device: object, phase: Phase) -> list[Quantity]:
+    """Time a GPU's reading, its arithmetic, a host and a link. Decode counts bytes alone."""
+    read = work.weights.read_bytes + work.cache.read_bytes
+    operations = 2 * sum(work.weights.products) if phase == "prefill" else 0
+    if isinstance(device, HostRates):
+        by_cores = operations / (device.cores * device.hertz * _CPU_OPERATIONS_PER_CYCLE)
+        return [0, 0, larger(read / device.peak, by_cores), 0]
+    if isinstance(device, GpuRates):
+        uploaded = work.fetches.uploaded_bytes + work.cache.uploaded_bytes
+        arithmetic = operations / larger(device.matrix, device.vector)
+        return [read / device.bandwidth, arithmetic, 0, uploaded / device.link]
+    return [0, 0, 0, 0]
+
+
 def fit_efficiencies(points: Sequence[Point]) -> list[float]:
+    from scipy.optimize import least_squares
+
     ideal = np.array([ideal_seconds(point) for point in points])
     speeds = np.array([point.tok_s for point in points])
     weight = np.sqrt(equal_weights(point.run.rig for point in points))

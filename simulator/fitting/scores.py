@@ -36,7 +36,7 @@ _RESAMPLES, _INTERVAL = 400, (0.05, 0.95)
 
 @dataclass(frozen=True)
 class Trial:
-    """One measured value with its prediction. An unanswered run has none, and is a miss."""
+    """This is a measured value with its prediction. An unanswered run has none, and is a miss."""
 
     run: Run
     quantity: str
@@ -75,17 +75,24 @@ class Score(NamedTuple):
 
 
 def scores(trials: Sequence[Trial]) -> list[Score]:
-    groups, found = source_groups({id(t.run): t.run for t in trials}.values()), []
+    groups = source_groups({id(t.run): t.run for t in trials}.values())
+    found = []
     for quantity, kinds in _ROWS.items():
-        plain = quantity.removesuffix(f", {WITH_GRADE_C}")
-        counted = [t for t in trials if t.quantity == plain]
-        has_c = any(t.run.grade == "C" for t in counted)
-        if plain == quantity:
-            counted = [t for t in counted if t.run.grade != "C"]
-        for kind in kinds if plain == quantity or has_c else ():
+        counted = _counted_in(quantity, trials)
+        for kind in kinds:
             if own := [t for t in counted if kind in ("all", t.kind, *t.features)]:
                 found.append(_score(quantity, kind, own, [groups[t.run.rig] for t in own]))
     return found
+
+
+def _counted_in(row: str, trials: Sequence[Trial]) -> list[Trial]:
+    """A row with grade C is left out where it would only repeat the row without."""
+    quantity = row.removesuffix(f", {WITH_GRADE_C}")
+    every = [trial for trial in trials if trial.quantity == quantity]
+    healthy = [trial for trial in every if trial.run.grade != "C"]
+    if quantity == row:
+        return healthy
+    return every if len(every) > len(healthy) else []
 
 
 def _score(quantity: str, kind: str, trials: Sequence[Trial], sources: list[str]) -> Score:

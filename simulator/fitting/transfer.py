@@ -52,7 +52,7 @@ def calibrated_trials(points: Sequence[Point], constants: Constants) -> Iterator
 
 
 def speculation_trials(points: Sequence[Point], constants: Constants) -> Iterator[Trial]:
-    """Each speculative run of a rig over the run without a draft that is most like it."""
+    """Compare each speculative run of a rig with the closest run that has no draft."""
 
     def setup(point: Point) -> tuple[object, ...]:
         job = point.loaded.job

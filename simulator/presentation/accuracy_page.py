@@ -21,7 +21,13 @@ from simulator.studies.validate import Validation
 
 _ACCURACY = """# Accuracy
 
-`moesim validate --docs docs` writes this page from the runs in `measurements/`.
+This page says how far predictions lie from published measurements. `moesim validate --docs docs`
+writes it from the runs in `measurements/`.
+
+Read the first row like this. A rig is one computer. On half of the rigs, the predicted decode speed
+is within the "Median" of the measured one, and on nine in ten it is within the "90th". "Range
+covers" is how often the measured speed lies inside the 80% range that moesim prints. The baseline
+is a simpler method, to show what moesim adds.
 
 {scores}
 
@@ -29,8 +35,9 @@ _ACCURACY = """# Accuracy
 
 ## Method
 
-- The scored runs are llama.cpp's of grade A or B that ran and have a measured speed. Constants are
-  fitted to such runs of every engine. No run is dropped for fitting badly.
+- The scored runs are llama.cpp's, of [grade](../measurements/README.md) A or B, that ran and have a
+  measured speed. Constants are fitted to such runs of every engine. No run is dropped for fitting
+  badly.
 - The figures come from {method}.
   Rigs that share a repository, thread or site stay in one fold. Each prediction uses constants that
   never saw its source, and a range set by the errors of the other folds.
@@ -49,12 +56,12 @@ _ACCURACY = """# Accuracy
 ## What these figures leave out
 
 - The model's terms and priors were chosen by looking at cross-validated errors on these same runs.
-  Expect larger errors on new machines: the 55 rigs that were added last had a median decode error
-  of 20% under the constants from before them, where cross-validation had said 12%.
+  Cross-validation cannot see that, so expect larger errors on new machines: nearer to 20% at the
+  median for decode, which is what a test on 55 rigs outside both the terms and the fit gave.
 - Qwen3.8-Flash-Next's routing comes from two rigs that are scored for the expert cache.
 - The VRAM rules have no fitted constant, but their overheads were set from load logs with some of
   these readings in view. Treat the VRAM error as in-sample. The ends of its range are held out,
-  but how far an estimated mix widens it was chosen on all the readings.
+  but how far an estimated mix widens it rests on all the readings.
 - A calibration has not been shown to help with another model, so its range then stays wide.
 - Rows with few rigs say little. A feature counts as validated with five sources, a median within
   30%, and an interval that ends within 50%. Other engines have too few runs to score.
@@ -72,7 +79,7 @@ whose cards cannot spill, and that were not predicted to page.
 {chances}
 
 - Both tables are in-sample. No number is fitted to these outcomes, but the range comes from VRAM
-  readings of many of the same rigs, and the memory rules were revised with these misses in view.
+  readings of many of the same rigs, and the memory rules are shaped by these same runs.
 - People publish the settings that worked, and often the last one that did. Failures are therefore
   rare here, and more runs load than a low chance says. The chance is not adjusted to that.
 - Many of the runs that were said to fail, and ran, are of grade C: their record lacks a flag or a
@@ -150,7 +157,7 @@ def write_pages(result: Validation, stored: dict[str, Any], folder: Path) -> Non
 
 
 def _scatter(result: Validation) -> str:
-    """Written as SVG directly, since plotly needs a browser to export a still picture."""
+    """Write the SVG directly, since plotly needs a browser to export a still picture."""
     width, height = 2 * (_PANEL + _MARGIN) + _MARGIN // 2, _PANEL + 2 * _MARGIN + 15
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '

@@ -18,7 +18,7 @@ _FIRST_CONSTANTS = "version 1"
 
 
 class Calibration(Validated):
-    """Corrections by rig."""
+    """A calibration holds the corrections of each rig."""
 
     version: int = VERSION
     rigs: dict[str, Corrections]
@@ -28,7 +28,7 @@ class Calibration(Validated):
         return [name for name in self.rigs if re.fullmatch(rf"{re.escape(rig)}(~\d+)?", name)]
 
     def entry_for(self, rig: str, machine: Machine) -> Corrections | None:
-        """Of the entries under this name, the one that suits the machine best."""
+        """Of the entries under this name, pick the one that suits the machine best."""
         entries = [self.rigs[name] for name in self.named(rig)]
         return max(entries, key=lambda entry: _likeness(entry, machine), default=None)
 
@@ -74,7 +74,7 @@ def load_calibration(source: CalibrationLike) -> Calibration:
 
 
 def calibration_to_add_to(output: PathLike | None) -> Calibration:
-    """What a file holds that is about to be written again. Any other kind of file is refused."""
+    """Read a file that is about to be written again. Any other kind of file is refused."""
     if output:
         check_output(output, CALIBRATION)
     return load_calibration(output) if output and has_content(output) else Calibration(rigs={})
@@ -83,7 +83,7 @@ def calibration_to_add_to(output: PathLike | None) -> Calibration:
 def load_corrections(
     source: CalibrationLike | None, rig: str | None, machine: Machine
 ) -> Corrections | None:
-    """The entry that is named, or named like the machine, or the one that suits it best."""
+    """Pick the entry that is named, or named like the machine, or the one that suits it best."""
     if source is None:
         if rig:
             raise InputError("a rig picks an entry of a calibration file; give that file too")

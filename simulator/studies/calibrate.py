@@ -23,6 +23,7 @@ from simulator.readers.jobs import Flags, ModelLike
 from simulator.readers.outputs import CALIBRATION, SHARED_RUNS, check_output, write_output
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.readers.runs.writing import record_of
+from simulator.studies.measuring import notes
 from simulator.studies.result import Warned
 from simulator.studies.stages import load
 
@@ -130,7 +131,7 @@ def calibrated_on(
         if not are_new:
             fresh = _not_stored(own, old, earlier)
             if len(fresh) < len(own):
-                warnings.append(f"{name} already holds {len(own) - len(fresh)} of these runs.")
+                warnings.append(notes.AlreadyStored(name, len(own) - len(fresh)))
             own = fresh
         entry, rows[name] = fit_rig(name, earlier + own)
         kept = {
@@ -140,15 +141,12 @@ def calibrated_on(
         calibration.rigs[name] = entry.model_copy(update=kept)
     all_rows = [row for own_rows in rows.values() for row in own_rows]
     if any(row.contradicted for row in all_rows):
-        warnings.append(
-            "Some runs disagree with the others and count for little; "
-            "`diagnose` looks for the cause."
-        )
+        warnings.append(notes.RunsDisagree())
     return Calibrated(calibration, all_rows, warnings, [one for own in groups for one in own])
 
 
 def write_calibration(calibration: Calibration, path: PathLike) -> None:
-    """For one that was made from what the file holds."""
+    """The calibration must have been made from what the file holds, which this replaces."""
     write_output(path, CALIBRATION, calibration.model_dump_json(indent=2, exclude_none=True) + "\n")
 
 
@@ -179,7 +177,7 @@ def _entry_name(calibration: Calibration, runs: Sequence[Measured], warnings: li
         return same[0]
     name = _free_name(calibration, rig)
     if name != rig:
-        warnings.append(f"The entry {rig} is another machine's, so this one's is {name}.")
+        warnings.append(notes.EntryTaken(rig, name))
     return name
 
 
@@ -198,7 +196,7 @@ def _earlier_runs(calibration: Calibration, name: str, warnings: list[AnyNote]) 
             return earlier
     aside = _free_name(calibration, f"{name}~old")
     calibration.rigs[aside] = calibration.rigs.pop(name)
-    warnings.append(f"The earlier entry {name} has no runs to add to, and is kept as {aside}.")
+    warnings.append(notes.EntrySetAside(name, aside))
     return []
 
 
@@ -214,7 +212,7 @@ def _not_stored(
 def _not_among(
     records: Iterable[Mapping[str, Any]], earlier: Iterable[Mapping[str, Any]]
 ) -> list[int]:
-    """The indices of the new records. Each earlier one accounts for one that is the same."""
+    """Find the indices of the new records. Each earlier one accounts for one that is the same."""
     unmatched = Counter(json.dumps(record, sort_keys=True) for record in earlier)
     fresh = []
     for index, record in enumerate(records):

@@ -7,7 +7,7 @@ from simulator.units import Ints
 
 
 def context_taken(loaded: Loaded, depth: int | Ints) -> Ints:
-    """The least -c that holds the depth, the prompt and the workload."""
+    """Return the least -c that holds the depth, the prompt and the workload."""
     workload, context = loaded.job.workload, loaded.schedule.context
     tokens = workload.prompt
     if workload.conversation:
@@ -17,6 +17,6 @@ def context_taken(loaded: Loaded, depth: int | Ints) -> Ints:
 
 
 def needed_context(loaded: Loaded) -> int | None:
-    """That for the job's own depth, or None if its context is as long."""
+    """Return that for the job's own depth, or None if its context is as long."""
     taken = int(context_taken(loaded, loaded.job.workload.depth))
     return taken if taken > loaded.schedule.context.n_ctx else None

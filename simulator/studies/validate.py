@@ -18,6 +18,7 @@ from simulator.fitting.roofline import roofline_tok_s
 from simulator.fitting.scores import Score, Trial, scores
 from simulator.readers.runs.reading import Measured
 from simulator.readers.runs.record import Run, job_of, shipped_runs
+from simulator.studies.measuring import notes
 from simulator.studies.result import Warned
 from simulator.studies.stages import load, step_of
 
@@ -45,7 +46,7 @@ class Validation(Warned):
     outcomes: Outcomes | None = None  # of the shipped runs
 
     def _shown(self, phase: str) -> list[Trial]:
-        """One prediction for each scored run."""
+        """Pick one prediction for each scored run."""
         own = (t for t in self._trials if t.quantity == phase and t.kind and t.run.grade != "C")
         return list({id(trial.run): trial for trial in own}.values())
 
@@ -105,7 +106,7 @@ def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
 def score(
     measured: Sequence[Measured], unanswered: Sequence[Run], warnings: list[AnyNote]
 ) -> Validation:
-    """The shipped constants on a user's runs. Grade C and failed runs are not scored."""
+    """Score the shipped constants on a user's runs. Grade C and failed runs are not scored."""
 
     def counts(run: Run) -> bool:
         return run.outcome == "ok" and run.grade != "C"
@@ -136,9 +137,5 @@ def score(
             "and a grade other than C"
         )
     if shared := {t.run.rig for t in trials} & {run.rig for run in shipped_runs()}:
-        warnings = [
-            *warnings,
-            f"{len(shared)} of these rigs are among those that the constants were fitted to, "
-            "so their errors are in-sample and no measure of accuracy.",
-        ]
+        warnings = [*warnings, notes.RigsInSample(len(shared))]
     return _validation("the shipped constants on the given runs", trials, warnings)

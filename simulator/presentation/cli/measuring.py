@@ -25,6 +25,7 @@ from simulator.readers.runs.reading import Measured, read_measured
 from simulator.readers.runs.record import Run
 from simulator.studies.calibrate import calibrated_on, write_calibration
 from simulator.studies.diagnosis.diagnose import diagnose
+from simulator.studies.measuring import notes
 from simulator.studies.measuring.probes import teaching_command
 from simulator.studies.validate import refit, score
 
@@ -51,7 +52,7 @@ def _sources(paths: tuple[str, ...]) -> list[str]:
 
 
 def _setup(given: wiring.Given) -> dict[str, Any]:
-    """What completes the runs of a file."""
+    """Collect what completes the runs of a file."""
     return {
         "model": given["model"] and load_model(given["model"], file_gib=given["file_gib"]),
         "machine": wiring.hardware_from(given).machine_if_any(),
@@ -135,7 +136,7 @@ def calibrate_command(**given: Any) -> None:
     if other := given["calibration"]:
         rigs = load_calibration(other).rigs
         warnings += [
-            f"{output} keeps its own entry {name}, not that of {other}."
+            notes.OutputKeepsEntry(output, name, other)
             for name, entry in rigs.items()
             if stored.rigs.get(name, entry) != entry
         ]
@@ -224,9 +225,7 @@ def validate_command(**given: Any) -> None:
                 Measured(run, replace(job, corrections=entry_for(run.rig, job.machine)))
                 for run, job in measured
             ]
-            warnings.append(
-                "Runs that the calibration was fitted to are in-sample, and no measure of accuracy."
-            )
+            warnings.append(notes.CalibrationInSample())
         wiring.show(score(measured, unanswered, warnings), given)
         return
     if given["calibration"]:

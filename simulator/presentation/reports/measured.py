@@ -7,7 +7,7 @@ from simulator.fitting.scores import Score
 from simulator.presentation.blocks import Block, Code, Line, Notes, Table, figure, percent, span
 from simulator.presentation.reports.assumed import assumed
 from simulator.studies.calibrate import Calibrated
-from simulator.studies.diagnosis.diagnose import Diagnosis, RigDiagnosis
+from simulator.studies.diagnosis.diagnose import Diagnosis, RigDiagnosis, Verdict
 from simulator.studies.diagnosis.ranking import Cause
 from simulator.studies.validate import Miss, Validation
 
@@ -43,9 +43,11 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
             ["Component", "Time, over the shipped constants'"],
             [[name.replace("_", " "), f"{f:.2f}x"] for name, f in factors.items()],
         )
+        title = "tok/s; 'After' is in-sample"
+        if len(own) > _MOST_RUNS:
+            title += f"; --json has all {len(own):,}"
         yield Table(
-            "tok/s; 'After' is in-sample"
-            + f"; --json has all {len(own):,}" * (len(own) > _MOST_RUNS),
+            title,
             ["Flags", "Depth", "Phase", "Measured", "Before", "After", ""],
             [
                 [
@@ -53,7 +55,7 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
                     str(r.depth),
                     r.phase,
                     *map(figure, (r.measured_tok_s, r.before_tok_s, r.after_tok_s)),
-                    "contradicted" * r.contradicted,
+                    "contradicted" if r.contradicted else "",
                 ]
                 for r in own[:_MOST_RUNS]
             ],
@@ -66,43 +68,47 @@ def diagnosis_report(result: Diagnosis) -> Iterator[Block]:
     yield assumed(result._assumptions)
 
 
+def _verdict_on(rig: RigDiagnosis) -> str:
+    if not rig.runs:
+        return "did not load"
+    if not rig.normal:
+        return "slower than it should be"
+    return "faster than predicted" if all(run.verdict == "fast" for run in rig.runs) else "normal"
+
+
+def _runs_table(runs: Sequence[Verdict]) -> Table:
+    title = ""
+    if len(runs) > _MOST_RUNS:
+        title = f"{_MOST_RUNS} of {len(runs):,} runs; --json has all"
+        runs = sorted(runs, key=lambda run: run.is_normal)[:_MOST_RUNS]
+    rows = []
+    for run in runs:
+        speeds = figure(run.measured_tok_s), figure(run.predicted_tok_s), span(run.low, run.high)
+        rows.append([_short(run.flags), run.phase, *speeds, run.verdict])
+    return Table(title, ["Flags", "Phase", "Measured", "Predicted", "80% range", "Verdict"], rows)
+
+
+def _described(cause: Cause, is_of_prefill: bool) -> str:
+    text = f"{cause.name[0].upper()}{cause.name[1:]} ({cause.evidence}). {cause.check} {cause.fix}"
+    if not cause.decode_tok_s:
+        return text
+    speeds = f"decode at {figure(cause.decode_tok_s)}"
+    if is_of_prefill:
+        speeds += f" and prefill at {figure(cause.prefill_tok_s)}"
+    return f"{text} It should then {speeds} tok/s."
+
+
 def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
-    name = f"{rig.rig}: " * is_one_of_many
-    healthy = "faster than predicted" if all(r.verdict == "fast" for r in rig.runs) else "normal"
-    verdict = healthy if rig.normal else "slower than it should be" if rig.runs else "did not load"
-    yield Line(f"{name}{rig.model} on {rig.machine}: {verdict}", strong=True)
-    shown = sorted(rig.runs, key=lambda r: r.is_normal) if len(rig.runs) > _MOST_RUNS else rig.runs
-    table = Table(
-        f"{_MOST_RUNS} of {len(shown):,} runs; --json has all" * (len(shown) > _MOST_RUNS),
-        ["Flags", "Phase", "Measured", "Predicted", "80% range", "Verdict"],
-        [
-            [
-                _short(r.flags),
-                r.phase,
-                figure(r.measured_tok_s),
-                figure(r.predicted_tok_s),
-                span(r.low, r.high),
-                r.verdict,
-            ]
-            for r in shown[:_MOST_RUNS]
-        ],
-    )
-    yield from [table] * bool(shown)
+    name = f"{rig.rig}: " if is_one_of_many else ""
+    yield Line(f"{name}{rig.model} on {rig.machine}: {_verdict_on(rig)}", strong=True)
+    if rig.runs:
+        yield _runs_table(rig.runs)
     for resource, factor in rig.slowdowns.items():
         yield Line(f"{_RESOURCE_WORDS[resource]} takes {factor:.1f} times as long as it should.")
     is_of_prefill = all(run.phase == "prefill" for run in rig.runs if not run.is_normal)
     is_of_prefill = is_of_prefill and any(run.phase == "prefill" for run in rig.runs)
-
-    def described(cause: Cause) -> str:
-        after = f" It should then decode at {figure(cause.decode_tok_s)}"
-        after += f" and prefill at {figure(cause.prefill_tok_s)}" * is_of_prefill + " tok/s."
-        title = f"{cause.name[0].upper()}{cause.name[1:]}"
-        return f"{title} ({cause.evidence}). {cause.check} {cause.fix}" + after * bool(
-            cause.decode_tok_s
-        )
-
     title = "Worth changing" if rig.normal else "Likely causes, the likeliest first"
-    yield Notes(title, list(map(described, rig.causes)))
+    yield Notes(title, [_described(cause, is_of_prefill) for cause in rig.causes])
     if (better := rig.placement) and not any(better._in_words in cause.fix for cause in rig.causes):
         gain = "" if better.gain is None else f" ({percent(better.gain, '+')})"
         yield Line(

@@ -10,6 +10,7 @@ from simulator.presentation.wording import (
     diagnosis,
     engines,
     machines,
+    measuring,
     models,
     plans,
     predictions,
@@ -18,7 +19,18 @@ from simulator.presentation.wording import (
 )
 from simulator.presentation.wording.phrase import Phrase
 
-_PARTS = (models, machines, engines, runs, predictions, plans, what_ifs, buying, diagnosis)
+_PARTS = (
+    models,
+    machines,
+    engines,
+    runs,
+    measuring,
+    predictions,
+    plans,
+    what_ifs,
+    buying,
+    diagnosis,
+)
 SENTENCES = {kind: phrase for part in _PARTS for kind, phrase in part.SENTENCES.items()}
 BRIEFS = {kind: phrase for part in _PARTS for kind, phrase in part.BRIEFS.items()}
 

@@ -165,7 +165,7 @@ def diagnose(
 
 
 def _bar(loaded: Loaded, phase: Phase) -> tuple[float, ...]:
-    """The speed below which a run is slow, the prediction, and its range."""
+    """Return the speed below which a run is slow, the prediction, and its range."""
     step = step_of(loaded, phase)
     low, high = map(float, speed_range(loaded, phase, step))
     bar = max(low * _BELOW_RANGE[phase], float(step.tok_s) * _ALWAYS_SLOW[phase])
@@ -177,9 +177,14 @@ def _verdict(point: Point) -> Verdict:
     bar, predicted, low, high = _bar(loaded, phase)
     if loaded.job.draft:  # a draft that slows the run is a fault, however well that is predicted
         bar = max(bar, _bar(without_draft(loaded), phase)[0])
-    verdict = "slow" if point.tok_s < bar else "fast" if point.tok_s > high else "normal"
-    if verdict == "normal" and loaded.kind == "overflowing":
+    if point.tok_s < bar:
+        verdict = "slow"
+    elif point.tok_s > high:
+        verdict = "fast"
+    elif loaded.kind == "overflowing":
         verdict = "overflowing"
+    else:
+        verdict = "normal"
     is_oom = loaded.footprint.outcome == "oom"
     return Verdict(point.run.flags_text, phase, point.tok_s, predicted, low, high, verdict, is_oom)
 
@@ -199,12 +204,12 @@ def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
         list(verdicts.values()),
         _slowdowns(points, worst) if slow else {},
         ranked_causes(points, worst, worst.tok_s < _bar(worst.loaded, worst.phase)[0], reprocesses),
-        better_placement(fastest.loaded, fastest.tok_s * (fastest.phase == "decode")),
+        better_placement(fastest.loaded, fastest.tok_s if fastest.phase == "decode" else 0),
     )
 
 
 def _slowdowns(points: Sequence[Point], worst: Point) -> dict[str, float]:
-    """The slowest run's lost time, dealt to the resources that all the runs point at."""
+    """Deal the slowest run's lost time to the resources that all the runs point at."""
     seen = observe(worst)
     predicted: dict[str, float] = defaultdict(float)
     lost: dict[str, float] = defaultdict(float)

@@ -24,14 +24,15 @@ _NARROW_LINKS = (Pcie(3, 8), Pcie(3, 4), Pcie(2, 4), Pcie(3, 1))
 def gpu_suspects(loaded: Loaded) -> Iterator[Suspect]:
     yield from _exchanges(loaded)
     job, machine = loaded.job, loaded.job.machine
-    cards = [machine.gpus[gpu] for gpu in loaded.gpus if gpu < len(machine.gpus)]
+    cards = [machine.gpus[gpu] for gpu in loaded.gpus if machine.devices.is_local_gpu(gpu)]
     if not cards or loaded.kind == "cpu":
         return
     first = cards[0]
-    narrower = [link for link in _NARROW_LINKS if link.gbs < 0.7 * machine.link_gbs(first)]
+    link_gbs = machine.link_of(first).bandwidth_gbs
+    narrower = [link for link in _NARROW_LINKS if link.gbs < 0.7 * link_gbs]
     if first.link_is_unknown and narrower:
         severities = [Severity(link, with_machine_figures(pcie=link)) for link in narrower]
-        yield Suspect(notes.NarrowLink(machine.link(first), first.vendor), 1.5, severities)
+        yield Suspect(notes.NarrowLink(machine.pcie_of(first), first.vendor), 1.5, severities)
     is_mobile = first.kind == "laptop" or machine.cpu.kind == "mobile"
     yield Suspect(
         notes.Throttled(first.vendor, is_mobile),

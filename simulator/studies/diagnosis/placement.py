@@ -25,7 +25,7 @@ class Placement:
 
 
 def replanned(loaded: Loaded) -> Loaded | None:
-    """The same context and options, placed anew: by a plain N where one card allows."""
+    """Place it anew with the same context and options, by a plain N where one card allows."""
     job = loaded.job.without(PLACING).stating(ctx=loaded.schedule.context.n_ctx)
     search = Search(job, Goal())
     layouts = search.layouts()

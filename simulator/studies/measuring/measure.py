@@ -10,7 +10,7 @@ import tomli_w
 from pydantic import Field
 
 from simulator.domain.machine import Machine
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import AnyNote, Note
 from simulator.domain.progress import Progress, silently
 from simulator.domain.validation import Positive, Validated
 from simulator.engines.job import Job
@@ -34,8 +34,10 @@ from simulator.readers.runs.bench_program import find_bench, run_bench
 from simulator.readers.runs.formats import records_in
 from simulator.readers.runs.reading import Measured, read_measured
 from simulator.studies.calibrate import Calibrated, calibrated_on, write_calibration
+from simulator.studies.measuring import notes
 from simulator.studies.measuring.cards import check_cards
 from simulator.studies.measuring.probes import Probe, candidates, most_teaching
+from simulator.studies.result import worded
 
 _MOST_RUNS, _MOST_FAILURES = 10, 3
 
@@ -113,6 +115,11 @@ class _Session:
         self.stored, self.replaces = calibration_to_add_to(output), replaces
         self.warnings: list[AnyNote] = []
         self.waiting: list[Probe] = []
+        self.done: list[Probe] = []
+        self.failures: list[str] = []
+        self.measured: list[Measured] = []
+        self.result: Calibrated | None = None
+        self.pace = 1.0  # the last benchmark's real time over its predicted one
         self.shown: list[str] = []
         self.detected: tuple[Path, dict[str, Any]] | None = None
 
@@ -122,14 +129,14 @@ class _Session:
         if path and path == Path(self.output or "").expanduser():
             raise InputError(f"the calibration is JSON, and {path} would be the machine's file")
         if path and has_content(path):
-            self.announce(f"The machine is that of {path}; delete it to detect afresh.")
+            self.say(notes.MachineFileUsed(str(path)))
             return load_machine(path)
         described, missing = detect(measure=saves)
         self.warnings += [f"Could not find {what}." for what in missing]
         if not path or not saves:
             return assemble(MachineDescription.parse(described))
         write_output(path, MACHINE, tomli_w.dumps(described))
-        self.announce(f"Wrote {path}.")
+        self.say(notes.MachineFileWritten(str(path)))
         self.detected = path, described
         return load_machine(path)
 
@@ -140,77 +147,79 @@ class _Session:
     def choose(self, job: Job, seconds: float) -> list[Probe]:
         self.waiting = candidates(job)
         chosen = most_teaching(self.waiting, [], seconds, 1) if self.waiting else []
-        self.show(chosen, "To run, as far as the time allows:")
+        self.show(chosen, notes.BenchmarksPlanned())
         return chosen
 
-    def show(self, probes: Sequence[Probe], title: str) -> None:
+    def show(self, probes: Sequence[Probe], title: Note) -> None:
+        lines = []
         for probe in probes:
             job = probe.loaded.job
             line = shell_line(job.engine.variables(job), self.command(probe), usual_shell(""))
-            if line in self.shown:
-                continue
-            if title:
-                self.announce(title)
-                title = ""
-            self.announce(f"  {line}")
-            self.shown.append(line)
+            if line not in self.shown:
+                self.shown.append(line)
+                lines.append(notes.BenchmarkCommand(line))
+        if lines:
+            self.say(title, *lines)
+
+    def say(self, *said: Note) -> None:
+        for note in said:
+            self.announce(worded(note))
 
     def run(self, job: Job, seconds: float, progress: Progress) -> Calibrated:
         end = time.monotonic() + seconds
-        measured, result = list[Measured](), None
-        done, paces, failures = list[Probe](), [1.0], list[str]()
         try:
             for _ in progress(range(_MOST_RUNS), "Measuring"):
-                start = time.monotonic()
-                chosen = most_teaching(self.waiting, done, end - start, paces[-1])
-                if not chosen or start >= end or len(failures) == _MOST_FAILURES:
+                left = end - time.monotonic()
+                chosen = most_teaching(self.waiting, self.done, left, self.pace)
+                if not chosen or left <= 0 or len(self.failures) == _MOST_FAILURES:
                     break
-                probe = chosen[0]
-                self.show([probe], "Also:")
-                self.waiting = [other for other in self.waiting if other is not probe]
-                output, failure, was_interrupted = run_bench(
-                    self.command(probe), job.engine.variables(job), end - start
-                )
-                try:
-                    runs, _ = read_measured(output + "\n", job.model, job.machine)
-                except InputError:
-                    failures.append(f"{quote(probe.words)}: {failure or 'it printed no speed'}")
-                else:
-                    if runs[0].job.settings.devices != ():
-                        seen = records_in(output, "llama-bench", [])[0].machine
-                        check_cards(seen.cards if seen else (), job.machine)
-                    job = self._following(job, runs[0].job)
-                    measured += [
-                        Measured(run, dataclasses.replace(own, machine=job.machine))
-                        for run, own in runs
-                    ]
-                    result = self._saved(measured)
-                    paces.append((time.monotonic() - start) / probe.seconds)
-                    done.append(probe)
-                if was_interrupted:
-                    raise KeyboardInterrupt
+                job = self._benchmark(job, chosen[0], left)
         except KeyboardInterrupt:
-            if result is None:
+            if self.result is None:
                 raise
-            self.warnings.append("Interrupted; the benchmarks that finished are kept.")
-        if result is None:
-            raise InputError(f"no benchmark finished. {'; '.join(failures[:1])}".rstrip(". "))
-        failed = [f"A benchmark failed. {failure}." for failure in failures]
-        return dataclasses.replace(result, _warnings=[*self.warnings, *failed, *result.warnings])
+            self.warnings.append(notes.Interrupted())
+        if self.result is None:
+            raise InputError(". ".join(["no benchmark finished", *self.failures[:1]]).rstrip(". "))
+        warnings = [*self.warnings, *map(notes.BenchmarkFailed, self.failures)]
+        return dataclasses.replace(self.result, _warnings=warnings + self.result._warnings)
 
-    def _saved(self, measured: Sequence[Measured]) -> Calibrated:
-        result = calibrated_on(measured, [], self.stored, replace=self.replaces, are_new=True)
+    def _benchmark(self, job: Job, probe: Probe, seconds: float) -> Job:
+        """Run and store one benchmark. The job comes back with what that showed of the program."""
+        self.show([probe], notes.BenchmarkAdded())
+        self.waiting = [other for other in self.waiting if other is not probe]
+        start = time.monotonic()
+        output, failure, was_interrupted = run_bench(
+            self.command(probe), job.engine.variables(job), seconds
+        )
+        try:
+            runs, _ = read_measured(output + "\n", job.model, job.machine)
+        except InputError:
+            self.failures.append(f"{quote(probe.words)}: {failure or 'it printed no speed'}")
+        else:
+            if runs[0].job.settings.devices != ():
+                seen = records_in(output, "llama-bench", [])[0].machine
+                check_cards(seen.cards if seen else (), job.machine)
+            job = self._following(job, runs[0].job)
+            for run, own in runs:
+                self.measured.append(Measured(run, dataclasses.replace(own, machine=job.machine)))
+            self._save()
+            self.pace = (time.monotonic() - start) / probe.seconds
+            self.done.append(probe)
+        if was_interrupted:
+            raise KeyboardInterrupt
+        return job
+
+    def _save(self) -> None:
+        self.result = calibrated_on(
+            self.measured, [], self.stored, replace=self.replaces, are_new=True
+        )
         if self.output:
-            write_calibration(result.calibration, self.output)
-        return result
+            write_calibration(self.result.calibration, self.output)
 
     def _following(self, job: Job, ran: Job) -> Job:
         """The program's own backend decides what can be measured, whatever was detected."""
         if ran.settings.devices == () and job.machine.gpus and job.settings.devices != ():
-            self.warnings.append(
-                "This llama-bench found no GPU, so only the CPU is measured. Check its build and "
-                "the driver."
-            )
+            self.warnings.append(notes.BenchFoundNoGpu())
             job = job.stating(devices=())
             self.waiting = candidates(job)[1:]
         elif ran.machine.backend not in ("cpu", job.machine.backend) and job.machine.gpus:
@@ -221,5 +230,5 @@ class _Session:
                 self.detected[1]["backend"] = backend
                 write_output(self.detected[0], MACHINE, tomli_w.dumps(self.detected[1]))
             else:
-                self.warnings.append(f"This llama-bench uses {backend}; give that as --backend.")
+                self.warnings.append(notes.BenchUsesBackend(backend))
         return job

@@ -23,7 +23,7 @@ _MOST_PROBES = 8
 _TOKENS: dict[Phase, int] = {"decode": 48, "prefill": 512}
 _REPEATS = 2
 _LOADING_GBS = 2  # a guess, which the first benchmark corrects
-_PRIOR_OVER_NOISE = 6  # a factor's usual spread over a run's scatter, as in fitting/calibration.py
+_PRIOR_OVER_NOISE = 6  # a factor's usual spread over a run's scatter, as in fitting/factors.py
 _LEAST_GAIN = 0.3  # in the log of the determinant; below it, a benchmark repeats the others
 
 
@@ -36,15 +36,15 @@ class Probe(NamedTuple):
     @property
     def words(self) -> list[str]:
         job = self.loaded.job
-        sizes = [str(_TOKENS[phase] * (phase == self.phase)) for phase in ("prefill", "decode")]
+        tokens = {"prefill": 0, "decode": 0, self.phase: _TOKENS[self.phase]}
         settings = self.loaded.settings
         # Either of these would make llama-bench place the model afresh.
         stated = settings.model_fields_set - {"fit_ctx", "fit_target"}
-        return [
-            *job.engine.arguments(settings.only_stating(stated)),
-            *["-d", str(job.workload.depth)] * (job.workload.depth > 0),
-            *("-p", sizes[0], "-n", sizes[1], "-r", str(_REPEATS), "-o", "jsonl"),
-        ]
+        words = job.engine.arguments(settings.only_stating(stated))
+        if job.workload.depth:
+            words += ["-d", str(job.workload.depth)]
+        words += ["-p", str(tokens["prefill"]), "-n", str(tokens["decode"])]
+        return [*words, "-r", str(_REPEATS), "-o", "jsonl"]
 
 
 def bench_job(job: Job, depth: int) -> Job:
@@ -53,7 +53,7 @@ def bench_job(job: Job, depth: int) -> Job:
 
 
 def _placements(job: Job) -> Iterator[Settings]:
-    """As much on the GPUs as fits, as little, and one between."""
+    """Place as much on the GPUs as fits, then as little, and then an amount between."""
     layouts, most = Search(job, Goal()).layouts(), job.model.n_running_blocks
     settings = job.settings
     if not layouts.group:
@@ -68,7 +68,7 @@ def _placements(job: Job) -> Iterator[Settings]:
 
 
 def candidates(job: Job) -> list[Probe]:
-    """Only what fits with a margin, and does not page. The likeliest everyday run is first."""
+    """List what fits with a margin and does not page. The likeliest everyday run is first."""
     found = []
     for depth in (0, min(TEACHING_DEPTH, job.model.training_context // 2)):
         own = bench_job(job, depth)
@@ -92,7 +92,7 @@ def _probe(loaded: Loaded, phase: Phase) -> Probe:
 def most_teaching(
     waiting: Sequence[Probe], done: Sequence[Probe], seconds: float, pace: float
 ) -> list[Probe]:
-    """Greedily, within the time. `pace` is the real time of a benchmark over its predicted one."""
+    """Choose greedily within the time. `pace` is a benchmark's real time over its predicted one."""
     components = sorted({component for probe in (*waiting, *done) for component in probe.shares})
 
     def knowledge(probes: Sequence[Probe]) -> float:
@@ -116,12 +116,15 @@ def most_teaching(
 
 
 def teaching_command(job: Job, shell: str) -> str:
-    """The ends of the same search as one command, for running by hand."""
+    """Spell the ends of the same search as one command, for running by hand."""
     deep = bench_job(job, TEACHING_DEPTH)
     ends = list(_placements(deep))[:2]
     layers = sorted({max(one.n_gpu_layers, 0) for one in ends})
     lean = sorted({one.overrides[-1].end_block or 0 if one.overrides else 0 for one in ends})
-    words = ["-ngl", ",".join(map(str, layers))] * bool(job.machine.gpus)
-    words += ["-ncmoe", ",".join(map(str, lean))] * any(lean)
+    words = []
+    if job.machine.gpus:
+        words += ["-ngl", ",".join(map(str, layers))]
+    if any(lean):
+        words += ["-ncmoe", ",".join(map(str, lean))]
     words += ["-fa", "1", "-d", f"0,{TEACHING_DEPTH}", "-n", "64", "-r", "2", "-o", "jsonl"]
     return deep.engine.command(deep, words, shell)

@@ -58,11 +58,11 @@ def _about_the_load(loaded: Loaded) -> Iterator[Note]:
         yield notes.IdleSequences(context.sequences, job.workload.parallel)
     if loaded.uses_host and not loaded.settings.threads:
         yield notes.Threads(loaded.schedule.runtime.threads[0])
-    cards = [machine.gpus[gpu] for gpu in loaded.gpus if gpu < len(machine.gpus)]
+    cards = [machine.gpus[gpu] for gpu in loaded.gpus if machine.devices.is_local_gpu(gpu)]
     if cards and not cards[0].integrated:
         if cards[0].free_mib is None and cards[0].desktop_mib is None:
             yield notes.DesktopVram(desktop_mib(machine, machine.gpus[0], True))
         if (loaded.uses_host or len(loaded.gpus) > 1) and cards[0].link_is_unknown:
-            yield notes.FirstLink(machine.link(cards[0]))
+            yield notes.FirstLink(machine.pcie_of(cards[0]))
     if on_disk := lazy_bytes(loaded.schedule.layout):
         yield notes.TableOnDisk(on_disk / GIB)

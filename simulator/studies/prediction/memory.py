@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from simulator.domain.machine import Gpu
 from simulator.engines.loaded import Loaded
 from simulator.fitting.ranges import vram_range_mib
@@ -65,15 +63,14 @@ class Memory:
 
 def memory_of(loaded: Loaded, tight_devices: list[int]) -> Memory:
     held, machine, devices = loaded.footprint, loaded.job.machine, loaded.job.machine.devices
-    columns = (*held.buffers[:3], held.overhead, held.total, held.capacity, held.spilled)
-    weights, context, compute, overhead, total, capacity, spilled = (
-        np.array(columns) / MIB
-    ).tolist()
+    weights, context, compute = ((n_bytes / MIB).tolist() for n_bytes in held.buffers[:3])
+    overhead, total = (held.overhead / MIB).tolist(), (held.total / MIB).tolist()
+    capacity, spilled = (held.capacity / MIB).tolist(), (held.spilled / MIB).tolist()
 
     def card(n: int, gpu: Gpu) -> GpuMemory:
         low, high = vram_range_mib(loaded, n)
         sizes = (weights[n], context[n], compute[n], overhead[n], total[n], capacity[n], spilled[n])
-        return GpuMemory(gpu.name, *sizes, low, high, devices.computer[n], n in tight_devices)
+        return GpuMemory(gpu.name, *sizes, low, high, devices[n].computer, n in tight_devices)
 
     def host(n: int, lazy: float = 0.0, kept: tuple[float, float] = (0.0, 0.0)) -> HostMemory:
         sizes = (weights[n] + lazy, context[n], compute[n], total[n], capacity[n])
@@ -85,6 +82,6 @@ def memory_of(loaded: Loaded, tight_devices: list[int]) -> Memory:
     return Memory(
         gpus=[card(*numbered) for numbered in enumerate(machine.all_gpus)],
         host=host(devices.host, lazy_bytes(loaded.schedule.layout) / MIB, kept),
-        disk_mib=total[devices.drive],
-        remote_hosts=list(map(host, range(devices.host + 1, devices.drive))),
+        disk_mib=sum(total[drive] for drive in devices.drives),
+        remote_hosts=[host(n) for n in devices.remote_hosts],
     )

@@ -58,7 +58,7 @@ def _about_vram(loaded: Loaded) -> Iterator[Note]:
             high_gib = vram_range_mib(loaded, number)[1] * MIB / GIB
             if high_gib > gpu.default_limit_gib:
                 needed_gib = math.ceil(min(high_gib, gpu.vram_gib))
-                os = machine.computers[machine.devices.computer[number]].os
+                os = machine.computers[machine.devices[number].computer].os
                 yield notes.LimitToRaise(number, gpu.name, gpu.default_limit_gib, needed_gib, os)
 
 
@@ -66,9 +66,9 @@ def _about_ram(loaded: Loaded) -> Iterator[Note]:
     footprint, devices = loaded.footprint, loaded.job.machine.devices
     if short := footprint.short[devices.host]:
         yield notes.RamShort(short / GIB, loaded.schedule.runtime.pages, footprint.outcome)
-    for number, short in enumerate(footprint.short[devices.host + 1 : devices.drive], 1):
-        if short:
-            yield notes.RemoteRamShort(number, short / GIB)
+    for host in devices.remote_hosts:
+        if short := footprint.short[host]:
+            yield notes.RemoteRamShort(devices[host].computer, short / GIB)
     if footprint.outcome == "ok" and (limits := limits_for_ram(loaded)):
         flags = " ".join(f"{option_name(name)} {value}" for name, value in limits.items())
         yield notes.ServerCachesTooLarge(max(footprint.ram_left, 0) / GIB, flags)

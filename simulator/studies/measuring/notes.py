@@ -1,0 +1,72 @@
+"""What measuring, calibrating and scoring announce and warn of."""
+
+from simulator.domain.notes import Note
+
+
+class AlreadyStored(Note):
+    entry: str
+    runs: int
+
+
+class RunsDisagree(Note):
+    pass
+
+
+class EntryTaken(Note):
+    rig: str
+    entry: str
+
+
+class EntrySetAside(Note):
+    entry: str
+    kept_as: str
+
+
+class OutputKeepsEntry(Note):
+    output: str
+    entry: str
+    other: str
+
+
+class MachineFileUsed(Note):
+    path: str
+
+
+class MachineFileWritten(Note):
+    path: str
+
+
+class BenchmarksPlanned(Note):
+    pass
+
+
+class BenchmarkAdded(Note):
+    pass
+
+
+class BenchmarkCommand(Note):
+    line: str
+
+
+class BenchmarkFailed(Note):
+    message: str
+
+
+class Interrupted(Note):
+    pass
+
+
+class BenchFoundNoGpu(Note):
+    pass
+
+
+class BenchUsesBackend(Note):
+    backend: str
+
+
+class RigsInSample(Note):
+    rigs: int
+
+
+class CalibrationInSample(Note):
+    pass
