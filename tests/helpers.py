@@ -103,7 +103,7 @@ def write_gguf(path, model, tokens=0, whole=True, shard=None, tokenizer=None):
     number, count = shard or (0, 1)
     writer = gguf.GGUFWriter(path, model.architecture)
     for key, value in model.metadata.items() if number == 0 else ():
-        add = {list: writer.add_array, float: writer.add_float32, str: writer.add_string}
+        add = {tuple: writer.add_array, float: writer.add_float32, str: writer.add_string}
         add.get(type(value), writer.add_uint32)(f"{model.architecture}.{key}", value)
     if tokens:
         writer.add_token_list([f"token {n}" for n in range(tokens)])

@@ -10,10 +10,16 @@ def block_ranges(blocks: Iterable[int]) -> str:
     rest, parts = sorted(blocks), []
     while rest:
         step = rest[1] - rest[0] if len(rest) > 1 else 1
-        run = next((n for n, block in enumerate(rest) if block != rest[0] + n * step), len(rest))
-        run = run if run > 2 else 1
-        ending = "" if run == 1 else f"-{rest[run - 1]}" + (f"/{step}" if step > 1 else "")
-        parts.append(f"{rest[0]}{ending}")
+        run = 1
+        while run < len(rest) and rest[run] == rest[0] + run * step:
+            run += 1
+        if run < 3:
+            parts.append(str(rest[0]))
+            run = 1
+        elif step == 1:
+            parts.append(f"{rest[0]}-{rest[run - 1]}")
+        else:
+            parts.append(f"{rest[0]}-{rest[run - 1]}/{step}")
         rest = rest[run:]
     return ",".join(parts)
 

@@ -34,7 +34,7 @@ CHECKED_ARCHITECTURES = frozenset({
 
 
 class Cache(NamedTuple):
-    """One kind of cache. A block can have several."""
+    """This is one kind of cache. A block can have several."""
 
     kind: Literal["full", "sliding-window", "MLA", "recurrent", "compressed", "indexer"]
     key_values: int = 0  # per cell
@@ -52,7 +52,7 @@ class Cache(NamedTuple):
 def cache_layout(
     architecture: str, metadata: Metadata, stems: Mapping[int, Set[str]], n_running: int
 ) -> dict[Cache, tuple[int, ...]]:
-    """Each distinct cache with the blocks that have it, a looped block once for each pass.
+    """Map each distinct cache to the blocks that have it, a looped block once for each pass.
 
     `stems` are the blocks' tensor names.
     """
@@ -68,7 +68,7 @@ def cache_layout(
 
 
 def passes_through(metadata: Metadata, block: int) -> int:
-    """How often a token runs this block."""
+    """Count how often a token runs this block."""
     is_looped = metadata.largest("loop.start") <= block < metadata.largest("loop.end")
     return min(max(metadata.largest("loop.count"), 1), _MOST_PASSES) if is_looped else 1
 
@@ -76,7 +76,7 @@ def passes_through(metadata: Metadata, block: int) -> int:
 def _caches_of(architecture: str, meta: Metadata, block: int, stems: Set[str]) -> Iterator[Cache]:
     heads = meta.at("attention.head_count", block)
     kv_heads = meta.at("attention.head_count_kv", block, heads)
-    interval = meta.largest("full_attention_interval", 8 * (architecture == "minimax-01"))
+    interval = meta.largest("full_attention_interval", 8 if architecture == "minimax-01" else 0)
     if "attention.recurrent_layers" in meta:
         only_recurrent = bool(meta.at("attention.recurrent_layers", block))
     else:
@@ -110,8 +110,7 @@ def _state_values(architecture: str, meta: Metadata, block: int) -> int:
         convolved = 2 * (width + key * meta.largest("attention.head_count_kv"))
     values += max(meta.largest("shortconv.l_cache") - 1, 0) * convolved
     values += meta.largest("wkv.head_size") * width
-    ngram_blocks = meta.get("ple.layers")
-    if isinstance(ngram_blocks, list) and block in ngram_blocks:
+    if block in meta.listed("ple.layers"):
         history = max(meta.largest("ple.conv_kernel") - 1, 0) * meta.largest("ple.ngram_size")
         values += history * meta.largest("hyper_connection.count") * width
     return values
@@ -134,7 +133,7 @@ def _attention_caches(
     key = size("attention.key_length", meta.largest("embedding_length") // heads)
     value = size("attention.value_length", meta.largest("embedding_length") // heads)
     is_sparse = not window and not _is_dense_lead(architecture, meta, block)
-    top_k = meta.largest("attention.indexer.top_k") * is_sparse
+    top_k = meta.largest("attention.indexer.top_k") if is_sparse else 0
     top_k *= meta.largest("attention.indexer.block_size") or 1
     if has_latent_cache(meta):
         latent = size("attention.kv_lora_rank")
@@ -169,9 +168,8 @@ def _has_own_indexer(architecture: str, meta: Metadata, block: int) -> bool:
     if architecture in ("deepseek32", "qwen4exp"):
         return True
     shares = architecture == "glm-dsa" and meta.largest("context_length") >= _SHARES_INDEXERS_FROM
-    return bool(
-        meta.at("attention.indexer.types", block, not shares or block < 2 or block % 4 == 2)
-    )
+    usually_has = not shares or block < 2 or block % 4 == 2
+    return bool(meta.at("attention.indexer.types", block, usually_has))
 
 
 def _indexer(meta: Metadata, row: int, ratio: int = 1, state_values: int = 0) -> Cache:
@@ -181,13 +179,14 @@ def _indexer(meta: Metadata, row: int, ratio: int = 1, state_values: int = 0) ->
 
 
 def _compressed_caches(meta: Metadata, block: int, heads: int) -> Iterator[Cache]:
-    """DeepSeek V4: a short window of keys, and one key for every few tokens before it."""
+    """DeepSeek V4 keeps a short window of keys, and one key for every few tokens before it."""
     key, index = meta.largest("attention.key_length"), meta.largest("attention.indexer.key_length")
     base = Cache("compressed", key, 0, heads, 4 * heads * key)
     yield base._replace(kind="sliding-window", window=meta.largest("attention.sliding_window"))
     ratio = meta.at("attention.compress_ratios", block)
-    top_k, sources = meta.largest("attention.indexer.top_k"), meta.get("attention.kv_source_layers")
-    if ratio and isinstance(sources, list) and sources:  # V4.1, with the index in the same row
+    top_k = meta.largest("attention.indexer.top_k")
+    sources = meta.listed("attention.kv_source_layers")
+    if ratio and sources:  # V4.1, with the index in the same row
         yield base._replace(
             key_values=key + index,
             ratio=ratio,
@@ -205,7 +204,7 @@ def _compressed_caches(meta: Metadata, block: int, heads: int) -> Iterator[Cache
 def _window(architecture: str, meta: Metadata, block: int) -> int:
     default = _LLAMA4_CHUNK if architecture == "llama4" else 0
     window = meta.largest("attention.sliding_window", default)
-    if isinstance(meta.get("attention.sliding_window_pattern"), list):
+    if isinstance(meta.get("attention.sliding_window_pattern"), tuple):
         return window if meta.at("attention.sliding_window_pattern", block) else 0
     usual = _WINDOW_PERIODS.get(architecture, 1)
     period = meta.largest("attention.sliding_window_pattern", abs(usual))

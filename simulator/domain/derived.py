@@ -5,18 +5,23 @@ from dataclasses import replace
 from simulator.domain.caches import has_latent_cache
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
-from simulator.domain.notes import AnyNote
+from simulator.domain.model_notes import MtpBlockStandsIn
 from simulator.domain.tensors import Role, split_name
 
 _DENSE_DRAFTS = ("glm-dsa", "deepseek32", "dots3note")  # their MTP blocks run no indexer
+BOUND_TO_BLOCKS = ("attention.kv_source_map", "attention.shared_kv_layers", "loop.end")
 _COPIES = {
     "nextn.embed_tokens.weight": "token_embd.weight",
     "nextn.shared_head_head.weight": "output.weight",
 }
 
 
+def with_metadata(model: Model, **changes: int) -> Model:
+    return replace(model, metadata=model.metadata | changes)
+
+
 def with_experts_used(model: Model, experts_used: int) -> Model:
-    return replace(model, metadata=Metadata(model.metadata, expert_used_count=experts_used))
+    return with_metadata(model, expert_used_count=experts_used)
 
 
 def with_latent_cache(model: Model) -> Model:
@@ -27,36 +32,33 @@ def with_latent_cache(model: Model) -> Model:
         f"attention.{n}_length_mla": model.metadata.largest(f"attention.{n}_length")
         for n in ("key", "value")
     }
-    return replace(model, metadata=Metadata(model.metadata | lengths))
+    return with_metadata(model, **lengths)
 
 
 def without_mtp_head(model: Model) -> Model:
-    """The model as a file holds it that leaves out the MTP blocks."""
+    """Leave out the MTP blocks, as some publishers' files do."""
     if not model.has_mtp_head:
         return model
     n_blocks = model.n_running_blocks
     return replace(
         model,
-        metadata=Metadata(model.metadata, block_count=n_blocks, nextn_predict_layers=0),
+        metadata=model.metadata | {"block_count": n_blocks, "nextn_predict_layers": 0},
         tensors=tuple(t for t in model.tensors if t.block is None or t.block < n_blocks),
     )
 
 
 def mtp_head(model: Model) -> Model:
-    """The MTP block as a one-block model. It borrows the matrices that it has no copy of.
+    """Make the MTP block a one-block model. It borrows the matrices that it has no copy of.
 
     Where the file has none, its last attention block stands in, with the last experts.
     """
     last = model.n_blocks - 1
-    notes: tuple[AnyNote, ...] = ()
     mixer = feed_forward = last
     if not model.has_mtp_head:
         attending = [max(blocks) for cache, blocks in model.caches.items() if cache.heads]
         mixer = max(attending, default=last)
-        feed_forward = max(
-            (t.block or 0 for t in model.tensors if t.role == Role.EXPERT), default=last
-        )
-        notes = ("This file has no MTP block: one like its last block stands in.",)
+        with_experts = [t.block or 0 for t in model.tensors if t.role == Role.EXPERT]
+        feed_forward = max(with_experts, default=last)
     outside = {t.name: t for t in model.tensors if t.block is None and "per_layer" not in t.name}
     tensors, own_copies = [], {}
     for tensor in model.tensors:
@@ -65,21 +67,23 @@ def mtp_head(model: Model) -> Model:
             own_copies[_COPIES[stem]] = tensor._replace(name=_COPIES[stem])
         elif block == (mixer if tensor.role == Role.MIXER else feed_forward):
             tensors.append(tensor._replace(name=f"blk.0.{stem}"))
-    metadata = Metadata(
-        (key, value[mixer : mixer + 1] if isinstance(value, list) else value)
-        for key, value in model.metadata.items()
-    )
-    metadata |= {"block_count": 1, "nextn_predict_layers": 0, "full_attention_interval": 0}
-    if model.architecture in _DENSE_DRAFTS:
-        metadata["attention.indexer.key_length"] = metadata["attention.indexer.top_k"] = 0
-    for key in ("attention.kv_source_map", "attention.shared_kv_layers", "loop.end"):
-        metadata.pop(key, None)
     return replace(
         model,
         name="MTP head",
         is_mtp_head=True,
-        metadata=metadata,
+        metadata=_of_one_block(model, mixer),
         tensors=(*(outside | own_copies).values(), *tensors),
         borrowed=tuple(name for name in outside if name not in own_copies),
-        assumptions=notes,
+        assumptions=() if model.has_mtp_head else (MtpBlockStandsIn(),),
     )
+
+
+def _of_one_block(model: Model, block: int) -> Metadata:
+    values = {
+        key: value[block : block + 1] if isinstance(value, tuple) else value
+        for key, value in model.metadata.without(*BOUND_TO_BLOCKS).items()
+    }
+    values |= {"block_count": 1, "nextn_predict_layers": 0, "full_attention_interval": 0}
+    if model.architecture in _DENSE_DRAFTS:
+        values |= {"attention.indexer.key_length": 0, "attention.indexer.top_k": 0}
+    return Metadata(values)

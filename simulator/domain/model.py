@@ -3,18 +3,19 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout, passes_through
-from simulator.domain.memo import Memo, memoised
 from simulator.domain.metadata import Metadata
-from simulator.domain.notes import AnyNote
+from simulator.domain.model_notes import NoContextLength, UncheckedArchitecture, WindowWithoutBlocks
+from simulator.domain.notes import AnyNote, Note
 from simulator.domain.routing import Routing
-from simulator.domain.tensor_table import TensorTable, outline_of
+from simulator.domain.store import cached
+from simulator.domain.tensor_table import TensorTable, tensor_table
 from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.errors import InputError
 from simulator.units import GIB, Floats, Quantity
@@ -25,13 +26,13 @@ _PLACEHOLDER = re.compile(r"<path to ([^<>]+?)(?: of (\d{1,6}(?:\.\d+)?) GiB)?>"
 
 
 def label_in_placeholder(text: str) -> str | None:
-    """The 'name:quant' that a `Model.placeholder` stands for, or None for any other text."""
+    """Return the 'name:quant' that a `Model.placeholder` stands for, or None for any other text."""
     match = _PLACEHOLDER.fullmatch(text)
     return match[1] if match else None
 
 
 def size_in_placeholder(text: str) -> float | None:
-    """The GiB that a `Model.placeholder` states, if it states any."""
+    """Return the GiB that a `Model.placeholder` states, if it states any."""
     match = _PLACEHOLDER.fullmatch(text)
     return float(match[2]) if match and match[2] else None
 
@@ -90,22 +91,25 @@ class Model:
             f"{self.active_params / 1e9:.1f}B active, {self.file_bytes / GIB:.2f} GiB>"
         )
 
+    def assuming(self, note: Note) -> "Model":
+        return replace(self, assumptions=(note, *self.assumptions))
+
     @property
     def reference(self) -> str:
-        """What a command names: the user's own file, a published one, or the placeholder."""
+        """A command names the user's own file, a published one, or the placeholder."""
         if self.location:
             return self.location
         return f"hf://{self.published}" if self.published else self.placeholder
 
     @property
     def placeholder(self) -> str:
-        """Stands in a command for a file that the user must supply. `load_model` reads it back."""
+        """This stands for a file that the user must supply. `load_model` reads it back."""
         size = f" of {self.stated_gib:g} GiB" if self.stated_gib else ""
         return f"<path to {self.label}{size}>"
 
     @property
     def shapes_name(self) -> str:
-        """The same for all its quantisations and fine-tunes, from a file or the catalogue."""
+        """All its quantisations and fine-tunes share this, from a file or the catalogue."""
         return f"{self.architecture} {self.n_running_blocks}x{self.width}"
 
     @property
@@ -118,12 +122,11 @@ class Model:
 
     @cached_property
     def n_running_blocks(self) -> int:
-        """Blocks without the multi-token-prediction ones, which are not loaded."""
+        """The multi-token-prediction blocks do not count, since they are not loaded."""
         return self.n_blocks - self.metadata.largest("nextn_predict_layers")
 
     @property
     def has_mtp_head(self) -> bool:
-        """Whether its file holds a block for multi-token prediction."""
         return self.n_running_blocks < self.n_blocks
 
     @cached_property
@@ -161,7 +164,7 @@ class Model:
 
     @cached_property
     def routed_share(self) -> float:
-        """Of the experts, that one token uses."""
+        """One token uses this share of the experts."""
         return self.experts_used / self.n_experts if self.n_experts else 1.0
 
     def touched_share(self, tokens: float, sequences: int = 1) -> float:
@@ -172,12 +175,12 @@ class Model:
 
     @cached_property
     def activation_ratio(self) -> Floats:
-        """The share of each loaded tensor that one token reads."""
+        """One token reads this share of each loaded tensor."""
         return np.where(self.table.is_expert, self.routed_share, self.table.role != Role.LOOKUP)
 
     @cached_property
     def passes(self) -> Floats:
-        """How often a token uses each loaded tensor: more than once in a looped block."""
+        """A token uses each loaded tensor this often: more than once in a looped block."""
         by_layer = [passes_through(self.metadata, block) for block in range(self.n_blocks)]
         return np.array([*by_layer, 1.0])[self.table.layer]
 
@@ -191,61 +194,49 @@ class Model:
 
     @cached_property
     def table(self) -> TensorTable:
-        """What the engine loads: no MTP blocks, and a tied embedding a second time."""
-        _, shapes, types, sizes = zip(*self.tensors, strict=True)
-        outline = outline_of(self._names, shapes, self.n_blocks, self.n_running_blocks)
-        if outline is None:
+        """The engine loads these: no MTP blocks, and a tied embedding a second time."""
+        table = tensor_table(self.tensors, self.n_blocks, self.n_running_blocks)
+        if not table.names:
             raise InputError(f"{self.name} has no tensor in blocks 0 to {self.n_blocks - 1}")
-        return outline.filled(types, sizes)
+        return table
 
     @cached_property
     def _names(self) -> tuple[str, ...]:
-        return tuple([tensor.name for tensor in self.tensors])
+        return tuple(tensor.name for tensor in self.tensors)
 
     @cached_property
-    def stems(self) -> dict[int, set[str]]:
-        """Each block's tensor names, without 'blk.N.'."""
-        return _stems(self._names)
+    def stems(self) -> Mapping[int, frozenset[str]]:
+        """Each block has tensors of these names, without 'blk.N.'."""
+        return dict(_stems(self._names))
 
     @cached_property
-    def caches(self) -> dict[Cache, tuple[int, ...]]:
-        return _caches(self.metadata, self.architecture, self._names, self.n_running_blocks)
+    def caches(self) -> Mapping[Cache, tuple[int, ...]]:
+        return dict(_caches(self.metadata, self.architecture, self._names, self.n_running_blocks))
 
     @cached_property
-    def warnings(self) -> tuple[AnyNote, ...]:
+    def warnings(self) -> tuple[Note, ...]:
         found = list(self.cautions)
         if self.architecture not in CHECKED_ARCHITECTURES:
-            found.append(
-                f"Architecture {self.architecture!r} is unknown or unchecked: its cache layout "
-                "is a best effort from the metadata."
-            )
+            found.append(UncheckedArchitecture(self.architecture))
         if not self.metadata.largest("context_length"):
-            found.append(f"It states no context_length, so {self.training_context} is taken.")
+            found.append(NoContextLength(self.training_context))
         has_window = any(cache.window for cache in self.caches)
         if self.metadata.largest("attention.sliding_window") and not has_window:
-            found.append(
-                "The file names a sliding window but not the blocks that use it, so all are "
-                "counted as full attention; the real cache may be smaller."
-            )
+            found.append(WindowWithoutBlocks())
         return tuple(found)
 
-    @cached_property
-    def memo(self) -> Memo:
-        """Room for later stages to keep what they derive from this model."""
-        return Memo()
 
-
-# A model's quantisations have the same names and share their metadata, so these serve them all.
-@lru_cache(maxsize=64)
-def _stems(names: tuple[str, ...]) -> dict[int, set[str]]:
-    found = defaultdict(set)
+# A model's quantisations have the same names and metadata, so these serve them all.
+@cached
+def _stems(names: tuple[str, ...]) -> dict[int, frozenset[str]]:
+    found = defaultdict(list)
     for block, stem in map(split_name, names):
         if block is not None:
-            found[block].add(stem)
-    return dict(found)
+            found[block].append(stem)
+    return {block: frozenset(stems) for block, stems in found.items()}
 
 
-@memoised
+@cached
 def _caches(
     metadata: Metadata, architecture: str, names: tuple[str, ...], n_running: int
 ) -> dict[Cache, tuple[int, ...]]:

@@ -1,16 +1,21 @@
 """Matching typed names against a catalogue. Words may be left out, but none may disagree."""
 
+import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
+from simulator.domain.store import cached
 from simulator.errors import InputError
 
 Entry = TypeVar("Entry")
 Words = tuple[str, ...]
 
-_VENDORS = {"nvidia": "NVIDIA", "geforce": "NVIDIA", "amd": "AMD", "radeon": "AMD"} | {
+_VENDORS = {
+    "nvidia": "NVIDIA",
+    "geforce": "NVIDIA",
+    "amd": "AMD",
+    "radeon": "AMD",
     "intel": "Intel",
     "apple": "Apple",
 }
@@ -18,9 +23,9 @@ _BRAND_WORDS = frozenset({*_VENDORS, "gpu", "cpu", "graphics", "processor", "wit
 _DECORATION = re.compile(r"\((?:r|tm)\)|[\u00ae\u2122]|@.*|\b\d+-cores? processor|\d+th gen\b")
 
 
-@lru_cache(maxsize=8192)
+@cached
 def words(name: str) -> Words:
-    """Runs of letters, and numbers, without brands: 'GeForce RTX-3090Ti' gives rtx, 3090, ti."""
+    """Split off letters and numbers, and drop brands: 'GeForce RTX-3090Ti' is rtx, 3090, ti."""
     found = re.findall(r"\bw\d{4}|[a-z]+|\d+(?:\.\d+)?|\+", _DECORATION.sub(" ", name.lower()))
     return tuple(word.removesuffix(".0") for word in found if word not in _BRAND_WORDS)
 
@@ -30,16 +35,14 @@ def vendors_in(name: str) -> set[str]:
 
 
 def suggestion(typed: str, choices: Iterable[str], most: int = 3, cutoff: float = 0.4) -> str:
-    """A sentence that names the nearest choices, or nothing when none is near."""
-    import difflib
-
+    """Name the nearest choices for an error's message, or nothing when none is near."""
     by_lower = {choice.lower(): choice for choice in choices}
     near = difflib.get_close_matches(typed.lower()[:100], by_lower, most, cutoff)
     return f" Did you mean {' or '.join(by_lower[name] for name in near)}?" if near else ""
 
 
 class Omissible(NamedTuple):
-    """Patterns for the parts of a name that need not be typed, by where they stand.
+    """The parts of a name that match these patterns need not be typed, by where they stand.
 
     A part, such as 'A770' or '16GB', is typed whole or not at all.
     """
@@ -50,7 +53,7 @@ class Omissible(NamedTuple):
 
 
 class Index(Generic[Entry]):
-    """Entries by name and alias. `tidy` brings typed and listed names to one spelling."""
+    """It finds entries by name and alias. `tidy` brings typed and listed names to one spelling."""
 
     def __init__(
         self,
@@ -65,41 +68,41 @@ class Index(Generic[Entry]):
         self.entries = dict(entries)
         self.spellings = {**aliases, **{name: name for name in entries}}
         self._omissible, self._tidy, self._vendor_of = omissible, tidy, vendor_of
-        self.spellings_of = lru_cache(maxsize=1024)(self._spellings_of)
 
-    def _spellings_of(self, typed: str) -> list[str]:
-        """The exact one; or else those that end in the typed words; or else all that hold them."""
+    @cached
+    def spellings_of(self, typed: str) -> tuple[str, ...]:
+        """Find the exact one; or else those that end in the typed words; or else all with them."""
         text = self._tidy(typed)
-        wanted, vendors = words(text), vendors_in(text)
+        wanted, vendors, digits = words(text), vendors_in(text), _digits_in_any_match(text)
         if not wanted:
-            return []
-        # Any match holds the first digit typed, which rules out most names at little cost.
-        digits = next((word for word in wanted if word[0].isdecimal()), "")
-        digits = (
-            digits if len(digits) in (3, 4) and digits.isdecimal() and " " in text else digits[:1]
-        )
+            return ()
         near = {
             spelling: self._tidy(spelling)
             for spelling, name in self.spellings.items()
             if digits in spelling
             and (not vendors or self._vendor_of(self.entries[name]) in (*vendors, ""))
         }
-        if exact := [one for one, tidy in near.items() if _is_same(wanted, words(tidy), text)]:
-            return exact[-1:]
+        exact = [one for one, tidy in near.items() if _is_same(wanted, words(tidy), text)]
+        if exact:
+            return (exact[-1],)
         gaps = {one: self._gaps(wanted, tidy) for one, tidy in near.items()}
-        ending = [one for one, count in gaps.items() if count == 0]
-        return ending or [one for one, count in gaps.items() if count is not None]
+        ending = tuple(one for one, count in gaps.items() if count == 0)
+        return ending or tuple(one for one, count in gaps.items() if count is not None)
 
     def _gaps(self, wanted: Words, name: str) -> int | None:
-        """How many parts of the name are left out after the first typed one; None if it differs."""
+        """Count the name's parts that are left out after the first typed one, if it matches."""
         position = gaps = 0
         for text in re.split(r"[\s_:/()-]+", name.lower()):
             part = words(text)
             if wanted[position : position + len(part)] == part:
                 position += len(part)
-            elif re.fullmatch(self._omissible[(position > 0) + (position == len(wanted))], text):
-                gaps += position > 0
-            else:
+                continue
+            omissible = self._omissible.before
+            if position > 0:
+                gaps += 1
+                is_at_end = position == len(wanted)
+                omissible = self._omissible.after if is_at_end else self._omissible.between
+            if not re.fullmatch(omissible, text):
                 return None
         return gaps if position == len(wanted) else None
 
@@ -121,11 +124,22 @@ class Index(Generic[Entry]):
         raise InputError(f"unknown {self.kind} {typed!r}.{hint} {advice}".strip())
 
 
+def _numbers(name: Words) -> list[str]:
+    return [word for word in name if word[0].isdecimal()]
+
+
+def _digits_in_any_match(text: str) -> str:
+    """A match holds the first number typed, or its first digit. That rules out most names."""
+    number = next(iter(_numbers(words(text))), "")
+    is_whole_model_number = len(number) in (3, 4) and number.isdecimal() and " " in text
+    return number if is_whole_model_number else number[:1]
+
+
 def _is_same(typed: Words, listed: Words, text: str) -> bool:
-    """The same letters and numbers. 4.5 may be typed 45 or 4-5, but '3-8' is not '38'."""
+    """Letters and numbers must agree. 4.5 may be typed 45 or 4-5, but '3-8' is not '38'."""
     if "".join(typed).replace(".", "") != "".join(listed).replace(".", ""):
         return False
-    own, theirs = ([word for word in side if word[0].isdecimal()] for side in (typed, listed))
+    own, theirs = _numbers(typed), _numbers(listed)
     spelled = (
         theirs,
         [number.replace(".", "") for number in theirs],

@@ -1,25 +1,22 @@
 """The tensors of a model as columns."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from simulator.domain import ggml_types
-from simulator.domain.tensors import Role, block_and_role, split_name
+from simulator.domain.store import cached
+from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.units import Floats, Ints, Mask
 
 INPUT_LAYER = -1
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
 class TensorTable:
-    """The loaded tensors in the order of their use, one array per property."""
+    """The loaded tensors stand in the order of their use, with one array per property."""
 
     names: tuple[str, ...]
     stems: tuple[str, ...]  # the distinct names without 'blk.N.'
@@ -35,71 +32,73 @@ class TensorTable:
     is_expert: Mask
 
     def named(self, pattern: str) -> Mask:
-        """The tensors whose stem holds the pattern."""
+        """Mark the tensors whose stem holds the pattern."""
         return _holding(self.stems, pattern)[self.stem]
 
 
-@lru_cache(maxsize=1024)
+@cached
 def _holding(stems: tuple[str, ...], pattern: str) -> Mask:
     return np.array([re.search(pattern, stem) is not None for stem in stems])
 
 
-class Outline(NamedTuple):
-    """A table without types and sizes, which all quantisations of a model share."""
-
-    table: TensorTable
-    source: Ints  # each row's position in the file
-
-    def filled(self, types: Sequence[str], sizes: Sequence[float]) -> TensorTable:
-        """From the file's types and sizes."""
-        family = np.array(list(map(ggml_types.family, types)), dtype=np.int64)
-        n_bytes = np.array(sizes, dtype=float)
-        return replace(self.table, family=family[self.source], n_bytes=n_bytes[self.source])
+def tensor_table(tensors: Sequence[Tensor], n_blocks: int, n_running: int) -> TensorTable:
+    names, shapes, types, sizes = zip(*tensors, strict=True)
+    outline, positions = _outline(names, shapes, n_blocks, n_running)
+    families = {name: ggml_types.family(name) for name in set(types)}
+    family = np.array([families[name] for name in types], dtype=np.int64)[positions]
+    n_bytes = np.array(sizes, dtype=float)[positions]
+    family.flags.writeable = n_bytes.flags.writeable = False
+    return replace(outline, family=family, n_bytes=n_bytes)
 
 
-@lru_cache(maxsize=64)
-def outline_of(
+@cached
+def _outline(
     names: tuple[str, ...], shapes: tuple[tuple[int, ...], ...], n_blocks: int, n_running: int
-) -> Outline | None:
-    """None if nothing is loaded."""
-    rows: list[tuple[int, int, int]] = []
-    for position, name in enumerate(names):
-        block, own = block_and_role(name)
-        if block is None:
-            is_input = own == Role.LOOKUP and "rope_f" not in name
-            rows.append((position, INPUT_LAYER if is_input else n_blocks, own))
-            if name == "token_embd.weight" and "output.weight" not in names:
-                rows.append((position, n_blocks, Role.OUTPUT))
-        elif block < n_running:
-            rows.append((position, block, own))
-    if not rows:
-        return None
-    stem, stems = _numbered([split_name(name)[1] for name in names])
-    form, forms = _numbered(shapes)
-    source, layer, role = columns = np.array(rows, dtype=np.int64).T
-    is_down = np.array(["down" in one for one in stems])[stem[source]]
-    source, layer, role = np.ascontiguousarray(columns[:, np.lexsort((is_down, role, layer))])
-    dimensions = [(math.prod(shape), shape[0], (*shape, 1)[1]) for shape in forms]
-    params, row, second = np.array(dimensions, dtype=float).T[:, form[source]]
-    is_weight = np.array([one.endswith(".weight") and "conv" not in one for one in stems])
+) -> tuple[TensorTable, Ints]:
+    """Make the table without types and sizes, which a model's quantisations share.
+
+    Each row's position in the file comes with it.
+    """
+    tensors = [Tensor(name, shape, "", 0) for name, shape in zip(names, shapes, strict=True)]
+    uses = np.array(_uses(tensors, n_blocks, n_running), dtype=np.int64).reshape(-1, 4)
+    layer, role, _, positions = uses.T.copy()
+    loaded = [tensors[position] for position in positions.tolist()]
+    own_stems = [split_name(tensor.name)[1] for tensor in loaded]
+    stems = tuple(dict.fromkeys(split_name(name)[1] for name in names))
+    number_of = {stem: number for number, stem in enumerate(stems)}
+    params = np.array([tensor.params for tensor in loaded], dtype=float)
+    row = np.array([tensor.shape[0] for tensor in loaded], dtype=float)
+    n_rows = np.array([(*tensor.shape, 1)[1] for tensor in loaded], dtype=float)
+    is_weight = np.array([s.endswith(".weight") and "conv" not in s for s in own_stems], dtype=bool)
     table = TensorTable(
-        names=tuple([names[position] for position in source.tolist()]),
+        names=tuple(tensor.name for tensor in loaded),
         stems=stems,
-        stem=stem[source],
+        stem=np.array([number_of[stem] for stem in own_stems], dtype=np.int64),
         layer=layer,
         role=role,
         family=np.zeros_like(role),
         n_bytes=np.zeros_like(params),
         params=params,
         row=row,
-        width=np.where(role == Role.EXPERT, second, params / row),
-        is_matrix=is_weight[stem[source]] & (second > 1) & (role != Role.LOOKUP),
+        width=np.where(role == Role.EXPERT, n_rows, params / row),
+        is_matrix=is_weight & (n_rows > 1) & (role != Role.LOOKUP),
         is_expert=role == Role.EXPERT,
     )
-    return Outline(table, source)
+    return table, positions
 
 
-def _numbered(values: Sequence[Value]) -> tuple[Ints, tuple[Value, ...]]:
-    """Each value's position among the distinct ones, and those. Blocks repeat a few."""
-    positions = {value: position for position, value in enumerate(dict.fromkeys(values))}
-    return np.array([positions[value] for value in values], dtype=np.int64), tuple(positions)
+def _uses(tensors: list[Tensor], n_blocks: int, n_running: int) -> list[tuple[int, int, bool, int]]:
+    """List each use in order: its layer, its role, whether it projects down, and its tensor."""
+    is_tied = all(tensor.name != "output.weight" for tensor in tensors)
+    uses: list[tuple[int, int, bool, int]] = []
+    for position, tensor in enumerate(tensors):
+        layer, role = tensor.block, tensor.role
+        if layer is None:
+            is_input = role == Role.LOOKUP and "rope_f" not in tensor.name
+            layer = INPUT_LAYER if is_input else n_blocks
+        elif layer >= n_running:
+            continue
+        uses.append((layer, role, "down" in tensor.name, position))
+        if is_tied and tensor.name == "token_embd.weight":
+            uses.append((n_blocks, Role.OUTPUT, False, position))
+    return sorted(uses)

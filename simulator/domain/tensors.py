@@ -3,17 +3,19 @@
 import math
 import re
 from enum import IntEnum
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from simulator.domain import ggml_types
 
 EXPERT_PATTERN = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"
 DENSE_FFN_PATTERN = r"\.ffn_(up|down|gate)\."
+MAX_NAME_LENGTH = 128  # readers refuse more, which bounds the caches below to a few MiB
+_NAMES_KEPT = 2**15
 
 
 class Role(IntEnum):
-    """In the order in which a block uses them."""
+    """Roles are listed in the order in which a block uses them."""
 
     LOOKUP = 0
     MIXER = 1  # attention or a recurrent layer
@@ -40,7 +42,7 @@ class Tensor(NamedTuple):
 
     @property
     def role(self) -> Role:
-        return block_and_role(self.name)[1]
+        return _role(self.name)
 
     def as_type(self, type_name: str) -> "Tensor":
         return Tensor(
@@ -48,24 +50,19 @@ class Tensor(NamedTuple):
         )
 
 
-@cache
+@lru_cache(maxsize=_NAMES_KEPT)
 def split_name(name: str) -> tuple[int | None, str]:
     """'blk.3.attn_q.weight' gives (3, 'attn_q.weight')."""
     match = re.match(r"blk\.([0-9]{1,9})\.(.*)", name)
     return (int(match[1]), match[2]) if match else (None, name)
 
 
-@cache
-def block_and_role(name: str) -> tuple[int | None, Role]:
+@lru_cache(maxsize=_NAMES_KEPT)
+def _role(name: str) -> Role:
     block, stem = split_name(name)
-    return block, _role(stem, block is not None)
-
-
-@cache
-def _role(stem: str, in_block: bool) -> Role:
     if re.search(r"token_embd\.|position_embd|tid2eid|embed_tokens|rope_f", stem):
         return Role.LOOKUP
-    if not in_block:
+    if block is None:
         return Role.OUTPUT
     if re.search(EXPERT_PATTERN, "." + stem):
         return Role.EXPERT

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from simulator.errors import InputError
 
 
 def plain_number(value: Any) -> Any:
-    """NumPy's scalars as Python's."""
+    """Turn NumPy's scalars into Python's."""
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -40,14 +39,13 @@ PositiveCount = Annotated[int, Field(ge=1, le=2**27), from_text(quantities.count
 LOWER_CASE = from_text(lambda text: text.strip().lower())
 
 
-@lru_cache(maxsize=1024, typed=True)
 def plain_key(key: Hashable) -> str:
     """'RAM GiB', 'ram-gib' and 'ram_gib' are one key."""
     return re.sub(r"[\s_-]+", "_", str(key).strip().lower())
 
 
 class Validated(BaseModel):
-    """A frozen record whose keys match in any letter case. A mistyped key is an error."""
+    """This record is frozen, and its keys match in any letter case. A mistyped key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
@@ -56,13 +54,12 @@ class Validated(BaseModel):
     def _tidy_keys(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
-        tidy = {plain_key(key): plain_number(value) for key, value in data.items()}
+        fields = cls.model_fields
+        tidy = {k if k in fields else plain_key(k): plain_number(v) for k, v in data.items()}
         if len(tidy) < len(data):
             raise ValueError("a key is given twice, in different spellings")
-        fields = cls.model_fields
-        if cls.model_config["extra"] == "forbid" and (
-            unknown := [k for k in tidy if k not in fields]
-        ):
+        unknown = [key for key in tidy if key not in fields]
+        if unknown and cls.model_config["extra"] == "forbid":
             hint = suggestion(unknown[0], fields, 2)
             hint = hint or f" The keys are {', '.join(fields)}"
             raise ValueError(f"unknown key {unknown[0]!r}.{hint}")
@@ -77,12 +74,12 @@ class Validated(BaseModel):
 
 
 def explained(error: Mapping[str, Any], origin: str = "") -> str:
-    """One of pydantic's errors as a sentence."""
+    """Put one of pydantic's errors into a sentence."""
     where = ".".join(str(part) for part in error["loc"])
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] not in ("value_error", "missing", "json_invalid"):
         message = f"{message[0].lower()}{message[1:]}, not {repr(error['input'])[:60]}"
-    return ": ".join(filter(None, (origin, where, message)))
+    return ": ".join(part for part in (origin, where, message) if part)
 
 
 def check_version(data: Mapping[str, Any], origin: object, newest: int = 1) -> int:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from simulator.domain.blocks import block_ranges
+from simulator.domain.caches import Cache
 from simulator.domain.model import Model
 from simulator.domain.names import words
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.tensors import Role
 from simulator.engines.registry import engines
 from simulator.readers.machine import catalogue
@@ -17,30 +18,13 @@ from simulator.studies.result import Noted, Result
 from simulator.units import GIB, MIB
 
 _HARDWARE_COLUMNS = {
-    "gpus": (
-        "name",
-        "architecture",
-        "vram_gib",
-        "bandwidth_gbs",
-        "fp32_tflops",
-        "pcie_gen",
-        "pcie_lanes",
-    ),
-    "cpus": (
-        "name",
-        "architecture",
-        "cores",
-        "isa",
-        "memory_channels",
-        "memory_type",
-        "max_mts",
-        "ccds",
-    ),
-    "unified": ("name", "memory_options_gib", "bandwidth_gbs", "gpu_fp32_tflops"),
-    "integrated": ("name", "architecture", "fp32_tflops"),
-    "memory": ("name", "typical_mts", "sold_mts"),
-    "drives": ("name", "read_gbs", "measured_on"),
-    "hosts": ("name", "cpu", "ram"),
+    "gpus": "name architecture vram_gib bandwidth_gbs fp32_tflops pcie_gen pcie_lanes",
+    "cpus": "name architecture cores isa memory_channels memory_type max_mts ccds",
+    "unified": "name memory_options_gib bandwidth_gbs gpu_fp32_tflops",
+    "integrated": "name architecture fp32_tflops",
+    "memory": "name typical_mts sold_mts",
+    "drives": "name read_gbs measured_on",
+    "hosts": "name cpu ram",
 }
 CATALOGUES = ("models", *_HARDWARE_COLUMNS, "quants", "engines")
 
@@ -78,8 +62,8 @@ class Inspection(Noted):
     bits_per_weight: float
     tensors: list[TensorGroup]
     caches: list[CacheGroup]
-    _assumptions: list[AnyNote]
-    _warnings: list[AnyNote]
+    _assumptions: list[Note]
+    _warnings: list[Note]
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,41 +73,6 @@ class Listing(Result):
 
 
 def inspect(model: Model) -> Inspection:
-    table = model.table
-    type_of = {tensor.name: tensor.type for tensor in model.tensors}
-    groups = []
-    for role in (role for role in Role if role in table.role):
-        own = table.role == role
-        types: Counter[str] = Counter()
-        for name, params in zip(table.names, table.params * own, strict=True):
-            types[type_of[name]] += int(params)
-        read = float(table.n_bytes[own] @ model.activation_ratio[own])
-        used = [name for name, params in types.most_common(3) if params > types.total() / 100]
-        groups.append(
-            TensorGroup(
-                role.name.lower().replace("_", " "),
-                int(own.sum()),
-                float(table.n_bytes[own].sum() / MIB),
-                read / MIB,
-                used,
-            )
-        )
-    if unloaded := [t for t in model.tensors if (t.block or 0) >= model.n_running_blocks]:
-        groups.append(
-            TensorGroup(
-                "MTP, not loaded", len(unloaded), sum(t.n_bytes for t in unloaded) / MIB, 0, []
-            )
-        )
-    caches = [
-        CacheGroup(
-            c.kind,
-            block_ranges(set(blocks)),
-            2 * len(blocks) * (c.key_values + c.value_values) / c.ratio * (not c.is_borrowed),
-            c.window,
-            4 * len(blocks) * c.state_values / MIB,
-        )
-        for c, blocks in model.caches.items()
-    ]
     return Inspection(
         model.name,
         model.quant,
@@ -136,10 +85,44 @@ def inspect(model: Model) -> Inspection:
         model.active_params,
         model.file_bytes / GIB,
         model.bits_per_weight,
-        groups,
-        caches,
+        _tensor_groups(model),
+        [_cache_group(cache, blocks) for cache, blocks in model.caches.items()],
         list(model.assumptions),
         list(model.warnings),
+    )
+
+
+def _tensor_groups(model: Model) -> list[TensorGroup]:
+    groups = [_group_of(model, role) for role in Role if role in model.table.role]
+    unloaded = [t.n_bytes for t in model.tensors if (t.block or 0) >= model.n_running_blocks]
+    if unloaded:
+        groups.append(TensorGroup("MTP, not loaded", len(unloaded), sum(unloaded) / MIB, 0, []))
+    return groups
+
+
+def _group_of(model: Model, role: Role) -> TensorGroup:
+    table, own = model.table, model.table.role == role
+    type_of = {tensor.name: tensor.type for tensor in model.tensors}
+    types: Counter[str] = Counter()
+    for name, params in zip(table.names, table.params * own, strict=True):
+        types[type_of[name]] += int(params)
+    return TensorGroup(
+        role=role.name.lower().replace("_", " "),
+        tensors=int(own.sum()),
+        mib=float(table.n_bytes[own].sum() / MIB),
+        read_mib_per_token=float(table.n_bytes[own] @ model.activation_ratio[own] / MIB),
+        types=[name for name, params in types.most_common(3) if params > types.total() / 100],
+    )
+
+
+def _cache_group(cache: Cache, blocks: tuple[int, ...]) -> CacheGroup:
+    stored_values = 0 if cache.is_borrowed else cache.key_values + cache.value_values
+    return CacheGroup(
+        kind=cache.kind,
+        blocks=block_ranges(set(blocks)),
+        f16_bytes_per_token=2 * len(blocks) * stored_values / cache.ratio,
+        window=cache.window,
+        state_mib=4 * len(blocks) * cache.state_values / MIB,
     )
 
 
@@ -155,23 +138,21 @@ def listing(name: str, search: str = "") -> Listing:
             for engine in engines().values()
         ]
     else:
-        entries = [
-            {
-                key: row[key].split("|") if key == "ram" else _typed(row[key])
-                for key in _HARDWARE_COLUMNS[name]
-            }
-            for table in (name, *["more_gpus"] * (name == "gpus"))
-            for row in catalogue.rows(table)
-        ]
-    wanted = "".join(words(search))
-    return Listing(
-        name,
-        [e for e in entries if wanted in "".join(words(f"{e['name']} {e.get('aliases', '')}"))],
-    )
+        rows = list(catalogue.rows(name))
+        if name == "gpus":
+            rows += catalogue.rows("more_gpus")
+        columns = _HARDWARE_COLUMNS[name].split()
+        entries = [{column: _typed(column, row[column]) for column in columns} for row in rows]
+    return Listing(name, [entry for entry in entries if _holds(entry, search)])
 
 
-def _typed(cell: str) -> float | str | list[str] | None:
-    if "|" in cell:
+def _holds(entry: dict[str, Any], search: str) -> bool:
+    names = f"{entry['name']} {entry.get('aliases', '')}"
+    return "".join(words(search)) in "".join(words(names))
+
+
+def _typed(column: str, cell: str) -> float | str | list[str] | None:
+    if "|" in cell or column == "ram":
         return cell.split("|")
     return float(cell) if cell.replace(".", "", 1).isdecimal() else cell or None
 

@@ -2,16 +2,20 @@
 
 import base64
 import json
+import logging
+import os
 import re
+import struct
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from helpers import PC, synthetic_model, write_gguf, write_shards
+from huggingface_hub import constants
+from huggingface_hub.utils import get_session
 
 import simulator as sim
-from simulator.readers.model.http_ranges import Throttled, wait_as_told
 from simulator.readers.model.remote import _file_for
 
 MODEL = synthetic_model(experts=64, inner=1024)  # 110 MB, so that reading it all would show
@@ -31,15 +35,19 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, self.path.partition("?")[0]
         server.tokens.append(self.headers.get("Authorization"))
-        if time.monotonic() < server.busy_until:
-            self.reply(429, Retry_After=server.retry_after)
+        server.paths.append(path)
+        if server.busy > 0:
+            server.busy -= 1
+            self.reply(429, **server.wait_header)
+        elif "/nowhere" in path:
+            self.reply(404, X_Error_Code="RevisionNotFound")
         elif "/gated/" in path and "/resolve/" in path:
             self.reply(401, X_Error_Code="GatedRepo")
         elif "/missing/" in path:
             self.reply(404, X_Error_Code="RepoNotFound")
         elif path.startswith("/api/models/"):
             listed = [
-                {"type": "file", "path": file.name, "size": 1, "oid": "0"}
+                {"type": "file", "path": file.name, "size": file.stat().st_size, "oid": "0"}
                 for file in server.folder.iterdir()
             ]
             self.reply(200, json.dumps(listed).encode())
@@ -62,7 +70,9 @@ class Hub(BaseHTTPRequestHandler):
         self.reply(206 if where else 200, Content_Length=last + 1 - first, **where)
         with path.open("rb") as file:
             file.seek(first)
-            for start in range(first, first + 1 if drops else last + 1, 2**16):
+            if drops:
+                return self.wfile.write(file.read(100))
+            for start in range(first, last + 1, 2**16):
                 try:
                     server.sent += self.wfile.write(file.read(min(2**16, last + 1 - start)))
                 except OSError:
@@ -73,14 +83,9 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.folder, server.sent, server.drops, server.ignores_ranges, server.tokens = (
-        tmp_path / "hub",
-        0,
-        0,
-        False,
-        [],
-    )
-    server.busy_until, server.retry_after = 0, 1
+    server.folder, server.tokens, server.paths = tmp_path / "hub", [], []
+    server.sent, server.drops, server.ignores_ranges = 0, 0, False
+    server.busy, server.wait_header = 0, {}
     server.folder.mkdir()
     write_shards(server.folder, MODEL, 2, "tiny-UD-Q4_K_XL", tokens=70_000)
     write_gguf(server.folder / "tiny-Q8_0.gguf", synthetic_model(kind="Q8_0"))
@@ -124,6 +129,7 @@ def test_a_pasted_hf_flag_names_the_model(hub, moesim):
         ("gated/tiny:Q8_0", "gated"),
         ("missing/tiny", "no repository"),
         ("owner/tiny:Q2_K", "it has Q8_0, UD-Q4_K_XL"),
+        ("owner/tiny@nowhere", "no revision nowhere"),
         ("tiny", "owner/repo"),
     ],
 )
@@ -143,27 +149,97 @@ def test_offline_the_catalogue_is_offered():
         sim.load_model("hf://someone/Qwen3-30B-A3B-GGUF:Q4_K_M")
 
 
-@pytest.mark.parametrize("reference", ["hf://owner/tiny:Q8_0", "hf://owner/tiny/tiny-Q8_0.gguf"])
-def test_a_busy_hub_is_given_the_time_that_it_asks_for(hub, reference):
-    hub.busy_until = time.monotonic() + 0.8
+@pytest.fixture
+def waits(monkeypatch):
+    """Record the waits instead of sitting through them."""
+    seconds = []
+    monkeypatch.setattr(time, "sleep", seconds.append)
+    return seconds
+
+
+def telling_to_wait(seconds):
+    return [{"Retry_After": seconds}, {"RateLimit": f'"api";r=0;t={seconds}'}]
+
+
+LISTED_OR_NAMED = ["hf://owner/tiny:Q8_0", "hf://owner/tiny/tiny-Q8_0.gguf"]
+
+
+@pytest.mark.parametrize("header", telling_to_wait(7))
+@pytest.mark.parametrize("reference", LISTED_OR_NAMED)
+def test_a_busy_hub_is_given_the_time_that_it_asks_for(hub, waits, reference, header):
+    hub.busy, hub.wait_header = 1, header
     assert sim.load_model(reference).quant == "Q8_0"
+    assert 7 <= sum(waits) <= 8
 
 
-def test_a_long_wait_is_reported_and_not_sat_through(hub):
-    hub.busy_until, hub.retry_after = float("inf"), 3600
-    with pytest.raises(sim.InputError, match="try again in 3600 seconds"):
-        sim.load_model("hf://owner/tiny/tiny-Q8_0.gguf")
-    assert len(hub.tokens) == 1
+@pytest.mark.parametrize("header", telling_to_wait(31))
+@pytest.mark.parametrize("reference", LISTED_OR_NAMED)
+def test_a_long_wait_is_reported_and_not_sat_through(hub, waits, reference, header):
+    hub.busy, hub.wait_header = 100, header
+    with pytest.raises(sim.InputError, match="try again in 31 seconds"):
+        sim.load_model(reference)
+    assert (len(hub.paths), waits) == (1, [])
+    assert get_session().get(hub.url).status_code == 429  # another program's request
 
 
-def test_offline_mode_asks_the_hub_for_nothing(hub, monkeypatch):
+@pytest.mark.parametrize("reference", LISTED_OR_NAMED)
+def test_a_hub_that_stays_busy_is_given_up_on(hub, waits, reference):
+    hub.busy, hub.wait_header = 100, telling_to_wait(3)[1]
+    with pytest.raises(sim.InputError, match="try again in 3 seconds"):
+        sim.load_model(reference)
+    assert 3 <= len(hub.paths) <= 6
+
+
+def test_a_retry_is_logged_without_the_password(hub, waits, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("huggingface_hub"), "propagate", True)
+    hub.busy = 1
+    sim.load_model(hub.url.replace("://", "://me:hunter2@") + "/tiny-Q8_0.gguf?token=hunter2")
+    assert "tiny-Q8_0.gguf" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+def test_offline_mode_asks_the_hub_for_nothing(hub, monkeypatch, closed_url):
     sim.load_model("hf://owner/tiny:Q8_0")
-    hub.tokens.clear()
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    hub.paths.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert sim.load_model("hf://owner/tiny:Q8_0").quant == "Q8_0"
-    with pytest.raises(sim.InputError, match="HF_HUB_OFFLINE"):
-        sim.load_model("hf://owner/tiny/tiny-Q8_0.gguf")
-    assert hub.tokens == []
+    for reference in ("hf://owner/tiny/tiny-Q8_0.gguf", "hf://owner/other"):
+        with pytest.raises(sim.InputError, match="HF_HUB_OFFLINE"):
+            sim.load_model(reference)
+    assert hub.paths == []
+    monkeypatch.setenv("HF_ENDPOINT", closed_url)
+    assert sim.load_model(f"{hub.url}/tiny-Q8_0.gguf").quant == "Q8_0"  # now another server
+
+
+def test_an_old_header_is_fetched_again_and_serves_if_the_hub_is_down(hub, tmp_path):
+    sim.load_model("hf://owner/tiny:Q8_0")
+    (cached,) = (tmp_path / "cache").iterdir()
+    os.utime(cached, (0, time.time() - 8 * 24 * 3600))
+    write_gguf(hub.folder / "tiny-Q8_0.gguf", synthetic_model(blocks=2))
+    hub.drops = 100
+    assert sim.load_model("hf://owner/tiny:Q8_0").n_blocks == 4
+    hub.drops = 0
+    assert sim.load_model("hf://owner/tiny:Q8_0").n_blocks == 2
+
+
+def test_the_cache_keeps_what_was_assumed_about_a_file(hub, pc):
+    file = hub.folder / "tiny-Q8_0.gguf"
+    shape, q8_0, unknown = (
+        struct.pack("<QQ", 256, 1024),
+        struct.pack("<I", 8),
+        struct.pack("<I", 99),
+    )
+    file.write_bytes(file.read_bytes().replace(shape + q8_0, shape + unknown, 1))
+    first, second = (sim.predict("hf://owner/tiny:Q8_0", pc).to_dict() for _ in range(2))
+    assert any("unknown type [99]" in note for note in second["assumptions"])
+    assert second == first
+
+
+@pytest.mark.parametrize("size", [0, 100])
+def test_a_remote_file_that_ends_early_is_named_for_that(hub, size):
+    os.truncate(hub.folder / "tiny-Q8_0.gguf", size)
+    with pytest.raises(sim.InputError, match="cut short" if size else "is empty"):
+        sim.load_model("hf://owner/tiny:Q8_0")
 
 
 @pytest.mark.parametrize(
@@ -206,10 +282,11 @@ def test_the_size_of_a_repositorys_projector_is_found_and_cached(hub):
         assert sim.load_model("hf://owner/tiny:Q8_0").metadata["projector_mib"] == 3
 
 
-def test_a_revision_is_no_part_of_the_repositorys_name(hub):
-    assert sim.load_model("hf://owner/tiny@dev/tiny-Q8_0.gguf").quant == "Q8_0"
-
-
-def test_the_hubs_own_header_says_how_long_to_wait():
-    with pytest.raises(Throttled, match="120 seconds"):
-        wait_as_told({"RateLimit": '"resolvers";r=0;t=120'})
+@pytest.mark.parametrize("ending", ["", ":Q8_0", "/tiny-Q8_0.gguf"])
+@pytest.mark.parametrize(("typed", "sent"), [("dev", "dev"), ("refs/pr/1", "refs%2Fpr%2F1")])
+def test_every_request_asks_for_the_revision(hub, typed, sent, ending):
+    assert sim.load_model(f"hf://owner/tiny@{typed}{ending}").quant == "Q8_0"
+    assert set(hub.paths) - {f"/api/models/owner/tiny/tree/{sent}"} == {
+        f"/owner/tiny/resolve/{sent}/tiny-Q8_0.gguf",
+        "/storage/tiny-Q8_0.gguf",
+    }

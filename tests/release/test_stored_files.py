@@ -56,7 +56,7 @@ def test_a_saved_model_spec():
         15706484224,
     )
     assert model.file_bytes / 2**30 == pytest.approx(11.04, abs=0.005)
-    assert model.metadata == tomllib.loads((FILES / "spec.toml").read_text())["metadata"]
+    assert dict(model.metadata) == tomllib.loads((FILES / "spec.toml").read_text())["metadata"]
 
 
 def test_a_model_spec_with_published_files():

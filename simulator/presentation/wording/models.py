@@ -1,6 +1,59 @@
 """The sentences about models."""
 
+from simulator.domain import model_notes as notes
 from simulator.presentation.wording.phrase import Wording
 
-SENTENCES: Wording = {}
-BRIEFS: Wording = {}
+
+def _basis(note: notes.EstimatedMix) -> str:
+    if note.size_gib:
+        return f"its label and its size of {note.size_gib:.2f} GiB"
+    return "its label alone"
+
+
+def _borrowed_shapes(note: notes.BorrowedShapes) -> str:
+    borrowed = "shapes" if note.has_own_context else "shapes and the context length"
+    return f"{note.name} is given the {borrowed} of {note.entry}."
+
+
+def _other_quant(note: notes.OtherQuantNamed) -> str:
+    size = f" of {note.size_gib:.1f} GiB" if note.size_gib else ""
+    return f"The file's quantisation is {note.quant}{size}, not {note.given}; {note.used} is used."
+
+
+SENTENCES: Wording = {
+    notes.DefaultQuant: "Quantisation {quant}, since none was named.",
+    notes.EstimatedMix: lambda note: (
+        f"The {note.quant} mix is estimated from {_basis(note)}; give the GGUF to be exact."
+    ),
+    notes.Requantised: "{quant} is worked out from the tensor shapes of the {file_quant} file.",
+    notes.UnknownTensorTypes: (
+        "Tensors of unknown type [{type_ids}] are sized from their offsets and timed as K-quants."
+    ),
+    notes.BorrowedShapes: _borrowed_shapes,
+    notes.Hypothetical: (
+        "{name} is hypothetical: it is shaped like {like} (--like), with {blocks} blocks and "
+        "{experts_used} of {experts} experts a token."
+    ),
+    notes.AbsentFile: "{path} is not on this disk: the catalogue's {label} stands in.",
+    notes.RecognisedModel: "The file's {title} is taken as {label}.",
+    notes.UnreadablePath: (
+        "The path {path} holds a character that could not be read, so commands leave it out; "
+        "save the file that names it as UTF-8."
+    ),
+    notes.OtherModelNamed: "The file's model is {named}, not {given}; {used} is used.",
+    notes.OtherQuantNamed: _other_quant,
+    notes.UncheckedArchitecture: (
+        "Architecture {architecture!r} is unknown or unchecked: its cache layout is a best effort "
+        "from the metadata."
+    ),
+    notes.NoContextLength: "It states no context_length, so {taken} is taken.",
+    notes.WindowWithoutBlocks: (
+        "The file names a sliding window but not the blocks that use it, so all are counted as "
+        "full attention; the real cache may be smaller."
+    ),
+    notes.MtpBlockStandsIn: "This file has no MTP block: one like its last block stands in.",
+}
+BRIEFS: Wording = {
+    notes.DefaultQuant: "{quant}",
+    notes.EstimatedMix: lambda note: f"a mix estimated from {_basis(note)}",
+}

@@ -30,7 +30,7 @@ def check_consistent(
 
 
 def _expected(tensor: Tensor, meta: Metadata, vocab_size: int) -> Iterator[tuple[str, int, int]]:
-    """What the metadata says of this tensor: the key, its value, and the axis that must have it."""
+    """Yield what the metadata says of this tensor: a key, its value, and the axis that has it."""
     block, stem = split_name(tensor.name)
     if tensor.name == "token_embd.weight":
         yield "embedding_length", meta.largest("embedding_length"), 0

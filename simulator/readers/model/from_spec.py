@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from simulator.domain.memo import memoised
 from simulator.domain.model import Model
-from simulator.domain.routing import Routing
+from simulator.domain.model_notes import DefaultQuant, EstimatedMix, Requantised
+from simulator.domain.notes import Note
+from simulator.domain.store import cached_per_object
 from simulator.domain.tensors import Role, Tensor
 from simulator.errors import InputError
+from simulator.readers.model.gguf_model import notes_on_types
 from simulator.readers.model.labels import Label, canonical, label_of_bits, parse_label
 from simulator.readers.model.mixes import SIZE_TOLERANCE, estimate_mix
 from simulator.readers.model.recipes import quantise
@@ -25,85 +27,83 @@ def build_model(
 ) -> Model:
     """A stated file size or variant wins over the catalogue's for that label."""
     metadata, untyped = spec.layout("")
-    notes = [] if quant else [default_quant_note(spec)]
+    model = Model(
+        name=spec.name,
+        quant=spec.default_quant,
+        architecture=spec.architecture,
+        metadata=metadata,
+        vocab_size=spec.vocab_size,
+        tensors=untyped,
+        routing=routing_of(spec.architecture, metadata, untyped),
+    )
     if all(tensor.type for tensor in untyped):  # saved from a GGUF file
-        saved = Model(
-            spec.name,
-            spec.default_quant,
-            spec.architecture,
-            metadata,
-            spec.vocab_size,
-            tuple(untyped),
-            routing=_routing(spec),
-        )
-        return requantised(saved, quant) if quant else saved
-    params = _params(spec)
+        return requantised(replace(model, assumptions=notes_on_types(untyped)), quant)
+
+    notes: list[Note] = []
     if file_gib and not quant and not _published(spec, spec.default_quant, file_gib):
-        label, notes = label_of_bits("unnamed", 8 * file_gib * GIB / params), []
+        label = _label_of_size("unnamed", file_gib, model)
     else:
-        label = _label(spec, quant or spec.default_quant, file_gib, params)
+        label = _label(spec, quant or spec.default_quant, file_gib, model)
+        if not quant:
+            notes.append(DefaultQuant(spec.default_quant))
     published = _published(spec, label.text, file_gib, variant)
     if variant is None:
-        variant = published.variant if published else ""
-        # An outdated cache layout is taken only for the very file that has it.
-        variant = variant if file_gib or not variant.startswith("legacy") else ""
-    metadata, untyped = spec.layout(variant)
+        variant = _variant_of(published, is_identified=bool(file_gib))
     size_gib = file_gib or (published.size_gib if published else None)
-    size = size_gib * GIB if size_gib else None
-    if size is None and label.bits_per_weight:
-        size = label.bits_per_weight * params / 8
-
-    standard = partial(_standard, spec, variant)
-    tensors = standard(label.recipe)
-    if published and published.types:
-        types = by_name(published.types)
-        tensors = [t.as_type(known_type(types[t.name])) if t.name in types else t for t in tensors]
-    exact = label.is_standard if size is None else _same_size(sum(t.n_bytes for t in tensors), size)
-    exact = exact and (label.is_standard or bool(published and published.types))
-    if not exact:
-        counts = {known_type(k): n for k, n in published.type_counts.items()} if published else {}
-        tensors = estimate_mix(untyped, standard, label, size, spec.lean_mixes, counts)
-        basis = f"its label and its size of {size / GIB:.2f} GiB" if size else "its label alone"
-        notes.append(f"The {label.text} mix is estimated from {basis}; give the GGUF to be exact.")
-    return Model(
-        spec.name,
-        label.text,
-        spec.architecture,
-        metadata,
-        spec.vocab_size,
-        tuple(tensors),
-        tuple(notes),
-        estimated_mix=not exact,
+    if not size_gib and label.bits_per_weight:
+        size_gib = label.bits_per_weight * model.params / 8 / GIB
+    tensors, is_exact = _typed_tensors(spec, variant, label, published, size_gib)
+    if not is_exact:
+        notes.append(EstimatedMix(label.text, size_gib))
+    return replace(
+        model,
+        quant=label.text,
+        metadata=spec.layout(variant)[0],
+        tensors=tensors,
+        assumptions=tuple(notes),
+        estimated_mix=not is_exact,
         has_default_quant=not quant and not file_gib,
         stated_gib=file_gib,
-        routing=_routing(spec),
         requantise=partial(build_model, spec),
     )
 
 
-def default_quant_note(spec: ModelSpec) -> str:
-    return f"Quantisation {spec.default_quant}, since none was named."
+def _variant_of(published: PublishedFile | None, is_identified: bool) -> str:
+    """An outdated cache layout is taken only for the very file that has it."""
+    if not published or (published.variant.startswith("legacy") and not is_identified):
+        return ""
+    return published.variant
 
 
-@memoised
-def _routing(spec: ModelSpec) -> Routing:
-    return routing_of(spec.architecture, *spec.layout(""))
+def _typed_tensors(
+    spec: ModelSpec, variant: str, label: Label, file: PublishedFile | None, size_gib: float | None
+) -> tuple[tuple[Tensor, ...], bool]:
+    """Return the tensors, and whether their types are known rather than estimated."""
+    standard = partial(_standard, spec, variant)
+    tensors = standard(label.recipe)
+    types = by_name(file.types) if file else {}
+    if types:
+        tensors = tuple(
+            t.as_type(known_type(types[t.name])) if t.name in types else t for t in tensors
+        )
+    size = size_gib * GIB if size_gib else None
+    has_its_size = size is None or _same_size(sum(tensor.n_bytes for tensor in tensors), size)
+    if has_its_size and (label.is_standard or types):
+        return tensors, True
+    counts = {known_type(name): n for name, n in file.type_counts.items()} if file else {}
+    untyped = spec.layout(variant)[1]
+    return estimate_mix(untyped, standard, label, size, spec.lean_mixes, counts), False
 
 
-@memoised
-def _params(spec: ModelSpec) -> int:
-    return sum(tensor.params for tensor in spec.layout("")[1])
-
-
-@memoised
-def _standard(spec: ModelSpec, variant: str, recipe: str) -> list[Tensor]:
+@cached_per_object
+def _standard(spec: ModelSpec, variant: str, recipe: str) -> tuple[Tensor, ...]:
     metadata, untyped = spec.layout(variant)
     return quantise(untyped, metadata, recipe)
 
 
-def requantised(model: Model, quant: str) -> Model:
-    """The same model in another quantisation."""
-    if canonical(quant) == canonical(model.quant):
+def requantised(model: Model, quant: str | None) -> Model:
+    """Return the same model in that quantisation, if one is named."""
+    if not quant or canonical(quant) == canonical(model.quant):
         return model
     if model.requantise:
         return model.requantise(quant)
@@ -113,10 +113,8 @@ def requantised(model: Model, quant: str) -> Model:
     return replace(
         model,
         quant=label.text,
-        tensors=tuple(estimate_mix(untyped, standard, label, size, False, {})),
-        assumptions=(
-            f"{label.text} is worked out from the tensor shapes of the {model.quant} file.",
-        ),
+        tensors=estimate_mix(untyped, standard, label, size, lean_mixes=False, type_counts={}),
+        assumptions=(Requantised(label.text, model.quant),),
         estimated_mix=not label.is_standard,
         location="",
         stated_gib=None,
@@ -135,7 +133,7 @@ def _same_size(one: float, other: float) -> bool:
     return abs(one / other - 1) <= SIZE_TOLERANCE
 
 
-def _label(spec: ModelSpec, quant: str, file_gib: float | None, params: int) -> Label:
+def _label(spec: ModelSpec, quant: str, file_gib: float | None, model: Model) -> Label:
     """A label that says nothing of its bits will do, if the file's size is known."""
     try:
         return parse_label(quant)
@@ -144,13 +142,17 @@ def _label(spec: ModelSpec, quant: str, file_gib: float | None, params: int) -> 
         size_gib = file_gib or (published and published.size_gib)
         if not size_gib:
             raise
-        return label_of_bits(canonical(quant), 8 * size_gib * GIB / params)
+        return _label_of_size(canonical(quant), size_gib, model)
+
+
+def _label_of_size(text: str, size_gib: float, model: Model) -> Label:
+    return label_of_bits(text, 8 * size_gib * GIB / model.params)
 
 
 def _published(
     spec: ModelSpec, label: str, file_gib: float | None, variant: str | None = None
 ) -> PublishedFile | None:
-    """The file of that size, or without a size the label's default."""
+    """Find the file of that size, or without a size the label's default."""
     files = [file for file in spec.files if variant in (None, file.variant)]
     named = [file for file in files if canonical(file.label) == canonical(label)]
     if file_gib is None:

@@ -33,7 +33,7 @@ def read_shard(path: Path) -> Shard:
 
 
 def _on_disk(shard: Path) -> Path:
-    """The shard, or its unfinished download."""
+    """Find the shard, or its unfinished download."""
     whole = shard.name[: shard.name.lower().rfind(".gguf") + 5]
     endings = ("", ".part", ".crdownload", ".downloadInProgress", ".incomplete")
     for candidate in (shard, *(shard.with_name(whole + ending) for ending in endings)):

@@ -5,33 +5,23 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from simulator.domain.tensors import MAX_NAME_LENGTH
 from simulator.errors import InputError
 from simulator.units import MIB
 
 MAX_HEADER_BYTES = 128 * MIB
 MAX_KEYS = 100_000
 MAX_TENSORS = 100_000
-MAX_NAME_LENGTH = 128
 MAX_ARRAY_LENGTH = 10_000_000
 MAX_TENSOR_VALUES = 2**42
 _KEPT_ARRAY_LENGTH = 4096  # longer arrays belong to the tokeniser
 _KEPT_VALUES = 1_000_000
-_SCALARS = {
-    0: "B",
-    1: "b",
-    2: "H",
-    3: "h",
-    4: "I",
-    5: "i",
-    6: "f",
-    7: "?",
-    10: "Q",
-    11: "q",
-    12: "d",
-}
+# The struct module's code for each of GGUF's value types.
+_SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
 
-# Given an offset and a length, returns those bytes, or fewer where the file ends.
+# Given an offset and a length, it returns about so many bytes, and none where the file ends.
+# Each call starts where the last one ended.
 Fetch = Callable[[int, int], bytes]
 
 
@@ -77,7 +67,7 @@ class _Reader:
         alignment = metadata.get("general.alignment", 32)
         if not isinstance(alignment, int) or not 1 <= alignment <= MIB:
             raise self._damaged(f"general.alignment is {str(alignment)[:40]}")
-        return Header(metadata, tensors, -(-self._position // alignment) * alignment)
+        return Header(metadata, tensors, math.ceil(self._position / alignment) * alignment)
 
     def _damaged(self, what: str) -> InputError:
         return InputError(f"{self._origin} has a damaged GGUF header: {what}")

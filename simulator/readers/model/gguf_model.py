@@ -2,12 +2,15 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from simulator.domain import ggml_types
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
+from simulator.domain.model_notes import UnknownTensorTypes
+from simulator.domain.notes import Note
 from simulator.domain.tensors import Tensor
 from simulator.errors import InputError
 from simulator.readers.model.gguf_header import Header, TensorInfo
@@ -24,7 +27,7 @@ class Shard(NamedTuple):
 
 
 def shard_names(name: str) -> list[str]:
-    """All shards of a split file, given the name of any one."""
+    """List all shards of a split file, given the name of any one."""
     match = _SHARD.fullmatch(name)
     if not match:
         return [name]
@@ -47,8 +50,11 @@ def model_from_shards(shards: Sequence[Shard], file_name: str, location: str) ->
         raise InputError(f"{file_name} has no general.architecture, so it is not a model")
     if architecture == "clip":
         raise InputError(f"{file_name} is a vision projector; give the language model beside it")
-    tensors, assumptions = _sized_tensors(shards, file_name)
-    metadata = Metadata.stripped(values, architecture)
+    tensors = _sized_tensors(shards, file_name)
+    prefix = f"{architecture}."
+    metadata = Metadata(
+        {k.removeprefix(prefix): v for k, v in values.items() if k.startswith(prefix)}
+    )
     embedding = next((t for t in tensors if t.name == "token_embd.weight"), None)
     name = re.sub(r"(-\d{5}-of-\d{5})?\.gguf.*$", "", file_name, flags=re.IGNORECASE)
     if name.startswith("sha256"):
@@ -60,7 +66,7 @@ def model_from_shards(shards: Sequence[Shard], file_name: str, location: str) ->
         metadata=metadata,
         vocab_size=embedding.shape[-1] if embedding else metadata.largest("vocab_size"),
         tensors=tuple(tensors),
-        assumptions=assumptions,
+        assumptions=notes_on_types(tensors),
         location=location,
         routing=routing_of(architecture, metadata, tensors),
     )
@@ -68,38 +74,56 @@ def model_from_shards(shards: Sequence[Shard], file_name: str, location: str) ->
     return model
 
 
+def notes_on_types(tensors: Sequence[Tensor]) -> tuple[Note, ...]:
+    """The tensors themselves show an unknown type, so a saved or cached spec has the note too."""
+    numbers = {tensor.type.removeprefix(ggml_types.UNKNOWN_PREFIX) for tensor in tensors}
+    unknown = tuple(sorted(int(number) for number in numbers if number.isdecimal()))
+    return (UnknownTensorTypes(unknown),) if unknown else ()
+
+
 def _commonest_type(tensors: Sequence[Tensor]) -> str:
-    totals: dict[str, int] = {}
+    totals: Counter[str] = Counter()
     for tensor in tensors:
-        totals[tensor.type] = totals.get(tensor.type, 0) + tensor.params
+        totals[tensor.type] += tensor.params
     return max(totals, key=totals.__getitem__, default="F16")
 
 
-def _sized_tensors(shards: Sequence[Shard], origin: str) -> tuple[list[Tensor], tuple[str, ...]]:
+class _Stored(NamedTuple):
+    is_inner: bool  # another tensor follows it in its shard
+    params: int
+    gap: int  # the bytes up to that one, or to the shard's end
+    info: TensorInfo
+
+
+def _stored(shard: Shard) -> list[_Stored]:
+    infos = sorted(shard.header.tensors, key=lambda info: info.offset)
+    ends = [info.offset for info in infos[1:]] + [shard.file_bytes - shard.header.data_start]
+    return [
+        _Stored(info is not infos[-1], math.prod(info.shape), end - info.offset, info)
+        for info, end in zip(infos, ends, strict=False)
+    ]
+
+
+def _sized_tensors(shards: Sequence[Shard], origin: str) -> list[Tensor]:
     """Known types are sized from their shape, unknown ones from the gap to the next offset."""
-    known = {kind.id: name for name, kind in ggml_types.types().items()}
-    gaps: list[tuple[TensorInfo, int, bool]] = []
-    for header, file_bytes in shards:
-        infos = sorted(header.tensors, key=lambda info: info.offset)
-        ends = [info.offset for info in infos[1:]] + [file_bytes - header.data_start]
-        gaps += [(i, end - i.offset, i is infos[-1]) for i, end in zip(infos, ends, strict=False)]
-    # The last gap of a partly downloaded file is too short, so other tensors' density wins.
-    density: dict[int, float] = {}
-    for info, gap, _ in sorted(gaps, key=lambda g: (not g[2], math.prod(g[0].shape))):
-        if 0 < gap <= 8 * math.prod(info.shape) + 4096:
-            density[info.type_id] = gap / math.prod(info.shape)
+    known = {kind.id: name for name, kind in ggml_types.TYPES.items()}
+    stored = [one for shard in shards for one in _stored(shard)]
+    # The largest inner tensor wins, since the last gap of a partly downloaded file is too short.
+    bytes_per_value: dict[int, float] = {}
+    for one in sorted(stored, key=lambda one: (one.is_inner, one.params)):
+        if 0 < one.gap <= 8 * one.params + 4096:
+            bytes_per_value[one.info.type_id] = one.gap / one.params
     tensors = []
-    for info, _, _ in gaps:
-        tensor = Tensor(info.name, info.shape, f"type{info.type_id}", 0)
-        if info.type_id in known:
-            tensors.append(tensor.as_type(known[info.type_id]))
-        elif info.type_id in density:
-            tensors.append(tensor._replace(n_bytes=round(density[info.type_id] * tensor.params)))
+    for one in stored:
+        name, shape, type_id, _ = one.info
+        if type_id in known:
+            tensors.append(Tensor(name, shape, "", 0).as_type(known[type_id]))
+        elif type_id in bytes_per_value:
+            n_bytes = round(bytes_per_value[type_id] * one.params)
+            tensors.append(Tensor(name, shape, f"{ggml_types.UNKNOWN_PREFIX}{type_id}", n_bytes))
         else:
             raise InputError(
-                f"{origin}: tensor {info.name[:60]!r} has the unknown type {info.type_id}, "
+                f"{origin}: tensor {name[:60]!r} has the unknown type {type_id}, "
                 "and the offsets do not give its size"
             )
-    unknown = sorted({info.type_id for info, _, _ in gaps} - set(known))
-    note = f"Tensors of unknown type {unknown} are sized from their offsets and timed as K-quants."
-    return tensors, (note,) if unknown else ()
+    return tensors

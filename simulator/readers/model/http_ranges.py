@@ -1,22 +1,30 @@
-"""Read the start of a remote file by range requests."""
+"""Read the start of a remote file. The Hub's library connects, logs in, waits and tries again."""
 
-import re
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from email.utils import parsedate_to_datetime
+import logging
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import Any
 
-import requests
+from huggingface_hub import errors, is_offline_mode
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
+    get_session,
+    http_stream_backoff,
+    httpx,
+    parse_ratelimit_headers,
+)
 
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.gguf_model import Shard
+from simulator.units import MIB
 
-_TIMEOUT_SECONDS = (5, 20)
-ATTEMPTS = 3
+CLIENT = "moesim"  # starts the user agent
+TIMEOUT = httpx.Timeout(20, connect=5)
+_ATTEMPTS = 3
 _LONGEST_WAIT_SECONDS = 30
-_CHUNK_BYTES = 2**16
+_DROPS = (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError)
 _REFUSALS = {
     401: "is gated or private: on the Hub, accept its terms and set HF_TOKEN; elsewhere, put the "
     "right user:password@ in the address",
@@ -29,130 +37,106 @@ class Unreachable(Exception):
     """The network failed, as opposed to the server saying no."""
 
 
-class Throttled(Unreachable):
-    """Trying again soon would not help."""
-
-
-def wait_as_told(headers: Mapping[str, str]) -> None:
-    """Sleep for Retry-After, in seconds or as a date, unless that is too long to sit through."""
-    reset = re.search(r"\bt=(\d+)", headers.get("RateLimit", ""))  # the Hub's way to say it
-    text = headers.get("Retry-After", reset[1] if reset else "").strip()
-    try:
-        seconds = (
-            float(text)
-            if text.isdecimal()
-            else parsedate_to_datetime(text).timestamp() - time.time()
-        )
-    except ValueError:
-        return
-    if seconds > _LONGEST_WAIT_SECONDS:
-        raise Throttled(f"the server asks to try again in {seconds:.0f} seconds")
-    time.sleep(max(seconds, 0))
-
-
-def check_reachable(url: str) -> None:
-    """Any answer will do."""
-    try:
-        requests.head(url, timeout=_TIMEOUT_SECONDS)
-    except (requests.RequestException, ValueError):
-        raise Unreachable("offline, or the Hub is down") from None
+def read_remote_shard(url: str, is_hub: bool) -> Shard:
+    """The library starts a request again, but not an answer that drops halfway."""
+    name = without_secrets(url)
+    with reaching(name):
+        for _ in range(_ATTEMPTS):
+            try:
+                return _RemoteFile(url, name, is_hub).shard()
+            except _DROPS:
+                continue
+    raise Unreachable("the connection dropped")
 
 
 @contextmanager
-def _opened(url: str, headers: Mapping[str, str]) -> Iterator["_RemoteFile"]:
-    with requests.Session() as session, closing(_RemoteFile(session, url)) as file:
-        session.headers.update({**headers, "Accept-Encoding": "identity"})
-        yield file
+def reaching(name: str) -> Iterator[None]:
+    """Limit the library's waits, and turn its errors into ours."""
+    hooks = get_session().event_hooks["response"]
+    if _refuse_long_wait not in hooks:
+        hooks.append(_refuse_long_wait)
+    try:
+        yield
+    except errors.OfflineModeIsEnabled:
+        raise Unreachable("HF_HUB_OFFLINE is set") from None
+    except (errors.HfHubHTTPError, httpx.HTTPStatusError) as error:
+        raise _failure(error.response, name) from None
+    except httpx.TransportError:
+        raise Unreachable("offline, or no connection") from None
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise InputError(f"cannot fetch {name}: {type(error).__name__}") from None
 
 
-def read_remote_shard(url: str, headers: Mapping[str, str]) -> Shard:
-    with _opened(url, headers) as file:
-        return Shard(read_header(file.fetch, file.name), file.size)
+def _failure(response: httpx.Response, name: str) -> Exception:
+    status = response.status_code
+    if seconds := _wait_asked_for(response):
+        return Unreachable(f"the server asks to try again in {seconds} seconds")
+    if status >= 500 or status == 429:
+        return Unreachable(f"the server answered HTTP {status}")
+    return InputError(f"{name} {_REFUSALS.get(status, 'was refused')} (HTTP {status})")
 
 
-def remote_size(url: str, headers: Mapping[str, str]) -> int:
-    with _opened(url, headers) as file:
-        file.fetch(0, 1)
-        return file.size
+def _wait_asked_for(response: httpx.Response) -> int:
+    limit = parse_ratelimit_headers(response.headers)
+    if response.status_code == 429 and limit and limit.remaining == 0:
+        return limit.reset_in_seconds
+    seconds = response.headers.get("Retry-After", "").strip()
+    return int(seconds) if response.is_error and seconds.isdecimal() else 0
+
+
+def _refuse_long_wait(response: httpx.Response) -> None:
+    """The library would sit through any wait. Other users of its session are left alone."""
+    is_ours = response.request.headers.get("User-Agent", "").startswith(CLIENT)
+    if is_ours and _wait_asked_for(response) > _LONGEST_WAIT_SECONDS:
+        response.raise_for_status()
+
+
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_secrets(record.getMessage()), None
+    return True
+
+
+# The library says when it tries again, and gives the whole address.
+logging.getLogger(http_stream_backoff.__module__).addFilter(_hide_secrets)
 
 
 class _RemoteFile:
-    """Reads run forwards only, so a server that ignores ranges can be read as one stream."""
+    def __init__(self, url: str, name: str, is_hub: bool):
+        self.url, self.name, self.is_hub, self.size = url, name, is_hub, 0
 
-    def __init__(self, session: requests.Session, url: str):
-        self.session, self.url, self.size = session, url, 0
-        self.name = without_secrets(url)
-        self._response: requests.Response | None = None
-        self._chunks: Iterator[bytes] = iter(())
-        self._position = 0  # of the next chunk
-        self._is_stream = False
+    def shard(self) -> Shard:
+        with closing(self._chunks()) as chunks:
+            header = read_header(lambda _offset, _length: next(chunks, b""), self.name)
+        return Shard(header, self.size)
 
-    def close(self) -> None:
-        if self._response is not None:
-            self._response.close()
-        self._response, self._is_stream = None, False
+    def _chunks(self) -> Generator[bytes, None, None]:
+        """Ask for growing ranges. A server that ignores them is read as one stream."""
+        offset = 0
+        while not self.size or offset < self.size:
+            length = min(max(offset, MIB), 4 * MIB)
+            with self._get(f"bytes={offset}-{offset + length - 1}") as response:
+                if response.status_code == 416:  # the file has ended
+                    return
+                response.raise_for_status()
+                is_whole = response.status_code != 206
+                span, _, total = response.headers.get("Content-Range", "").partition("/")
+                if is_whole:
+                    span, total = "bytes 0-", response.headers.get("Content-Length", "")
+                if span and not span.startswith(f"bytes {offset}-"):
+                    raise InputError(f"{self.name} answered with the wrong range of bytes")
+                self.size = int(total) if total.isdecimal() else 0
+                yield from response.iter_bytes(2**16)
+                if is_whole or not response.num_bytes_downloaded:
+                    return
+                offset += response.num_bytes_downloaded
 
-    def fetch(self, offset: int, length: int) -> bytes:
-        if self.size and offset >= self.size:
-            return b""
-        for _ in range(ATTEMPTS):
-            try:
-                if not self._is_stream:
-                    self._open(offset, length)
-                return self._read(offset, length)
-            except Throttled:
-                raise
-            except (
-                requests.ConnectionError,
-                requests.Timeout,
-                requests.exceptions.ChunkedEncodingError,
-                Unreachable,
-            ) as error:
-                was_open = self._response is not None
-                problem = (
-                    str(error)
-                    if isinstance(error, Unreachable)
-                    else "the connection dropped"
-                    if was_open
-                    else "offline, or no connection"
-                )
-                self.close()
-            except (requests.RequestException, ValueError) as error:
-                if isinstance(error, InputError):
-                    raise
-                raise InputError(f"cannot fetch {self.name}: {type(error).__name__}") from None
-        raise Unreachable(problem)
-
-    def _open(self, offset: int, length: int) -> None:
-        self.close()
-        wanted = {"Range": f"bytes={offset}-{offset + length - 1}"}
-        self._response = response = self.session.get(
-            self.url, headers=wanted, stream=True, timeout=_TIMEOUT_SECONDS
+    def _get(self, wanted: str) -> AbstractContextManager[httpx.Response]:
+        # The token goes to the Hub alone.
+        headers = build_hf_headers(token=None if self.is_hub else False, library_name=CLIENT)
+        headers |= {"Range": wanted, "Accept-Encoding": "identity"}
+        options: dict[str, Any] = {"headers": headers, "timeout": TIMEOUT, "follow_redirects": True}
+        if is_offline_mode() and not self.is_hub:  # which would close other servers too
+            return httpx.stream("GET", self.url, **options)
+        return http_stream_backoff(
+            "GET", self.url, max_retries=_ATTEMPTS - 1, retry_on_exceptions=(), **options
         )
-        status = response.status_code
-        if status >= 500 or status == 429:
-            wait_as_told(response.headers)
-            raise Unreachable(f"the server answered HTTP {status}")
-        if status not in (200, 206, 416):
-            raise InputError(f"{self.name} {_REFUSALS.get(status, 'was refused')} (HTTP {status})")
-        part = re.match(r"bytes (\d+)-\d+/(\d+)?", response.headers.get("Content-Range", ""))
-        self._position = int(part[1]) if part else offset if status == 206 else 0
-        if self._position > offset:
-            raise InputError(f"{self.name} answered with the wrong range of bytes")
-        self._is_stream = status == 200
-        self.size = int(
-            (part and part[2])
-            or (self._is_stream and response.headers.get("Content-Length"))
-            or self.size
-        )
-        self._chunks = iter(()) if status == 416 else response.iter_content(_CHUNK_BYTES)
-
-    def _read(self, offset: int, length: int) -> bytes:
-        """At least `length` bytes unless the file ends, and perhaps a little more."""
-        data = bytearray()
-        for chunk in self._chunks:
-            data += chunk[max(offset - self._position, 0) :]
-            self._position += len(chunk)
-            if len(data) >= length:
-                break
-        return bytes(data)

@@ -3,13 +3,15 @@
 import math
 import re
 from dataclasses import replace
-from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from simulator.domain.derived import BOUND_TO_BLOCKS
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import MAX_BLOCKS, Model
+from simulator.domain.model_notes import DefaultQuant, Hypothetical
+from simulator.domain.store import cached
 from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.domain.validation import LOWER_CASE, PositiveCount, Validated
 from simulator.errors import InputError
@@ -20,7 +22,7 @@ from simulator.readers.model.recipes import retype
 _ROW, _SHORT_ROW = 256, 32  # the K-quants need the first; other types will do with the second
 _TOLERANCE = 0.1
 _KINDS = {"sliding": "sliding-window", "latent": "MLA", "hybrid": "recurrent"}
-_BOUND_TO_BLOCKS = ("attention.kv_source_map", "attention.shared_kv_layers", "loop.end")
+_USUAL_QUANT = "Q4_K_M"
 
 
 class Shape(Validated):
@@ -31,7 +33,7 @@ class Shape(Validated):
     attention: Annotated[Literal["full", "sliding", "latent", "hybrid"], LOWER_CASE] | None = None
 
 
-@lru_cache(maxsize=32)
+@cached
 def hypothetical(name: str, total: float, active: float, quant: str | None, shape: Shape) -> Model:
     if not 2e8 <= active < total <= 2e13:
         raise InputError(
@@ -45,14 +47,11 @@ def hypothetical(name: str, total: float, active: float, quant: str | None, shap
             f"{model.params / 1e9:.0f}B parameters and {model.active_params / 1e9:.1f}B active. "
             "Try another --like, or fewer stated numbers"
         )
-    caution = (
-        f"{name} is hypothetical: it is shaped like {pattern.name} (--like), with {model.n_blocks} "
-        f"blocks and {model.experts_used} of {model.n_experts} experts a token."
-    )
+    caution = Hypothetical(name, pattern.name, model.n_blocks, model.experts_used, model.n_experts)
     model = replace(model, name=name, cautions=(caution,))
     return replace(
-        requantised(model, quant or "Q4_K_M"),
-        assumptions=() if quant else ("Quantisation Q4_K_M, since none was named.",),
+        requantised(model, quant or _USUAL_QUANT),
+        assumptions=() if quant else (DefaultQuant(_USUAL_QUANT),),
         has_default_quant=not quant,
     )
 
@@ -76,7 +75,8 @@ def _pattern(total: float, active: float, shape: Shape) -> Model:
         if model.n_experts
         and model.architecture != "gpt-oss"  # whose experts keep their type in every quantisation
         and _has_attention(model, shape.attention)
-        and not any(key in model.metadata for key in _BOUND_TO_BLOCKS[::2])
+        and "attention.kv_source_map" not in model.metadata
+        and "loop.end" not in model.metadata
         and model.table.params[model.table.is_expert].sum() > 0.8 * model.params
     ]
     return min(
@@ -86,7 +86,7 @@ def _pattern(total: float, active: float, shape: Shape) -> Model:
 
 
 def _resized(pattern: Model, active: float, blocks: int | None) -> Model:
-    """Deeper and wider alike, so that the experts keep about their share of what is active."""
+    """Scale depth and width alike, so that the experts keep about their share of what is active."""
     growth, own = active / pattern.active_params, pattern.n_running_blocks
     blocks = blocks or min(max(round(own * growth**0.5), 4), MAX_BLOCKS // 4)
     width = max(round(pattern.width * growth * own / blocks / _ROW), 1) * _ROW
@@ -101,20 +101,16 @@ def _resized(pattern: Model, active: float, blocks: int | None) -> Model:
         for block, source in enumerate(sources)
         for tensor in by_block[source]
     ]
-    metadata = Metadata(
-        (
-            key,
-            [value[n] for n in sources] if isinstance(value, list) and len(value) >= own else value,
-        )
-        for key, value in pattern.metadata.items()
-        if key not in _BOUND_TO_BLOCKS
-    )
+    metadata = dict(pattern.metadata.without(*BOUND_TO_BLOCKS))
+    for key, value in metadata.items():
+        if isinstance(value, tuple) and len(value) >= own:
+            metadata[key] = [value[source] for source in sources]
     metadata |= {"block_count": blocks, "embedding_length": width, "nextn_predict_layers": 0}
     return Model(
         pattern.name,
         "F16",
         pattern.architecture,
-        metadata,
+        Metadata(metadata),
         pattern.vocab_size,
         tuple(tensors),
         routing=pattern.routing,
@@ -122,7 +118,7 @@ def _resized(pattern: Model, active: float, blocks: int | None) -> Model:
 
 
 def _repeated(pattern: Model, blocks: int) -> list[int]:
-    """The pattern's block for each new one. More blocks continue its rhythm."""
+    """Choose the pattern's block for each new one. More blocks continue its rhythm."""
     own = pattern.n_running_blocks
     kinds = [
         (pattern.stems[block], [cache.kind for cache, at in pattern.caches.items() if block in at])
@@ -161,7 +157,7 @@ def _with_experts(model: Model, total: float, active: float, shape: Shape) -> Mo
     sized = {"expert_count": number, "expert_used_count": used, "expert_feed_forward_length": size}
     return replace(
         model,
-        metadata=Metadata(model.metadata | sized),
+        metadata=model.metadata | sized,
         tensors=tuple(_reshaped(tensor, size, number) for tensor in model.tensors),
     )
 
@@ -171,7 +167,8 @@ def _reshaped(tensor: Tensor, inner: int, experts: int) -> Tensor:
     if tensor.role == Role.EXPERT:
         is_down = "down" in tensor.name
         if len(dims) == 3 or (len(dims) == 2 and not is_down):  # a bias has only the outputs
-            dims[0 if is_down or len(dims) < 3 else 1] = inner * (1 + ("gate_up" in tensor.name))
+            axis = 0 if is_down or len(dims) < 3 else 1
+            dims[axis] = 2 * inner if "gate_up" in tensor.name else inner
         dims[-1] = experts
     elif tensor.role == Role.ROUTER and re.search(r"gate_inp\.|exp_probs", tensor.name):
         dims[-1] = experts

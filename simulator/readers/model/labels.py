@@ -61,7 +61,8 @@ def parse_label(typed: str) -> Label:
     plain = canonical(text.removeprefix("UD-"))
     if plain in RECIPES:
         return Label(text, plain)
-    if (match := _BITS_PER_WEIGHT.search(text)) and 1 <= float(match[1]) <= 16:
+    match = _BITS_PER_WEIGHT.search(text)
+    if match and 1 <= float(match[1]) <= 16:
         return label_of_bits(text, float(match[1]))
     if match := _WHOLE_BITS.fullmatch(text):
         return label_of_bits(text, int(match[1]) + _SCALE_BITS)
@@ -84,7 +85,7 @@ def label_of_bits(text: str, bits_per_weight: float) -> Label:
 
 
 def label_in(file_name: str) -> str | None:
-    """The label that a file name ends in, if any."""
+    """Find the label that a file name ends in, if any."""
     name = re.sub(r"_MTP\b|(?<=MXFP4_MOE)_B?F16", "", file_name.upper())
     found = [canonical(label) for label in _IN_FILE_NAME.findall(_with_underscores(name))]
     # A float type beside a quantised one is that of the source, or of a few tensors.
@@ -96,4 +97,4 @@ def label_in(file_name: str) -> str | None:
 
 
 def _with_underscores(text: str) -> str:
-    return _RUN_TOGETHER.sub(lambda match: "_".join(filter(None, match.groups())), text)
+    return _RUN_TOGETHER.sub(lambda match: "_".join(part for part in match.groups() if part), text)

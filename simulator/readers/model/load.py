@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from simulator.domain.model import Model, label_in_placeholder, size_in_placeholder
 from simulator.domain.sandbox import current_sandbox
+from simulator.domain.store import cached
 from simulator.domain.validation import plain_number
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
@@ -18,13 +19,18 @@ from simulator.readers.model.catalogue import (
     entry_of_tag,
     known_name,
 )
+from simulator.readers.model.consistency import check_consistent
 from simulator.readers.model.from_spec import build_model, requantised
+from simulator.readers.model.gguf_files import read_gguf
+from simulator.readers.model.hypothetical import Shape, hypothetical
 from simulator.readers.model.releases import hub_file_at
 from simulator.readers.model.spec import ModelSpec, read_spec
 
 _ON_THE_HUB = re.compile(r"hf://\w[\w.-]*(/\w[\w.-]*)+(:[\w.-]+)?", re.ASCII)
 _HUB_PREFIX = re.compile(r"hf://|(https://)?(hf|huggingface)\.co/")
 _MOST_VISITORS_TENSORS = 10_000
+_ADDRESS_PREFIXES = ("hf://", "http://", "https://", "hf.co/", "huggingface.co/")
+_UNITS = {"B": 1e9, "T": 1e12}
 _SIZES = re.compile(r"(\d{1,5}(?:\.\d+)?)([bt])-a(\d{1,5}(?:\.\d+)?)([bt])", re.IGNORECASE)
 
 
@@ -60,7 +66,7 @@ def load_model(
     if file_gib is not None and not 0 < file_gib < 1e6:
         raise InputError(f"the file size must be a positive number of GiB, not {file_gib}")
     if isinstance(source, Model):
-        return requantised(source, quant) if quant else source
+        return requantised(source, quant)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a model is a name or a path, not {source!r}")
     text = os.fspath(source).strip()
@@ -68,32 +74,48 @@ def load_model(
         text = without_secrets(text)
     if label_in_placeholder(text):
         return _from_placeholder(text, quant, file_gib)
-    name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
-    if own := _from_outside(text, quant, file_gib):
-        return own
-    shape = {"like": like, "blocks": blocks, "experts": experts, "experts_used": experts_used}
-    shape = {k: v for k, v in (shape | {"attention": attention}).items() if v is not None}
-    if (sizes := _SIZES.fullmatch(name)) and (shape or not known_name(name)):
-        from simulator.readers.model.hypothetical import Shape, hypothetical
+    sandbox = current_sandbox()
+    if sandbox and file_name_in(text) in sandbox.models:
+        return requantised(sandbox.models[file_name_in(text)], quant)
+    if text.startswith(_ADDRESS_PREFIXES):
+        return requantised(_from_address(text, file_gib), quant)
+    if _is_on_disk(text):
+        return _from_disk(text, quant, file_gib)
+    stated = {"like": like, "blocks": blocks, "experts": experts}
+    stated |= {"experts_used": experts_used, "attention": attention}
+    shape = {key: value for key, value in stated.items() if value is not None}
+    return _from_name(text, quant, file_gib, shape)
 
+
+def file_name_in(path: str) -> str:
+    """A path may come from another system, so both kinds of slash divide it."""
+    return re.split(r"[/\\]", path)[-1]
+
+
+def _from_name(
+    text: str, quant: str | None, file_gib: float | None, shape: Mapping[str, object]
+) -> Model:
+    name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
+    sizes = _SIZES.fullmatch(name.upper())
+    if sizes and (shape or not known_name(name)):
         if file_gib:
             raise InputError(f"{name} is hypothetical and has no file; give its bits, as in 4.5bpw")
-        total, active = (float(sizes[n]) * (1e9 if sizes[n + 1] in "bB" else 1e12) for n in (1, 3))
+        total, active = float(sizes[1]) * _UNITS[sizes[2]], float(sizes[3]) * _UNITS[sizes[4]]
         return hypothetical(name.upper(), total, active, quant or label or None, Shape.parse(shape))
-    if shape.keys() - {"like"}:
-        raise InputError(
-            f"{min(shape.keys() - {'like'})} goes with a hypothetical model, such as 200B-A8B"
-        )
+    if misplaced := shape.keys() - {"like"}:
+        raise InputError(f"{min(misplaced)} goes with a hypothetical model, such as 200B-A8B")
     if label and name.lower().endswith((".toml", ".gguf")):
         return load_model(name, quant or label, file_gib=file_gib)
     if known_name(text):  # also Ollama's tags, such as gpt-oss:20b
         name, label = text, ""
     elif tagged := entry_of_tag(text):
         name, _, label = tagged.partition(":")
-    if text.lower().endswith((".gguf", ".toml")) or (not known_name(name) and _has_folder(text)):
+    has_folder = file_name_in(text) != text
+    if text.lower().endswith((".gguf", ".toml")) or (has_folder and not known_name(name)):
         entry = catalogue_entry_for(text)
         problem = "this server opens no file by its path" if current_sandbox() else "no such file"
-        raise InputError(f"{problem}: {text}" + (f". The catalogue has {entry}" if entry else ""))
+        offer = f". The catalogue has {entry}" if entry else ""
+        raise InputError(f"{problem}: {text}{offer}")
     return catalogue_model(name, quant or label or None, file_gib)
 
 
@@ -107,11 +129,11 @@ def _from_placeholder(text: str, quant: str | None, file_gib: float | None) -> M
     if not name:
         raise InputError(f"put the path of the model's file in place of {text}")
     model = load_model(name, label, file_gib=file_gib or size_in_placeholder(text))
-    return load_model(model, quant)
+    return requantised(model, quant)
 
 
 def listed_on_hub(text: str, file_gib: float | None) -> Model | None:
-    """The catalogue's entry for a Hub file that it lists, which needs no network."""
+    """Return the catalogue's entry for a Hub file that it lists, which needs no network."""
     prefix = _HUB_PREFIX.match(text)
     file = hub_file_at(text[prefix.end() :]) if prefix else None
     if file is None:
@@ -120,55 +142,40 @@ def listed_on_hub(text: str, file_gib: float | None) -> Model | None:
     return replace(model, location=f"hf://{_HUB_PREFIX.sub('', text, count=1)}")
 
 
-def _from_outside(text: str, quant: str | None, file_gib: float | None) -> Model | None:
-    """A file or an address. A visitor gets only what the host offers."""
-    sandbox = current_sandbox()
-    if sandbox and (offered := sandbox.models.get(re.split(r"[/\\]", text)[-1])):
-        return load_model(offered, quant)
-    if text.startswith(("hf://", "http://", "https://", "hf.co/", "huggingface.co/")):
-        if sandbox and (listed := listed_on_hub(text, file_gib)):
-            return load_model(listed, quant)
-        if sandbox and not (sandbox.allows_hub and _ON_THE_HUB.fullmatch(text)):
-            raise InputError(
-                "this server fetches only models named hf://owner/repo:QUANT"
-                if sandbox.allows_hub
-                else "this server fetches nothing; with --allow-hub it reads hf:// models"
-            )
-        from simulator.readers.model.remote import read_remote
+def _from_address(text: str, file_gib: float | None) -> Model:
+    """A visitor gets only what the host allows."""
+    if sandbox := current_sandbox():
+        if listed := listed_on_hub(text, file_gib):
+            return listed
+        if not sandbox.allows_hub:
+            raise InputError("this server fetches nothing; with --allow-hub it reads hf:// models")
+        if not _ON_THE_HUB.fullmatch(text):
+            raise InputError("this server fetches only models named hf://owner/repo:QUANT")
+    from simulator.readers.model.remote import read_remote  # the Hub's library is slow to import
 
-        return load_model(read_remote(text), quant)
-    if sandbox or not text:
-        return None
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's version raises on '~nobody')
-    if not os.path.exists(path) or _is_stray_folder(path, text):  # noqa: PTH110
-        return None
-    if path.suffix.lower() == ".toml":
-        return _from_spec_file(path, quant, file_gib)
-    from simulator.readers.model.gguf_files import read_gguf
-
-    return load_model(read_gguf(path), quant)
+    return read_remote(text)
 
 
-def _from_spec_file(path: Path, quant: str | None, file_gib: float | None) -> Model:
-    from simulator.readers.model.consistency import check_consistent
+def _is_on_disk(text: str) -> bool:
+    """A folder that is named like a catalogue model and holds no model does not count."""
+    path = os.path.expanduser(text)  # noqa: PTH111 (Path's version raises on '~nobody')
+    if current_sandbox() or not os.path.exists(path):  # noqa: PTH110 (and on a long name)
+        return False
+    return not Path(path).is_dir() or not known_name(text) or any(Path(path).rglob("*.gguf"))
 
+
+def _from_disk(text: str, quant: str | None, file_gib: float | None) -> Model:
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    if path.suffix.lower() != ".toml":
+        return requantised(read_gguf(path), quant)
     model = build_model(read_spec(path), quant, file_gib)
     check_consistent(str(path), model.metadata, model.vocab_size, model.tensors)
     return model
 
 
-@lru_cache(maxsize=16)
+@cached
 def model_from_spec_text(text: str) -> Model:
     spec = ModelSpec.parse(parse_toml(text, "model.spec"), "model.spec")
     if current_sandbox() and len(spec.layout("")[1]) > _MOST_VISITORS_TENSORS:
         raise InputError(f"this server takes models of up to {_MOST_VISITORS_TENSORS:,} tensors")
     return build_model(spec)
-
-
-def _has_folder(text: str) -> bool:
-    return "/" in text or "\\" in text
-
-
-def _is_stray_folder(path: Path, text: str) -> bool:
-    """A folder that happens to be named like a catalogue model, and holds no model."""
-    return path.is_dir() and bool(known_name(text)) and not any(path.rglob("*.gguf"))

@@ -6,7 +6,6 @@ experts move with --n-cpu-moe. So the dense types are settled first and the expe
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 
 from simulator.domain import ggml_types
 from simulator.domain.tensors import Role, Tensor
@@ -16,27 +15,20 @@ from simulator.readers.model.recipes import RECIPES, retype
 from simulator.units import GIB
 
 SIZE_TOLERANCE = 0.004  # published sizes are rounded, and some include the header
-_CODEBOOK_LADDER = (
-    "IQ1_S",
-    "IQ2_XXS",
-    "IQ2_S",
-    "IQ3_XXS",
-    "IQ3_S",
-    "IQ4_XS",
-    "Q5_K",
-    "Q6_K",
-    "Q8_0",
-)
+_CODEBOOK_LADDER = {
+    name: ggml_types.bits(name)
+    for name in ("IQ1_S", "IQ2_XXS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ4_XS", "Q5_K", "Q6_K", "Q8_0")
+}
 
 
 def estimate_mix(
     untyped: Sequence[Tensor],
-    standard: Callable[[str], list[Tensor]],
+    standard: Callable[[str], Sequence[Tensor]],
     label: Label,
     size_bytes: float | None,
     lean_mixes: bool,
     type_counts: Mapping[str, int],
-) -> list[Tensor]:
+) -> tuple[Tensor, ...]:
     """`standard` gives the tensors under a standard recipe.
 
     With `lean_mixes`, this model's mixes keep dense weights near 4 bits instead of near 8.
@@ -58,7 +50,7 @@ def estimate_mix(
     if size_bytes is not None:
         stretchy = experts or [i for i in dense if untyped[i].block is not None] or free
         _stretch(tensors, stretchy, size_bytes, label)
-    return tensors
+    return tuple(tensors)
 
 
 def _richer_recipe(label: Label, lean_mixes: bool) -> str:
@@ -92,10 +84,6 @@ def _stretch(tensors: list[Tensor], chosen: list[int], size_bytes: float, label:
         tensor = Tensor(*tensors[i][:3], round(tensors[i].n_bytes * wanted / now))
         if label.recipe.startswith("IQ"):
             own = 8 * tensor.n_bytes / tensor.params
-            tensor = tensor._replace(type=retype(tensor, _nearest_codebook(own)).type)
+            nearest = min(_CODEBOOK_LADDER, key=lambda name: abs(_CODEBOOK_LADDER[name] - own))
+            tensor = tensor._replace(type=retype(tensor, nearest).type)
         tensors[i] = tensor
-
-
-@lru_cache(maxsize=256)
-def _nearest_codebook(bits: float) -> str:
-    return min(_CODEBOOK_LADDER, key=lambda name: abs(ggml_types.bits(name) - bits))

@@ -3,14 +3,16 @@
 import os
 import re
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
-from simulator.domain.metadata import Metadata
+from simulator.domain import model_notes
+from simulator.domain.derived import with_metadata
 from simulator.domain.model import Model, label_in_placeholder
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.sandbox import current_sandbox
+from simulator.domain.store import cached
 from simulator.errors import InputError
+from simulator.readers.files import UNREADABLE
 from simulator.readers.model.catalogue import (
     catalogue_entry_for,
     catalogue_model,
@@ -18,7 +20,7 @@ from simulator.readers.model.catalogue import (
     model_names,
 )
 from simulator.readers.model.labels import canonical, label_in
-from simulator.readers.model.load import load_model
+from simulator.readers.model.load import file_name_in, load_model
 from simulator.units import GIB
 
 _SAME_PARAMS = 0.004  # tables round to 10 million
@@ -30,7 +32,7 @@ _SIZE_WORDS = {" - Small": "_S", " - Medium": "_M", " - Large": "_L", "_S mix": 
 
 
 class Named(NamedTuple):
-    """Whatever a file says of its model."""
+    """This holds whatever a file says of its model."""
 
     path: str = ""
     name: str = ""
@@ -42,7 +44,7 @@ class Named(NamedTuple):
 
     @property
     def title(self) -> str:
-        size = f" with {self.params / 1e9:.1f}B parameters" * bool(self.params)
+        size = f" with {self.params / 1e9:.1f}B parameters" if self.params else ""
         return self.path or self.name or f"{self.architecture}{size}"
 
     @property
@@ -51,15 +53,14 @@ class Named(NamedTuple):
         meant = label_in_placeholder(self.path)
         if meant and "://" not in meant:
             return meant.rpartition(":")[2]
-        return label_in(re.split(r"[/\\]", self.path)[-1]) or self.quant or None
+        return label_in(file_name_in(self.path)) or self.quant or None
 
     def could_be(self, model: Model) -> bool:
-        """Whether its figures allow that, whatever its name."""
-        family = _letters(self.architecture) in ("", _letters(model.architecture))
-        is_sized = not self.params or abs(self.params / model.params - 1) < _WITH_OR_WITHOUT_MTP
-        return (
-            family and is_sized and self.layers - 1 in (-1, model.n_blocks, model.n_running_blocks)
-        )
+        """Say whether its figures allow that, whatever its name."""
+        is_of_family = _letters(self.architecture) in ("", _letters(model.architecture))
+        has_size = not self.params or abs(self.params / model.params - 1) < _WITH_OR_WITHOUT_MTP
+        has_blocks = not self.layers or self.layers - 1 in (model.n_blocks, model.n_running_blocks)
+        return is_of_family and has_size and has_blocks
 
 
 def _letters(text: str) -> str:
@@ -67,63 +68,69 @@ def _letters(text: str) -> str:
 
 
 def quant_of_type(text: str) -> str:
-    """From llama.cpp's words for a file's type, such as 'qwen3moe 30B.A3B Q4_K - Medium'."""
+    """Read llama.cpp's words for a file's type, such as 'qwen3moe 30B.A3B Q4_K - Medium'."""
     for words, ending in _SIZE_WORDS.items():
         text = text.replace(words, ending)
     return (label_in(text) or "").replace("Q2_K_M", "Q2_K")
 
 
 def identified(named: Named) -> Model | None:
-    """The file itself if it is here; or else the catalogue's model of that name, or that shape."""
+    """Load the file itself if it is here, or else the catalogue's model of that name or shape."""
     path = named.path
     if label_in_placeholder(path):
         return load_model(path, file_gib=named.file_gib)
     if sandbox := current_sandbox():
-        return sandbox.models.get(re.split(r"[/\\]", path)[-1]) or _stand_in(named)
+        return sandbox.models.get(file_name_in(path)) or _stand_in(named)
     if path.startswith(("http://", "https://")) or os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
         return load_model(path)
     return _stand_in(named)
 
 
-@lru_cache(maxsize=256)
+@cached
 def _stand_in(named: Named) -> Model | None:
-    entries = filter(None, map(catalogue_entry_for, (named.path, named.name)))
-    entry = next((e for e in entries if named.could_be(catalogue_model(e.partition(":")[0]))), None)
-    name, _, label = (entry or _by_shape(named) or "").partition(":")
-    if not name:
+    entry = _entry_by_name(named) or _entry_by_shape(named)
+    if not entry:
         return None
+    name, _, label = entry.partition(":")
     model = load_model(name, label or named.label, file_gib=named.file_gib)
-    note = f"{named.title} is not on this disk: the catalogue's {model.label} stands in."
-    notes = [note if named.path else f"The file's {named.title} is taken as {model.label}."]
-    return _standing_in(model, named, notes)
+    if named.path:
+        return _at_path(model, named.path).assuming(model_notes.AbsentFile(named.path, model.label))
+    return model.assuming(model_notes.RecognisedModel(named.title, model.label))
 
 
-def _by_shape(named: Named) -> str | None:
+def _entry_by_name(named: Named) -> str | None:
+    for text in (named.path, named.name):
+        entry = catalogue_entry_for(text)
+        if entry and named.could_be(catalogue_model(entry.partition(":")[0])):
+            return entry
+    return None
+
+
+def _entry_by_shape(named: Named) -> str | None:
     if not named.architecture or not (named.params or named.layers):
         return None
     alike = [model for model in map(catalogue_model, model_names()) if named.could_be(model)]
-    alike.sort(key=lambda model: abs(model.params - named.params))
-    is_exact = alike and abs(alike[0].params - named.params) < _SAME_PARAMS * named.params
-    is_alone = len({model.shapes_name for model in alike}) == 1
-    return (
-        alike[0].name if is_exact or (is_alone and (named.layers or alike[0].n_experts)) else None
-    )
+    if not alike:
+        return None
+    nearest = min(alike, key=lambda model: abs(model.params - named.params))
+    is_exact = abs(nearest.params - named.params) < _SAME_PARAMS * named.params
+    is_alone = all(model.shapes_name == nearest.shapes_name for model in alike)
+    is_telling = named.layers or nearest.n_experts  # many dense models have about one size
+    return nearest.name if is_exact or (is_alone and is_telling) else None
 
 
-def _standing_in(model: Model, named: Named, notes: list[AnyNote]) -> Model:
+def _at_path(model: Model, path: str) -> Model:
     """Commands go on naming the user's own file."""
-    path = "" if label_in_placeholder(named.path) else named.path
-    model = _with_context_of_name(model, path)
-    return replace(model, assumptions=(*notes, *model.assumptions), location=path or model.location)
-
-
-def _with_context_of_name(model: Model, path: str) -> Model:
-    """Publishers mark a file that was stretched to a longer context, as in 'Qwen3-32B-128K'."""
-    match = _STRETCHED.search(re.split(r"[/\\]", path)[-1])
-    tokens = _STRETCHED_CONTEXTS[match[1].upper()] if match else 0
-    if tokens <= model.training_context:
+    if not path or label_in_placeholder(path):
         return model
-    return replace(model, metadata=Metadata(model.metadata, context_length=tokens))
+    # Publishers mark a file that was stretched to a longer context, as in 'Qwen3-32B-128K'.
+    if stretched := _STRETCHED.search(file_name_in(path)):
+        tokens = max(_STRETCHED_CONTEXTS[stretched[1].upper()], model.training_context)
+        model = with_metadata(model, context_length=tokens)
+    if UNREADABLE in path:
+        cautions = (*model.cautions, model_notes.UnreadablePath(path))
+        return replace(model, location="", published="", cautions=tuple(dict.fromkeys(cautions)))
+    return replace(model, location=path)
 
 
 def _check_quant_is_known(model: Model, named: Named) -> None:
@@ -140,58 +147,70 @@ def load_named_file(path: str, file_gib: float | None = None) -> Model:
     return reconciled(Named(path, file_gib=file_gib), None, was_run=False)[0]
 
 
-def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model, list[str]]:
-    """With warnings where the two disagree. What was run then stands; a mere command gives way."""
+def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model, list[Note]]:
+    """Choose between the two, and warn where they disagree.
+
+    What was run then stands, and a mere command gives way to the model that the user gives.
+    """
     if given is None:
-        if own := identified(named):
-            _check_quant_is_known(own, named)
-            return own, []
-        if not named.title:
-            raise InputError("the output does not name its model; name the model beside it")
-        raise InputError(
-            f"the model {named.title!r} is neither on this disk nor in the catalogue; "
-            "name the model"
-        )
-    if not named.title or named.path == given.location != "":
+        return _required(named), []
+    if not named.title or (named.path and named.path == given.location):
         return given, []
-    own = identified(named) if not named.path.startswith("http") else _stand_in(named)
-    if own.shapes_name != given.shapes_name if own else not named.could_be(given):
-        kept = own if own and was_run else given
-        theirs = own.label if own else named.title
-        return kept, [f"The file's model is {theirs}, not {given.label}; {kept.label} is used."]
-    if own and not own.entry and given.has_default_quant:
+    own = _stand_in(named) if named.path.startswith("http") else identified(named)
+    is_same_model = own.shapes_name == given.shapes_name if own else named.could_be(given)
+    winner = own if own and was_run else given
+    if not is_same_model:
+        title = own.label if own else named.title
+        return winner, [model_notes.OtherModelNamed(title, given.label, winner.label)]
+    if own and not own.entry and given.has_default_quant:  # the file itself is here
         return own, []
-    return _with_quant_settled(named, own, given, was_run)
 
-
-def _with_quant_settled(
-    named: Named, own: Model | None, given: Model, was_run: bool
-) -> tuple[Model, list[str]]:
     label, size = named.label, named.file_gib
-    if own and not own.has_default_quant and (size or label or not own.entry):
-        label = label or own.quant
-    is_same_size = size and abs(size * GIB / given.file_bytes - 1) < _SAME_SIZE
-    is_same_label = not label or canonical(label) == canonical(given.quant)
-    # A header calls a publisher's mix by the standard type that it is nearest to.
-    is_its_mix = not named.path and (label or "")[:4] in given.quant and not given.has_default_quant
-    agrees = is_same_size or is_same_label or is_its_mix
+    if not label and own and not own.has_default_quant and (size or not own.entry):
+        label = own.quant
+    has_its_size = bool(size and abs(size * GIB / given.file_bytes - 1) < _SAME_SIZE)
+    agrees = has_its_size or _is_label_of(given, label, is_from_header=not named.path)
+    other_size = None if has_its_size else size
     if not given.entry or not known_name(given.name):  # a file, which cannot be another size
-        if agrees and (is_same_size or not size):
-            return (given if given.location else _standing_in(given, named, [])), []
-        kept = own if own and was_run else given
+        if agrees and not other_size:
+            return given if given.location else _at_path(given, named.path), []
     elif agrees or given.has_default_quant or was_run:
-        keeps_label = agrees and not given.has_default_quant
-        kept = given
-        if not keeps_label or (size and not is_same_size):
-            kept = load_model(given.name, given.quant if keeps_label else label, file_gib=size)
-        if own and own.has_mtp_head and not kept.has_mtp_head and own.quant == kept.quant:
-            kept = own
-        if own:  # a name such as model.gguf claims nothing, so the usual quantisation stands
-            _check_quant_is_known(kept, named)
-        kept = _standing_in(kept, named, [])
+        if not agrees or given.has_default_quant:
+            winner = load_model(given.name, label, file_gib=size)
+        elif other_size:
+            winner = load_model(given.name, given.quant, file_gib=size)
+        else:
+            winner = given
+        winner = _as_the_file(winner, own, named)
         if agrees or given.has_default_quant:
-            return kept, []
-    else:
-        kept = given
-    theirs = f"{label or given.quant}" + (f" of {size:.1f} GiB" if size else "")
-    return kept, [f"The file's quantisation is {theirs}, not {given.label}; {kept.label} is used."]
+            return winner, []
+    return winner, [
+        model_notes.OtherQuantNamed(label or given.quant, size, given.label, winner.label)
+    ]
+
+
+def _required(named: Named) -> Model:
+    if model := identified(named):
+        _check_quant_is_known(model, named)
+        return model
+    if not named.title:
+        raise InputError("the output does not name its model; name the model beside it")
+    raise InputError(
+        f"the model {named.title!r} is neither on this disk nor in the catalogue; name the model"
+    )
+
+
+def _is_label_of(model: Model, label: str | None, is_from_header: bool) -> bool:
+    if not label or canonical(label) == canonical(model.quant):
+        return True
+    # A header calls a publisher's mix by the standard type that it is nearest to.
+    return is_from_header and not model.has_default_quant and label[:4] in model.quant
+
+
+def _as_the_file(model: Model, own: Model | None, named: Named) -> Model:
+    """The user's model takes the file's path, and its MTP head if the file's name shows one."""
+    if own:  # a name such as model.gguf claims nothing, so the usual quantisation stands
+        if own.has_mtp_head and not model.has_mtp_head and own.quant == model.quant:
+            model = own
+        _check_quant_is_known(model, named)
+    return _at_path(model, named.path)

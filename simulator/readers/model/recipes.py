@@ -30,7 +30,7 @@ _CONDITIONS: dict[str, Callable[[_Position], bool]] = {
 
 
 class Recipe(NamedTuple):
-    """A base type, and for some tensors a list of `condition: type` where the first match wins."""
+    """Tensors take the base type, or their own: of `condition: type`, the first match wins."""
 
     base: str
     value: dict[str, str] | None = None
@@ -105,11 +105,11 @@ _VALUE_STEMS = ("attn_v.weight", "attn_qkv.weight", "attn_kv_b.weight")
 
 
 def retype(tensor: Tensor, wanted: str) -> Tensor:
-    """The tensor in that type, or in the stand-in whose blocks divide its rows."""
+    """Put the tensor in that type, or in the stand-in whose blocks divide its rows."""
     return Tensor(tensor.name, tensor.shape, *_type_and_bytes(tensor.shape, wanted))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096)  # of a few numbers each
 def _type_and_bytes(shape: tuple[int, ...], wanted: str) -> tuple[str, float]:
     tensor = Tensor("", shape, "", 0)
     for name in (wanted, _SMALL_BLOCK_TYPES.get(wanted, "IQ4_NL")):
@@ -118,7 +118,7 @@ def _type_and_bytes(shape: tuple[int, ...], wanted: str) -> tuple[str, float]:
     return tensor.as_type("F16")[2:]
 
 
-def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> list[Tensor]:
+def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> tuple[Tensor, ...]:
     """Give a type to each tensor that has none."""
     recipe = RECIPES[label]
     n_blocks, heads = metadata.largest("block_count"), metadata.largest("attention.head_count")
@@ -140,7 +140,7 @@ def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> list[
         if tensor.name == "output.weight" or (tied and tensor.name == "token_embd.weight"):
             return recipe.output
         if block is None:
-            return (recipe.embedding if "token_embd" in stem else "") or recipe.base
+            return recipe.embedding if recipe.embedding and "token_embd" in stem else recipe.base
         if label == "MXFP4" and len(tensor.shape) > 2:
             return "MXFP4"
         if few_experts and stem in (*_VALUE_STEMS, "attn_k.weight"):
@@ -154,9 +154,8 @@ def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> list[
         if stem in ("attn_q.weight", "attn_k.weight"):
             return recipe.query_and_key or recipe.base
         if tensor.role in _FEED_FORWARD:
-            return first_match(
-                recipe.down if "down" in stem else recipe.up_and_gate, block, n_blocks
-            )
+            rules = recipe.down if "down" in stem else recipe.up_and_gate
+            return first_match(rules, block, n_blocks)
         return recipe.base
 
-    return [tensor if tensor.type else retype(tensor, choose(tensor)) for tensor in tensors]
+    return tuple(tensor if tensor.type else retype(tensor, choose(tensor)) for tensor in tensors)

@@ -1,15 +1,26 @@
-"""What belongs to one release of a catalogue model: its context, its checkpoint and its files."""
+"""One release of a catalogue model: its context, its checkpoint, and its files on the Hub."""
 
 import csv
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from simulator.domain.derived import with_metadata, without_mtp_head
+from simulator.domain.model import Model
+from simulator.domain.model_notes import DefaultQuant
 from simulator.readers.files import data_folder
+from simulator.readers.model.from_spec import build_model
 from simulator.readers.model.labels import canonical
+from simulator.readers.model.mixes import SIZE_TOLERANCE
+from simulator.readers.model.spec import ModelSpec
+from simulator.units import GIB
+
+MTP_VARIANT = "mtp"  # a spec has it where only some publishers keep the head
+_ROUNDING_GIB = 0.06  # most of the Hub's sizes are listed to a tenth
 
 
 class Release(NamedTuple):
-    """A row of releases.csv. The README beside that table explains its columns."""
+    """This is a row of releases.csv. The README beside that table explains its columns."""
 
     name: str
     context_length: int | None = None
@@ -21,30 +32,62 @@ class Release(NamedTuple):
 
 class HubFile(NamedTuple):
     release: str
-    repository: str
+    reference: str  # owner/repo:QUANT
     label: str  # as its publisher spells it
     size_gib: float
 
-    @property
-    def reference(self) -> str:
-        return f"{self.repository}:{self.label}"
+    def has_size(self, size_gib: float) -> bool:
+        return abs(size_gib - self.size_gib) <= max(SIZE_TOLERANCE * self.size_gib, _ROUNDING_GIB)
 
 
 def release_named(name: str) -> Release | None:
     return _releases().get(name)
 
 
-def hub_file_of(name: str, quant: str) -> HubFile | None:
-    """The published file of this very release. A related release's file never stands in."""
-    release = release_named(name)
-    files = _hub_files().get(release.name if release else name, [])
-    return next((file for file in files if canonical(file.label) == canonical(quant)), None)
-
-
 def hub_file_at(reference: str) -> HubFile | None:
-    """The listed file that 'owner/repo:QUANT' names, in any case."""
-    listed = (file for files in _hub_files().values() for file in files)
-    return next((file for file in listed if file.reference.lower() == reference.lower()), None)
+    """Find the listed file that 'owner/repo:QUANT' names, in any case."""
+    return next((f for f in _hub_files() if f.reference.lower() == reference.lower()), None)
+
+
+def build_release(
+    spec: ModelSpec, release: Release, quant: str | None, file_gib: float | None
+) -> Model:
+    """Build the release as the file that its command names would be."""
+    file = _hub_file_of(release, quant or spec.default_quant, file_gib)
+    is_head_optional = MTP_VARIANT in spec.variants
+    variant = None
+    if is_head_optional and release.keeps_mtp_head:
+        variant = MTP_VARIANT
+    elif is_head_optional and file:
+        variant = ""
+
+    model = build_model(spec, file.label if file and file_gib else quant, file_gib, variant)
+    if file and not file_gib and not file.has_size(model.file_bytes / GIB):
+        model = build_model(spec, file.label, file.size_gib, variant)
+        model = replace(model, has_default_quant=not quant, stated_gib=None)
+        if not quant:
+            model = model.assuming(DefaultQuant(spec.default_quant))
+    is_head_unproven = is_head_optional and not release.keeps_mtp_head and not file_gib
+    if is_head_unproven or release.keeps_mtp_head is False:
+        model = without_mtp_head(model)
+    context = release.context_length or spec.layout("")[0]["context_length"]
+    return replace(
+        with_metadata(model, context_length=context),
+        entry=spec.name,
+        published=file.reference if file else "",
+        has_projector=release.has_projector,
+        checkpoint_format=release.checkpoint_format,
+        checkpoint_repository=release.checkpoint_repository,
+        is_context_known=bool(release.context_length) or release.name == spec.name,
+    )
+
+
+def _hub_file_of(release: Release, quant: str, file_gib: float | None) -> HubFile | None:
+    """Only a file of this very release and size will do. A related release's never stands in."""
+    for file in _hub_files():
+        if file.release == release.name and canonical(file.label) == canonical(quant):
+            return file if not file_gib or file.has_size(file_gib) else None
+    return None
 
 
 def _rows(table: str) -> list[dict[str, str]]:
@@ -70,11 +113,10 @@ def _releases() -> dict[str, Release]:
 
 
 @cache
-def _hub_files() -> dict[str, list[HubFile]]:
-    files: dict[str, list[HubFile]] = {}
+def _hub_files() -> tuple[HubFile, ...]:
+    files = []
     for row in _rows("hub_files.csv"):
         for pair in row["sizes_gib"].split():
-            label, size_gib = pair.split("=")
-            file = HubFile(row["name"], row["repository"], label, float(size_gib))
-            files.setdefault(file.release, []).append(file)
-    return files
+            label, size = pair.split("=")
+            files.append(HubFile(row["name"], f"{row['repository']}:{label}", label, float(size)))
+    return tuple(files)

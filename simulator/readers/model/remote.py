@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import time
@@ -11,10 +12,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 import platformdirs
-from huggingface_hub import HfApi, constants, errors, hf_hub_url
-from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+from huggingface_hub import HfApi, RepoFile, constants, errors, hf_hub_url
+from huggingface_hub.utils import get_session  # type: ignore[attr-defined]
 
-from simulator.domain.metadata import Metadata
+from simulator.domain.derived import with_metadata
 from simulator.domain.model import Model
 from simulator.engines.secrets import address_to_fetch, without_secrets
 from simulator.errors import InputError
@@ -23,12 +24,11 @@ from simulator.readers.model.catalogue import catalogue_entry_for
 from simulator.readers.model.from_spec import build_model
 from simulator.readers.model.gguf_model import model_from_shards, shard_names
 from simulator.readers.model.http_ranges import (
-    ATTEMPTS,
+    CLIENT,
+    TIMEOUT,
     Unreachable,
-    check_reachable,
+    reaching,
     read_remote_shard,
-    remote_size,
-    wait_as_told,
 )
 from simulator.readers.model.labels import canonical, label_in
 from simulator.readers.model.spec import read_spec, spec_text
@@ -36,24 +36,24 @@ from simulator.units import MIB
 
 _FRESH_SECONDS = 7 * 24 * 3600  # publishers do replace their files
 _PARALLEL_SHARDS = 8
+_REPOSITORY_PAGE = re.compile(r"(?:https://)?(?:hf|huggingface)\.co/+([^/]+/[^/]+)/*")
+_ON_THE_HUB = re.compile(
+    r"hf://(?P<repository>[^/:]+/[^/:@]+)(?:@(?P<revision>refs/pr/\d+|[^/:]*))?"
+    r"(?:/(?P<file>[^:]*))?(?::(?P<quant>.*))?"
+)
 _NOT_MODELS = ("mmproj", "imatrix", "mtp-", "dflash-", "eagle3-", "dspark-")
 
 
 def read_remote(reference: str) -> Model:
-    """`hf://owner/repo[:QUANT]`, `hf://owner/repo/file.gguf`, or the URL of a file."""
+    """Read `hf://owner/repo[@revision]`, with `:QUANT` or `/file.gguf`, or the URL of a file."""
     reference = without_secrets(reference)
-    for host in ("hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"):
-        if reference.startswith(host) and reference.removeprefix(host).strip("/").count("/") == 1:
-            reference = "hf://" + reference.removeprefix(host).strip("/")
+    if page := _REPOSITORY_PAGE.fullmatch(reference):
+        reference = f"hf://{page[1]}"
     cached = _cache_path(reference)
     if cached.exists() and time.time() - cached.stat().st_mtime < _FRESH_SECONDS:
         with contextlib.suppress(InputError):
             return _from_cache(cached, reference)
     try:
-        if _is_offline() and (
-            reference.startswith(("hf", "hugging")) or reference.startswith(_endpoint())
-        ):
-            raise Unreachable("HF_HUB_OFFLINE is set")
         model = _from_hub(reference) if reference.startswith("hf://") else _from_url(reference)
     except Unreachable as error:
         if cached.exists():
@@ -67,11 +67,8 @@ def read_remote(reference: str) -> Model:
     return model
 
 
-def _is_offline() -> bool:
-    return os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true")
-
-
 def _endpoint() -> str:
+    """The library reads the variable only once, and a notebook may set it later."""
     return os.environ.get("HF_ENDPOINT", constants.ENDPOINT).rstrip("/")
 
 
@@ -90,86 +87,68 @@ def _from_url(url: str) -> Model:
         parts = urlsplit(address_to_fetch(url) if "://" in url else f"https://{url}")
     except ValueError:
         raise InputError(f"{url} is not a URL") from None
-    is_hub = parts[:2] == urlsplit(_endpoint())[:2]  # the token goes to the Hub alone
+    is_hub = parts[:2] == urlsplit(_endpoint())[:2]
     path = parts.path.replace("/blob/", "/resolve/", 1) if is_hub else parts.path
-    urls = [urlunsplit(parts._replace(path=name)) for name in shard_names(path)]
-    return _read(
-        urls,
-        unquote(shard_names(path)[0].rpartition("/")[2]),
-        url,
-        build_hf_headers() if is_hub else {},
-    )
+    return _read([urlunsplit(parts._replace(path=name)) for name in shard_names(path)], url, is_hub)
 
 
-def _read(urls: list[str], file_name: str, location: str, headers: dict[str, str]) -> Model:
+def _read(urls: list[str], location: str, is_hub: bool) -> Model:
     pool = ThreadPoolExecutor(_PARALLEL_SHARDS)
     try:
-        shards = list(pool.map(lambda url: read_remote_shard(url, headers), urls))
+        shards = list(pool.map(lambda url: read_remote_shard(url, is_hub), urls))
     finally:
         pool.shutdown(cancel_futures=True)
+    file_name = unquote(urlsplit(urls[0]).path.rpartition("/")[2])
     return model_from_shards(shards, file_name, location)
 
 
 def _from_hub(reference: str) -> Model:
-    path, _, quant = reference.removeprefix("hf://").partition(":")
-    owner, _, rest = path.partition("/")
-    name, _, file = rest.partition("/")
-    name, _, stated = name.partition("@")
-    revision = unquote(stated) or None
-    if not owner or not name:
+    match = _ON_THE_HUB.fullmatch(reference)
+    if not match:
         raise InputError(f"{reference} is not hf://owner/repo:QUANT")
-    repository = f"{owner}/{name}"
-    files = [file] if file else _listing(repository, revision)
-    chosen = file or _file_for(repository, files, quant)
+    repository, revision = match["repository"], unquote(match["revision"] or "") or None
     try:
+        sizes = {} if match["file"] else _listing(repository, revision)
+        file = match["file"] or _file_for(repository, list(sizes), match["quant"] or "")
         urls = [
             hf_hub_url(repository, shard, revision=revision, endpoint=_endpoint())
-            for shard in shard_names(chosen)
+            for shard in shard_names(file)
         ]
     except errors.HFValidationError as error:
         raise InputError(f"{repository} is not a repository's name: {error}") from None
-    model = _read(urls, shard_names(chosen)[0].rpartition("/")[2], reference, build_hf_headers())
-    if projector := _projector_among(files):
-        url = hf_hub_url(repository, projector, revision=revision, endpoint=_endpoint())
-        mib = round(remote_size(url, build_hf_headers()) / MIB)
-        model = replace(model, metadata=Metadata(model.metadata | {"projector_mib": mib}))
+    model = _read(urls, reference, is_hub=True)
+    # -hf loads a vision projector too. Of several, one of 16 bits stands for the others.
+    projectors = [file for file in sorted(sizes) if re.search(r"(?i)mmproj[^/]*\.gguf$", file)]
+    if projectors:
+        projector = min(projectors, key=lambda file: "f16" not in file.lower())
+        return with_metadata(model, projector_mib=round(sizes[projector] / MIB))
     return model
 
 
-def _projector_among(files: list[str]) -> str | None:
-    """-hf loads a vision projector too. Of several, one of 16 bits stands for the others."""
-    projectors = [file for file in sorted(files) if re.search(r"(?i)mmproj[^/]*\.gguf$", file)]
-    return min(projectors, key=lambda file: "f16" not in file.lower(), default=None)
-
-
-def _listing(repository: str, revision: str | None, attempts: int = ATTEMPTS) -> list[str]:
-    if attempts == ATTEMPTS:
-        check_reachable(_endpoint())  # the Hub's client would try for half a minute
-    try:
-        return HfApi(endpoint=_endpoint()).list_repo_files(repository, revision=revision)
-    except errors.GatedRepoError:
-        raise InputError(
-            f"{repository} is gated: accept its terms on the Hub, and set HF_TOKEN"
-        ) from None
-    except errors.RepositoryNotFoundError:
-        raise InputError(
-            f"the Hub has no repository {repository}; if it is private, set HF_TOKEN"
-        ) from None
-    except errors.HFValidationError as error:
-        raise InputError(f"{repository} is not a repository's name: {error}") from None
-    except Exception as error:  # its HTTP client, and so these types, change between releases
-        response = getattr(error, "response", None)
-        status = getattr(response, "status_code", None)
-        if response is not None and status in (429, 503) and attempts > 1:
-            wait_as_told(response.headers)
-            return _listing(repository, revision, attempts - 1)
-        raise Unreachable(
-            f"the Hub answered HTTP {status}" if status else "offline, or the Hub is down"
-        ) from None
+def _listing(repository: str, revision: str | None) -> dict[str, int]:
+    """Return the repository's files, with their sizes in bytes."""
+    hub = HfApi(endpoint=_endpoint(), library_name=CLIENT)
+    with reaching(repository):
+        get_session().head(hub.endpoint, timeout=TIMEOUT)  # offline, a listing tries for 23 seconds
+        try:
+            tree = list(hub.list_repo_tree(repository, revision=revision, recursive=True))
+        except errors.GatedRepoError:
+            raise InputError(
+                f"{repository} is gated: accept its terms on the Hub, and set HF_TOKEN"
+            ) from None
+        except errors.RevisionNotFoundError:
+            raise InputError(f"{repository} has no revision {revision}") from None
+        except errors.RepositoryNotFoundError:
+            raise InputError(
+                f"the Hub has no repository {repository}; if it is private, set HF_TOKEN"
+            ) from None
+        except (json.JSONDecodeError, TypeError, KeyError):  # such as a hotel's login page
+            raise Unreachable("the answer is not a list of files") from None
+    return {item.path: item.size for item in tree if isinstance(item, RepoFile)}
 
 
 def _file_for(repository: str, files: list[str], quant: str) -> str:
-    """As llama.cpp chooses: a tag is a whole word of the path; without one, Q4_K_M or Q8_0."""
+    """Choose as llama.cpp does: a tag is a whole word of the path, by default Q4_K_M or Q8_0."""
     models = [
         file
         for file in sorted(files)

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -23,12 +24,12 @@ class _Traced(NamedTuple):
 
 
 @cache
-def _traced() -> list[_Traced]:
+def _traced() -> tuple[_Traced, ...]:
     by_model = defaultdict(list)
     with (data_folder("measurements") / "routing.csv").open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             by_model[row["model"]].append(row)
-    return list(map(_fitted, by_model.values()))
+    return tuple(map(_fitted, by_model.values()))
 
 
 def _fitted(rows: list[dict[str, str]]) -> _Traced:
@@ -36,16 +37,14 @@ def _fitted(rows: list[dict[str, str]]) -> _Traced:
     n_experts, used = int(first["experts"]), int(first["used"])
     xs = [math.log((n_experts - int(row["slots"])) / (n_experts - used)) for row in rows]
     ys = [math.log(float(row["lru_miss_rate"])) for row in rows]
-    x_mean, y_mean = sum(xs) / len(rows), sum(ys) / len(rows)
-    slope = sum((x - x_mean) * y for x, y in zip(xs, ys, strict=True))
-    slope /= sum((x - x_mean) ** 2 for x in xs)
+    slope, level = statistics.linear_regression(xs, ys)
     identity = first["architecture"], first["blocks"], first["experts"]
     has_shared = first["has_shared_expert"] == "yes"
-    return _Traced(identity, n_experts, has_shared, y_mean - slope * x_mean, slope)
+    return _Traced(identity, n_experts, has_shared, level, slope)
 
 
 def routing_of(architecture: str, metadata: Metadata, tensors: Sequence[Tensor]) -> Routing:
-    """Its own trace; or else those of its kind, the more the nearer their number of experts."""
+    """Use its own trace, or else those of its kind, weighted by how near their expert count is."""
     n_experts = metadata.largest("expert_count")
     if not n_experts:
         return Routing()
@@ -54,8 +53,6 @@ def routing_of(architecture: str, metadata: Metadata, tensors: Sequence[Tensor])
     has_shared = not own and any("_shexp" in tensor.name for tensor in tensors)
     alike = own or [one for one in _traced() if one.has_shared == has_shared]
     weights = [min(one.n_experts / n_experts, n_experts / one.n_experts) ** 4 for one in alike]
-    level, slope = (
-        sum(weight * value for weight, value in zip(weights, values, strict=True)) / sum(weights)
-        for values in ([one.level for one in alike], [one.slope for one in alike])
-    )
+    level = statistics.fmean([one.level for one in alike], weights)
+    slope = statistics.fmean([one.slope for one in alike], weights)
     return Routing(1 - math.exp(level), 1 / (slope - 1))

@@ -3,17 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+import tomli_w
+from pydantic import BeforeValidator, Field
 
 from simulator.domain import ggml_types
 from simulator.domain.blocks import block_ranges, parse_blocks
-from simulator.domain.memo import Memo, memoised
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import MAX_BLOCKS, Model
-from simulator.domain.tensors import Tensor, split_name
+from simulator.domain.store import cached_per_object
+from simulator.domain.tensors import MAX_NAME_LENGTH, Tensor, split_name
 from simulator.domain.validation import Gibibytes, PositiveCount, Validated, check_version
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, read_toml
@@ -25,15 +25,29 @@ ByBlocks = dict[str, dict[str, str]]
 _SHAPE = re.compile(r"(\d{1,14}(?:x\d{1,14}){0,3})(?: +(\w+))?(?: +(\d{1,15}))?", re.ASCII)
 
 
-class Variant(Validated):
-    """How some files differ from the usual layout, such as by an MTP block."""
+def _with_dotted_keys(values: Any) -> Any:
+    """TOML reads `attention.head_count = 32` as a table, unless the key is in quotes."""
+    if not isinstance(values, dict):
+        return values
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": item for inner, item in _with_dotted_keys(value).items()}
+        else:
+            flat[key] = value
+    return flat
 
-    metadata: dict[str, Any] = Field(default_factory=dict)
+
+_Scalar = bool | int | float | str
+_Values = Annotated[dict[str, _Scalar | list[_Scalar]], BeforeValidator(_with_dotted_keys)]
+
+
+class Variant(Validated):
+    """Some files differ from the usual layout, such as by an MTP block."""
+
+    metadata: _Values = Field(default_factory=dict)
     without: list[str] = Field(default_factory=list)  # metadata keys, tensor names and "blk.N"
     tensors: ByBlocks = Field(default_factory=dict)
-
-
-UNCHANGED = Variant.model_construct(metadata={}, without=[], tensors={})
 
 
 class PublishedFile(Validated):
@@ -56,28 +70,25 @@ class ModelSpec(Validated):
     default_quant: str = "Q4_K_M"
     lean_mixes: bool = False
     sources: list[str] = Field(default_factory=list)
-    metadata: dict[str, Any]
+    metadata: _Values
     tensors: ByBlocks
     variants: dict[str, Variant] = Field(default_factory=dict)
     files: list[PublishedFile] = Field(default_factory=list)
 
-    @cached_property
-    def memo(self) -> Memo:
-        return Memo()
-
-    @memoised
-    def layout(self, variant: str = "") -> tuple[Metadata, list[Tensor]]:
-        """Metadata and tensors. A tensor's type is empty where the quantisation decides it."""
-        if variant and variant not in self.variants:
-            raise InputError(f"{self.name} has no variant {variant!r}")
-        change = self.variants[variant] if variant else UNCHANGED
-        metadata = {k: v for k, v in self.metadata.items() if k not in change.without}
-        texts = {
-            name: text
-            for name, text in by_name(self.tensors).items()
-            if not change.without or not _is_among(name, change.without)
-        } | by_name(change.tensors)
-        return Metadata(metadata | change.metadata), [_tensor(*item) for item in texts.items()]
+    @cached_per_object
+    def layout(self, variant: str = "") -> tuple[Metadata, tuple[Tensor, ...]]:
+        """Return metadata and tensors. A type is empty where the quantisation decides it."""
+        metadata, tensors = Metadata(self.metadata), _tensors(self.tensors)
+        if variant:
+            if variant not in self.variants:
+                raise InputError(f"{self.name} has no variant {variant!r}")
+            change = self.variants[variant]
+            metadata = metadata.without(*change.without) | change.metadata
+            kept = {
+                name: one for name, one in tensors.items() if not _is_among(name, change.without)
+            }
+            tensors = kept | _tensors(change.tensors)
+        return metadata, tuple(tensors.values())
 
 
 def _is_among(name: str, listed: list[str]) -> bool:
@@ -103,7 +114,7 @@ def by_name(groups: ByBlocks) -> dict[str, str]:
 
 
 def by_blocks(texts: Mapping[str, str]) -> ByBlocks:
-    """The reverse of `by_name`."""
+    """Undo `by_name`."""
     blocks: dict[tuple[str, str], list[int]] = defaultdict(list)
     groups: ByBlocks = defaultdict(dict)
     for name, text in texts.items():
@@ -124,14 +135,21 @@ def _blocks(text: str) -> list[int]:
     return blocks
 
 
-def _tensor(name: str, text: str) -> Tensor:
-    try:
-        return Tensor(name, *_described(text)[1:])
-    except InputError as error:
-        raise InputError(f"tensor {name}: {error}") from None
+def _tensors(groups: ByBlocks) -> dict[str, Tensor]:
+    described: dict[str, Tensor] = {}  # blocks repeat a few descriptions
+    tensors = {}
+    for name, text in by_name(groups).items():
+        if len(name) > MAX_NAME_LENGTH:
+            raise InputError(f"tensor {name[:60]!r} has a name of over {MAX_NAME_LENGTH} letters")
+        if text not in described:
+            try:
+                described[text] = _described(text)
+            except InputError as error:
+                raise InputError(f"tensor {name}: {error}") from None
+        tensors[name] = Tensor(name, *described[text][1:])
+    return tensors
 
 
-@lru_cache(maxsize=4096)
 def _described(text: str) -> Tensor:
     match = _SHAPE.fullmatch(text.strip().lower())
     tensor = Tensor("", tuple(map(int, match[1].split("x"))) if match else (0,), "", 0)
@@ -145,18 +163,14 @@ def _described(text: str) -> Tensor:
     return tensor.as_type(known_type(match[2]))
 
 
-@lru_cache(maxsize=256)
 def known_type(name: str) -> str:
     if not ggml_types.is_known(name.upper()):
-        raise InputError(
-            f"unknown tensor type {name!r}; use one of {', '.join(ggml_types.types())}"
-        )
+        raise InputError(f"unknown tensor type {name!r}; use one of {', '.join(ggml_types.TYPES)}")
     return name.upper()
 
 
 def spec_text(model: Model) -> str:
-    """A spec that loads as this very model, every tensor's type included."""
-    import tomli_w
+    """Write a spec that loads as this very model, every tensor's type included."""
 
     def describe(tensor: Tensor) -> str:
         exact = ggml_types.is_known(tensor.type) and tensor.as_type(tensor.type) == tensor

@@ -1,0 +1,82 @@
+"""What is assumed about a model, or doubtful in it. A `label` is 'name:quant'."""
+
+from simulator.domain.notes import Note
+
+
+class DefaultQuant(Note):
+    quant: str
+
+
+class EstimatedMix(Note):
+    quant: str
+    size_gib: float | None
+
+
+class Requantised(Note):
+    quant: str
+    file_quant: str
+
+
+class UnknownTensorTypes(Note):
+    type_ids: tuple[int, ...]
+
+
+class BorrowedShapes(Note):
+    name: str
+    entry: str
+    has_own_context: bool
+
+
+class Hypothetical(Note):
+    name: str
+    like: str
+    blocks: int
+    experts_used: int
+    experts: int
+
+
+class AbsentFile(Note):
+    """The catalogue stands in for a file that is not on this disk."""
+
+    path: str
+    label: str
+
+
+class RecognisedModel(Note):
+    """A log or a table describes its model without a path."""
+
+    title: str
+    label: str
+
+
+class UnreadablePath(Note):
+    path: str
+
+
+class OtherModelNamed(Note):
+    named: str
+    given: str
+    used: str
+
+
+class OtherQuantNamed(Note):
+    quant: str
+    size_gib: float | None
+    given: str
+    used: str
+
+
+class UncheckedArchitecture(Note):
+    architecture: str
+
+
+class NoContextLength(Note):
+    taken: int
+
+
+class WindowWithoutBlocks(Note):
+    """The file names a sliding window, but not the blocks that use it."""
+
+
+class MtpBlockStandsIn(Note):
+    """The file has no MTP block, so one like its last block is taken."""
