@@ -1,9 +1,10 @@
-"""A package imports only from those above it, and the physics knows no engine."""
+"""A package imports only from those above it, never in a circle, and the physics knows no engine."""
 
 import ast
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 from helpers import ROOT
@@ -13,7 +14,6 @@ from simulator.engines.registry import engines
 SOURCE = ROOT / "simulator"
 ORDER = ["domain", "physics", "engines", "readers", "fitting", "studies", "presentation"]
 BASE = ["errors", "units"]
-WAY_BACK_UP = SOURCE / "studies" / "result.py"
 
 
 def modules(*packages):
@@ -54,9 +54,20 @@ def test_a_package_imports_only_from_those_above_it(package):
         for path, tree in modules(package).items()
         for name in imports(tree)
         if name.startswith("simulator.") and name.split(".")[1] not in allowed
-        if not (path == WAY_BACK_UP and name.startswith("simulator.presentation"))
     ]
     assert upwards == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    trees = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): tree
+        for path, tree in modules(*ORDER).items()
+    }
+    graph = {
+        module: {name if name in trees else name.rpartition(".")[0] for name in imports(tree)}
+        for module, tree in trees.items()
+    }
+    TopologicalSorter(graph).prepare()  # which raises an error that names the circle
 
 
 def test_the_physics_and_the_core_types_name_no_engine_and_no_flag():
