@@ -12,6 +12,7 @@ from simulator.presentation.cli import run
 
 os.environ.pop("HF_HUB_OFFLINE", None)  # the tests serve their own Hub
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # it would call the Hub and write to the home folder
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, whose threads would fight for cores
 
 settings.register_profile(
     "seeded",
