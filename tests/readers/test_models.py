@@ -1,5 +1,7 @@
+import gc
 import re
 import struct
+import weakref
 from collections import Counter
 
 import gguf
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 import simulator as sim
 from simulator.domain import ggml_types
+from simulator.domain.store import STORE
 from simulator.readers.model.catalogue import catalogue_entry_for, catalogue_spec, model_names
 from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.gguf_model import Shard, model_from_shards
@@ -145,6 +148,34 @@ def test_a_publishers_mix_is_estimated_with_rich_dense_weights_and_says_so(pc):
     model = sim.load_model("qwen3.6-35b-a3b:UD-Q4_K_XL")
     assert {t.type for t in model.tensors if t.name.endswith("attn_qkv.weight")} == {"Q8_0"}
     assert any("mix is estimated" in note for note in sim.predict(model, pc).assumptions)
+
+
+def test_a_caller_cannot_change_the_model_that_the_next_one_gets():
+    model = sim.load_model("gemma-4-26b-a4b")
+    with pytest.raises(TypeError):
+        model.metadata["context_length"] = 1
+    with pytest.raises(TypeError):
+        model.metadata["attention.head_count_kv"][0] = 1
+    for column in (model.table.n_bytes, model.table.params):
+        with pytest.raises(ValueError, match="read-only"):
+            column[0] = 1
+
+
+def test_models_are_let_go_when_the_store_is_full(monkeypatch, pc):
+    monkeypatch.setattr(STORE, "limit_bytes", 2**20)
+    models = []
+    for step in range(20):
+        model = sim.load_model("qwen3-30b-a3b", file_gib=15 + step / 7)
+        sim.predict(model, pc, "-cmoe -c 4096")
+        models.append(weakref.ref(model))
+    gc.collect()
+    assert sum(alive() is not None for alive in models) < 8
+
+
+def test_a_dotted_key_of_a_spec_needs_no_quotes(tmp_path):
+    model = sim.load_model("gpt-oss-20b")
+    (tmp_path / "m.toml").write_text(re.sub(r'"(attention\.\w+)"', r"\1", spec_text(model)))
+    assert sim.load_model(tmp_path / "m.toml").caches == model.caches
 
 
 def test_a_saved_spec_loads_as_the_same_model(tmp_path):

@@ -1,9 +1,11 @@
 """A command names the right file, and that file decides size, context and MTP head."""
 
 import csv
+import json
 from pathlib import Path
 
 import pytest
+from helpers import PC
 
 import simulator as sim
 from simulator.readers.model.catalogue import catalogue_model
@@ -167,6 +169,15 @@ def test_a_file_without_a_label_is_read_by_its_size_or_refused():
 )
 def test_labels_are_found_as_publishers_spell_them(ending, label):
     assert label_in(f"Model-{ending}.gguf") == label
+
+
+@pytest.mark.parametrize("given", [[], ["qwen3-30b-a3b"]])
+def test_a_path_that_lost_a_letter_is_warned_of_and_never_printed(moesim, tmp_path, given):
+    command = "llama-server -m /home/Jos\u00e9/Qwen3-30B-A3B-Q8_0.gguf -c 4096"
+    (tmp_path / "run.sh").write_bytes(command.encode("cp1252"))
+    plan = moesim("plan", *given, *PC, "--json", "--command-file", tmp_path / "run.sh").json
+    assert "<path to qwen3-30b-a3b:Q8_0>" in plan["command"]
+    assert "as UTF-8" in json.dumps(plan)
 
 
 def test_a_file_that_was_stretched_has_the_context_in_its_name():
