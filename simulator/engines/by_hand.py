@@ -4,16 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from simulator.domain.memo import memoised
 from simulator.domain.schedule import Layout, Where
+from simulator.domain.store import cached
 from simulator.engines.hand_rules import taken_by
 from simulator.engines.settings import HandRule
 from simulator.errors import InputError
 from simulator.units import Ints
 
 
-@memoised
 def placed_by_hand(layout: Layout, rules: tuple[HandRule, ...]) -> Layout:
+    return _placed(layout, rules) if rules else layout
+
+
+@cached
+def _placed(layout: Layout, rules: tuple[HandRule, ...]) -> Layout:
     table, drive = layout.model.table, layout.devices.drive
     (tensors, caches), (products, attention) = layout.stored, layout.computed
     tensors_in_place, caches_in_place = layout.tensors_in_place, layout.caches_in_place
@@ -42,22 +46,21 @@ def placed_by_hand(layout: Layout, rules: tuple[HandRule, ...]) -> Layout:
 
 
 def _devices(rule: HandRule, layout: Layout) -> tuple[Ints, Ints]:
-    """By layer, where the rule's tier stores and where it computes."""
+    """Return, by layer, where the rule's tier stores and where it computes."""
     devices = layout.devices
     host, card = np.full_like(layout.home, devices.host), np.full_like(layout.home, rule.gpu)
     if rule.tier == "gpu":
         return card, card
     if rule.tier in ("ram", "nvme"):
         return np.full_like(host, devices.drive if rule.tier == "nvme" else devices.host), host
-    first = next(filter(devices.is_local_gpu, layout.group), None)
+    first = next((device for device in layout.group if devices.is_local_gpu(device)), None)
     if first is None:
         raise InputError(f"--place {rule.text}: {rule.tier} needs a GPU of this computer in use")
     return host, layout.nearest_gpu(first)
 
 
-@memoised
 def unmet_rules(layout: Layout, rules: tuple[HandRule, ...]) -> list[HandRule]:
-    """The rules that this layout does not already follow."""
+    """List the rules that this layout does not already follow."""
     wanted = placed_by_hand(layout, rules)
     tensors = layout.tensors_in_place != wanted.tensors_in_place
     blocks = layout.caches_in_place != wanted.caches_in_place

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from simulator.domain.model import Model
+from simulator.engines import notes
 
 FORMATS = ("BF16", "F16", "FP8", "INT4", "MXFP4", "NVFP4")
 _USUAL_FORMAT = "BF16"
@@ -18,6 +19,5 @@ def as_published(model: Model) -> Model:
     if not model.has_default_quant or model.requantise is None or is_gguf:
         return model
     published = model.requantise(released_format(model))
-    source = "as released" if model.checkpoint_format else "as most checkpoints are"
-    note = f"No format was named: the weights are {published.quant}, {source}."
+    note = notes.ReleasedFormat(published.quant, is_known=bool(model.checkpoint_format))
     return replace(published, location=model.location, assumptions=(note, *published.assumptions))

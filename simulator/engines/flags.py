@@ -1,7 +1,10 @@
-"""What a flag is."""
+"""How an engine is told its settings: its flags, as data that the parser reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
+
+from simulator.domain.notes import Note
+from simulator.engines.settings import Settings
 
 
 class Flag(NamedTuple):
@@ -20,5 +23,39 @@ class Flag(NamedTuple):
         return self.spellings.partition(" ")[0]
 
 
+class Syntax(NamedTuple):
+    """The parser knows llama.cpp's flags, which most people write. An engine adds its own."""
+
+    flags: tuple[Flag, ...] = ()
+    settings_type: type[Settings] = Settings
+    harmless: frozenset[str] = frozenset()  # its flags that change no prediction
+    warned: frozenset[str] = frozenset()  # its flags that matter, and are not modelled
+    variable_prefix: str = "LLAMA_ARG_"
+    variables: Mapping[str, Flag] = {}  # those without that prefix
+    has_parameters: bool = False  # written as name=value, beside the variables
+    model_flag: str | None = "--model"  # None: the model is named after a verb
+    # Puts the arguments that name its model as `model`, `hf` and `hf_file`.
+    model_names: Callable[[dict[str, str], Any], dict[str, str]] | None = None
+
+    # What it makes of llama.cpp's flags
+    only_borrows: frozenset[str] | None = None  # the settings that are read from them; None is all
+    passed_on: frozenset[str] = frozenset()  # those of no effect that stay in its command
+    refused: Mapping[str, Note] = {}  # spellings that are read, although its program would stop
+    bench_lists_overrides: bool = True  # a comma in -ot then starts another run
+
+    def has_flag_for(self, setting: str) -> bool:
+        return any(flag.setting == setting for flag in self.flags)
+
+    def passes_on(self, spelling: str) -> bool:
+        """Tell whether a flag that changes no prediction is its own, and so stays in a command."""
+        return spelling in self.harmless or spelling in self.warned or spelling in self.passed_on
+
+
 def spellings(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def value_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

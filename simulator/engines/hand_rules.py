@@ -10,8 +10,9 @@ from simulator.domain.blocks import parse_blocks
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.names import suggestion
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.tensors import Role
+from simulator.engines import notes
 from simulator.engines.patterns import check_pattern, matched_by
 from simulator.engines.settings import HandRule, Override
 from simulator.errors import InputError
@@ -126,9 +127,8 @@ def taken_by(rules: Sequence[HandRule], model: Model) -> Iterator[Taken]:
         tensors_left, blocks_left = tensors_left & ~tensors, blocks_left & ~blocks
 
 
-def idle_rule_warnings(rules: Sequence[HandRule], model: Model) -> Iterator[AnyNote]:
+def idle_rule_warnings(rules: Sequence[HandRule], model: Model) -> Iterator[Note]:
     for rule, tensors, blocks in taken_by(rules, model):
         if not tensors.any() and not blocks.any():
             is_shadowed = any(mask.any() for mask in _matches(rule, model))
-            why = "is shadowed by earlier rules" if is_shadowed else "matches nothing in this model"
-            yield f"--place {rule.text} {why}, and changes nothing."
+            yield notes.IdleHandRule(rule.text, is_shadowed)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from simulator.domain.devices import GROUP
-from simulator.domain.memo import memoised
 from simulator.domain.schedule import Layout, Schedule
+from simulator.domain.store import cached
 from simulator.engines.job import Job
 from simulator.engines.settings import Settings
 from simulator.physics.memory.footprint import Footprint
@@ -39,9 +39,9 @@ class Loaded:
 
     @property
     def gpus(self) -> list[int]:
-        """Those that blocks are dealt to."""
+        """List the GPUs that blocks are dealt to."""
         layout = self.schedule.layout
-        return [device for device in layout.group if device < layout.devices.n_gpus]
+        return [device for device in layout.group if device in layout.devices.gpus]
 
     @property
     def guesses_link(self) -> bool:
@@ -50,21 +50,19 @@ class Loaded:
 
     @property
     def vram_bytes(self) -> float:
-        return float(sum(self.footprint.total.tolist()[: self.job.machine.devices.n_gpus]))
+        return float(self.footprint.total[self.job.machine.devices.gpus].sum())
 
 
-@memoised
+@cached
 def _kind_of(layout: Layout) -> Kind:
     is_matrix, devices = layout.model.table.is_matrix, layout.devices
-    stored, computed = (
-        {
-            max(layout.group) if device == GROUP else device
-            for device in set(where.tensors[is_matrix].tolist())
-        }
-        for where in (layout.stored, layout.computed)
-    )
-    if devices.drive in stored or devices.drive in layout.stored.caches:
+    stored = set(layout.stored.tensors[is_matrix].tolist())
+    computed = set(layout.computed.tensors[is_matrix].tolist())
+    on_gpus = set(devices.gpus)
+    if on_gpus.issuperset(layout.group):
+        on_gpus.add(GROUP)
+    if set(devices.drives) & {*stored, *layout.stored.caches.tolist()}:
         return "overflowing"
-    if all(device < devices.n_gpus for device in stored):
+    if stored <= on_gpus:
         return "gpu"
-    return "cpu" if min(computed) >= devices.n_gpus else "offloaded"
+    return "offloaded" if computed & on_gpus else "cpu"

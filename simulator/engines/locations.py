@@ -28,7 +28,7 @@ def is_url(location: str) -> bool:
 
 
 def local_name(model: Model) -> str:
-    """The user's path, or a placeholder that says what to download first."""
+    """Return the user's path, or a placeholder that says what to download first."""
     if "://" in model.location:
         return f"<path to {model.location}>"
     return model.location or model.placeholder

@@ -1,19 +1,21 @@
-"""Turn an engine's arguments and environment into Settings."""
+"""Turn an engine's arguments and environment into Settings.
+
+llama.cpp's flags are known whatever the engine, since people write them for the others too. An
+engine's `Syntax` adds its own, and says what it makes of those.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from simulator.domain import quantities
-from simulator.domain.names import suggestion
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
+from simulator.engines import notes
 from simulator.engines.base import Engine
 from simulator.engines.flags import Flag
-from simulator.engines.ik_llama import flag_table as fork_table
 from simulator.engines.llama_cpp import flag_table
-from simulator.engines.llama_cpp.refusals import BARE_FLASH_ATTN, IGNORED_VARIABLES
+from simulator.engines.llama_cpp.rules import BARE_FLASH_ATTN
 from simulator.engines.registry import engines
 from simulator.engines.secrets import PLACEHOLDER, without_secrets, words_without_secrets
 from simulator.engines.settings import Override, Settings
@@ -29,6 +31,8 @@ _ADDING_UP = {"overrides", "draft_overrides", "override_kv", "rpc", "spec_type"}
 _KEY_VARIABLES = ("LLAMA_API_KEY", "LLAMA_ARG_API_KEY", "VLLM_API_KEY")
 _HOME = re.compile(rf"^{UNRESOLVED}(\$HOME|\$\{{HOME\}}|%USERPROFILE%)/")
 _UNRESOLVED_FOLDER = re.compile(rf"^{UNRESOLVED}(?=[$%][\w{{}}:%]+[/\\])")  # a shell fills that in
+_WARNED = flag_table.WARNED | flag_table.FORK_WARNED
+_COMMON_FLAGS = (*flag_table.LLAMA_FLAGS, *flag_table.FORK_FLAGS)
 _NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth", "checkpoint")
 
 
@@ -39,11 +43,11 @@ class ParsedFlags:
     extras: dict[str, str] = field(default_factory=dict)
     # llama-bench lists and ranges, as each flag's name and values. Settings hold the first.
     lists: dict[str, list[str]] = field(default_factory=dict)
-    warnings: list[AnyNote] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)
     skipped: tuple[str, ...] = ()  # the engine's other flags, which a planned command keeps
     spelled: dict[str, str] = field(default_factory=dict)  # the user's flag for each setting
     other_variables: dict[str, str] = field(default_factory=dict)  # which it keeps too
-    notes: list[AnyNote] = field(default_factory=list)  # on what a command cannot keep
+    notes: list[Note] = field(default_factory=list)  # on what a command cannot keep
     program: str = ""  # the path that the engine was started by
     is_model_read: bool = False  # already, and so not from `extras` again
     # What the text around the flags shows of the machine.
@@ -74,35 +78,32 @@ def parse_flags(
     return parser.finish()
 
 
-@lru_cache(maxsize=256)
+def _plain(spelling: str) -> str:
+    return spelling.replace("_", "-")
+
+
+def _by_spelling(flags: Sequence[Flag]) -> dict[str, Flag]:
+    return {_plain(spelling): flag for flag in flags for spelling in flag.spellings.split()}
+
+
+_COMMON = _by_spelling(_COMMON_FLAGS)
+
+
 def known_flags(engine: Engine) -> dict[str, Flag]:
-    table = (
-        *flag_table.LLAMA_FLAGS,
-        *fork_table.FLAGS,
-        *(flag_table.BENCH_FLAGS if engine.tool == "llama-bench" else ()),
-        *engine.own_flags,
-    )
-    return {_plain(spelling): flag for flag in table for spelling in flag.spellings.split()}
+    bench = flag_table.BENCH_FLAGS if engine.tool == "llama-bench" else ()
+    return _COMMON | _by_spelling((*bench, *engine.syntax.flags))
 
 
 def option_name(setting: str) -> str:
-    """As llama.cpp spells it, or the fork that has it."""
-    flags = (*flag_table.LLAMA_FLAGS, *fork_table.FLAGS)
-    own = (flag.name for flag in flags if flag.setting == setting)
-    variables = (
-        name for name, flag in flag_table.OTHER_VARIABLES.items() if flag.setting == setting
-    )
-    return next(own, None) or next(variables, setting)
-
-
-def _plain(spelling: str) -> str:
-    return spelling.replace("_", "-")
+    """Name a setting by llama.cpp's flag or variable, or by the flag of the fork that has it."""
+    names = [(flag.name, flag) for flag in _COMMON_FLAGS] + [*flag_table.OTHER_VARIABLES.items()]
+    return next((name for name, flag in names if flag.setting == setting), setting)
 
 
 def _grouped(
     words: Sequence[str], known: Mapping[str, Flag]
 ) -> Iterator[tuple[str, list[str], list[str]]]:
-    """Each flag with its values, which are the words up to the next flag, and all as typed."""
+    """Yield each flag, its values (the words up to the next flag), and all of it as typed."""
     spelling, values, typed = "", list[str](), list[str]()
     for word in words:
         if dashes := re.match(r"[\u2010-\u2015\u2212]+-?(?=[a-z])", word):  # blog typography
@@ -124,11 +125,9 @@ def _grouped(
 
 
 def _is_another_engines(spelling: str) -> bool:
-    """Whether some engine is known to have a flag that the engine in use is not."""
-    if any(spelling in own for own in (flag_table.HARMLESS, flag_table.WARNED, fork_table.WARNED)):
-        return True
+    """Tell whether any engine is known to have this flag."""
     return any(
-        engine.passes_on(spelling) or spelling in known_flags(engine)
+        engine.syntax.passes_on(spelling) or spelling in known_flags(engine)
         for engine in engines().values()
     )
 
@@ -136,60 +135,54 @@ def _is_another_engines(spelling: str) -> bool:
 def is_engine_variable(name: str) -> bool:
     if not name.isupper():
         return False
-    prefixes = tuple(engine.variable_prefix for engine in engines().values())
+    prefixes = tuple(engine.syntax.variable_prefix for engine in engines().values())
     return name.startswith(prefixes) or name in flag_table.OTHER_VARIABLES
 
 
 class _Parser:
     def __init__(self, engine: Engine, is_own_command: bool):
-        self.engine, self.is_bench = engine, engine.tool == "llama-bench"
-        self.is_own_command, self.has_key = is_own_command, False
-        self.other_variables: dict[str, str] = {}
-        self.flags = known_flags(engine)
+        self.engine, self.syntax, self.flags = engine, engine.syntax, known_flags(engine)
+        self.is_bench, self.is_own_command = engine.tool == "llama-bench", is_own_command
+        self.has_key = False
         self.values: dict[str, Any] = {}
         self.lists: dict[str, list[str]] = {}
         self.spelled: dict[str, str] = {}
-        self.warnings: list[AnyNote] = []
+        self.other_variables: dict[str, str] = {}
         self.skipped: list[str] = []
-        self.notes: list[AnyNote] = []
+        self.warnings: list[Note] = []
+        self.notes: list[Note] = []
 
     def variable(self, name: str, value: str) -> None:
         value = without_secrets(value)
         if name in _KEY_VARIABLES:
             self.has_key = bool(value)
             return
-        known = {**flag_table.OTHER_VARIABLES, **self.engine.own_variables} | {
-            (self.engine.variable_prefix if flag in self.engine.own_flags else "LLAMA_ARG_")
-            + flag.variable: flag
-            for flag in self.flags.values()
-            if flag.variable
-        }
-        is_harmless = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}" in flag_table.HARMLESS
-        if name in IGNORED_VARIABLES and self.engine.has("ignores_old_variables"):
-            self.warnings.append(
-                f"Current builds ignore {name}; for what is predicted, "
-                f"set {IGNORED_VARIABLES[name]}."
-            )
-        if name.startswith("LLAMA_ARG_") and self.is_bench:
-            self.warnings.append(f"llama-bench does not read {name}.")
+        known, is_of_llama = self._known_variables(), name.startswith("LLAMA_ARG_")
+        as_flag = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}"
+        self._is_refused(name)
+        if is_of_llama and self.is_bench:
+            self.warnings.append(notes.VariableInBench(name))
         elif name in known and name.startswith("LLAMA_ARG_NO_"):  # whatever its value
             self._apply(name, known[name], ["1"])
         elif name in known and (value or known[name].setting == "visible_devices"):
             self._apply(name, known[name], [value])
-        elif name.startswith("LLAMA_ARG_") and name not in known and not is_harmless:
-            hint = suggestion(name, known, 1)
-            self.warnings.append(
-                f"{name} changes nothing: llama.cpp is not known to read it.{hint}"
-            )
+        elif is_of_llama and name not in known and as_flag not in flag_table.HARMLESS:
+            self.warnings.append(notes.Unknown(name, tuple(known)))
         # The numbers of visible devices are the user's computer's, so they stay as they are.
         if name not in known or known[name].setting == "visible_devices":
             self._keep_variable(name, value)
 
+    def _known_variables(self) -> dict[str, Flag]:
+        known = {**flag_table.OTHER_VARIABLES, **self.syntax.variables}
+        for flag in self.flags.values():
+            if flag.variable:
+                prefix = self.syntax.variable_prefix if flag in self.syntax.flags else "LLAMA_ARG_"
+                known[prefix + flag.variable] = flag
+        return known
+
     def _keep_variable(self, name: str, value: str) -> None:
         if UNRESOLVED in value or PLACEHOLDER.search(without_secrets(f"{name}={value}")):
-            self.notes.append(
-                f"Printed commands leave out {name}, whose value is secret or unknown."
-            )
+            self.notes.append(notes.NotPrinted(name))
         elif not value and name.endswith("_VISIBLE_DEVICES"):
             self.other_variables[name] = "-1"  # Windows would delete an empty variable
         else:
@@ -197,16 +190,15 @@ class _Parser:
 
     def flag(self, spelling: str, values: list[str], typed: list[str]) -> None:
         plain = _plain(spelling)
-        warned = (flag_table.WARNED, fork_table.WARNED, self.engine.warned_flags)
-        is_warned = any(plain in listed for listed in warned)
+        is_warned = plain in _WARNED or plain in self.syntax.warned
         if not spelling:
             raise InputError(f"expected an engine flag such as -ngl, not {values[0][:40]!r}")
         if spelling[0] != "-" and is_engine_variable(spelling):
             self.variable(spelling, values[0])
-        elif plain in self.engine.harmless_flags:
+        elif plain in self.syntax.harmless:
             self._keep(plain, [spelling, *values])
-        elif plain in self.flags and not self.engine.takes(self.flags[plain]):
-            self.warnings.append(f"{spelling} was skipped: {self.engine.title} has no such option.")
+        elif plain in self.flags and not self._takes(self.flags[plain]):
+            self.warnings.append(notes.NoSuchOption(spelling, self.engine.about.title))
         elif plain in self.flags:
             is_bare = self.flags[plain].name == "-fa" and not values
             self._is_refused(BARE_FLASH_ATTN if is_bare else plain)
@@ -215,36 +207,35 @@ class _Parser:
             if not self._is_refused(plain):
                 self._keep(plain, [spelling, *values])
             if is_warned:
-                self.warnings.append(f"{spelling} changes speed or memory and is not modelled.")
+                self.warnings.append(notes.NotModelled(spelling))
         elif self._keep(plain, typed):
-            hint = suggestion(spelling, self.flags, 1, cutoff=0.75)
-            self.warnings.append(f"Unknown flag {spelling} is taken to change nothing.{hint}")
+            self.warnings.append(notes.Unknown(spelling, tuple(self.flags)))
+
+    def _takes(self, flag: Flag) -> bool:
+        borrowed = self.syntax.only_borrows
+        return borrowed is None or flag.setting in borrowed or flag in self.syntax.flags
 
     def _keep(self, plain: str, words: list[str]) -> bool:
-        """Keep a flag for printed commands. False if it belongs to another program."""
+        """Keep a flag for printed commands, unless it belongs to another program."""
         if any(UNRESOLVED in _UNRESOLVED_FOLDER.sub("", word) for word in words):
-            self.notes.append(f"Printed commands leave out {words[0]}, whose value is unknown.")
+            self.notes.append(notes.NotPrinted(words[0]))
             return True
-        if self.is_own_command or self.engine.passes_on(plain) or not _is_another_engines(plain):
+        if self.is_own_command or self.syntax.passes_on(plain) or not _is_another_engines(plain):
             self.skipped += [word.replace(UNRESOLVED, "") for word in words]
             return True
-        self.warnings.append(
-            f"{words[0]} is left out: {self.engine.label} is not known to have it."
-        )
+        self.warnings.append(notes.AnotherProgramsFlag(words[0], self.engine.label))
         return False
 
     def _is_refused(self, spelling: str) -> bool:
-        refusal = self.engine.refusal(spelling)
-        self.warnings += [refusal] if refusal else []
-        return bool(refusal)
+        if spelling in self.syntax.refused:
+            self.warnings.append(self.syntax.refused[spelling])
+        return spelling in self.syntax.refused
 
     def _apply(self, spelling: str, flag: Flag, words: list[str]) -> None:
         if words and UNRESOLVED in words[0]:
             shown = words[0].replace(UNRESOLVED, "")
             if flag.setting not in ("model", "checkpoint", "hf", "mmproj", "draft_model"):
-                self.warnings.append(
-                    f"{spelling} {shown} holds an unresolved variable, so it is left unset."
-                )
+                self.warnings.append(notes.UnresolvedValue(spelling, shown))
                 return
             words = [shown]
         if not words and flag.sets is None:
@@ -256,7 +247,7 @@ class _Parser:
         elif flag.sets is not None and words and words[0].split(",")[0].lower() not in TRUTHS:
             words = ["1", *words]
         if len(words) > 1:
-            self.warnings.append(f"Skipped {' '.join(words[1:])[:60]!r} after {spelling}.")
+            self.warnings.append(notes.SkippedWords(spelling, " ".join(words[1:])[:60]))
         try:
             self._store(spelling, flag, words[0] if words else "1")
         except InputError as error:
@@ -264,7 +255,7 @@ class _Parser:
 
     def _store(self, spelling: str, flag: Flag, text: str) -> None:
         is_one_list = flag.setting == "rpc" or (
-            flag.setting == "overrides" and not self.engine.bench_lists_overrides
+            flag.setting == "overrides" and not self.syntax.bench_lists_overrides
         )
         if self.is_bench and flag.spellings and not is_one_list:
             listed = self.lists.setdefault(spelling if flag.sets is not None else flag.name, [])
@@ -285,7 +276,7 @@ class _Parser:
         else:
             changes = {flag.setting: flag.sets == truth(text)}
         if changes.pop("unmodelled", False):
-            self.warnings.append(f"{spelling} {text[:60]} is not modelled.")
+            self.warnings.append(notes.NotModelled(spelling, text[:60]))
         for name in changes.keys() & _ADDING_UP:
             changes[name] = self.values.get(name, []) + changes[name]
         self.values |= changes
@@ -293,18 +284,12 @@ class _Parser:
 
     def finish(self) -> ParsedFlags:
         values = self.values
-        mmap, mlock, direct = (values.pop(name, None) for name in ("mmap", "mlock", "direct_io"))
-        if "load_mode" not in values and (mmap is not None or mlock or direct):
-            unmapped = "mlock" if mlock else "none"
-            mapped = "mmap+mlock" if mlock else "mmap"
-            is_mapped = self.engine.defaults.get("load_mode") != "none" if mmap is None else mmap
-            values["load_mode"] = "dio" if direct else mapped if is_mapped else unmapped
-        if self.is_bench and "overrides" in values:
-            values["overrides"].sort(key=lambda rule: rule.flag != "-ot")
+        self._finish_load_mode()
         if self.is_bench:
             self._finish_bench()
         wants_key = self.has_key and self.engine.tool == "server"
-        if wants_key and self.engine.passes_on("--api-key") and not self._has_kept("--api-key"):
+        has_kept_key = "--api-key" in map(_plain, self.skipped)
+        if wants_key and self.syntax.passes_on("--api-key") and not has_kept_key:
             self.skipped += ["--api-key", "$LLAMA_API_KEY"]
         if "rpc" in values:
             values["rpc"] = list(dict.fromkeys(values["rpc"]))
@@ -312,14 +297,16 @@ class _Parser:
         if checkpoint := extras.pop("checkpoint", None):
             extras.setdefault("model", checkpoint)
         try:
-            settings = self.engine.settings_type.parse(values)
+            settings = self.syntax.settings_type.parse(values)
         except InputError as error:
             setting, _, rest = str(error).partition(":")
             raise InputError(f"{self.spelled.get(setting.split('.')[0], setting)}:{rest}") from None
+        if self.syntax.model_names:
+            extras = self.syntax.model_names(extras, settings)
         lists = {name: listed for name, listed in self.lists.items() if len(listed) > 1}
         return ParsedFlags(
             settings,
-            self.engine.model_extras(extras, settings),
+            extras,
             lists,
             self.warnings,
             tuple(self.skipped),
@@ -328,12 +315,25 @@ class _Parser:
             self.notes,
         )
 
-    def _has_kept(self, spelling: str) -> bool:
-        return spelling in map(_plain, self.skipped)
+    def _finish_load_mode(self) -> None:
+        """Older builds have three switches where current ones have a mode."""
+        mmap, mlock, direct = (self.values.pop(n, None) for n in ("mmap", "mlock", "direct_io"))
+        if "load_mode" in self.values or (mmap is None and not mlock and not direct):
+            return
+        if mmap is None:
+            mmap = self.engine.apply_defaults(self.syntax.settings_type.model_construct()).mmap
+        if direct:
+            self.values["load_mode"] = "dio"
+        elif mmap:
+            self.values["load_mode"] = "mmap+mlock" if mlock else "mmap"
+        else:
+            self.values["load_mode"] = "mlock" if mlock else "none"
 
     def _finish_bench(self) -> None:
         """To llama-bench, a -fitt or a -fitc of 0 is the same as none."""
         values = self.values
+        if "overrides" in values:  # it applies patterns before -ncmoe
+            values["overrides"].sort(key=lambda rule: rule.flag != "-ot")
         if values.get("fit_ctx") == "0":
             del values["fit_ctx"]
         if values.get("fit_target") == ["0"] and "fit_ctx" not in values:

@@ -2,31 +2,35 @@
 
 import math
 import re
+import subprocess
 import sys
 import warnings
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
 
 from simulator.domain.model import Model
+from simulator.domain.notes import Note
 from simulator.domain.sandbox import check_time, current_sandbox
+from simulator.domain.store import cached
 from simulator.domain.tensors import EXPERT_PATTERN
+from simulator.engines import notes
 from simulator.engines.settings import Override
 from simulator.errors import InputError
 from simulator.units import Mask
 
 MAX_PATTERN_LENGTH = 10_000
 _SECONDS_ALLOWED, _MOST_TRIES = 2, 3e6
-_TRIAL = (
-    "import "
-    "re,sys;p,*n=sys.stdin.buffer.read().decode().split('\\0');list(map(re.compile(p).search,n))"
-)
+_TRIAL = """
+import re, sys
+pattern, *names = sys.stdin.buffer.read().decode().split("\\0")
+for name in names:
+    re.search(pattern, name)
+"""
 
 
-@lru_cache(maxsize=4096)
-def compiled(pattern: str) -> re.Pattern[str]:
+def _compiled(pattern: str) -> re.Pattern[str]:
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise InputError(f"an -ot pattern is over the limit of {MAX_PATTERN_LENGTH} characters")
     try:
@@ -41,15 +45,13 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 def check_pattern(pattern: str, names: Sequence[str]) -> None:
     """Try a pattern that could backtrack for ever in a process that can be stopped."""
-    compiled(pattern)
+    _compiled(pattern)
     if current_sandbox():  # for which `_matching` has a stricter rule
         return
     repeats = len(re.findall(r"[*+{]", pattern))
     choices = len(re.findall(r"[?(]", pattern))
     if not re.search(r"\)[*+{]", pattern) and 3 * repeats + choices <= 10:
         return
-    import subprocess
-
     try:
         subprocess.run(
             [sys.executable, "-I", "-S", "-c", _TRIAL],
@@ -64,7 +66,6 @@ def check_pattern(pattern: str, names: Sequence[str]) -> None:
         ) from None
 
 
-@lru_cache(maxsize=4096)
 def block_pattern(first: int, end: int) -> str:
     """Blocks 8 to 21 give 'blk\\.([8-9]|1[0-9]|2[0-1])'."""
     parts = []
@@ -81,21 +82,22 @@ def pattern_text(rule: Override) -> str:
 
 def matched_by(model: Model, rule: Override) -> Mask:
     is_usual = rule.pattern == EXPERT_PATTERN  # the very rule by which experts are known
-    matches = model.table.is_expert if is_usual else _matching(model.table.names, rule.pattern)
+    matches = model.table.is_expert if is_usual else _matching(model, rule.pattern)
     if rule.end_block is None:
         return matches
     layer = model.table.layer
     return matches & (layer >= rule.first_block) & (layer < min(rule.end_block, model.n_blocks))
 
 
-@lru_cache(maxsize=256)
-def _matching(names: tuple[str, ...], pattern: str) -> Mask:
+@cached
+def _matching(model: Model, pattern: str) -> Mask:
+    names = model.table.names
     if current_sandbox() and _most_tries(pattern, max(map(len, names))) > _MOST_TRIES:
         raise InputError(
             f"the pattern {pattern[:60]!r} has too many repeats and choices for this server; "
             "simplify it, or use the command line"
         )
-    search, found = compiled(pattern).search, []
+    search, found = _compiled(pattern).search, []
     for name in names:
         check_time()
         found.append(search(name) is not None)
@@ -103,13 +105,21 @@ def _matching(names: tuple[str, ...], pattern: str) -> Mask:
 
 
 def _most_tries(pattern: str, letters: int) -> float:
-    """A bound on the ways to match from one position, since a match cannot be interrupted."""
+    """Bound the ways to match from one position, since a match cannot be interrupted."""
     if re.search(r"\)[*+{]|\(\?[^:!=<]", pattern):  # a repeated group, or flags that hide one
         return math.inf
     repeats, groups = len(re.findall(r"[*+{]", pattern)), pattern.count("(") + 1
-    logs = groups * math.log(pattern.count("|") / groups + 1) + pattern.count("?") * math.log(2)
-    return (
-        math.comb(letters + repeats, repeats) * math.exp(min(logs, 99))
-        if repeats < 20
-        else math.inf
-    )
+    if repeats >= 20:
+        return math.inf
+    by_bars = groups * math.log(pattern.count("|") / groups + 1)
+    log_of_choices = by_bars + pattern.count("?") * math.log(2)
+    return math.comb(letters + repeats, repeats) * math.exp(min(log_of_choices, 99))
+
+
+def override_warnings(model: Model, overrides: Sequence[Override]) -> Iterator[Note]:
+    taken = np.zeros(len(model.table.names), dtype=bool)
+    for rule in overrides:
+        matches = matched_by(model, rule)
+        if rule.end_block != 0 and not (matches & ~taken).any():
+            yield notes.IdleOverride(rule.flag, pattern_text(rule), bool(matches.any()))
+        taken |= matches

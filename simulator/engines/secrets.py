@@ -62,7 +62,7 @@ _taken: dict[tuple[str, str], str] = {}
 
 
 def without_secrets(text: str) -> str:
-    """The text of a command, a script, a configuration or an address, with its quotes intact."""
+    """Clean a command, a script, a configuration or an address, and leave its quotes intact."""
     holders: set[str] = set()  # the variables that a secret is read from
 
     def hidden(match: re.Match[str]) -> str:
@@ -86,7 +86,7 @@ def without_secrets(text: str) -> str:
 
 
 def words_without_secrets(words: Sequence[str]) -> list[str]:
-    """The same for a command that is already split. A secret may start with a dash."""
+    """Clean a command that is already split. A secret may start with a dash."""
     kept: list[str] = []
     option, follows_key = "", False
     for word in words:
@@ -106,7 +106,7 @@ def words_without_secrets(words: Sequence[str]) -> list[str]:
 
 
 def address_to_fetch(url: str) -> str:
-    """The address as it was given. It goes to the server that it names, and nowhere else."""
+    """Restore an address as it was given. It goes to the server that it names, and no other."""
     for (placeholder, place), secret in _taken.items():
         if placeholder == "$URL_LOGIN":
             url = url.replace(f"://{placeholder}@{place}/", f"://{secret}@{place}/")

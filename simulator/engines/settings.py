@@ -1,11 +1,11 @@
-"""Everything that an engine is told, in llama.cpp's terms whatever the engine."""
+"""Everything that an engine is told, in one vocabulary. The words are mostly llama.cpp's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, InstanceOf
 
-from simulator.domain.machine import MAX_REMOTES
+from simulator.domain.machine import MAX_REMOTES, Machine
 from simulator.domain.tensors import DENSE_FFN_PATTERN, EXPERT_PATTERN
 from simulator.domain.validation import (
     LOWER_CASE,
@@ -133,7 +133,7 @@ class Settings(Validated):
     swa_compress: bool = False
 
     def states(self, *names: str) -> bool:
-        """Whether the user gave any of these, as opposed to a default."""
+        """Tell whether the user gave any of these, as opposed to a default."""
         return not self.model_fields_set.isdisjoint(names)
 
     def stating(self, **values: Any) -> Self:
@@ -141,18 +141,51 @@ class Settings(Validated):
 
     def with_defaults(self, **values: Any) -> Self:
         """Fill what was not stated, and leave it counted as not stated."""
-        missing = {name: value for name, value in values.items() if not self.states(name)}
-        filled = self.model_copy(update=missing)
-        filled.model_fields_set.difference_update(missing)
-        return filled
+        return self.resolving(**{n: value for n, value in values.items() if not self.states(n)})
 
     def only_stating(self, names: Iterable[str]) -> Self:
         """Everything else goes back to its plain default."""
         return self.model_construct(**{name: getattr(self, name) for name in names})
 
+    def without(self, names: Set[str]) -> Self:
+        return self.only_stating(self.model_fields_set - names)
+
+    def resolving(self, **values: Any) -> Self:
+        """Change these, and leave each counted as stated or not, as it was."""
+        changed = self.model_copy(update=values)
+        changed.model_fields_set.intersection_update(self.model_fields_set)
+        return changed
+
+    def all_on_gpus(self) -> Self:
+        return self.stating(n_gpu_layers=ALL_LAYERS, overrides=(), by_hand=(), moe_cache_mib=0)
+
+    def with_open_layers_on_gpus(self, machine: Machine) -> Self:
+        is_open = self.n_gpu_layers == AUTO or not self.states("n_gpu_layers")
+        if is_open and machine.has_more_than_host:
+            return self.stating(n_gpu_layers=ALL_LAYERS)
+        return self
+
     def with_n_cpu_moe(self, blocks: int) -> Self:
         kept = [rule for rule in self.overrides if rule.flag not in ("-cmoe", "-ncmoe")]
         return self.stating(overrides=(*kept, Override.cpu_moe(blocks)))
+
+    def is_placed(self, n_gpus: int) -> bool:
+        """Tell whether the user has taken the placement into their own hands."""
+        splits = n_gpus > 1 and (any(self.tensor_split) or self.split_mode == "row")
+        return self.n_gpu_layers != AUTO or self.has_overrides or splits
+
+    @property
+    def leaves_layers_open(self) -> bool:
+        return self.n_gpu_layers == AUTO or not self.states("n_gpu_layers")
+
+    @property
+    def allows_fit(self) -> bool:
+        return self.fit and not self.splits_tensors
+
+    @property
+    def cache_type(self) -> str:
+        """Return the type of both keys and values, or nothing if they differ."""
+        return self.cache_type_k if self.cache_type_k == self.cache_type_v else ""
 
     @property
     def has_overrides(self) -> bool:
@@ -164,7 +197,7 @@ class Settings(Validated):
 
     @property
     def streams(self) -> int:
-        """How many separate caches the context is cut into."""
+        """Count the separate caches that the context is cut into."""
         return 1 if self.kv_unified else self.parallel
 
     @property

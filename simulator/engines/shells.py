@@ -18,7 +18,7 @@ def usual_shell(system: str) -> str:
 
 
 def shell_line(variables: Mapping[str, str], words: Sequence[str], shell: str) -> str:
-    """A whole command. It takes each secret from its variable, and stops if that is not set."""
+    """Write a command that takes each secret from its variable, and stops if that is unset."""
     secrets = dict.fromkeys(PLACEHOLDER.findall(" ".join(words)))
     checks = "".join(_check(name, shell) for name in secrets)
     assignments = "".join(_assignment(name, value, shell) for name, value in variables.items())
@@ -71,12 +71,14 @@ def _below_folder(variable: str, rest: str, shell: str) -> str:
         return f'"%{name}%' + _in_cmd_quotes(rest).removeprefix('"')
     if shell == "posix" and is_home:
         return "~/" + shlex.quote(rest[1:])
-    name = "HOME" if is_home else variable if shell == "posix" else f"env:{variable}"
+    name = variable
+    if shell == "powershell":
+        name = "HOME" if is_home else f"env:{variable}"
     return f'"${name}{_escaped(rest, shell)}"'
 
 
 def _escaped(text: str, shell: str) -> str:
-    """For use between double quotes."""
+    """Escape text for use between double quotes."""
     special, escape = _SPECIAL_IN_QUOTES[shell]
     return re.sub(special, lambda match: escape + match[0], text)
 

@@ -36,9 +36,14 @@ def truth(text: str) -> bool:
 
 
 def _layers(text: str) -> int:
-    return {"auto": AUTO, "all": ALL_LAYERS, "-2": ALL_LAYERS}.get(
-        text.lower()
-    ) or quantities.count(text)
+    named = {"auto": AUTO, "all": ALL_LAYERS, "-2": ALL_LAYERS}
+    return named.get(text.lower()) or quantities.count(text)
+
+
+def _flash_attention(text: str) -> str:
+    if text.lower() in ("auto", "-1"):
+        return "auto"
+    return "on" if truth(text) else "off"
 
 
 def _blocks(text: str) -> int:
@@ -49,13 +54,13 @@ def _blocks(text: str) -> int:
 
 
 def pieces_of(text: str) -> list[str]:
-    return [piece for piece in re.split(r"[,/;\s]+", text) if piece]
+    return re.findall(r"[^,/;\s]+", text)
 
 
 def _overrides(text: str) -> list[Override]:
     """Cut at every comma and at each first '=', untrimmed, as llama.cpp does."""
     rules = []
-    for piece in filter(None, re.split(r"[,;]", text)):
+    for piece in re.findall(r"[^,;]+", text):
         pattern, equals, device = piece.partition("=")
         if not equals:
             raise InputError(f"{piece!r} is not PATTERN=DEVICE (a pattern cannot hold a comma)")
@@ -79,7 +84,8 @@ def _devices(text: str) -> tuple[str, ...]:
 
 def _cache_type(text: str) -> str:
     name = "f8_e4m3" if text.lower().startswith("fp8") else text.lower()
-    if (name := _CACHE_SPELLINGS.get(name, name)) not in CACHE_BITS:
+    name = _CACHE_SPELLINGS.get(name, name)
+    if name not in CACHE_BITS:
         raise InputError(
             f"unknown cache type {text!r}; use one of {', '.join(CACHE_BITS)}, "
             "or --cache-bits for a fork's own type"
@@ -111,12 +117,12 @@ def _threads(text: str) -> int:
 
 
 def own_threads(setting: str) -> Callable[[str], dict[str, Any]]:
-    """For the programs to which 0 means their own default, and not every CPU."""
+    """Make a reader for the programs to which 0 means their own default, and not every CPU."""
     return lambda text: {setting: max(_threads(text), 0)}
 
 
 def _speculation(text: str) -> dict[str, Any]:
-    """'draft-mtp,ngram-mod', or as ik_llama.cpp has it, 'mtp:n_max=3,p_min=0.5'."""
+    """Read 'draft-mtp,ngram-mod', or as ik_llama.cpp has it, 'mtp:n_max=3,p_min=0.5'."""
     kinds, _, options = text.lower().partition(":")
     listed = [_SPECULATION_SPELLINGS.get(kind, kind) for kind in pieces_of(kinds)]
     most = re.search(r"\bn_max=(\w+)", options)
@@ -138,7 +144,7 @@ _ONE_SETTING: dict[str, Callable[[str], Any]] = {
     "devices": lambda text: {"none": (), "auto": None}.get(text.lower(), _devices(text)),
     "fit": truth,
     "fit_target": pieces_of,
-    "flash_attn": lambda t: "auto" if t.lower() in ("auto", "-1") else "on" if truth(t) else "off",
+    "flash_attn": _flash_attention,
     "cache_type_k": _cache_type,
     "cache_type_v": _cache_type,
     "draft_cache_type_k": _cache_type,
@@ -165,7 +171,7 @@ _SEVERAL_SETTINGS: dict[str, Callable[[str], dict[str, Any]]] = {
 
 
 def read_value(setting: str, text: str) -> dict[str, Any]:
-    """The changes that a flag makes. The key `unmodelled` asks for a warning."""
+    """Return the changes that a flag makes. The key `unmodelled` asks for a warning."""
     if setting in _SEVERAL_SETTINGS:
         return _SEVERAL_SETTINGS[setting](text)
     return {setting: _ONE_SETTING.get(setting, str)(text)}

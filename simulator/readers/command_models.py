@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from simulator.domain.model import Model, label_in_placeholder
+from simulator.engines.notes import CatalogueStandsIn
 from simulator.engines.parser import ParsedFlags
 from simulator.errors import InputError
 from simulator.readers.model.catalogue import catalogue_entry_for
@@ -15,7 +16,7 @@ _HUB = re.compile(r"^(hf://|hf\.co/|huggingface\.co/)")
 
 
 def reference_in(extras: Mapping[str, str]) -> str:
-    """A path, a URL, or a name that starts with hf://. It is empty if they name no model."""
+    """Return a path, a URL or a name that starts with hf://, or nothing if they name no model."""
     if "hf" not in extras:
         return _plain(extras.get("model", ""))
     if file := extras.get("hf_file"):
@@ -30,7 +31,7 @@ def _plain(name: str) -> str:
 
 
 def model_named(flags: ParsedFlags, given: Model | None, file_gib: float | None) -> Model | None:
-    """From -m or -hf, beside the user's own. The catalogue stands in for an absent file."""
+    """Load what -m or -hf names, and reconcile it with the model that the user gave."""
     flags.is_model_read = True
     reference = reference_in(flags.extras)
     if not reference:
@@ -61,6 +62,5 @@ def _from_hub(reference: str, file_gib: float | None) -> Model:
         if entry is None:
             raise
         model = load_model(entry, file_gib=file_gib)
-        cause = str(error).partition(". ")[0]
-        note = f"The catalogue's {model.label} stands in for {path}: {cause}."
+        note = CatalogueStandsIn(model.label, path, str(error))
         return replace(model, assumptions=(note, *model.assumptions), location=reference)

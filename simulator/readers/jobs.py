@@ -13,22 +13,26 @@ from simulator.domain.derived import mtp_head, with_experts_used
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.names import suggestion
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.sandbox import current_sandbox
 from simulator.domain.workload import Workload, chance_from_share
+from simulator.engines import notes
 from simulator.engines.base import Engine
+from simulator.engines.hand_rules import idle_rule_warnings, read_rules
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.rpc import connected
+from simulator.engines.limits import check_supported, inexpressible, runs_own_head
 from simulator.engines.locations import local_name, on_hub
 from simulator.engines.parser import ParsedFlags, option_name, parse_flags
 from simulator.engines.patterns import check_pattern
 from simulator.engines.registry import find_engine
+from simulator.engines.remotes import connected
 from simulator.engines.settings import Settings
 from simulator.engines.values import BACKEND_OF_DEVICE, DEVICE_NAME
 from simulator.errors import InputError
 from simulator.readers.calibration import CalibrationLike, load_corrections
 from simulator.readers.command_models import draft_named, model_named
 from simulator.readers.files import PathLike
+from simulator.readers.machine.completion import Seen, completed
 from simulator.readers.model.catalogue import entry_of_tag
 from simulator.readers.model.load import load_model
 from simulator.readers.pasted.words import split_flags
@@ -80,7 +84,7 @@ def model_for(
 ) -> Model:
     """One of Ollama's tags stays the name that its command loads."""
     model = load_model(source, file_gib=file_gib, like=like)
-    if engine.variable_prefix == "OLLAMA_" and isinstance(source, str) and entry_of_tag(source):
+    if engine.about.name == "ollama" and isinstance(source, str) and entry_of_tag(source):
         return replace(model, location=source)
     return model
 
@@ -95,9 +99,8 @@ def job_with_options(
     if not parsed.is_model_read:
         model = model_named(parsed, model, None) or model
     if engine.tool == "llama-bench" and parsed.settings.states("ctx"):
-        others = parsed.settings.only_stating(parsed.settings.model_fields_set - {"ctx"})
-        warning = "llama-bench sizes its own context; use --depth, not -c."
-        parsed = replace(parsed, settings=others, warnings=[*parsed.warnings, warning])
+        warnings = [*parsed.warnings, notes.ContextInBench()]
+        parsed = replace(parsed, settings=parsed.settings.without({"ctx"}), warnings=warnings)
     corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
     return job_from_parts(
         model,
@@ -141,81 +144,84 @@ def job_from_parts(
         settings = _as_expressible(model, engine, settings, warnings)
     if drafter is None or not settings.spec_type:
         drafter = _draft(model, engine, settings, warnings)
-    from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
-    stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(workload)
-    if (named := stated.pop("workload", None)) is not None:
-        conversation = Conversation.read(named)
-        usual = {"depth": conversation.usual_depth, "prompt": conversation.prompt}
-        stated = usual | stated | {"conversation": conversation, "prefill_from_empty": False}
-    if (reported := stated.pop("reported_acceptance", None)) is not None:
-        if "acceptance" in stated:
-            raise InputError("give the acceptance or the reported acceptance, not both")
-        share = Workload.parse({"acceptance": reported}).acceptance
-        stated["acceptance"] = chance_from_share(share, settings.draft_tokens)
-    if settings.mmproj and settings.mmproj_offload and "projector_mib" not in stated:
-        stated["projector_mib"] = _projector_mib(settings.mmproj, assumptions)
-    elif _fetches_projector(model, engine, parsed) and "projector_mib" not in stated:
-        size = model.metadata.get("projector_mib") or _TYPICAL_PROJECTOR_MIB
-        stated["projector_mib"] = size
-        assumptions.append(f"-hf also loads a vision projector of {size:,.0f} MiB (--no-mmproj).")
+    stated = _workload_values(workload, parsed, settings)
+    if "projector_mib" not in stated:
+        stated |= _projector(model, engine, parsed, settings, assumptions)
+
     model = engine.as_loaded(model, settings)
     if experts_used := _experts_used(model, settings, warnings):
         model = with_experts_used(model, experts_used)
     if drafter and drafter.is_mtp_head:  # of the model as it is loaded
         drafter = mtp_head(model)
-    engine.check(model, settings)
+    check_supported(engine, model, settings)
     if drafter:
-        engine.check(drafter, settings)
-    if unused := len(machine.remotes[len(settings.rpc) :]):
-        warnings.append(
-            f"{unused} [[remote]] computer(s) stay unused: each needs an address in --rpc."
-        )
-    if place:
-        from simulator.engines.hand_rules import idle_rule_warnings, read_rules
+        check_supported(engine, drafter, settings)
 
+    if len(machine.remotes) > len(settings.rpc):
+        warnings.append(notes.UnusedRemotes(len(machine.remotes) - len(settings.rpc)))
+    if place:
         rules = read_rules(place, model, connected(machine, len(settings.rpc)))
         settings = settings.stating(by_hand=rules)
         warnings += idle_rule_warnings(rules, model)
     for rule in settings.overrides:
         check_pattern(rule.pattern, model.table.names)
     if parsed.lists:
-        warnings.append(f"Only the first value of {', '.join(parsed.lists)} is used.")
+        warnings.append(notes.FirstValuesOnly(tuple(parsed.lists)))
     settings = engine.apply_defaults(settings)
     if settings.ctx_per_slot and settings.ctx is None:
         settings = settings.stating(ctx=settings.ctx_per_slot * settings.parallel)
     return Job(
-        model,
-        machine,
-        engine,
-        settings,
-        Workload.parse(stated) if stated else Workload.model_construct(),
-        drafter,
-        corrections,
-        tuple(assumptions),
-        tuple(warnings),
-        parsed.skipped,
-        parsed.spelled,
-        parsed.other_variables,
-        parsed.program,
-        was_run,
+        model=model,
+        machine=machine,
+        engine=engine,
+        settings=settings,
+        workload=Workload.parse(stated),
+        draft=drafter,
+        corrections=corrections,
+        assumptions=tuple(assumptions),
+        warnings=tuple(warnings),
+        other_flags=parsed.skipped,
+        spelled=parsed.spelled,
+        other_variables=parsed.other_variables,
+        program=parsed.program,
+        was_run=was_run,
     )
 
 
+def _workload_values(
+    options: Mapping[str, object], parsed: ParsedFlags, settings: Settings
+) -> dict[str, object]:
+    """Options win over llama-bench's test sizes, and those over a named workload's usual ones."""
+    from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
+    stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(options)
+    named, reported = stated.pop("workload", None), stated.pop("reported_acceptance", None)
+    if named is not None:
+        conversation = Conversation.read(named)
+        usual = {"depth": conversation.usual_depth, "prompt": conversation.prompt}
+        stated = usual | stated | {"conversation": conversation, "prefill_from_empty": False}
+    if reported is not None:
+        if "acceptance" in stated:
+            raise InputError("give the acceptance or the reported acceptance, not both")
+        share = Workload.parse({"acceptance": reported}).acceptance
+        stated["acceptance"] = chance_from_share(share, settings.draft_tokens)
+    return stated
+
+
 def _as_expressible(
-    model: Model, engine: Engine, settings: Settings, warnings: list[AnyNote]
+    model: Model, engine: Engine, settings: Settings, warnings: list[Note]
 ) -> Settings:
-    """Without the settings that the engine's command could not give."""
-    lacking = set(engine.inexpressible(settings))
-    if "draft-mtp" in settings.spec_type and not engine.runs_own_head(model, settings):
+    """Leave out the settings that the engine's command could not give."""
+    lacking = inexpressible(engine, settings)
+    if "draft-mtp" in settings.spec_type and not runs_own_head(engine, model, settings):
         lacking.add("spec_type")
     if not lacking:
         return settings
     if lacking & _DRAFTING:
         lacking |= _DRAFTING & settings.model_fields_set
-    names = ", ".join(_as_typed(name, settings) for name in sorted(lacking))
-    warnings.append(f"{engine.label} has no option for {names}, which is left out.")
-    kept = settings.only_stating(settings.model_fields_set - lacking)
-    return _as_expressible(model, engine, kept, warnings)  # one option can depend on another
+    flags = tuple(_as_typed(name, settings) for name in sorted(lacking))
+    warnings.append(notes.Inexpressible(engine.label, flags))
+    # One option can depend on another, so what is left needs another look.
+    return _as_expressible(model, engine, settings.without(lacking), warnings)
 
 
 def _as_typed(setting: str, settings: Settings) -> str:
@@ -226,100 +232,93 @@ def _as_typed(setting: str, settings: Settings) -> str:
     return option_name(setting)
 
 
-def _fetches_projector(model: Model, engine: Engine, parsed: ParsedFlags) -> bool:
-    is_users_choice = model.location.startswith("hf://") and "--no-mmproj" not in parsed.skipped
-    is_server = engine.is_reference and not engine.is_benchmark
+def _projector(
+    model: Model, engine: Engine, parsed: ParsedFlags, settings: Settings, assumptions: list[Note]
+) -> dict[str, float]:
+    """Size the vision projector that --mmproj names, or that -hf fetches unasked."""
+    if not settings.mmproj_offload:
+        return {}
+    if settings.mmproj:
+        with suppress(OSError, ValueError):
+            if not current_sandbox():
+                return {"projector_mib": Path(settings.mmproj).stat().st_size / MIB}
+        assumptions.append(notes.TypicalProjector(_TYPICAL_PROJECTOR_MIB))
+        return {"projector_mib": _TYPICAL_PROJECTOR_MIB}
+    is_fetched = model.location.startswith("hf://") and "--no-mmproj" not in parsed.skipped
+    is_server = engine.about.is_reference and not engine.is_benchmark
     has_one = model.has_projector or "projector_mib" in model.metadata
-    return has_one and is_users_choice and is_server and parsed.settings.mmproj_offload
+    if not (has_one and is_fetched and is_server):
+        return {}
+    size = model.metadata.get("projector_mib") or _TYPICAL_PROJECTOR_MIB
+    assumptions.append(notes.FetchedProjector(size))
+    return {"projector_mib": size}
 
 
 def _as_the_flags_show(
-    machine: Machine, parsed: ParsedFlags, model: Model, warnings: list[AnyNote]
+    machine: Machine, parsed: ParsedFlags, model: Model, warnings: list[Note]
 ) -> Machine:
     settings = parsed.settings
     devices = (*(settings.devices or ()), *(rule.device for rule in settings.overrides))
     kinds = (BACKEND_OF_DEVICE[m[1]] for m in map(DEVICE_NAME.fullmatch, devices) if m)
-    has_drive_letter = re.match(r"[A-Za-z]:[\\/]", model.location)
-    os, backend = parsed.os or (has_drive_letter and "windows"), parsed.backend or next(kinds, None)
+    os, backend = parsed.os, parsed.backend or next(kinds, None)
+    if os is None and re.match(r"[A-Za-z]:[\\/]", model.location):  # a drive letter
+        os = "windows"
     if os in (None, machine.os) and backend in (None, machine.backend):
         return machine
-    from simulator.readers.machine.completion import Seen, completed
-
     machine, disagreements = completed(machine, Seen(os=os, backend=backend), was_run=False)
     warnings += disagreements
     return machine
 
 
-def _with_cards_in_sight(settings: Settings, machine: Machine, warnings: list[AnyNote]) -> Settings:
+def _with_cards_in_sight(settings: Settings, machine: Machine, warnings: list[Note]) -> Settings:
     """People describe the cards that a command uses, which need not be their first ones."""
     visible, count = settings.visible_devices or (), len(machine.gpus)
     if not count or max(visible, default=0) < count:
         return settings
     used = min(len(set(visible)), count)
-    warnings.append(
-        f"CUDA_VISIBLE_DEVICES (or its like) names GPU {max(visible)}, but the machine has "
-        f"{count}; its first {used} stand in."
-    )
+    warnings.append(notes.CardsStandIn(max(visible), count, used))
     return settings.stating(visible_devices=tuple(range(used)))
 
 
-def _experts_used(model: Model, settings: Settings, warnings: list[AnyNote]) -> int | None:
+def _experts_used(model: Model, settings: Settings, warnings: list[Note]) -> int | None:
     count = settings.experts_used
     for text in settings.override_kv:
         match = re.fullmatch(r"(.*)\.expert_used_count=int:(\d{1,9})", text)
         if match and match[1] == model.architecture and int(match[2]):
             count = int(match[2])
         elif "expert_used_count" in text:
-            warnings.append(
-                f"--override-kv {text} does nothing; for this model it is "
-                f"{model.architecture}.expert_used_count=int:N."
-            )
+            warnings.append(notes.IdleOverrideKv(text, model.architecture))
     return count
 
 
-def _projector_mib(path: str, assumptions: list[AnyNote]) -> float:
-    with suppress(OSError, ValueError):
-        if not current_sandbox():
-            return Path(path).stat().st_size / MIB
-    assumptions.append(
-        f"The vision projector is not on disk: it takes {_TYPICAL_PROJECTOR_MIB} MiB "
-        "(--projector-mib)."
-    )
-    return _TYPICAL_PROJECTOR_MIB
-
-
-def _draft(
-    model: Model, engine: Engine, settings: Settings, warnings: list[AnyNote]
-) -> Model | None:
+def _draft(model: Model, engine: Engine, settings: Settings, warnings: list[Note]) -> Model | None:
     kinds = [kind for kind in settings.spec_type if kind != "none"]
-    if others := [kind for kind in kinds if kind not in ("draft-mtp", "draft-simple")]:
-        warnings.append(f"--spec-type {','.join(others)} is not modelled.")
+    others = [kind for kind in kinds if kind not in ("draft-mtp", "draft-simple")]
+    if others:
+        warnings.append(notes.NotModelled("--spec-type", ",".join(others)))
     name = settings.draft_model
     if "draft-mtp" in kinds or (not kinds and re.search(r"(^|[/\\])mtp-", name)):
         return mtp_head(model)
-    if name and others and "draft-simple" not in kinds:
-        warnings.append(f"The drafter {name} is unknown, so its memory is not counted.")
-    if not name or (others and "draft-simple" not in kinds):
+    if not name:
         return None
-    if not kinds and engine.needs_spec_type and engine.has("spec_types"):
-        warnings.append(
-            "The server drops a draft model that comes without --spec-type, so none is predicted; "
-            "add --spec-type draft-simple."
-        )
-        return None
-    try:
-        return draft_named(name)
-    except InputError as error:
-        warnings.append(f"The draft model is left out ({error}); name one with --draft.")
-        return None
+    if others and "draft-simple" not in kinds:
+        warnings.append(notes.UnknownDrafter(name))
+    elif not kinds and not engine.takes.draft_without_type:
+        warnings.append(notes.DraftNeedsType())
+    else:
+        try:
+            return draft_named(name)
+        except InputError as error:
+            warnings.append(notes.DraftLeftOut(str(error)))
+    return None
 
 
 def _asking_for(drafter: Model, engine: Engine, settings: Settings) -> Settings:
-    """So that printed flags ask for the draft."""
+    """State the draft, so that printed flags ask for it."""
     others = [kind for kind in settings.spec_type if kind.startswith("ngram")]
     if drafter.is_mtp_head:
         return settings.stating(spec_type=(*others, "draft-mtp"))
     hub = on_hub(drafter)
-    is_fetched = engine.fetches_drafts and hub and not hub.file
+    is_fetched = engine.takes.draft_from_hub and hub and not hub.file
     name = drafter.reference if is_fetched else local_name(drafter)
     return settings.stating(spec_type=(*others, "draft-simple"), draft_model=name)

@@ -3,18 +3,22 @@
 from dataclasses import replace
 
 from simulator.engines.loaded import Loaded
+from simulator.engines.settings import Settings
 
 
 def flags_of(loaded: Loaded) -> list[str]:
-    settings = loaded.settings
-    if settings.ctx == 0 or not settings.states("ctx"):
-        settings = settings.stating(ctx=loaded.schedule.context.n_ctx)
-    return loaded.job.engine.arguments(settings)
+    return loaded.job.engine.arguments(_with_context_stated(loaded))
 
 
 def command_of(loaded: Loaded, shell: str) -> str | None:
-    job, engine = replace(loaded.job, settings=loaded.settings), loaded.job.engine
-    if not engine.has_command:
+    engine = loaded.job.engine
+    if not engine.about.program:
         return None
-    words = [*flags_of(loaded), *engine.other_words(job), *job.other_flags]
-    return engine.command(job, words, shell)
+    return engine.command(replace(loaded.job, settings=_with_context_stated(loaded)), shell)
+
+
+def _with_context_stated(loaded: Loaded) -> Settings:
+    settings = loaded.settings
+    if settings.ctx == 0 or not settings.states("ctx"):
+        return settings.stating(ctx=loaded.schedule.context.n_ctx)
+    return settings

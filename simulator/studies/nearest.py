@@ -60,7 +60,7 @@ def _host_share(record: dict[str, Any], n_blocks: int) -> float:
 def _distance(record: dict[str, Any], loaded: Loaded) -> float:
     job, hardware = loaded.job, record["hardware"]
     table, machine = job.model.table, job.machine
-    off_gpus = loaded.schedule.layout.stored.tensors >= machine.devices.n_gpus
+    off_gpus = loaded.schedule.layout.off_gpus
     share = float(table.n_bytes[off_gpus & table.is_matrix].sum() / table.n_bytes.sum())
     names = _gpu_names(record)
     row = names and (
@@ -76,7 +76,7 @@ def _distance(record: dict[str, Any], loaded: Loaded) -> float:
         3 * abs(_host_share(record, job.model.n_blocks) - share)
         + abs(math.log(theirs / ours)) * (1.2 - share)
         + abs(math.log(ram_gbs / machine.ram.peak_gbs)) * share
-        + 0.5 * (record["engine"]["name"] != job.engine.name)
+        + 0.5 * (record["engine"]["name"] != job.engine.about.name)
         + 0.3 * (record["engine"].get("backend") != machine.backend)
         + 0.3 * (record["model"].get("quant") != job.model.quant)
         + 0.6 * (record.get("grade") == "C")

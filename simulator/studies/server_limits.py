@@ -8,7 +8,7 @@ _STEP_MIB = 256
 
 
 def limits_for_ram(loaded: Loaded, keep_stated: bool = False) -> dict[str, int]:
-    """Settings to lower. Checkpoints get half of the room, or whatever the prompts leave."""
+    """Return the settings to lower. Checkpoints get half the room, or what the prompts leave."""
     caches, room = server_caches(loaded.schedule), max(loaded.footprint.ram_left, 0)
     if caches.total <= room or not loaded.job.machine.ram.size_gib:
         return {}
@@ -17,7 +17,8 @@ def limits_for_ram(loaded: Loaded, keep_stated: bool = False) -> dict[str, int]:
     count = settings.checkpoints
     if per_setting and not (keep_stated and settings.states("checkpoints")):
         count = min(count, int(max(room / 2, room - caches.prompt_bytes) // per_setting))
-        limits |= {"checkpoints": count} if count < settings.checkpoints else {}
+        if count < settings.checkpoints:
+            limits["checkpoints"] = count
     left = max(room - count * per_setting, 0)
     if left < caches.prompt_bytes and not (keep_stated and settings.states("cache_ram_mib")):
         limits["cache_ram_mib"] = int(left / MIB // _STEP_MIB * _STEP_MIB)

@@ -22,7 +22,7 @@ ACCEPTED = {
     name: set(flags.split())
     for name, flags in json.loads((DATA / "accepted-flags.json").read_text()).items()
 }
-ENGINES = ["llama-cli", "llama-bench", *(n for n, one in engines().items() if one.has_command)]
+ENGINES = ["llama-cli", "llama-bench", *(n for n, one in engines().items() if one.about.program)]
 MODELS = [
     "gpt-oss-20b", "qwen3.6-35b-a3b:Q4_K_M", "qwen3-30b-a3b:Q8_0", "qwen3-30b-a3b",
     "glm-4.5-air:Q2_K",

@@ -97,7 +97,7 @@ def test_vllm_takes_the_first_cards_and_offloads_from_each():
 
 
 def test_a_pasted_graph_split_is_the_forks():
-    assert read_command("llama-server -m x.gguf -sm graph").engine.name == "ik_llama.cpp"
+    assert read_command("llama-server -m x.gguf -sm graph").engine.about.name == "ik_llama.cpp"
 
 
 def test_a_plan_keeps_it_and_moves_experts_until_it_fits():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from strategies import machines, models, moe_models
 
 import simulator as sim
-from simulator.engines.llama_cpp.builds import CURRENT
+from simulator.engines.builds import CURRENT
 from simulator.engines.scheduling import capacity_for
 from simulator.engines.shells import quote
 from simulator.readers.pasted.command import read_command

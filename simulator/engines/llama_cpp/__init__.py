@@ -1,1 +1,1 @@
-"""llama.cpp, whose rules the other engines start from."""
+"""llama.cpp, and the engines that are built on it or are modelled by its rules."""

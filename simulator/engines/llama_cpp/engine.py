@@ -1,49 +1,40 @@
 """llama.cpp's own programs."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
+from simulator.domain.caches import COMPRESSING
 from simulator.domain.model import Model
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.schedule import Runtime
-from simulator.engines.base import Engine
-from simulator.engines.job import Job
-from simulator.engines.llama_cpp.devices import group_of
-from simulator.engines.llama_cpp.fit import Measure
+from simulator.engines import notes
+from simulator.engines.base import About
+from simulator.engines.devices import group_of
+from simulator.engines.flags import Syntax, spellings
+from simulator.engines.llama_cpp.family import USUAL, Family
 from simulator.engines.llama_cpp.flag_table import BENCH_HARMLESS, HARMLESS, WARNED
-from simulator.engines.llama_cpp.refusals import refused_spelling, refused_values, slow_values
+from simulator.engines.llama_cpp.rules import refused_spellings
 from simulator.engines.locations import is_url, local_name, on_hub
-from simulator.engines.settings import NO_LIMIT, Settings
-from simulator.errors import RefusedError
-from simulator.units import MIB, Floats
+from simulator.engines.settings import CACHE_BITS, NO_LIMIT, Settings
+from simulator.engines.task import Task
+from simulator.units import MIB
 
-TOOLS = ("server", "cli", "llama-bench", "sweep-bench", "batched-bench", "other")
-PROGRAM_TOOLS = {
-    "llama-server": "server",
-    "llama-cli": "cli",
-    "llama-bench": "llama-bench",
-    "llama-sweep-bench": "sweep-bench",
-    "llama-batched-bench": "batched-bench",
-}
 # From llm_arch_supports_sm_tensor in src/llama-arch.cpp, at commit f5e6915c2.
-_NO_TENSOR_SPLIT = frozenset({
-    "bailingmoe3", "bitnet", "clover_moe", "deepseek2", "deepseek32", "dots3note", "falcon-h1",
-    "flint", "gemma3n", "glm-dsa", "granitehybrid", "grok", "hy_v4", "inkling2", "inkling2_loop",
-    "jamba", "kimi-k3", "kimi-k31", "kimi-linear", "laguna", "limite", "mamba", "mamba2", "mellum",
-    "minicpm3", "minimax-01", "minimax-m2", "minimax-m3", "mistral-large4", "mistral4", "mpt",
-    "nemotron_h", "nemotron_h_moe", "olmo2", "olmoe", "plamo2", "qwen3tts", "t5", "xing4_0",
-    "zaya1",
-})  # fmt: skip
+_NO_TENSOR_SPLIT = spellings("""
+    bailingmoe3 bitnet clover_moe deepseek2 deepseek32 dots3note falcon-h1 flint gemma3n glm-dsa
+    granitehybrid grok hy_v4 inkling2 inkling2_loop jamba kimi-k3 kimi-k31 kimi-linear laguna limite
+    mamba mamba2 mellum minicpm3 minimax-01 minimax-m2 minimax-m3 mistral-large4 mistral4 mpt
+    nemotron_h nemotron_h_moe olmo2 olmoe plamo2 qwen3tts t5 xing4_0 zaya1
+""")
+_WITHOUT_FP8 = (*COMPRESSING, "glm-dsa", "glm5-next", "minimax-m3", "qwen4exp")
+_FAST_ON_CUDA = ("f16", "bf16", "q8_0", "q4_0", "f8_e4m3")
 _BENCH_PROMPT = 512
-_BENCH_SETTINGS = frozenset({
-    "n_gpu_layers", "overrides", "tensor_split", "split_mode", "main_gpu", "devices", "rpc",
-    "visible_devices", "by_hand", "fit", "fit_target", "fit_ctx", "ctx", "batch", "ubatch",
-    "kv_offload", "flash_attn", "cache_type_k", "cache_type_v", "threads", "numa", "load_mode",
-    "lazy_mode", "op_offload", "upload_from_tokens", "pinned_host", "repack", "managed_memory",
-    "graphs",
-})  # fmt: skip
+_BENCH_SETTINGS = spellings("""
+    n_gpu_layers overrides tensor_split split_mode main_gpu devices rpc visible_devices by_hand fit
+    fit_target fit_ctx ctx batch ubatch kv_offload flash_attn cache_type_k cache_type_v threads numa
+    load_mode lazy_mode op_offload upload_from_tokens pinned_host repack managed_memory graphs
+""")
 # With a -fitt or a -fitc, llama-bench discards these and places the model itself.
 _PLACED_BY_FIT = frozenset({"n_gpu_layers", "tensor_split", "overrides"})
 _FIRST_RULE = {
@@ -51,21 +42,51 @@ _FIRST_RULE = {
     "fit": "fit", "fit_ctx": "fit", "cache_ram_mib": "prompt_cache", "checkpoints": "prompt_cache",
 }  # fmt: skip
 _OF_SERVING = ("cache_ram_mib", "checkpoints", "spec_type", "draft_model")
-_PROGRAMS = {tool: program for program, tool in PROGRAM_TOOLS.items()}
 
 
-class LlamaCpp(Engine):
-    name = title = "llama.cpp"
-    aliases = ("llamacpp", "llama")
-    program = "llama-server"
-    model_flag = "-m"
-    tensor_split_mode = "tensor"
-    has_fit = has_rpc = is_reference = needs_spec_type = takes_patterns = takes_load_mode = True
-    fetches_drafts = True
+class LlamaCpp(Family):
+    name = "llama.cpp"  # STOPGAP
+    about = About(
+        "llama.cpp", "llama.cpp", "llama-server", aliases=("llamacpp", "llama"), is_reference=True
+    )
+    own_syntax = Syntax(model_flag="-m", passed_on=HARMLESS | WARNED)
+    own_takes = USUAL._replace(
+        patterns=True,
+        fit=True,
+        expert_cache=True,
+        load_mode=True,
+        rpc=True,
+        tensor_split_mode="tensor",
+        uncut_architectures=_NO_TENSOR_SPLIT,
+        tensor_split_in_plans=True,
+        draft_from_hub=True,
+        draft_without_type=False,
+    )
+    programs: ClassVar[dict[str, str]] = {
+        "server": "llama-server",
+        "cli": "llama-cli",
+        "llama-bench": "llama-bench",
+        "sweep-bench": "llama-sweep-bench",
+        "batched-bench": "llama-batched-bench",
+    }
+
+    @property
+    def program(self) -> str:
+        return self.programs.get(self.tool, self.about.program)
 
     @property
     def label(self) -> str:
-        return _PROGRAMS.get(self.tool, self.program)
+        return self.program
+
+    @property
+    def syntax(self) -> Syntax:
+        syntax = super().syntax
+        refused = {**syntax.refused, **refused_spellings(self.build.number)}
+        if self.tool != "llama-bench":
+            return syntax._replace(refused=refused)
+        for flag in ("--no-repack", "-nr"):
+            refused[flag] = notes.RefusedSpelling(flag, ("--repack 0",), self.program)
+        return syntax._replace(refused=refused, passed_on=BENCH_HARMLESS)
 
     def build_defaults(self, settings: Settings) -> dict[str, Any]:
         defaults = super().build_defaults(settings)
@@ -78,13 +99,63 @@ class LlamaCpp(Engine):
             defaults |= {"parallel": 4, "kv_unified": True}
         return defaults
 
-    def refusal(self, spelling: str) -> str | None:
-        return refused_spelling(self, spelling)
+    def refusals(self, task: Task, settings: Settings) -> Iterator[str]:
+        model, types = task.model, (settings.cache_type_k, settings.cache_type_v)
+        if "q6_0" in types:
+            yield "llama.cpp refuses a q6_0 cache, which is ik_llama.cpp's; write q5_1 or q8_0"
+        if settings.numa == "mirror":
+            yield "llama.cpp refuses --numa mirror; write --numa distribute"
+        has_row_split = task.machine.backend == "sycl" or not self.has("refuses_row_split")
+        if settings.split_mode == "row" and not has_row_split:
+            yield "current builds refuse -sm row on this backend; write -sm layer or -sm tensor"
+        if not self.has("compact_buffers") or types == ("f16", "f16"):
+            return
+        is_latent = any(cache.kind == "MLA" for cache in model.caches)
+        if types[0] != types[1] and (is_latent or model.architecture in COMPRESSING):
+            yield (
+                f"current builds refuse this model with unlike -ctk and -ctv; write -ctv {types[0]}"
+            )
+        elif "f8_e4m3" in types and (is_latent or model.architecture in _WITHOUT_FP8):
+            yield "current builds refuse an f8_e4m3 cache for this model; write q8_0"
 
-    def passes_on(self, spelling: str) -> bool:
-        if self.tool == "llama-bench":
-            return spelling in BENCH_HARMLESS
-        return spelling in HARMLESS or spelling in WARNED
+    def _is_fitting_bench(self, settings: Settings) -> bool:
+        return self.tool == "llama-bench" and settings.states("fit_target", "fit_ctx")
+
+    def in_common_terms(self, task: Task, settings: Settings) -> Settings:
+        if self._is_fitting_bench(settings):
+            settings = self.apply_defaults(settings.without(_PLACED_BY_FIT))
+        if settings.load_mode == "auto" and self.has("load_mode") and _shares_ram(task, settings):
+            settings = settings.resolving(load_mode="none")
+            if settings.lazy_mode == "auto":
+                settings = settings.resolving(lazy_mode="off")
+        return settings
+
+    def choose(self, task: Task, settings: Settings) -> Settings:
+        """llama-bench fits for the context of -fitc, and then runs with the one that it needs."""
+        if self.tool != "llama-bench" or not settings.states("fit_ctx"):
+            return super().choose(task, settings)
+        longer = settings.stating(ctx=max(settings.ctx or 0, settings.fit_ctx))
+        return super().choose(task, longer).stating(ctx=settings.ctx)
+
+    def runtime(self, task: Task, settings: Settings) -> Runtime:
+        runtime = super().runtime(task, settings)
+        if self.tool != "server" or not self.has("prompt_cache"):
+            return runtime
+        slots = settings.parallel
+        if settings.kv_unified and settings.cache_ram_mib:
+            slots = task.workload.parallel  # idle ones are cleared, with their checkpoints
+        size = math.inf if settings.cache_ram_mib == NO_LIMIT else settings.cache_ram_mib * MIB
+        return runtime._replace(prompt_cache_bytes=size, checkpoints=settings.checkpoints * slots)
+
+    def own_warnings(self, task: Task, settings: Settings) -> Iterator[Note]:
+        keys, values = settings.cache_type_k, settings.cache_type_v
+        has_cuda_kernels = task.machine.backend in ("cuda", "rocm") and settings.flash_attn != "off"
+        is_quantised = min(CACHE_BITS[keys], CACHE_BITS[values]) < 16
+        is_slow = is_quantised and (keys != values or keys not in _FAST_ON_CUDA)
+        if has_cuda_kernels and is_slow and self.has("compact_buffers"):
+            yield notes.SlowCache(keys, values)
+        if self._is_fitting_bench(task.settings) and _PLACED_BY_FIT & task.spelled.keys():
+            yield notes.DiscardedByFit()
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in _FIRST_RULE and not self.has(_FIRST_RULE[setting]):
@@ -93,93 +164,9 @@ class LlamaCpp(Engine):
             return setting in _BENCH_SETTINGS
         if setting in _OF_SERVING and self.is_benchmark:
             return False
-        if setting == "spec_type":
-            return self.has("spec_types") or "draft-mtp" not in settings.spec_type
+        if setting == "spec_type" and self.has("spec_types"):
+            return True
         return super().has_option_for(setting, settings)
-
-    def planning_from(self, job: Job) -> Job:
-        if self.tool != "llama-bench" or not job.settings.states("fit_target", "fit_ctx"):
-            return job
-        warning = "-fitt and -fitc are left out: with them, llama-bench would discard the plan."
-        return replace(job.without({"fit_target", "fit_ctx"}), warnings=(*job.warnings, warning))
-
-    def other_words(self, job: Job) -> list[str]:
-        words, model, workload = [], job.model, job.workload
-        if self.tool == "llama-bench":
-            if workload.depth:
-                words += ["-d", str(workload.depth)]
-            if workload.prompt != _BENCH_PROMPT:
-                words += ["-p", str(workload.prompt)]
-        elif model.has_projector and not model.location and on_hub(model):
-            is_wanted = workload.projector_mib or job.settings.mmproj
-            if not is_wanted and not self.is_benchmark and "--no-mmproj" not in job.other_flags:
-                words.append("--no-mmproj")  # -hf would load it into memory that was not counted
-        return words
-
-    def in_common_terms(self, job: Job, settings: Settings) -> Settings:
-        if self.tool == "llama-bench" and settings.states("fit_target", "fit_ctx"):
-            kept = settings.only_stating(settings.model_fields_set - _PLACED_BY_FIT)
-            settings = self.apply_defaults(kept)
-        return self._unmapped_if_shared(job, settings)
-
-    def _unmapped_if_shared(self, job: Job, settings: Settings) -> Settings:
-        """An integrated GPU, Apple's apart, would hold a mapped file twice."""
-        machine = job.machine
-        is_shared = machine.backend != "metal" and machine.has_integrated_gpu
-        if not is_shared or settings.load_mode != "auto" or not self.has("load_mode"):
-            return settings
-        if not any(
-            machine.all_gpus[d].integrated
-            for d in group_of(machine, settings)
-            if d < len(machine.gpus)
-        ):
-            return settings
-        unmapped = {"load_mode": "none"} | (
-            {"lazy_mode": "off"} if settings.lazy_mode == "auto" else {}
-        )
-        stated = {name: value for name, value in unmapped.items() if settings.states(name)}
-        return settings.stating(**stated).with_defaults(**unmapped)
-
-    def choose(
-        self, job: Job, settings: Settings, free_bytes: Floats, measure: Measure
-    ) -> Settings:
-        """llama-bench fits for the context of -fitc, and then runs with the one that it needs."""
-        if self.tool != "llama-bench" or not settings.states("fit_ctx"):
-            return super().choose(job, settings, free_bytes, measure)
-        longer = settings.stating(ctx=max(settings.ctx or 0, settings.fit_ctx))
-        return super().choose(job, longer, free_bytes, measure).stating(ctx=settings.ctx)
-
-    def runtime(self, job: Job, settings: Settings) -> Runtime:
-        runtime = super().runtime(job, settings)
-        if self.tool != "server" or not self.has("prompt_cache"):
-            return runtime
-        # A unified cache clears idle slots, and their checkpoints with them.
-        slots = (
-            job.workload.parallel
-            if settings.kv_unified and settings.cache_ram_mib
-            else settings.parallel
-        )
-        size = math.inf if settings.cache_ram_mib == NO_LIMIT else settings.cache_ram_mib * MIB
-        return runtime._replace(prompt_cache_bytes=size, checkpoints=settings.checkpoints * slots)
-
-    def warnings(self, job: Job, settings: Settings) -> list[AnyNote]:
-        found = [*super().warnings(job, settings), *slow_values(job, settings)]
-        is_fitted = self.tool == "llama-bench" and job.settings.states("fit_target", "fit_ctx")
-        if is_fitted and _PLACED_BY_FIT & job.spelled.keys():
-            found.append("With -fitt or -fitc, llama-bench discards -ngl, -ts, -ot and -ncmoe.")
-        return found
-
-    def refusals(self, job: Job, settings: Settings) -> Iterator[str]:
-        return refused_values(job, settings)
-
-    def check(self, model: Model, settings: Settings) -> None:
-        if settings.splits_tensors and model.architecture in _NO_TENSOR_SPLIT:
-            raise RefusedError(
-                f"llama.cpp refuses -sm tensor for {model.name}, whose architecture is "
-                f"{model.architecture}; use -sm layer"
-            )
-        if settings.splits_tensors and settings.moe_cache_mib:
-            raise RefusedError("llama.cpp's expert cache refuses -sm tensor; leave one of them out")
 
     def model_words(self, model: Model) -> list[str]:
         hub = on_hub(model)
@@ -191,6 +178,28 @@ class LlamaCpp(Engine):
             return ["-mu", model.location]
         return ["-m", local_name(model)]
 
-    def invocation(self, model: Model, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-        variables, (_, *rest) = super().invocation(model, words)
-        return variables, [self.label, *rest]
+    def other_words(self, task: Task) -> list[str]:
+        words, model, workload = [], task.model, task.workload
+        if self.tool == "llama-bench":
+            if workload.depth:
+                words += ["-d", str(workload.depth)]
+            if workload.prompt != _BENCH_PROMPT:
+                words += ["-p", str(workload.prompt)]
+        elif model.has_projector and not model.location and on_hub(model):
+            is_wanted = workload.projector_mib or task.settings.mmproj
+            if not is_wanted and not self.is_benchmark and "--no-mmproj" not in task.other_flags:
+                words.append("--no-mmproj")  # -hf would load it into memory that was not counted
+        return words
+
+
+def _shares_ram(task: Task, settings: Settings) -> bool:
+    """Tell whether it uses an integrated GPU that would hold a mapped file twice."""
+    machine = task.machine
+    if machine.backend == "metal" or not machine.has_integrated_gpu:
+        return False
+    in_use = group_of(machine, settings)
+    return any(gpu.integrated and n in in_use for n, gpu in enumerate(machine.gpus))
+
+
+PROGRAM_TOOLS = {program: tool for tool, program in LlamaCpp.programs.items()}  # STOPGAP
+TOOLS = (*LlamaCpp.programs, "other")  # STOPGAP

@@ -5,39 +5,34 @@ from functools import partial
 
 import numpy as np
 
-from simulator.engines.job import Job
-from simulator.engines.llama_cpp.devices import buffer_name, group_of
-from simulator.engines.llama_cpp.placements import (
-    PART_PATTERNS,
+from simulator.engines.devices import buffer_name, group_of
+from simulator.engines.placements import (
     experts_on_host,
     largest,
     part_of_block,
     with_layers,
 )
-from simulator.engines.settings import AUTO, Override, Settings
+from simulator.engines.settings import Override, Settings
+from simulator.engines.task import Task
 from simulator.units import MIB, Floats
 
+# What --fit moves off a device to keep part of a block there, from least moved to most.
+_PART_PATTERNS = (r"\.ffn_down", r"\.ffn_(gate|gate_up|down)", r"\.ffn_(gate|up|gate_up|down)")
 # Bytes that some settings would take on each device.
 Measure = Callable[[Settings], Floats]
 
 
-def fit(job: Job, settings: Settings, free_bytes: Floats, measure: Measure) -> Settings:
-    if settings.ctx is not None and stands_down(settings, 1):  # nothing is left to choose
+def fit(task: Task, settings: Settings, free_bytes: Floats, measure: Measure) -> Settings:
+    if settings.ctx is not None and settings.is_placed(1):  # nothing is left to choose
         return settings
-    return _Fitter(job, settings, free_bytes, measure).run()
-
-
-def stands_down(settings: Settings, n_gpus: int) -> bool:
-    """Whether the user has taken the placement into their own hands."""
-    splits = n_gpus > 1 and (any(settings.tensor_split) or settings.split_mode == "row")
-    return settings.n_gpu_layers != AUTO or settings.has_overrides or splits
+    return _Fitter(task, settings, free_bytes, measure).run()
 
 
 class _Fitter:
-    def __init__(self, job: Job, settings: Settings, free_bytes: Floats, measure: Measure):
-        self.job, self.model, self.settings, self.measure = job, job.model, settings, measure
-        self.gpus = group_of(job.machine, settings)
-        self.devices = list(self.gpus) or [job.machine.devices.host]
+    def __init__(self, task: Task, settings: Settings, free_bytes: Floats, measure: Measure):
+        self.task, self.model, self.settings, self.measure = task, task.model, settings, measure
+        self.gpus = group_of(task.machine, settings)
+        self.devices = list(self.gpus) or [task.machine.devices.host]
         margins = np.resize(settings.fit_target, len(self.devices)) * MIB
         self.target = free_bytes[self.devices] - margins
 
@@ -55,7 +50,7 @@ class _Fitter:
             return self.settings
         if is_open and room.sum() < 0 and self._shrink_context(room.sum(), streams):
             return self.settings
-        if not self.gpus or stands_down(self.settings, len(self.gpus)):
+        if not self.gpus or self.settings.is_placed(len(self.gpus)):
             return self.settings
         layers = self._fill_with_dense_parts()
         first = self.model.n_blocks + 1 - sum(layers)
@@ -65,16 +60,15 @@ class _Fitter:
         return self._bring_experts_back(layers)
 
     def _shrink_context(self, shortfall: float, streams: int) -> bool:
-        """Interpolate between the least and the full context. True if that settles it."""
+        """Interpolate between the least and the full context, and tell if that settles it."""
         most, least = self.model.training_context * streams, self.settings.fit_ctx * streams
         if most <= least:
             return False
         self.settings = self.settings.stating(ctx=least)
         room = gain = self.room(self.settings).sum()
-        if (count := len(self.gpus)) > 1:  # some is lost where devices meet
-            per_block = (
-                self.model.table.n_bytes[self.model.table.layer >= 0].sum() / self.model.n_blocks
-            )
+        count, table = len(self.gpus), self.model.table
+        if count > 1:  # some is lost where devices meet
+            per_block = table.n_bytes[table.layer >= 0].sum() / self.model.n_blocks
             room -= (count + 1) * per_block / (6 if self.model.n_experts else 2)
         if room <= 0:
             return False
@@ -120,14 +114,11 @@ class _Fitter:
             return bool(self.room(layout(device, end, []))[device] >= 0)
 
         for device in range(count):
-            is_last = device == count - 1
             start = largest(start, n_blocks, partial(whole_fits, device))
-            overflow = (
-                "CPU"
-                if is_last
-                else buffer_name(self.job.machine, self.settings, self.gpus[device + 1])
-            )
-            for pattern in PART_PATTERNS if start < self.model.n_running_blocks else ():
+            overflow = "CPU"
+            if device + 1 < count:
+                overflow = buffer_name(self.task.machine, self.settings, self.gpus[device + 1])
+            for pattern in _PART_PATTERNS if start < self.model.n_running_blocks else ():
                 part = part_of_block(start, pattern, overflow)
                 if (self.room(layout(device, start + 1, [part]))[device : device + 2] > 0).all():
                     rules.append(part)
@@ -137,3 +128,6 @@ class _Fitter:
             if ends[device] > start:  # it still holds lean blocks, so later devices stay lean
                 break
         return layout(count, start, [])
+
+
+stands_down = Settings.is_placed  # STOPGAP

@@ -4,11 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 from simulator.engines.flags import Flag, spellings
+from simulator.engines.values import pieces_of
+
+_EXPERT_PRODUCT_OPS = ("-1", "27", "28", "29", "31")  # "all", and the products' old and new ids
 
 
 def _preset(model: str) -> Callable[[str], dict[str, Any]]:
     sizes = {"ubatch": 2048, "batch": 32768, "parallel": 2, "ctx": 2 * 131072}
     return lambda _: {"hf": f"ggml-org/{model}-GGUF", **sizes}
+
+
+def _offload_policy(text: str) -> dict[str, Any]:
+    numbers = pieces_of(text)
+    pairs = zip(numbers[::2], numbers[1::2], strict=False)
+    kept_on_host = any(op in _EXPERT_PRODUCT_OPS and on == "0" for op, on in pairs)
+    return {"op_offload": False} if kept_on_host else {}
 
 
 LLAMA_FLAGS = (
@@ -89,6 +99,16 @@ LLAMA_FLAGS = (
     Flag("-hff --hf-file", "hf_file", "HF_FILE"),
     Flag("-mu --model-url", "model", "MODEL_URL"),
 )
+# ik_llama.cpp's. Its programs have llama.cpp's names, so these are read for both.
+FORK_FLAGS = (
+    Flag("-rtr --run-time-repack", "run_time_repack", "", True),
+    Flag("-fmoe --fused-moe", "fused_moe", "", True),
+    Flag("-no-fmoe --no-fused-moe", "fused_moe", "", False),
+    Flag("-mla --mla-use", "mla"),
+    Flag("-amb --attention-max-batch", "attention_max_mib"),
+    Flag("--swa-compress", "swa_compress", "", True),
+    Flag("-op --offload-policy", "offload_policy", read=_offload_policy),
+)
 BENCH_FLAGS = (
     Flag("-p --n-prompt", "n_prompt"),
     Flag("-n --n-gen", "n_gen"),
@@ -112,6 +132,9 @@ WARNED = spellings("""
     --ctx-size-draft -C --cpu-mask -Cr --cpu-range -Cb --cpu-mask-batch -Crb --cpu-range-batch
     --embedding --embeddings --reranking --rerank -pg --mmproj-url -mmu --shard --ple -td
     --threads-draft --spec-draft-threads -tbd --threads-batch-draft -bs --backend-sampling
+""")
+FORK_WARNED = spellings("""
+    -ser --smart-expert-reduction -no-ooae -mqkv -muge -ger -gr --defer-experts -sas -khad
 """)
 # Of the flags that follow, those that llama-bench takes too.
 BENCH_HARMLESS = spellings("""

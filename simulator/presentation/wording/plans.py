@@ -1,6 +1,73 @@
 """The sentences about plans."""
 
 from simulator.presentation.wording.phrase import Wording
+from simulator.studies.planning import notes
 
-SENTENCES: Wording = {}
-BRIEFS: Wording = {}
+_COSTS = {"cache": "a q8_0 cache, which lowers quality a little", "context": "half the context"}
+
+
+def _largest_reaching(note: notes.LargestReaching) -> str:
+    if note.is_reached:
+        return f"{note.quant} is the largest quantisation that reaches {note.tok_s:g} tok/s."
+    return f"No quantisation reaches {note.tok_s:g} tok/s; {note.quant} comes closest."
+
+
+def _nothing_fits(note: notes.NothingFits) -> str:
+    missing = []
+    if note.vram_short_mib > 0:
+        missing.append(f"VRAM is {note.vram_short_mib:,.0f} MiB short")
+    if note.ram_short_gib > 0:
+        missing.append(f"RAM is {note.ram_short_gib:,.1f} GiB short")
+    return f"Nothing fits with the margin: at best, {' and '.join(missing)} of it."
+
+
+def _other_context(note: notes.OtherContext) -> str:
+    if note.fits:
+        return f"A context of {note.tokens} tokens would fit."
+    return f"It takes a context of {note.tokens} tokens, for which memory is short."
+
+
+def _untried(note: notes.Untried) -> str:
+    if note.is_used:
+        return f"{note.gain:+.0%} with {' and '.join(note.features)}, which few runs check"
+    return f"{note.gain:+.0%} without {' or '.join(note.features)}, which few runs check"
+
+
+SENTENCES: Wording = {
+    notes.PlannedContext: "No context was given: it is planned for {tokens} tokens (-c).",
+    notes.Margin: "{mib:g} MiB of each card's free memory is left as a margin (--margin).",
+    notes.FastestBackend: (
+        "The backend is {backend}, which is predicted to be the fastest; use that build."
+    ),
+    notes.LittleRamLeft: "Only {gib:.1f} GiB of RAM is left for other programs.",
+    notes.PlannedWithoutMtp: "{model} has no prediction head, so it is planned without MTP.",
+    notes.FitLeftOut: (
+        "-fitt and -fitc are left out: with them, llama-bench would discard the plan."
+    ),
+    notes.UseBackend: "Use a {backend} build.",
+    notes.LargestReaching: _largest_reaching,
+    notes.NothingFits: _nothing_fits,
+    notes.WorkloadBeyondModel: (
+        "The workload reaches {tokens:,} tokens, and {model} holds {training_context:,}. "
+        "Shorten it, or take another model."
+    ),
+    notes.WorkloadBeyondContext: (
+        "The context is too small for a workload that reaches {tokens:,} tokens."
+    ),
+    notes.OtherContext: _other_context,
+    notes.SmallerQuant: "{quant} ({gib:.1f} GiB) would fit.",
+    notes.NothingSmallerFits: "No smaller quantisation or context would fit either.",
+    notes.RunnerUp: "{gain:+.1%}",
+    notes.Untried: _untried,
+    notes.FasterPrefill: (
+        "{gain:+.0%} overall, but {prefill_gain:+.0%} prefill on a {prompt:,}-token prompt"
+    ),
+    notes.FasterWhenFull: (
+        "{gain:+.0%} overall, but {decode_gain:+.0%} decode with the context full"
+    ),
+    notes.Sacrifice: lambda note: f"{note.gain:+.0%} with {_COSTS[note.cost]}",
+}
+BRIEFS: Wording = {
+    notes.PlannedContext: "a context of {tokens}",
+    notes.Margin: "a margin of {mib:g} MiB",
+}

@@ -25,7 +25,7 @@ class Planned(NamedTuple):
 
 
 def best_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Planned:
-    """What `plan` answers."""
+    """Screen every variant, and search the job as it was given and the leaders thoroughly."""
     screened = _screened(job, goal, sizes, skips_spares=False)
     found = [candidate for own in screened.values() for candidate in own]
     plain = next(iter(screened))
@@ -35,7 +35,7 @@ def best_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Planned:
 
 
 def rough_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Candidate:
-    """A quick stand-in for `best_plan`, which fits wherever this does and is at least as fast."""
+    """Stand in quickly for `best_plan`, which fits wherever this does and is at least as fast."""
     screened = _screened(job, goal, sizes, skips_spares=True)
     return best_of(candidate for own in screened.values() for candidate in own)
 
@@ -43,7 +43,7 @@ def rough_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Candidate:
 def _screened(
     job: Job, goal: Goal, sizes: Sizes | None, skips_spares: bool
 ) -> dict[Search, list[Candidate]]:
-    """Each variant's rough candidates. The job as it was given comes first."""
+    """Find each variant's rough candidates. The job as it was given comes first."""
     job = with_real_head(with_usual_workload(job, goal))
     if job.settings.states("fit_target") and "margin_mib" not in goal.model_fields_set:
         goal = goal.model_copy(update={"margin_mib": job.settings.fit_target[0]})
@@ -80,7 +80,7 @@ def _finalists(screened: dict[Search, list[Candidate]]) -> list[Search]:
 
 
 def for_long_prompts(job: Job, goal: Goal) -> tuple[Job, Goal]:
-    """The same job with prefill as its aim: on the stated prompt, or else on a long one."""
+    """Make prefill the aim, on the stated prompt, or else on a long one."""
     prompt = job.workload.prompt
     if "prompt" not in job.workload.model_fields_set:
         prompt = min(LONG_PROMPT, job.settings.ctx or LONG_PROMPT)

@@ -57,7 +57,7 @@ class Candidate:
 
     @cached_property
     def vram_short(self) -> float:
-        """Bytes by which the cards miss the margin, or the room that makes a fit sure."""
+        """Count the bytes by which the cards miss the margin, or the room that makes a fit sure."""
         job, held = self.loaded.job, self.loaded.footprint
         gpus = list(self.loaded.schedule.layout.group)
         short = sure_headroom(job) - held.room
@@ -70,7 +70,7 @@ class Candidate:
     def ram_short(self) -> float:
         job, devices = self.loaded.job, self.loaded.job.machine.devices
         short = sure_headroom(job) - self.loaded.footprint.room
-        return float(short[devices.host : devices.drive].clip(0).sum())
+        return float(short[devices.hosts].clip(0).sum())
 
     @cached_property
     def fit(self) -> Fit:
@@ -90,7 +90,7 @@ class Candidate:
 
     @cached_property
     def speed(self) -> float:
-        """Tokens, requests or workloads a second."""
+        """Return the tokens, the requests or the workloads that it does in a second."""
         return self._speed_at(predicted)
 
     def _speed_at(self, rate: Rate) -> float:
@@ -103,17 +103,17 @@ class Candidate:
         return float(rate(loaded, phase, step_of(loaded, phase)))
 
     @cached_property
-    def untried(self) -> list[str]:
-        """What it uses that no run validates and the user did not ask for."""
-        if not self.loaded.job.engine.is_validated:  # then no way to run it is better known
-            return []
+    def untried(self) -> tuple[str, ...]:
+        """List what it uses that no run validates and the user did not ask for."""
+        if not self.loaded.job.engine.about.is_validated:  # then no way to run it is better known
+            return ()
         doubted = _ASKED_FOR_BY.keys() - self.goal.trusted
         added = (name for name in unvalidated(self.loaded) if name in doubted)
-        return [name for name in added if self.asked.isdisjoint(_ASKED_FOR_BY[name])]
+        return tuple(name for name in added if self.asked.isdisjoint(_ASKED_FOR_BY[name]))
 
     @cached_property
     def merit(self) -> float:
-        """The speed that it is ranked by: with something untried, the low end of its range."""
+        """It is ranked by its speed, or with something untried by the low end of its range."""
         return self._speed_at(low_end) if self.untried else self.speed
 
     @cached_property
@@ -141,6 +141,9 @@ class Candidate:
     def long_prefill(self) -> float:
         job = self.loaded.job.with_workload(prompt=self.long_prompt)
         return float(step_of(replace(self.loaded, job=job), "prefill", 0).tok_s)
+
+    def gain_over(self, other: "Candidate") -> float:
+        return self.speed / other.speed - 1
 
     def beats(self, other: "Candidate", by: float = _TIE) -> bool:
         if self.fit != other.fit:

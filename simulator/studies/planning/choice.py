@@ -10,7 +10,7 @@ _LEVEL_ALL_ROUND = 1.03
 
 
 def first_choice(found: Sequence[Candidate]) -> Candidate:
-    """Of those level with the best, the simplest that is not clearly worse for other uses."""
+    """Of those level with the best, take the simplest that is not clearly worse for other uses."""
     best = best_of(found)
     if best.fit < Fit.LACKS_RAM:
         return best
@@ -33,7 +33,7 @@ def _complexity(candidate: Candidate) -> int:
 
 
 def runners_up(found: Sequence[Candidate], best: Candidate, count: int) -> list[Candidate]:
-    """The next fastest that fit, each with a placement of its own."""
+    """List the next fastest that fit, each with a placement of its own."""
     by_placement = {_placement(best): best}
     usable = (one for one in found if one.fits_memory and {*one.untried} <= {*best.untried})
     for candidate in sorted(usable, key=lambda one: -one.speed):

@@ -8,12 +8,12 @@ from simulator.domain.conversation import Conversation
 from simulator.domain.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
-from simulator.engines.scheduling import least_context
+from simulator.engines.scheduling import CONTEXT_STEP, least_context
+from simulator.studies.planning import notes
 
 Objective: TypeAlias = Literal["decode", "prefill", "request"]
 USUAL_CONTEXT = 16_384
 LONG_PROMPT = 4096
-_CONTEXT_STEP = 4096
 
 
 class Goal(Validated):
@@ -56,14 +56,14 @@ def _room_for_each_user(job: Job) -> int:
 
 def _shares_of_context(job: Job) -> int:
     """A unified cache is shared by the users alone, and any other is cut up by its slots."""
-    if job.engine.context_is_per_sequence:
+    if job.engine.takes.context_per_sequence:
         return 1
     users = job.workload.parallel
     return users if job.settings.kv_unified else max(job.settings.parallel, users)
 
 
 def tokens_needed(job: Job, goal: Goal) -> int:
-    """The context that each user needs."""
+    """Return the context that each user needs."""
     workload = job.workload
     if workload.conversation:
         return max(workload.conversation.tokens, workload.depth)
@@ -75,13 +75,13 @@ def tokens_needed(job: Job, goal: Goal) -> int:
 
 
 def least_context_for(job: Job, goal: Goal) -> int:
-    """The -c that holds the workload for every user, as far as the model's own length allows."""
-    steps = math.ceil(max(tokens_needed(job, goal), 1) / _CONTEXT_STEP)
-    return int(min(steps * _CONTEXT_STEP, longest_context(job))) * _shares_of_context(job)
+    """Return the -c that holds the workload for every user, as far as the model allows."""
+    steps = math.ceil(max(tokens_needed(job, goal), 1) / CONTEXT_STEP)
+    return int(min(steps * CONTEXT_STEP, longest_context(job))) * _shares_of_context(job)
 
 
 def with_context(job: Job, goal: Goal) -> Job:
-    """The job with a context that people would run, if it states none."""
+    """Give the job a context that people would run, if it states none."""
     if job.settings.ctx is not None and job.settings.states("ctx"):
         return job
     if job.engine.is_benchmark:
@@ -89,7 +89,7 @@ def with_context(job: Job, goal: Goal) -> Job:
     else:
         usual = min(USUAL_CONTEXT, job.model.training_context * _shares_of_context(job))
         ctx = max(usual, least_context_for(job, goal))
-    note = f"No context was given: it is planned for {ctx} tokens (-c)."
+    note = notes.PlannedContext(ctx)
     return replace(job.stating(ctx=ctx), assumptions=(*job.assumptions, note))
 
 
@@ -100,6 +100,6 @@ def holds_workload(loaded: Loaded, goal: Goal) -> bool:
 
 
 def longest_context(job: Job) -> float:
-    """The model's own length, unless the user's flags stretch it."""
+    """Return the model's own length, unless the user's flags stretch it."""
     is_stretched = any(word.startswith(("--rope-", "--yarn-")) for word in job.other_flags)
     return math.inf if is_stretched else job.model.longest_context

@@ -1,16 +1,17 @@
 """The placements worth timing, for one choice of micro-batch. Only memory is looked at here."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from simulator.domain.tensors import DENSE_FFN_PATTERN, Role
+from simulator.engines.devices import buffer_name, group_of
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.devices import buffer_name, group_of
-from simulator.engines.llama_cpp.placements import largest, part_of_block, with_layers
-from simulator.engines.scheduling import measure, schedule_of
+from simulator.engines.placements import experts_on_host, largest, part_of_block, with_layers
+from simulator.engines.scheduling import schedule_of
 from simulator.engines.settings import ALL_LAYERS, Override, Settings
 from simulator.fitting.ranges import sure_headroom
 from simulator.physics.memory.buffers import buffers_of
@@ -66,15 +67,15 @@ class Layouts:
         self.kept = capacity.overhead + sure_headroom(job)
         self.n_layers = job.model.n_blocks + 1
         stated, engine = job.settings, job.engine
-        self.takes_patterns = engine.takes_patterns
-        self.may_set_layers = engine.leaves_layers_open(stated)
-        is_open = len(self.group) > 1 and not stated.states("tensor_split") and engine.takes_split
+        self.takes_patterns = engine.takes.patterns
+        self.may_set_layers = job.may_set_layers
+        is_open = len(self.group) > 1 and not stated.states("tensor_split") and engine.takes.split
         self.may_split = is_open and not base.splits_tensors
         self.uneven = self._uneven_cuts() if is_open and base.splits_tensors else []
         self.may_set_n = (
             all(rule.flag == "-ot" for rule in base.overrides)
             and (self.takes_patterns or bool(self.model.n_experts))
-            and engine.takes_overrides
+            and engine.takes.overrides
         )
 
     def room(self, settings: Settings) -> Floats:
@@ -102,11 +103,12 @@ class Layouts:
         base = base or self.base
         if not n:
             return base
-        rule = (
-            self.job.engine.lean_rule(n)
-            if self.model.n_experts
-            else Override(DENSE_FFN_PATTERN, "CPU", "-ot", n)
-        )
+        if not self.model.n_experts:
+            rule = Override(DENSE_FFN_PATTERN, "CPU", "-ot", n)
+        elif self.job.engine.takes.counts_from_first_block:
+            rule = Override.cpu_moe(n)
+        else:  # its -ncmoe has meant two things, and a pattern only one
+            [rule] = experts_on_host(0, n)
         return base.stating(overrides=(*base.overrides, rule))
 
     def fewest_lean(self, base: Settings) -> int:
@@ -128,10 +130,8 @@ class Layouts:
 
     def likely(self) -> Iterator[Settings]:
         """The few placements among which the best nearly always is."""
-        sized = partial(measure, self.job)
-        if own := self.job.engine.own_placements(
-            self.job, self.base, self.capacity, sized, self.fits
-        ):
+        own = self.job.engine.placements(replace(self.job, settings=self.base), self.fits)
+        if own:
             yield from own
             return
         yield self.base
@@ -180,10 +180,7 @@ class Layouts:
             yield self.lean(n, self.base.stating(n_gpu_layers=layers))
 
     def _bandwidths(self) -> list[float]:
-        machine = self.job.machine
-        by_device = [gpu.bandwidth_gbs for gpu in machine.all_gpus]
-        by_device += [computer.ram.peak_gbs for computer in machine.computers]
-        return [float(by_device[device]) for device in self.group]
+        return [float(self.job.machine.devices[device].bandwidth_gbs) for device in self.group]
 
     def _uneven_cuts(self) -> list[Settings]:
         """Shares for unlike cards: by bandwidth they finish together, by memory they hold most."""

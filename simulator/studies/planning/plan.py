@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from simulator.domain.machine import Machine
+from simulator.domain.notes import Note
 from simulator.domain.validation import checked_speed
 from simulator.engines.job import Job
 from simulator.engines.shells import SHELLS, quote, usual_shell
@@ -12,6 +13,7 @@ from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.commands import command_of, flags_of
 from simulator.studies.help_text import with_options_help
+from simulator.studies.planning import notes
 from simulator.studies.planning.advice import alternatives, largest_reaching, ways_to_fit
 from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.candidate import Candidate, Fit
@@ -19,8 +21,9 @@ from simulator.studies.planning.choice import runners_up
 from simulator.studies.planning.goal import Goal, holds_workload, objective_of
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.written import written_down
-from simulator.studies.predict import Prediction, prediction_of
-from simulator.studies.result import Result
+from simulator.studies.predict import prediction_of
+from simulator.studies.prediction.record import Prediction
+from simulator.studies.result import Result, all_worded, worded
 from simulator.units import GIB, MIB
 
 _RUNNERS_UP = 3
@@ -28,12 +31,16 @@ _RUNNERS_UP = 3
 
 @dataclass(frozen=True)
 class Choice:
-    note: str
+    _note: Note
     flags: str
     decode_tok_s: float
     prefill_tok_s: float
     vram_mib: float
     gain: float  # on the objective, over the first choice
+
+    @property
+    def note(self) -> str:
+        return worded(self._note)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +71,11 @@ class Plan(Result):
     gain_over_layer_split: float | None
     runners_up: list[Choice]
     alternatives: list[Choice]
-    advice: list[str]
+    _advice: list[Note]
+
+    @property
+    def advice(self) -> list[str]:
+        return all_worded(self._advice)
 
     @property
     def flags(self) -> str:
@@ -88,7 +99,7 @@ def plan(
     min_tok_s: float | None = None,
     **options: Unpack[Options],
 ) -> Plan:
-    """The fastest flags that fit with a margin.
+    """Find the fastest flags that fit with a margin.
 
     Args:
         model: A name such as "gpt-oss-120b:Q4_K_M", a GGUF path, or a result of `load_model`.
@@ -116,13 +127,13 @@ def plan_job(
         raise InputError(f"unknown shell {shell!r}; use one of {', '.join(SHELLS)}")
     advice = []
     if min_tok_s is not None:
-        job, sentence = largest_reaching(job, goal, checked_speed(min_tok_s))
-        advice.append(sentence)
+        job, note = largest_reaching(job, goal, checked_speed(min_tok_s))
+        advice.append(note)
     planned = best_plan(job, goal)
     best, plain = planned.best, planned.plain
     backend = best.loaded.job.machine.backend
     if backend != job.machine.backend:
-        advice.append(f"Use a {backend} build.")
+        advice.append(notes.UseBackend(backend))
     if not best.fits:
         advice += ways_to_fit(job, goal, best)
     would_run = best.fit is not Fit.FAILS and holds_workload(best.loaded, goal)
@@ -133,27 +144,28 @@ def plan_job(
         best=_prediction(best),
         fits=best.fits,
         command=command_of(best.loaded, shell) if would_run else None,
-        settings=job.engine.dialog(job, best.settings),
+        settings=job.engine.dialog(replace(job, settings=best.settings)),
         objective=objective,
         backend=backend,
         request_s=1 / best.speed if objective == "request" else None,
         gain_over_fit=_gain(best, plain.engines_choice),
         gain_over_layer_split=_gain(best, _layer_split(plain)),
-        runners_up=[_choice("", written_down(one), best, shell) for one in next_best],
+        runners_up=[
+            _choice(notes.RunnerUp(one.gain_over(best)), one, best, shell) for one in next_best
+        ],
         alternatives=[_choice(note, one, best, shell) for note, one in others],
-        advice=advice,
+        _advice=advice,
     )
 
 
 def _prediction(best: Candidate) -> Prediction:
     prediction = prediction_of(best.loaded)
-    warnings = list(prediction.warnings)
+    warnings = list(prediction._warnings)
     left = best.loaded.footprint.ram_left
     if 0 <= left < COMFORTABLE_RAM and best.loaded.job.machine.ram.size_gib:
-        warnings.append(f"Only {left / GIB:.1f} GiB of RAM is left for other programs.")
-    margin_mib = best.goal.margin_mib
-    margin = f"{margin_mib:g} MiB of each card's free memory is left as a margin (--margin)."
-    return replace(prediction, _warnings=warnings, _assumptions=[*prediction.assumptions, margin])
+        warnings.append(notes.LittleRamLeft(left / GIB))
+    assumptions = [*prediction._assumptions, notes.Margin(best.goal.margin_mib)]
+    return replace(prediction, _warnings=warnings, _assumptions=assumptions)
 
 
 def _layer_split(plain: Search) -> Candidate | None:
@@ -164,16 +176,16 @@ def _layer_split(plain: Search) -> Candidate | None:
 def _gain(best: Candidate, other: Candidate | None) -> float | None:
     if other is None or other.fit is Fit.FAILS or best.fit < Fit.LACKS_RAM:
         return None
-    return best.speed / other.speed - 1
+    return best.gain_over(other)
 
 
-def _choice(note: str, other: Candidate, best: Candidate, shell: str) -> Choice:
-    gain = other.speed / best.speed - 1
+def _choice(note: Note, other: Candidate, best: Candidate, shell: str) -> Choice:
+    other = written_down(other)
     return Choice(
-        note or f"{gain:+.1%}",
+        note,
         quote(flags_of(other.loaded), shell),
         other.decode,
         other.prefill,
         float(other.loaded.vram_bytes / MIB),
-        gain,
+        other.gain_over(best),
     )

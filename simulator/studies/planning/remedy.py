@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from simulator.domain.notes import Note
 from simulator.engines.loaded import Loaded
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
@@ -12,6 +13,7 @@ from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.goal import Goal, holds_workload, least_context_for
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.written import written_down
+from simulator.studies.result import all_worded
 
 
 class Remedy(NamedTuple):
@@ -19,7 +21,11 @@ class Remedy(NamedTuple):
 
     flags: str = ""
     decode_tok_s: float | None = None
-    advice: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def advice(self) -> list[str]:
+        return all_worded(self.notes)
 
 
 def remedy_for(loaded: Loaded) -> Remedy:
@@ -35,5 +41,5 @@ def remedy_for(loaded: Loaded) -> Remedy:
     except InputError:  # the engine takes no other placement with these flags
         return Remedy()
     if not best.fits:
-        return Remedy(advice=tuple(ways_to_fit(job, goal, best)))
+        return Remedy(notes=tuple(ways_to_fit(job, goal, best)))
     return Remedy(quote(flags_of(best.loaded), usual_shell(job.machine.os)), best.decode)

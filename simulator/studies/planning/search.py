@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from simulator.engines.job import Job
+from simulator.engines.limits import inexpressible
 from simulator.engines.scheduling import capacity_for, settle
-from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
+from simulator.engines.settings import AUTO, Override, Settings
 from simulator.errors import InputError
 from simulator.fitting.features import EXPERT_CACHE
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
+from simulator.studies.planning import notes
 from simulator.studies.planning.candidate import Candidate, best_of
 from simulator.studies.planning.goal import Goal, with_context
 from simulator.studies.planning.layouts import Layouts, Sizes
@@ -38,13 +40,12 @@ class Search:
                 "this study chooses the placement; `place` goes with predict and sweep"
             )
         self.asked = job.settings.model_fields_set if asked is None else asked
-        job = with_context(job.engine.planning_from(job), goal)
+        job = with_context(_as_plans_state_it(job), goal)
         self.job, self.goal, self.capacity = job, goal, capacity_for(job)
         self.sizes = {} if sizes is None else sizes
-        is_open = job.settings.n_gpu_layers == AUTO or not job.settings.states("n_gpu_layers")
-        if is_open and job.machine.has_more_than_host:
-            job = job.stating(n_gpu_layers=ALL_LAYERS)
-        self.base = settle(job)
+        self.base = settle(
+            replace(job, settings=job.settings.with_open_layers_on_gpus(job.machine))
+        )
         self._placed: dict[Settings, Candidate] = {}
 
     def timed(self, settings: Settings) -> Candidate:
@@ -55,7 +56,7 @@ class Search:
         return Layouts(self.job, base or self.base, self.capacity, margin_bytes, self.sizes)
 
     def placed(self, base: Settings) -> Candidate:
-        """The best of the few placements among which the best nearly always is."""
+        """Find the best of the few placements among which the best nearly always is."""
         if base not in self._placed:
             layouts = self.layouts(base)
             likely = list(layouts.likely())
@@ -66,7 +67,7 @@ class Search:
         return self._placed[base]
 
     def rough(self) -> list[Candidate]:
-        """To screen many jobs: the micro-batch that suits the prompt, with uploads and without."""
+        """Try only the micro-batch that suits the prompt, with uploads and without."""
         sizes, prompt = self._micro_batches(), self.job.workload.prompt
         base = self.with_ubatch(next((size for size in sizes if size >= prompt), sizes[-1]))
         if not self.placed(base).fits_memory:
@@ -74,11 +75,11 @@ class Search:
         bases = self._with_and_without_uploads(base) if self._counts_prefill else [base]
         found = [self.placed(one) for one in bases]
         if EXPERT_CACHE in self.goal.trusted:
-            found += filter(None, [self._with_expert_cache()])
+            found += self._with_expert_cache()
         return found
 
     def thorough(self) -> list[Candidate]:
-        """Every base; and for the best with uploads and the best without, every placement."""
+        """Try every base, and every placement of the best with uploads and the best without."""
         bases = self._bases()
         leader = best_of(map(self.placed, bases))
         found = [self.placed(base) for base in bases]
@@ -89,8 +90,9 @@ class Search:
                     found += self._every_placement(self._tuned(base))
                 elif not leader.beats(placed, _NEARLY_LEVEL):
                     found += self._topped_up(self._tuned(base))
-        found += filter(None, [self.engines_choice, self._with_expert_cache()])
-        return found
+        if self.engines_choice:
+            found.append(self.engines_choice)
+        return found + self._with_expert_cache()
 
     @property
     def _counts_prefill(self) -> bool:
@@ -102,7 +104,7 @@ class Search:
         return not is_stated and self.job.engine.has_option_for("ubatch", self.base)
 
     def _micro_batches(self) -> list[int]:
-        """The engine's own, and the larger ones that the longest prompt would fill by half."""
+        """List the engine's own, and the larger ones that the longest prompt would half fill."""
         if not self._may_set_ubatch:
             return [self.base.ubatch]
         workload, talk = self.job.workload, self.job.workload.conversation
@@ -120,9 +122,9 @@ class Search:
     def _with_and_without_uploads(self, base: Settings) -> list[Settings]:
         """Without uploads the CPU reads the prompt, and their buffer is free for weights."""
         engine, loaded = self.job.engine, self.placed(base).loaded
-        is_open = engine.takes_patterns and not self.job.settings.states("op_offload")
+        is_open = engine.takes.patterns and not self.job.settings.states("op_offload")
         without = base.stating(op_offload=False)
-        if is_open and loaded.gpus and loaded.uses_host and not engine.inexpressible(without):
+        if is_open and loaded.gpus and loaded.uses_host and not inexpressible(engine, without):
             return [base, without]
         return [base]
 
@@ -146,7 +148,7 @@ class Search:
         return list(dict.fromkeys(bases))
 
     def _tuned(self, base: Settings) -> Settings:
-        """The base with the threads and the draft length that suit it."""
+        """Give the base the threads and the draft length that suit it."""
         for option in self._options(self.placed(base)):
             if self.placed(base.stating(**option)).beats(self.placed(base)):
                 base = base.stating(**option)
@@ -169,11 +171,11 @@ class Search:
         return found
 
     def _options(self, placed: Candidate) -> Iterator[dict[str, int]]:
-        """The best thread count and draft length for this placement, where they are open."""
+        """Yield the best thread count and draft length for this placement, where they are open."""
         job, stated = self.job, self.job.settings
         trials: dict[str, list[int]] = {}
         if not stated.threads and placed.loaded.uses_host and "cpu" not in job.machine.assumed:
-            trials["threads"] = self._thread_counts()
+            trials["threads"] = self._thread_counts(placed.loaded.schedule.runtime.threads[0])
         if job.draft and not stated.states("draft_tokens") and self.goal.objective != "prefill":
             trials["draft_tokens"] = list(_DRAFT_LENGTHS)
         for name, values in trials.items():
@@ -185,7 +187,7 @@ class Search:
 
     def _pinned(self, found: Candidate) -> Candidate:
         """Pinned weights upload faster, but cannot page, so they need RAM to spare."""
-        is_open = self.job.engine.takes_load_mode and not self.job.settings.states("load_mode")
+        is_open = self.job.engine.takes.load_mode and not self.job.settings.states("load_mode")
         uploads = found.settings.op_offload and found.loaded.kind == "offloaded"
         if not (is_open and uploads and found.settings.mmap and found.fits_memory):
             return found
@@ -195,10 +197,10 @@ class Search:
 
     @cached_property
     def engines_choice(self) -> Candidate | None:
-        """What --fit does at the same margin, where the engine has it and the user left it free."""
+        """Time what --fit does at the same margin, if the user left the placement to it."""
         engine, stated = self.job.engine, self.job.settings
         is_placed = stated.n_gpu_layers != AUTO or stated.has_overrides or stated.splits_tensors
-        if not engine.is_reference or not engine.has("fit") or is_placed:
+        if not engine.about.is_reference or not engine.takes.fit or is_placed:
             return None
         settings = stated.stating(fit=True, fit_target=(self.goal.margin_mib,))
         chosen = settle(replace(self.job, settings=settings))
@@ -209,15 +211,15 @@ class Search:
         }
         return self.timed(self.base.stating(**placing))
 
-    def _with_expert_cache(self) -> Candidate | None:
-        """All experts on the host, and all the VRAM that this frees as their cache."""
+    def _with_expert_cache(self) -> list[Candidate]:
+        """Try all experts on the host, with all the VRAM that this frees as their cache."""
         job, stated = self.job, self.job.settings
         leading = best_of(self.placed(self.with_ubatch(size)) for size in self._micro_batches())
         is_placed = stated.states("moe_cache_mib") or stated.has_overrides or stated.splits_tensors
-        has_it = job.engine.is_reference and job.engine.has("expert_cache") and job.model.n_experts
+        has_it = job.engine.takes.expert_cache and job.model.n_experts
         has_it = has_it and job.engine.has_option_for("moe_cache_mib", self.base)
         if is_placed or not has_it or leading.loaded.kind != "offloaded":
-            return None
+            return []
         base = self.with_ubatch(leading.settings.ubatch)
         layouts = self.layouts(base)
         # The cache is divided as the layers are, so the split must be known first.
@@ -228,14 +230,25 @@ class Search:
         room = layouts.room(lean.settings)[layouts.group]
         budget = min(room[shares > 0] / shares[shares > 0], default=0) * shares.sum() / MIB
         if not 1 <= budget < np.inf:
-            return None
-        return self._pinned(lean.stating(moe_cache_mib=int(budget)))
+            return []
+        return [self._pinned(lean.stating(moe_cache_mib=int(budget)))]
 
-    def _thread_counts(self) -> list[int]:
+    def _thread_counts(self, usual: int) -> list[int]:
         """Fewer threads than cores can win only where there are many, or slow ones among them."""
         cpu = self.job.machine.cpu
         cores = int(min(cpu.cores * cpu.sockets, cpu.quota or np.inf))
         counts = {cores, min(cpu.performance_cores * cpu.sockets, cores)}
         if cores > _FEW_CORES:
             counts |= {cores * 3 // 4, cores // 2, cores // 4}
-        return sorted(counts - {0, self.job.engine.default_threads(self.job.machine)})
+        return sorted(counts - {0, usual})
+
+
+def _as_plans_state_it(job: Job) -> Job:
+    """State what every plan for this engine should, and drop what would make it ignore one."""
+    if job.engine.tool == "llama-bench" and job.settings.states("fit_target", "fit_ctx"):
+        warnings = (*job.warnings, notes.FitLeftOut())
+        return replace(job.without({"fit_target", "fit_ctx"}), warnings=warnings)
+    wanted = dict(job.engine.takes.stated_in_plans)
+    if not any(cache.window for cache in job.model.caches):
+        wanted.pop("swa_full", None)
+    return job.stating(**{k: v for k, v in wanted.items() if not job.settings.states(k)})

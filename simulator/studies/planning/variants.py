@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from simulator.domain.backends import backends_of
+from simulator.engines.devices import device_name, group_of
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.devices import device_name, group_of
+from simulator.engines.limits import check_supported
 from simulator.errors import RefusedError
+from simulator.studies.planning import notes
 
 _MOST_SUBSETS = 16
 _CHOOSE_DEVICES = ("devices", "visible_devices", "tensor_split", "main_gpu")
@@ -25,13 +27,13 @@ def variants(job: Job, skips_spares: bool = False) -> Iterator[Job]:
 def _may_keep_to_one_socket(job: Job) -> bool:
     if job.machine.cpu.sockets == 1 or job.settings.states("numa", "threads"):
         return False
-    return job.engine.takes_patterns and job.engine.has_option_for("numa", job.settings)
+    return job.engine.takes.patterns and job.engine.has_option_for("numa", job.settings)
 
 
 def _choices_of_cards(job: Job, skips_spares: bool) -> Iterator[Job]:
     yield job
     engine, stated, machine = job.engine, job.settings, job.machine
-    if not engine.takes_patterns or not engine.has_option_for("devices", stated):
+    if not engine.takes.patterns or not engine.has_option_for("devices", stated):
         return
     everything = group_of(machine, stated)
     names_devices = any(rule.device != "CPU" for rule in stated.overrides)
@@ -45,7 +47,7 @@ def _choices_of_cards(job: Job, skips_spares: bool) -> Iterator[Job]:
                 yield own
             yield from _cut(own, group)
     needs_gpu = stated.states("split_mode", "moe_cache_mib", "rpc")
-    if everything and engine.leaves_layers_open(stated) and not needs_gpu:
+    if everything and job.may_set_layers and not needs_gpu:
         yield job.stating(devices=(), n_gpu_layers=0)
 
 
@@ -95,8 +97,7 @@ def _on(job: Job, group: Sequence[int], backend: str, is_usual: bool) -> Job:
     """The devices' names also tell the backend."""
     machine = job.machine
     if backend != machine.backend:
-        note = f"The backend is {backend}, which is predicted to be the fastest; use that build."
-        assumed = {**machine.assumed, "backend": note}
+        assumed = {**machine.assumed, "backend": notes.FastestBackend(backend)}
         job = replace(job, machine=replace(machine, backend=backend, assumed=assumed))
     elif is_usual:
         return job
@@ -104,18 +105,19 @@ def _on(job: Job, group: Sequence[int], backend: str, is_usual: bool) -> Job:
 
 
 def _cut(job: Job, group: Sequence[int]) -> Iterator[Job]:
-    """The job with tensor parallelism over these cards, where the engine would take that."""
+    """Yield the job with tensor parallelism over these cards, where the engine would take that."""
     engine, stated = job.engine, job.settings
-    is_offered = bool(engine.tensor_split_mode) and engine.has("tensor_split")
+    is_offered = engine.takes.tensor_split_in_plans
     is_open = not stated.states("split_mode", "tensor_split") and stated.flash_attn != "off"
     is_local = all(job.machine.devices.is_local_gpu(device) for device in group)
     is_in_order = list(group) == sorted(group)  # another order would only repeat it
     if not (is_offered and is_open and is_local and is_in_order and len(group) > 1):
         return
-    cut = job.stating(split_mode=engine.tensor_split_mode)
+    cut = job.stating(split_mode=engine.takes.tensor_split_mode)
     try:
-        for model in filter(None, (job.model, job.draft)):
-            engine.check(model, cut.settings)
+        check_supported(engine, job.model, cut.settings)
+        if job.draft:
+            check_supported(engine, job.draft, cut.settings)
     except RefusedError:
         return
     yield cut

@@ -14,16 +14,18 @@ def with_split_stated(found: Candidate) -> Candidate:
     engine, settings, layout = found.loaded.job.engine, found.settings, found.loaded.schedule.layout
     layers = [float((layout.home == device).sum()) for device in layout.group]
     is_open = len(layers) > 1 and not settings.tensor_split and not settings.splits_tensors
-    if is_open and any(layers) and engine.takes_split and engine.takes_patterns:
+    if is_open and any(layers) and engine.takes.split and engine.takes.patterns:
         return found.stating(tensor_split=tuple(layers))
     return found
 
 
 def _with_server_limits(found: Candidate) -> Candidate:
-    if not (limits := limits_for_ram(found.loaded, keep_stated=True)):
+    limits = limits_for_ram(found.loaded, keep_stated=True)
+    if not limits:
         return found
     found = found.stating(**limits)
     # Without a prompt cache, idle slots keep their checkpoints too, so those need a second look.
-    if limits := limits_for_ram(found.loaded, keep_stated="checkpoints" in found.asked):
-        return found.stating(**limits | {"cache_ram_mib": found.settings.cache_ram_mib})
-    return found
+    limits = limits_for_ram(found.loaded, keep_stated="checkpoints" in found.asked)
+    if not limits:
+        return found
+    return found.stating(**limits | {"cache_ram_mib": found.settings.cache_ram_mib})

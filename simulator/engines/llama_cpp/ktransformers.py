@@ -1,4 +1,8 @@
-"""KTransformers."""
+"""KTransformers.
+
+It is not built on llama.cpp, but no rule was read from its own source. It is modelled as llama.cpp
+with every expert on the CPU, and it takes llama.cpp's flags.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,11 +11,13 @@ from typing import Any
 from simulator.domain.derived import with_latent_cache
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role
-from simulator.engines.base import Engine
+from simulator.engines import notes
+from simulator.engines.base import About
 from simulator.engines.checkpoints import as_published, released_format
-from simulator.engines.flags import Flag, spellings
-from simulator.engines.job import Job
+from simulator.engines.flags import Flag, Syntax, spellings
+from simulator.engines.llama_cpp.family import USUAL, Family
 from simulator.engines.settings import ALL_LAYERS, Override, Settings
+from simulator.engines.task import Task
 from simulator.errors import InputError
 
 _USUAL_METHOD, _FROM_GGUF = "AMXINT4", "LLAMAFILE"
@@ -40,12 +46,19 @@ def _method(text: str) -> dict[str, Any]:
     return {"expert_method": text.upper()}
 
 
+def _model_names(names: dict[str, str], settings: KTransformersSettings) -> dict[str, str]:
+    """Only a GGUF file's name tells its quantisation, so that one is the model to load."""
+    if settings.expert_path and (settings.expert_method == _FROM_GGUF or "model" not in names):
+        return names | {"model": settings.expert_path}
+    return names
+
+
 def _with_experts_of(model: Model, other: Model) -> Model:
     """The GPU's weights come from the checkpoint, and the CPU's from a file of their own."""
     if other.quant == model.quant:
         return model
     experts = {tensor.name: tensor for tensor in other.tensors if tensor.role == Role.EXPERT}
-    note = f"The experts are {other.quant} (--kt-method), and the other weights {model.quant}."
+    note = notes.ExpertFormat(other.quant, model.quant)
     return replace(
         model,
         tensors=tuple(experts.get(tensor.name, tensor) for tensor in model.tensors),
@@ -53,28 +66,35 @@ def _with_experts_of(model: Model, other: Model) -> Model:
     )
 
 
-class KTransformers(Engine):
-    name, title = "ktransformers", "KTransformers"
-    aliases = ("kt",)
-    program = "ktransformers"
-    settings_type = KTransformersSettings
-    own_flags = (
-        Flag("--cpu_infer --kt-cpuinfer", "threads"),
-        Flag("--cache_lens --context-length", "ctx"),
-        Flag("--chunk_size --chunked-prefill-size", "batch_and_ubatch"),
-        Flag("--gguf_path", "model", read=lambda text: {"model": text, "is_all_gguf": True}),
-        Flag("--kt-weight-path", "expert_path"),
-        Flag("--kt-method", "expert_method", read=_method),
-        Flag("--model_path --model", "checkpoint"),
+class KTransformers(Family):
+    about = About(
+        "ktransformers",
+        "KTransformers",
+        aliases=("kt",),
+        speed_family="tuned",
+        basis=notes.Basis("fitted factors"),
     )
-    warned_flags = spellings("--kt-num-gpu-experts --kt-gpu-prefill-token-threshold")
-    harmless_flags = spellings("""
-        --kt-threadpool-count --max-new-tokens --optimize-config-path --force-think
-        --optimize-rule-path --prompt-file --backend-type --max-batch-size --trust-remote-code
-        --served-model-name --mem-fraction-static --attention-backend --model-name --web
-        --host --port --api-key
-    """)
-    has_command = takes_layers = False
+    own_takes = USUAL._replace(layers=False)
+    own_syntax = Syntax(
+        flags=(
+            Flag("--cpu_infer --kt-cpuinfer", "threads"),
+            Flag("--cache_lens --context-length", "ctx"),
+            Flag("--chunk_size --chunked-prefill-size", "batch_and_ubatch"),
+            Flag("--gguf_path", "model", read=lambda text: {"model": text, "is_all_gguf": True}),
+            Flag("--kt-weight-path", "expert_path"),
+            Flag("--kt-method", "expert_method", read=_method),
+            Flag("--model_path --model", "checkpoint"),
+        ),
+        settings_type=KTransformersSettings,
+        harmless=spellings("""
+            --kt-threadpool-count --max-new-tokens --optimize-config-path --force-think
+            --optimize-rule-path --prompt-file --backend-type --max-batch-size --trust-remote-code
+            --served-model-name --mem-fraction-static --attention-backend --model-name --web
+            --host --port --api-key
+        """),
+        warned=spellings("--kt-num-gpu-experts --kt-gpu-prefill-token-threshold"),
+        model_names=_model_names,
+    )
     defaults = {
         "n_gpu_layers": ALL_LAYERS,
         "load_mode": "none",
@@ -84,21 +104,11 @@ class KTransformers(Engine):
         "ctx": 8192,
         "ubatch": 2048,
     }
-    speed_family = "tuned"
-    basis = "all experts on the CPU with NUMA-local reads, and factors fitted to a few runs"
 
-    @classmethod
     def is_started_by(
-        cls, program: str, words: Sequence[str], text: str, variables: Sequence[str]
+        self, program: str, words: Sequence[str], text: str, variables: Sequence[str]
     ) -> bool:
         return program.startswith("ktransformers") or any(w.startswith("--kt-") for w in words)
-
-    def model_extras(self, extras: dict[str, str], settings: Settings) -> dict[str, str]:
-        """Only a GGUF file's name tells its quantisation, so that one is the model to load."""
-        own = _own(settings)
-        if own.expert_path and (own.expert_method == _FROM_GGUF or "model" not in extras):
-            return extras | {"model": own.expert_path}
-        return extras
 
     def arguments(self, settings: Settings) -> list[str]:
         words = super().arguments(settings)
@@ -117,9 +127,9 @@ class KTransformers(Engine):
             model = replace(mixed, has_default_quant=model.has_default_quant)
         return with_latent_cache(model) if settings.mla else model
 
-    def in_common_terms(self, job: Job, settings: Settings) -> Settings:
+    def in_common_terms(self, task: Task, settings: Settings) -> Settings:
         own = _own(settings)
-        if job.model.has_default_quant and not (own.expert_method or own.is_all_gguf):
+        if task.model.has_default_quant and not (own.expert_method or own.is_all_gguf):
             settings = settings.stating(expert_method=_USUAL_METHOD)  # so that its flags say so
         if settings.has_overrides:
             return settings

@@ -5,12 +5,13 @@ from typing import Any
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
-from simulator.engines.base import Engine
-from simulator.engines.flags import Flag, spellings
-from simulator.engines.job import Job
-from simulator.engines.llama_cpp.spelling import value_text
+from simulator.engines.base import About
+from simulator.engines.flags import Flag, Syntax, spellings, value_text
+from simulator.engines.llama_cpp.family import USUAL, Family
 from simulator.engines.locations import on_hub
+from simulator.engines.runtime import logical_cpus
 from simulator.engines.settings import Settings
+from simulator.engines.task import Task
 from simulator.engines.values import read_value
 from simulator.errors import InputError
 
@@ -37,46 +38,50 @@ def _layers(text: str) -> dict[str, Any]:
     return read_value("n_gpu_layers", "all" if text == "-1" else text)
 
 
-class LlamaCppPython(Engine):
-    name = title = "llama-cpp-python"
-    program = "python -m llama_cpp.server"
-    own_flags = (
-        Flag("--n_gpu_layers", "n_gpu_layers", read=_layers),
-        Flag("--tensor_split", "tensor_split", takes_words=True),
-        _numbered("--split_mode", "split_mode"),
-        Flag("--main_gpu", "main_gpu"),
-        Flag("--n_ctx", "ctx"),
-        Flag("--n_batch", "batch"),
-        Flag("--n_ubatch", "ubatch"),
-        Flag("--n_threads", "threads"),
-        Flag("--n_threads_batch", "threads_batch"),
-        Flag("--flash_attn", "flash_attn", bare="on"),
-        _numbered("--type_k", "cache_type_k"),
-        _numbered("--type_v", "cache_type_v"),
-        Flag("--offload_kqv", "kv_offload", "", True),
-        Flag("--use_mmap", "mmap", "", True),
-        Flag("--use_mlock", "mlock", "", True),
-        Flag("--hf_model_repo_id", "hf"),
-    )
-    warned_flags = spellings("--config-file --draft-model --clip-model-path --logits-all")
-    harmless_flags = spellings("""
-        --chat-format --model-alias --cache --interrupt-requests --host --port --api-key --seed
-    """)
-    defaults = {"n_gpu_layers": 0, "ctx": 2048, "batch": 512, "flash_attn": "off", "swa_full": True}
-    speed_family = "wrapper"
-    takes_overrides = False
+def _model_names(names: dict[str, str], settings: Settings) -> dict[str, str]:
+    """Beside a repository, --model is the file in it."""
+    if "hf" in names and "model" in names:
+        return {"hf": names["hf"], "hf_file": names["model"]}
+    return names
 
-    @classmethod
+
+class LlamaCppPython(Family):
+    about = About(
+        "llama-cpp-python", "llama-cpp-python", "python -m llama_cpp.server", speed_family="wrapper"
+    )
+    own_takes = USUAL._replace(overrides=False)
+    own_syntax = Syntax(
+        flags=(
+            Flag("--n_gpu_layers", "n_gpu_layers", read=_layers),
+            Flag("--tensor_split", "tensor_split", takes_words=True),
+            _numbered("--split_mode", "split_mode"),
+            Flag("--main_gpu", "main_gpu"),
+            Flag("--n_ctx", "ctx"),
+            Flag("--n_batch", "batch"),
+            Flag("--n_ubatch", "ubatch"),
+            Flag("--n_threads", "threads"),
+            Flag("--n_threads_batch", "threads_batch"),
+            Flag("--flash_attn", "flash_attn", bare="on"),
+            _numbered("--type_k", "cache_type_k"),
+            _numbered("--type_v", "cache_type_v"),
+            Flag("--offload_kqv", "kv_offload", "", True),
+            Flag("--use_mmap", "mmap", "", True),
+            Flag("--use_mlock", "mlock", "", True),
+            Flag("--hf_model_repo_id", "hf"),
+        ),
+        harmless=spellings("""
+            --chat-format --model-alias --cache --interrupt-requests --host --port --api-key
+            --seed
+        """),
+        warned=spellings("--config-file --draft-model --clip-model-path --logits-all"),
+        model_names=_model_names,
+    )
+    defaults = {"n_gpu_layers": 0, "ctx": 2048, "batch": 512, "flash_attn": "off", "swa_full": True}
+
     def is_started_by(
-        cls, program: str, words: Sequence[str], text: str, variables: Sequence[str]
+        self, program: str, words: Sequence[str], text: str, variables: Sequence[str]
     ) -> bool:
         return program == "llama_cpp.server"
-
-    def model_extras(self, extras: dict[str, str], settings: Settings) -> dict[str, str]:
-        """Beside a repository, --model is the file in it."""
-        if "hf" in extras and "model" in extras:
-            return {"hf": extras["hf"], "hf_file": extras["model"]}
-        return extras
 
     def model_words(self, model: Model) -> list[str]:
         hub = on_hub(model)
@@ -84,27 +89,26 @@ class LlamaCppPython(Engine):
             return ["--hf_model_repo_id", hub.repository, "--model", hub.file]
         return super().model_words(model)
 
-    def refusals(self, job: Job, settings: Settings) -> Iterator[str]:
-        if job.workload.parallel > 1:
+    def refusals(self, task: Task, settings: Settings) -> Iterator[str]:
+        if task.workload.parallel > 1:
             yield "llama-cpp-python answers one request at a time; llama-server can do several"
 
     def default_threads(self, machine: Machine) -> int:
-        return max(machine.cpu.threads * machine.cpu.sockets // 2, 1)
+        return max(logical_cpus(machine) // 2, 1)
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in _NUMBERED:
             return getattr(settings, setting) in _NUMBERED[setting].values()
         if setting == "load_mode":
             return settings.load_mode != "dio"
-        own = {flag.setting for flag in self.own_flags}
-        return setting in own or setting in ("visible_devices", "by_hand")
+        return self.own_syntax.has_flag_for(setting) or setting in ("visible_devices", "by_hand")
 
     def arguments(self, settings: Settings) -> list[str]:
         values = {name: getattr(settings, name) for name in settings.model_fields_set}
         if "load_mode" in values:
             values |= {"mmap": settings.mmap, "mlock": settings.mlock}
         words = []
-        for flag in self.own_flags:
+        for flag in self.own_syntax.flags:
             value = values.get(flag.setting)
             if value is None or not self.has_option_for(flag.setting, settings):
                 continue
@@ -112,9 +116,7 @@ class LlamaCppPython(Engine):
                 value = next(n for n, name in _NUMBERED[flag.setting].items() if name == value)
             elif flag.setting == "flash_attn":
                 value = value != "off"
-            listed = value if isinstance(value, tuple) else [value]
-            words += [
-                flag.name,
-                *(str(v) if isinstance(v, bool) else value_text(v) for v in listed),
-            ]
+            words.append(flag.name)
+            for item in value if isinstance(value, tuple) else [value]:
+                words.append(str(item) if isinstance(item, bool) else value_text(item))
         return words

@@ -5,9 +5,6 @@ from collections.abc import Callable, Sequence
 from simulator.domain.tensors import EXPERT_PATTERN
 from simulator.engines.settings import Override, Settings
 
-# What --fit moves off a device to keep part of a block there, from least moved to most.
-PART_PATTERNS = (r"\.ffn_down", r"\.ffn_(gate|gate_up|down)", r"\.ffn_(gate|up|gate_up|down)")
-
 
 def experts_on_host(first: int, end: int) -> list[Override]:
     return [Override(EXPERT_PATTERN, "CPU", "-ot", end, first)] if first < end else []
@@ -20,13 +17,15 @@ def part_of_block(block: int, pattern: str, device: str = "CPU") -> Override:
 def with_layers(
     settings: Settings, layers: Sequence[int], overrides: Sequence[Override] = ()
 ) -> Settings:
-    """So many layers on each GPU in use, counted back from the output layer."""
-    split = {"tensor_split": tuple(map(float, layers))} if len(layers) > 1 and any(layers) else {}
-    return settings.stating(n_gpu_layers=sum(layers), overrides=tuple(overrides), **split)
+    """Put so many layers on each GPU in use, counted back from the output layer."""
+    settings = settings.stating(n_gpu_layers=sum(layers), overrides=tuple(overrides))
+    if len(layers) > 1 and any(layers):
+        return settings.stating(tensor_split=tuple(map(float, layers)))
+    return settings
 
 
 def largest(low: int, high: int, fits: Callable[[int], bool]) -> int:
-    """The largest count that fits, by bisection; `low` if none does."""
+    """Find the largest count that fits, by bisection. It is `low` if none does."""
     if high <= low or fits(high):
         return max(high, low)
     while high - low > 1:

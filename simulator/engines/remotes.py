@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from simulator.domain.machine import MAX_GPUS, Machine, Network
+from simulator.engines import notes
 from simulator.errors import InputError
 
 _TYPICAL_NETWORK = Network("2.5GbE", 2.5 / 8)
 
 
 def connected(machine: Machine, count: int) -> Machine:
-    """The first `count` described computers; if there are none, so many more like this one."""
+    """Keep the first `count` described computers. If there are none, add so many like this one."""
     if not count:
         return replace(machine, remotes=()) if machine.remotes else machine
     remotes, assumed = machine.remotes[:count], dict(machine.assumed)
@@ -17,7 +18,7 @@ def connected(machine: Machine, count: int) -> Machine:
         if remotes and remotes[0].gpus is machine.gpus and remotes[0].ram is machine.ram:
             return machine
         remotes = (replace(machine, remotes=()),) * count
-        assumed["remote"] = "Each address of --rpc is another machine like this one ([[remote]])."
+        assumed["remote"] = notes.LikeRemotes()
     elif len(remotes) < count:
         raise InputError(
             f"--rpc names {count} servers, but the machine has {len(remotes)} [[remote]] "
@@ -26,7 +27,7 @@ def connected(machine: Machine, count: int) -> Machine:
     elif len(machine.remotes) == count and machine.network:
         return _checked(machine)
     if machine.network is None:
-        assumed["network"] = f"The network is {_TYPICAL_NETWORK.name} (--network)."
+        assumed["network"] = notes.TypicalNetwork(_TYPICAL_NETWORK.name)
     network = machine.network or _TYPICAL_NETWORK
     return _checked(replace(machine, remotes=remotes, network=network, assumed=assumed))
 

@@ -32,7 +32,7 @@ def steps(
 
 
 def _tag(model: Model) -> str | None:
-    """The name that Ollama can pull it by."""
+    """Return the name that Ollama can pull it by."""
     hub = on_hub(model)
     if hub is None:
         return model.location if _TAG.fullmatch(model.location) else None

@@ -10,9 +10,9 @@ import numpy as np
 from simulator.domain import ggml_types
 from simulator.domain.caches import COMPRESSING, Cache
 from simulator.domain.machine import Machine
-from simulator.domain.memo import memoised
 from simulator.domain.model import Model
 from simulator.domain.schedule import AllReduce, Cut
+from simulator.domain.store import cached
 from simulator.domain.tensors import Tensor
 from simulator.units import Floats
 
@@ -28,9 +28,9 @@ _NCCL_HALF_PRECISION_FROM = {2: 32768, 3: 131072, 4: 262144}  # values, by the n
 
 
 def all_reduce_of(machine: Machine, group: Sequence[int]) -> AllReduce:
-    """NCCL's ring, or two cards' exchange through pinned RAM, or else plain copies in pairs."""
+    """Use NCCL's ring, or two cards' exchange through pinned RAM, or else copies in pairs."""
     size = len(group)
-    owners = [machine.computers[machine.devices.computer[member]] for member in group]
+    owners = [machine.computers[machine.devices[member].computer] for member in group]
     are_local_cards = all(owner is machine for owner in owners)
     if are_local_cards and machine.backend == "cuda" and machine.os in ("linux", "wsl"):
         half_from = _NCCL_HALF_PRECISION_FROM.get(min(size, 4), 0)
@@ -42,7 +42,7 @@ def all_reduce_of(machine: Machine, group: Sequence[int]) -> AllReduce:
     return AllReduce(2 * copies, driver_exchanges=copies // 2)
 
 
-@memoised
+@cached
 def cut_of(
     model: Model,
     n_devices: int,
@@ -63,12 +63,10 @@ def cut_of(
         return own
 
     rotations = list(_rotations(model))
-    mixers = [
-        shares(*units, rotation)
-        if (units := _mixer_units(model, tensors, block, len(group)))
-        else copied
-        for block, rotation in enumerate(rotations)
-    ]
+    mixers = []
+    for block, rotation in enumerate(rotations):
+        units = _mixer_units(model, tensors, block, len(group))
+        mixers.append(shares(*units, rotation) if units else copied)
 
     def shares_of(name: str, stem: str, layer: int) -> Floats:
         if layer < 0 or (name == "output.weight" and model.architecture not in COMPRESSING):
@@ -76,11 +74,8 @@ def cut_of(
         if layer == model.n_blocks:
             return copied
         state_output = tensors.get(f"blk.{layer}.ssm_out.weight")
-        if (
-            model.architecture == "qwen3next"
-            and state_output
-            and (fused := _fused_widths(model, stem))
-        ):
+        fused = _fused_widths(model, stem)
+        if state_output and fused:
             step = _step(state_output)
             held = [times * width * shares(width, step, rotations[layer]) for times, width in fused]
             return np.asarray(np.sum(held, axis=0) / np.sum(held))
@@ -108,7 +103,7 @@ def cut_of(
 
 
 def _rotations(model: Model) -> Iterator[int]:
-    """For each block, how many of its kind came before, so that no period favours one member."""
+    """Count the earlier blocks of each block's kind, so that no period favours one member."""
     kinds = {
         block: cache.kind
         for cache, blocks in model.caches.items()
@@ -123,10 +118,11 @@ def _rotations(model: Model) -> Iterator[int]:
 
 def _fused_widths(model: Model, stem: str) -> list[tuple[int, int]]:
     """Qwen3-Next cuts the queries and keys of a fused tensor apart from its values."""
+    if model.architecture != "qwen3next" or stem not in ("attn_qkv.weight", "ssm_conv1d.weight"):
+        return []
     keys = model.metadata.largest("ssm.state_size") * model.metadata.largest("ssm.group_count")
     values = model.metadata.largest("ssm.inner_size")
-    is_fused = stem in ("attn_qkv.weight", "ssm_conv1d.weight")
-    return [(2, keys), (1, values)] if is_fused and keys and values else []
+    return [(2, keys), (1, values)] if keys and values else []
 
 
 def _quant_block(tensor: Tensor) -> int:
@@ -140,14 +136,13 @@ def _step(tensor: Tensor) -> int:
 def _mixer_units(
     model: Model, tensors: dict[str, Tensor], block: int, n_members: int
 ) -> tuple[int, int] | None:
-    """The width that a mixer is cut along, and the step. None if it is copied instead."""
+    """Return the width that a mixer is cut along and the step, or None if it is copied."""
     metadata = model.metadata
     if state_output := tensors.get(f"blk.{block}.ssm_out.weight"):
         head = max(metadata.largest("ssm.state_size"), 1)
-        by_key_heads = (
-            head * metadata.largest("ssm.group_count") * (model.architecture != "qwen3next")
-        )
-        total = by_key_heads or state_output.shape[0]
+        total = head * metadata.largest("ssm.group_count")  # by key heads
+        if not total or model.architecture == "qwen3next":
+            total = state_output.shape[0]
         return total, math.lcm(_step(state_output), head)
     if model.architecture in COMPRESSING:
         return max(metadata.largest("attention.output_group_count"), 1), 1

@@ -1,1 +1,0 @@
-"""ik_llama.cpp, a fork of llama.cpp."""

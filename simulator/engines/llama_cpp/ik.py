@@ -1,0 +1,221 @@
+"""ik_llama.cpp, a fork of llama.cpp."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from simulator.domain.derived import with_latent_cache
+from simulator.domain.model import Model
+from simulator.domain.notes import Note
+from simulator.domain.schedule import Layout, Runtime
+from simulator.domain.store import cached
+from simulator.engines import notes
+from simulator.engines.base import About
+from simulator.engines.builds import Build, build_on, number_on
+from simulator.engines.flags import Flag, Syntax, spellings
+from simulator.engines.llama_cpp.engine import LlamaCpp
+from simulator.engines.llama_cpp.family import USUAL, Family
+from simulator.engines.llama_cpp.flag_table import (
+    BENCH_HARMLESS,
+    FORK_FLAGS,
+    FORK_WARNED,
+    HARMLESS,
+    WARNED,
+)
+from simulator.engines.placements import experts_on_host
+from simulator.engines.settings import ALL_LAYERS, Override, Settings
+from simulator.engines.task import Task
+
+_TITLE = "ik_llama.cpp"
+_SPELLINGS = {spelling for flag in FORK_FLAGS for spelling in flag.spellings.split()}
+_OWN_SPLIT_MODES = {(flag, mode) for flag in ("-sm", "--split-mode") for mode in ("graph", "attn")}
+
+# When its rules changed. The dates of the first and the third are approximate.
+_WEIGHS_UPLOADS = number_on(2025, 6, 15)
+_KEEPS_BLANKS = number_on(2025, 9, 1)
+_FUSES_BY_DEFAULT = number_on(2025, 10, 25)
+_TAKES_LAST_BLOCKS = number_on(2026, 3, 19)
+_HAS_SPEC_TYPES = number_on(2026, 6, 4)
+
+# From llama_init_from_model in src/llama.cpp, at commit 8337e4cd3.
+_WITH_MTP = spellings("glm4moe qwen35 qwen35moe gemma4 glm-dsa deepseek4 step35 openpangu")
+_COMPRESSES_WINDOWS = ("deepseek4", "laguna", "openpangu")
+_SPEC_TYPES = {"draft-mtp": "mtp", "draft-simple": "draft"}
+_LACKS = spellings("""
+    kv_unified swa_full ctx_per_slot lazy_mode pinned_host repack fit_target fit_ctx moe_cache_mib
+    moe_cache_cpu_share draft_ubatch upload_from_tokens fit draft_overrides
+""")
+_REFUSED: dict[str, Note] = {
+    flag: notes.RefusedSpelling(flag, instead, _TITLE)
+    for flag, instead in (
+        ("-hf", ("-m",)),
+        ("--spec-draft-n-max", ("--spec-type mtp:n_max=N", "draft:n_max=N")),
+        ("-lm", ("--no-mmap", "--mlock")),
+        ("--load-mode", ("--no-mmap", "--mlock")),
+        ("--no-op-offload", ("-op -1,0",)),
+    )
+}
+
+
+class IkLlama(Family):
+    about = About(
+        _TITLE, _TITLE, "llama-server", aliases=("ik", "ikllama", "ik_llama"), speed_family="tuned"
+    )
+    own_syntax = Syntax(
+        model_flag="-m", passed_on=HARMLESS | WARNED | FORK_WARNED, bench_lists_overrides=False
+    )
+    own_takes = USUAL._replace(
+        counts_from_first_block=False,
+        patterns=True,
+        load_mode=True,
+        rpc=True,
+        tensor_split_mode="graph",
+        mtp_architectures=_WITH_MTP,
+    )
+    defaults = {"fit": False, "n_gpu_layers": ALL_LAYERS, "swa_full": True}
+    rules_build = 6400
+
+    def is_from(self, number: int) -> bool:
+        return self.build.number >= number
+
+    @property
+    def program(self) -> str:
+        """It has llama.cpp's programs, so their folder says which is meant."""
+        return f"ik_llama.cpp/build/bin/{LlamaCpp(self.tool).program}"
+
+    @property
+    def syntax(self) -> Syntax:
+        refused = dict(_REFUSED)
+        if self.is_from(_FUSES_BY_DEFAULT) and not self.is_benchmark:
+            refused |= {flag: notes.NowTheDefault(flag) for flag in ("-fmoe", "--fused-moe")}
+        syntax = self.own_syntax._replace(refused=refused)
+        if self.tool == "llama-bench":
+            return syntax._replace(passed_on=BENCH_HARMLESS | FORK_WARNED)
+        return syntax
+
+    def is_started_by(
+        self, program: str, words: Sequence[str], text: str, variables: Sequence[str]
+    ) -> bool:
+        has_own_split = any(pair in _OWN_SPLIT_MODES for pair in pairwise(words))
+        return "ik_llama" in text or has_own_split or not _SPELLINGS.isdisjoint(words)
+
+    def recognise_build(self, text: str, date: str = "") -> Build | None:
+        """Its build numbers are its own, so only a date tells."""
+        return build_on(text) or build_on(date)
+
+    def build_defaults(self, settings: Settings) -> dict[str, Any]:
+        defaults, is_fusing = super().build_defaults(settings), self.is_from(_FUSES_BY_DEFAULT)
+        defaults |= {"fused_moe": is_fusing, "flash_attn": "on" if is_fusing else "off"}
+        if self.tool in ("server", "cli"):
+            defaults["ctx"] = 0  # the model's whole length, and nothing shrinks it
+        return defaults
+
+    def as_loaded(self, model: Model, settings: Settings) -> Model:
+        return with_latent_cache(model) if settings.mla else model
+
+    def refusals(self, task: Task, settings: Settings) -> Iterator[str]:
+        if "f8_e4m3" in (settings.cache_type_k, settings.cache_type_v):
+            yield "ik_llama.cpp has no f8_e4m3 cache; write q8_0"
+        if settings.numa == "mirror":
+            yield "ik_llama.cpp refuses --numa mirror; write --numa distribute"
+
+    def in_common_terms(self, task: Task, settings: Settings) -> Settings:
+        if settings.overrides and not self.is_from(_KEEPS_BLANKS):
+            trimmed = [rule._replace(pattern=rule.pattern.strip()) for rule in settings.overrides]
+            settings = settings.stating(overrides=tuple(trimmed))
+        if settings.swa_compress and task.model.architecture in _COMPRESSES_WINDOWS:
+            return settings.with_defaults(swa_full=False)
+        return settings
+
+    def layout(self, task: Task, settings: Settings) -> Layout:
+        counted = [rule for rule in settings.overrides if rule.flag == "-ncmoe"]
+        if counted and self.is_from(_TAKES_LAST_BLOCKS):
+            patterns = tuple(rule for rule in settings.overrides if rule.flag != "-ncmoe")
+            plain = super().layout(task, settings.stating(overrides=patterns))
+            last = _last_blocks(plain, counted[-1].end_block or 0)
+            settings = settings.stating(overrides=(*patterns, *last))
+        layout = super().layout(task, settings)
+        is_weighed = task.model.n_experts and self.is_from(_WEIGHS_UPLOADS)
+        return _with_weighed_uploads(layout) if is_weighed else layout
+
+    def runtime(self, task: Task, settings: Settings) -> Runtime:
+        return super().runtime(task, settings)._replace(fuses_recurrent=True)
+
+    def own_warnings(self, task: Task, settings: Settings) -> Iterator[Note]:
+        if settings.fused_moe and settings.has_overrides and self.is_from(_FUSES_BY_DEFAULT):
+            parted = _parted_blocks(self.layout(task, settings))
+            if parted:
+                yield notes.PartedGate(_TITLE, tuple(parted))
+
+    def has_option_for(self, setting: str, settings: Settings) -> bool:
+        if setting in ("spec_type", "draft_model") and self.is_benchmark:
+            return False
+        if setting == "spec_type" and "draft-mtp" in settings.spec_type:
+            return self.is_from(_HAS_SPEC_TYPES) and settings.parallel == 1
+        return setting not in _LACKS
+
+    def spell(self, flag: Flag, settings: Settings) -> list[str]:
+        is_fusing = self.is_from(_FUSES_BY_DEFAULT)
+        has_types = bool(settings.spec_type) and self.is_from(_HAS_SPEC_TYPES)
+        match flag.setting:
+            case "op_offload":
+                return ["-op", "-1,0"] if flag.sets is False and not settings.op_offload else []
+            case "spec_type" if has_types:
+                words = []
+                for kind in settings.spec_type:
+                    if kind in _SPEC_TYPES:
+                        words += [flag.name, f"{_SPEC_TYPES[kind]}:n_max={settings.draft_tokens}"]
+                return words
+            case "draft_tokens" if has_types:
+                return []
+            case _ if self.tool == "llama-bench":
+                if flag.sets is True and getattr(settings, flag.setting) is True:
+                    return [flag.name, "1"]
+            case "fused_moe" if settings.fused_moe == is_fusing:
+                return []
+            case "flash_attn":
+                is_on = settings.flash_attn != "off"
+                if flag.sets is not None or is_on == is_fusing:
+                    return []
+                return ["-fa" if is_on else "-no-fa"]
+        return super().spell(flag, settings)
+
+
+def _parted_blocks(layout: Layout) -> list[int]:
+    """Find the blocks whose gate and up are one operation, but are stored on two devices."""
+    model = layout.model
+    stored = dict(zip(model.table.names, layout.stored.tensors.tolist(), strict=True))
+    types = {tensor.name: tensor.type for tensor in model.tensors}
+    parted = []
+    for block in range(model.n_running_blocks):
+        gate, up = (f"blk.{block}.ffn_{name}_exps.weight" for name in ("gate", "up"))
+        if types.get(gate) == types.get(up) and stored.get(gate) != stored.get(up):
+            parted.append(block)
+    return parted
+
+
+def _last_blocks(layout: Layout, count: int) -> list[Override]:
+    """-ncmoe is shared out by the cards' blocks, and takes each one's last that have experts."""
+    table = layout.model.table
+    by_card: dict[int, list[int]] = {}
+    for block in sorted(set(table.layer[table.is_expert].tolist())):
+        if layout.home[block] != layout.devices.host:
+            by_card.setdefault(int(layout.home[block]), []).append(block)
+    total = sum(map(len, by_card.values()))
+    count, rules, before = min(count, total), [], 0
+    for own in by_card.values():
+        taken = round(count * (before + len(own)) / total) - round(count * before / total)
+        if taken:
+            rules += experts_on_host(own[-min(taken, len(own))], own[-1] + 1)
+        before += len(own)
+    return rules
+
+
+@cached
+def _with_weighed_uploads(layout: Layout) -> Layout:
+    """It uploads experts only once each would get as many tokens as a dense matrix needs."""
+    model = layout.model
+    tokens = math.ceil(layout.bulk_from_tokens * model.n_experts / model.experts_used)
+    return replace(layout, experts_bulk_from_tokens=tokens)
