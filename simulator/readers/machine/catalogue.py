@@ -2,17 +2,18 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple, TypeAlias
 
-from simulator.domain.machine import Cpu, Drive, Gpu, Pcie, Ram
+from simulator.domain.machine import Cpu, Gpu, Pcie, Ram
 from simulator.domain.names import Index, Omissible
 from simulator.readers.files import data_folder
 from simulator.readers.machine.spellings import tidy_chip, tidy_cpu, tidy_gpu
 
-Row = dict[str, str]
+Row: TypeAlias = Mapping[str, str]
 _TYPICAL_GHZ = 3.0  # for the few rows without a clock
 _SERIES = r"\D*\d?"  # RTX, Ryzen 9, Core i7: anything short of the model's number
 _VERSION = r"\d+gb|\d+c|pcie|sxm\d?|blackwell|ada|100"
@@ -39,11 +40,9 @@ class Unified(NamedTuple):
 
 
 @cache
-def rows(table: str) -> list[Row]:
-    with (data_folder("hardware_specs") / f"{table}.csv").open(
-        encoding="utf-8", newline=""
-    ) as file:
-        return list(csv.DictReader(file))
+def rows(table: str) -> tuple[Row, ...]:
+    lines = (data_folder("hardware_specs") / f"{table}.csv").read_text("utf-8").splitlines()
+    return tuple(map(MappingProxyType, csv.DictReader(lines)))
 
 
 @cache
@@ -56,17 +55,20 @@ def index(table: str) -> Index[Row]:
 
 def card_named(name: str) -> Row | None:
     """The wider table is read only for a name that the checked one lacks."""
-    return (
-        index("gpus").get(name) if index("gpus").candidates(name) else index("more_gpus").get(name)
-    )
+    table = "gpus" if index("gpus").candidates(name) else "more_gpus"
+    return index(table).get(name)
 
 
-@cache
+def cpu_named(name: str) -> Cpu | None:
+    row = index("cpus").get(name)
+    return cpu_of(row) if row else None
+
+
 def memory_kinds() -> dict[str, Row]:
     return {row["name"]: row for row in rows("memory")}
 
 
-def _optional(cell: str) -> float | None:
+def optional(cell: str | None) -> float | None:
     return float(cell) if cell else None
 
 
@@ -83,28 +85,21 @@ def gpu_of(row: Row) -> Gpu:
         compute_units=int(row["compute_units"]),
         connector=Pcie(int(row["pcie_gen"]), int(row["pcie_lanes"])),
         memory_type=row["memory_type"],
-        launch_usd=_optional(row.get("launch_usd", "")),
-        watts=_optional(row.get("tdp_w", "")),
+        launch_usd=optional(row.get("launch_usd")),
+        watts=optional(row.get("tdp_w")),
     )
 
 
 def chip_of(row: Row, ram: Ram) -> Gpu:
-    """A GPU inside a CPU, which reads the host's RAM. The caller sets its share of that."""
+    """A GPU inside a CPU reads the host's RAM. The caller sets its share of that."""
     memory = {"vram_gib": "0", "bandwidth_gbs": "0", "memory_type": "", "kind": "integrated"}
-    gpu = gpu_of(row | memory | {"pcie_gen": "4", "pcie_lanes": "16"})
+    gpu = gpu_of({**row, **memory, "pcie_gen": "4", "pcie_lanes": "16"})
     return replace(gpu, bandwidth_gbs=ram.peak_gbs)
 
 
-@cache
 def gpu_family(family: str) -> list[Row]:
     listed = [row for row in rows("gpus") if row["family"] == family]
     return listed or [row for row in rows("more_gpus") if row["family"] == family]
-
-
-def same_family(row: Row, vram_gib: float) -> Row:
-    """The version of the card with that much memory, if it was sold with several sizes."""
-    siblings = (row, *gpu_family(row["family"]))
-    return next((other for other in siblings if float(other["vram_gib"]) == vram_gib), row)
 
 
 def _read_cap_gbs(architecture: str) -> float | None:
@@ -133,7 +128,7 @@ def cpu_of(row: Row) -> Cpu:
         pcie=Pcie(int(row["pcie_gen"] or 4), int(row["pcie_lanes"] or 16)),
         read_cap_gbs=cap and cap * ccds,
         ccds=ccds,
-        launch_usd=_optional(row["launch_usd"]),
+        launch_usd=optional(row["launch_usd"]),
     )
 
 
@@ -154,31 +149,27 @@ def unified_of(row: Row) -> Unified:
         matrix_tflops=float(row["gpu_fp16_matrix_tflops"] or 0),
         compute_units=int(row["gpu_cores"]),
         connector=Pcie(4, 16),
-        launch_usd=_optional(row["launch_usd"]),
+        launch_usd=optional(row["launch_usd"]),
     )
     listed = index("cpus").entries.get(row["name"])
-    cores, is_arm = int(row["cpu_cores"] or 16), row["vendor"] in ("Apple", "NVIDIA")
-    cpu = (
-        cpu_of(listed)
-        if listed
-        else Cpu(
-            name=row["name"],
-            vendor=row["vendor"],
-            architecture=row["gpu_architecture"],
-            kind="mobile",
-            cores=cores,
-            performance_cores=int(row["cpu_performance_cores"] or cores),
-            threads=cores,
-            ghz=_TYPICAL_GHZ,
-            isa="neon" if is_arm else "avx2",
-            channels=float(ram.channels),
-            memory_mts={ram.type: float(ram.mts)},
-            pcie=Pcie(4, 4),
-            read_cap_gbs=_read_cap_gbs(row["gpu_architecture"]),
-        )
-    )
+    cpu = cpu_of(listed) if listed else _cpu_inside(row, ram)
     return Unified(gpu, cpu, ram, dict(zip(sizes, shares, strict=True)))
 
 
-def drive_of(row: Row) -> Drive:
-    return Drive(row["name"], float(row["read_gbs"]))
+def _cpu_inside(row: Row, ram: Ram) -> Cpu:
+    cores = int(row["cpu_cores"] or 16)
+    return Cpu(
+        name=row["name"],
+        vendor=row["vendor"],
+        architecture=row["gpu_architecture"],
+        kind="mobile",
+        cores=cores,
+        performance_cores=int(row["cpu_performance_cores"] or cores),
+        threads=cores,
+        ghz=_TYPICAL_GHZ,
+        isa="neon" if row["vendor"] in ("Apple", "NVIDIA") else "avx2",
+        channels=float(ram.channels),
+        memory_mts={ram.type: float(ram.mts)},
+        pcie=Pcie(4, 4),
+        read_cap_gbs=_read_cap_gbs(row["gpu_architecture"]),
+    )

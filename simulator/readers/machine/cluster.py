@@ -1,14 +1,13 @@
 """The other computers of a machine file, and the network between them."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from simulator.domain import quantities
-from simulator.domain.machine import MAX_REMOTES, Machine, Network
+from simulator.domain.machine import MAX_REMOTES, Network
 from simulator.domain.validation import Positive, PositiveCount, Validated, from_text
 from simulator.errors import InputError
 from simulator.readers.machine.description import MachineDescription, with_file_keys
@@ -28,7 +27,7 @@ class _Several(Validated):
 
 
 def read_network(stated: Any) -> Network:
-    """A name such as '10GbE', or a table with figures, which override those of its name."""
+    """Read a name such as '10GbE', or a table whose figures override those of its name."""
     data = stated if isinstance(stated, Mapping) else {"name": str(stated)}
     described = _NetworkDescription.parse(data, "network")
     bandwidth_gbs = described.bandwidth_gbs or _gigabits(described.name) / 8
@@ -42,38 +41,22 @@ def _gigabits(name: str) -> float:
     plain = re.sub(r"[\s_-]|ethernet", "", name.lower())
     rate = re.fullmatch(r"(\d{1,4}(?:[.,]\d)?)([gm])(?:b?e|ige|bit(?:/s)?|bps|)", plain, re.ASCII)
     if rate and (number := float(rate[1].replace(",", "."))):
-        return number / (1000 if rate[2] == "m" else 1)
-    if (family := re.sub(r"(?<=thunderbolt)[345]$", "", plain)) in _NAMED_GBITS:
+        return number / 1000 if rate[2] == "m" else number
+    family = re.sub(r"(?<=thunderbolt)[345]$", "", plain)
+    if family in _NAMED_GBITS:
         return _NAMED_GBITS[family]
     raise InputError(
         f"unknown network {name!r}; write it like 10GbE, 2.5GbE or USB4, or give its bandwidth_gbs"
     )
 
 
-def read_remotes(
-    stated: Any, assemble: Callable[[MachineDescription], Machine]
-) -> tuple[Machine, ...]:
-    """Each is a table like a machine file, with a `count` if there are several; or a GPU's name."""
-    remotes: list[Machine] = []
-    for number, one in enumerate(stated if isinstance(stated, list | tuple) else [stated], 1):
-        try:
-            remotes += _read_remote(one, assemble)
-        except InputError as error:
-            raise InputError(f"remote {number}: {error}") from None
-        if len(remotes) > MAX_REMOTES:
-            raise InputError(f"there are more remote computers than the limit of {MAX_REMOTES}")
-    return tuple(remotes)
-
-
-def _read_remote(stated: Any, assemble: Callable[[MachineDescription], Machine]) -> list[Machine]:
-    if isinstance(stated, Machine):
-        return [replace(stated, remotes=(), network=None)]
-    given = stated if isinstance(stated, Mapping) else {"gpu": str(stated)}
-    data = with_file_keys(given)
+def read_remote(stated: Any) -> tuple[MachineDescription, int]:
+    """Read a table like a machine file, with a `count` of such computers, or else a GPU's name."""
+    data = with_file_keys(stated if isinstance(stated, Mapping) else {"gpu": str(stated)})
     count = _Several.parse({"count": data.pop("count", None)}).count
     if data.keys() & {"remote", "network"}:
         raise InputError("`remote` and `network` go at the top of the file, before any [table]")
     described = MachineDescription.parse(data)
     if not data.keys() & {"gpu", "cpu", "ram", "unified"}:
         raise InputError("it describes no hardware; it needs a gpu, cpu, ram or unified key")
-    return [assemble(described)] * count
+    return described, count

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from simulator.domain import quantities
-from simulator.domain.machine import MAX_GPUS, PCIE_LANE_GBS, Pcie
+from simulator.domain.machine import MAX_GPUS, PCIE_LANE_GBS, Cpu, Gpu, Pcie
 from simulator.domain.validation import (
     LOWER_CASE,
     Gibibytes,
@@ -21,11 +22,7 @@ from simulator.domain.validation import (
 )
 from simulator.errors import InputError
 
-_NAMED_LINKS = {
-    "oculink": Pcie(4, 4),
-    "thunderbolt5": Pcie(4, 4),
-    "tb5": Pcie(4, 4),
-} | dict.fromkeys(("thunderbolt", "thunderbolt3", "thunderbolt4", "tb3", "tb4", "usb4"), Pcie(3, 4))
+_NAMED_LINKS = {"oculink|thunderbolt5|tb5": Pcie(4, 4), "thunderbolt[34]?|tb[34]|usb4": Pcie(3, 4)}
 _CHANNEL_WORDS = {"single": 1, "dual": 2, "triple": 3, "quad": 4, "hexa": 6, "octa": 8}
 _OS_NAMES = {"mac": "macos", "darwin": "macos", "osx": "macos", "wsl2": "wsl", "ubuntu": "linux"}
 _COUNT_FIRST = re.compile(r"(?P<count>\d{1,2}) ?[x*\u00d7] ?(?P<name>.+)")
@@ -45,8 +42,9 @@ def parse_link(text: str) -> Pcie:
     match = re.match(r"(\d)(?:[.,]0)?x(\d{1,2})(?!\d)", plain)
     if match and int(match[1]) in PCIE_LANE_GBS and 1 <= int(match[2]) <= 32:
         return Pcie(int(match[1]), int(match[2]))
-    if plain in _NAMED_LINKS:
-        return _NAMED_LINKS[plain]
+    for pattern, link in _NAMED_LINKS.items():
+        if re.fullmatch(pattern, plain):
+            return link
     raise InputError(f"{text!r} is not a link; write it like 4.0x16, oculink or thunderbolt")
 
 
@@ -81,8 +79,13 @@ def _os_name(text: str) -> str:
     return "windows" if plain.startswith("win") else _OS_NAMES.get(plain, plain)
 
 
-class _Named(Validated):
-    """A part that can be given by its name alone."""
+class _Description(Validated):
+    def changed(self, **parts: Any) -> Self:
+        return self.model_copy(update=parts)
+
+
+class _Named(_Description):
+    """Such a part can be given by its name alone."""
 
     name: str = ""
 
@@ -105,6 +108,10 @@ class GpuDescription(_Named):
     free_mib: Mebibytes | None = None
     desktop_mib: Mebibytes | None = None
 
+    def applied_to(self, gpu: Gpu) -> Gpu:
+        figures = self.model_dump(exclude={"name", "like", "count", "pcie"}, exclude_none=True)
+        return replace(gpu, slot=self.pcie, **figures)
+
 
 class CpuDescription(_Named):
     like: str = ""
@@ -122,8 +129,22 @@ class CpuDescription(_Named):
             return {"name": several["name"], "sockets": several["count"]}
         return {"name": str(data)} if isinstance(data, str | int) else data
 
+    def applied_to(self, cpu: Cpu) -> Cpu:
+        cores = self.cores or cpu.cores
+        usual_fast = cores if cpu.performance_cores == cpu.cores else cpu.performance_cores
+        return replace(
+            cpu,
+            cores=cores,
+            performance_cores=min(self.performance_cores or usual_fast, cores),
+            threads=cpu.threads * cores // cpu.cores,
+            ghz=self.ghz or cpu.ghz,
+            isa=self.isa or cpu.isa,
+            sockets=self.sockets or 1,
+            quota=self.quota,
+        )
 
-class RamDescription(Validated):
+
+class RamDescription(_Description):
     size_gib: Gibibytes | None = None
     type: Annotated[str, from_text(lambda text: text.strip().upper())] | None = None
     mts: Annotated[Positive, Field(ge=100)] | None = None
@@ -144,7 +165,7 @@ class DriveDescription(_Named):
     read_gbs: Positive | None = None
 
 
-class MachineDescription(Validated):
+class MachineDescription(_Description):
     version: int = 1
     name: str = ""
     gpu: Annotated[list[GpuDescription], Field(max_length=MAX_GPUS)] = Field(default_factory=list)
@@ -157,8 +178,7 @@ class MachineDescription(Validated):
     backend: (
         Annotated[Literal["cuda", "rocm", "vulkan", "metal", "sycl", "cpu"], LOWER_CASE] | None
     ) = None
-
-    # Checked when they are assembled, which spares every other machine the cost.
+    # `cluster` checks these, since a remote may also be a finished Machine.
     remote: Any = ()
     network: Any = None
 
@@ -173,7 +193,7 @@ class MachineDescription(Validated):
 
 
 def with_file_keys(data: Mapping[str, Any]) -> dict[str, Any]:
-    """Keys in one spelling, and those that people write in the plural."""
+    """Bring keys to one spelling, also those that people write in the plural."""
     tidy = {plain_key(key): value for key, value in data.items()}
     for key in ("gpu", "remote"):
         if f"{key}s" in tidy and key not in tidy:

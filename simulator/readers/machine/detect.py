@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from simulator.readers.machine import catalogue, probes
+from simulator.readers.machine import catalogue, notes, probes
 from simulator.readers.machine.gpus import Found, find_gpu
 from simulator.readers.machine.relatives import nearest_cpu
 
@@ -12,84 +12,87 @@ _USUAL_SIZES_GIB = (
 _MOST_HIDDEN = 1.08  # installed memory over what the system sees
 
 
-def detect(measure: bool = True) -> tuple[dict[str, Any], list[str]]:
-    """The machine file's content, and what could not be found."""
-    missing: list[str] = []
+def detected(measure: bool = True) -> tuple[dict[str, Any], list[notes.NotFound]]:
+    """Give the machine file's content, and what could not be found."""
     cpu, system = probes.cpu(), probes.system()
-    machine: dict[str, Any] = {"version": 1, "os": system}
-    if system == "macos":
-        cores = probes.apple_gpu_cores()
-        probed: list[dict[str, Any]] = [
-            {"name": f"{cpu['name']} {cores}c" if cores else cpu["name"]}
-        ]
-    else:
-        probed = probes.nvidia_gpus() + probes.other_gpus()
-    cards, chips = [], []
-    for gpu in probed:
-        size = round(gpu.get("vram_gib") or 0) or None
+    gpus = _probed_gpus(system, cpu["name"])
+    missing: list[notes.NotFound] = [] if gpus else [notes.NoGpuFound()]
+    cards, chips, seen_gib = [], [], probes.ram_gib()
+    for gpu in gpus:
+        size = round(gpu.get("vram_gib", 0)) or None
         found = find_gpu(gpu["name"], size, cpu["name"])
-        if found and found.table == "gpus":
+        if found is None:
+            missing.append(notes.GpuNotListed(gpu["name"]))
+        elif found.is_card:
             cards.append(_card(gpu | {"vram_gib": size}, found, missing))
-        elif found:
-            chips.append((gpu, found))
         else:
-            missing.append(
-                f"{gpu['name'] or 'a GPU'} in the catalogue: add a [[gpu]] with its name, "
-                "or its vram_gib and bandwidth_gbs"
-            )
-    missing += [] if probed else ["a GPU"]
-    # The system does not count what the firmware sets aside for a GPU inside the CPU.
-    carved_out = sum(g.get("vram_gib") or 0 for g, found in chips if found.row["vendor"] == "AMD")
-    ram: dict[str, Any] = {"size_gib": _installed_gib(probes.ram_gib() + carved_out)}
+            chips.append(found)
+            if found.row["vendor"] == "AMD":  # The system does not count what is set aside for it.
+                seen_gib += gpu.get("vram_gib", 0)
+    ram: dict[str, Any] = {"size_gib": _installed_gib(seen_gib)}
     if measure:
         threads = min(cpu["cores"] * cpu["sockets"], cpu["quota"] or 4096)
         ram["measured_gbs"] = round(probes.read_bandwidth_gbs(max(int(threads), 1)), 1)
+    machine: dict[str, Any] = {"version": 1, "os": system}
     # Beside a card, the small GPU of an ordinary CPU goes unused.
-    chip = next((found for _, found in chips if found.table == "unified" or not cards), None)
+    chip = next((found for found in chips if found.table == "unified" or not cards), None)
     if chip:
-        own = catalogue.index("unified").get(cpu["name"]) if system != "macos" else None
-        machine["unified"] = (own or chip.row)["name"]
+        by_cpu = catalogue.index("unified").get(cpu["name"]) if system != "macos" else None
+        machine["unified"] = (by_cpu or chip.row)["name"]
     is_soldered = chip and chip.table == "unified" and chip.row["memory_type"].startswith("LP")
     if not is_soldered:
         ram |= _modules(missing)
         machine["cpu"] = _cpu(cpu, missing)
-    return machine | {"ram": ram} | ({"gpu": cards} if cards else {}), missing
+    machine["ram"] = ram
+    if cards:
+        machine["gpu"] = cards
+    return machine, missing
 
 
-def _card(probed: dict[str, Any], found: Found, missing: list[str]) -> dict[str, Any]:
+def detect(measure: bool = True) -> tuple[dict[str, Any], list[str]]:
+    machine, missing = detected(measure)
+    return machine, [str(note).removeprefix("Could not find ")[:-1] for note in missing]
+
+
+def _probed_gpus(system: str, cpu: str) -> list[dict[str, Any]]:
+    if system != "macos":
+        return probes.nvidia_gpus() + probes.other_gpus()
+    cores = probes.apple_gpu_cores()
+    return [{"name": f"{cpu} {cores}c" if cores else cpu}]
+
+
+def _card(probed: dict[str, Any], found: Found, missing: list[notes.NotFound]) -> dict[str, Any]:
     """A name that is only guessed at stays as it is, so that every answer warns of it."""
     name = probed["name"] if found.doubt else found.row["name"]
-    wanted = {"desktop_mib": "free VRAM", "pcie": "link"}
-    missing += [f"the {what} of {name}" for key, what in wanted.items() if key not in probed]
+    for figure in ("desktop_mib", "pcie"):
+        if figure not in probed:
+            missing.append(notes.CardFigureNotFound(name, figure))
     return {key: value for key, value in probed.items() if value is not None} | {"name": name}
 
 
-def _cpu(probed: dict[str, Any], missing: list[str]) -> dict[str, Any]:
-    row = catalogue.index("cpus").get(probed["name"])
-    stated = {key: value for key, value in probed.items() if value}
-    if row is None:
-        like = (nearest_cpu(probed["name"]) or {"name": "a typical one"})["name"]
-        missing.append(
-            f"the CPU {probed['name']!r} in the catalogue: {like} with its cores stands in"
-        )
+def _cpu(probed: dict[str, Any], missing: list[notes.NotFound]) -> dict[str, Any]:
+    name, stated = probed["name"], {key: value for key, value in probed.items() if value}
+    listed = catalogue.cpu_named(name)
+    if listed is None:
+        relative = nearest_cpu(name)
+        missing.append(notes.CpuNotListed(name, relative["name"] if relative else None))
         return stated
-    is_whole = probed["cores"] == int(row["cores"])  # a virtual machine may have only some
-    return {k: v for k, v in stated.items() if k != "isa" and (k != "cores" or not is_whole)} | {
-        "name": row["name"]
-    }
+    del stated["isa"]
+    if probed["cores"] == listed.cores:  # A virtual machine may have only some of them.
+        del stated["cores"]
+    return stated | {"name": listed.name}
 
 
 def _installed_gib(seen: float) -> float:
     """Firmware keeps a little of what is installed, so the size is rounded up to a usual one."""
-    return next(
-        (size for size in _USUAL_SIZES_GIB if seen <= size < seen * _MOST_HIDDEN), round(seen, 1)
-    )
+    usual = (size for size in _USUAL_SIZES_GIB if seen <= size < seen * _MOST_HIDDEN)
+    return next(usual, round(seen, 1))
 
 
-def _modules(missing: list[str]) -> dict[str, Any]:
+def _modules(missing: list[notes.NotFound]) -> dict[str, Any]:
     modules = [(kind, mts) for kind, mts in probes.memory_modules() if mts >= 100]
     if not modules:
-        missing.append("the RAM's type, speed and modules")
+        missing.append(notes.ModulesNotFound())
         return {}
     kind, mts = min(modules, key=lambda module: module[1])
     known = {"type": kind} if kind in catalogue.memory_kinds() else {}

@@ -1,4 +1,4 @@
-"""Override single figures of a finished machine, for what-ifs and sweeps."""
+"""Change single figures or the cards of a finished machine, for what-ifs and sweeps."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from simulator.domain.backends import backends_of, usual_backend
-from simulator.domain.machine import MAX_GPUS, Drive, Gpu, Machine, Network, Pcie
+from simulator.domain.machine import MAX_GPUS, Drive, Gpu, Machine, Network, Pcie, Ram
 from simulator.domain.validation import Gibibytes, Mebibytes, Positive, Validated
 from simulator.errors import InputError
 from simulator.readers.machine.assemble import assemble
 from simulator.readers.machine.description import MachineDescription, parse_link
+from simulator.readers.machine.notes import BackendAssumed
 
 # These change only speeds, so a sweep can give them as arrays.
 RATE_FIGURES = (
@@ -24,9 +25,8 @@ RATE_FIGURES = (
     "nvme_gbs",
     "network_gbs",
 )
-_GPU_FIELDS = {"vram_gbs": "bandwidth_gbs", "pcie": "slot"} | {
-    name: name for name in ("vram_gib", "pcie_gbs", "shared_gbs", "free_mib", "desktop_mib")
-}
+_OF_GPUS = {"vram_gib", "vram_gbs", "pcie", "pcie_gbs", "shared_gbs", "free_mib", "desktop_mib"}
+# The assumptions that each figure replaces.
 _SETTLES = {
     "ram_gib": ("ram_size",),
     "ram_mts": ("ram_speed",),
@@ -63,64 +63,79 @@ def checked_figures(typed: Mapping[str, Any]) -> dict[str, Any]:
 def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
     if not figures:
         return machine
-    old = machine.ram
-    retimed = "ram_mts" in figures or "ram_channels" in figures  # a measurement no longer holds
-    ram = replace(
-        old,
-        size_gib=figures.get("ram_gib", old.size_gib),
-        mts=figures.get("ram_mts", old.mts),
-        channels=figures.get("ram_channels", old.channels),
-        measured_gbs=figures.get("ram_gbs", None if retimed else old.measured_gbs),
-    )
-    changes: dict[str, Any] = {_GPU_FIELDS[k]: v for k, v in figures.items() if k in _GPU_FIELDS}
-    if changes and not machine.gpus:
-        raise InputError(f"{min(figures.keys() & _GPU_FIELDS)} needs a machine with a GPU")
-    if "slot" in changes and not isinstance(changes["slot"], Pcie):
-        changes["slot"] = parse_link(changes["slot"])
-    if "vram_gib" in changes:
-        changes = {"free_mib": None, "default_limit_gib": None} | changes
-
-    def changed(gpu: Gpu) -> Gpu:
-        if gpu.integrated and ram.size_gib and old.size_gib:
-            growth = ram.size_gib / old.size_gib
-            gpu = replace(
-                gpu,
-                vram_gib=gpu.vram_gib * growth,
-                default_limit_gib=gpu.default_limit_gib and gpu.default_limit_gib * growth,
-                bandwidth_gbs=gpu.bandwidth_gbs * (ram.peak_gbs / old.peak_gbs),
-            )
-        return replace(gpu, **changes)
-
-    network = machine.network
-    if (rate := figures.get("network_gbs")) is not None:
+    of_gpus = {name: value for name, value in figures.items() if name in _OF_GPUS}
+    if of_gpus and not machine.gpus:
+        raise InputError(f"{min(of_gpus)} needs a machine with a GPU")
+    ram, changes = _ram_with(machine.ram, figures), _gpu_changes(of_gpus)
+    gpus = [replace(_following_ram(gpu, machine.ram, ram), **changes) for gpu in machine.gpus]
+    network, drive = machine.network, machine.drive
+    if "network_gbs" in figures:
+        rate = figures["network_gbs"]
         named = Network(f"{np.max(rate):g} GB/s", rate)
         network = named._replace(latency_us=network.latency_us) if network else named
+    if "nvme_gbs" in figures:
+        drive = Drive("drive", figures["nvme_gbs"])
     settled = {topic for name in figures for topic in _SETTLES.get(name, ())}
+    assumed = {topic: note for topic, note in machine.assumed.items() if topic not in settled}
     return replace(
         machine,
         origin=None,
-        gpus=tuple(map(changed, machine.gpus)),
+        gpus=tuple(gpus),
         ram=ram,
         network=network,
-        drive=Drive("drive", figures["nvme_gbs"]) if "nvme_gbs" in figures else machine.drive,
-        assumed={topic: text for topic, text in machine.assumed.items() if topic not in settled},
+        drive=drive,
+        assumed=assumed,
+    )
+
+
+def _ram_with(ram: Ram, figures: Mapping[str, Any]) -> Ram:
+    is_retimed = "ram_mts" in figures or "ram_channels" in figures  # A measurement then lapses.
+    return replace(
+        ram,
+        size_gib=figures.get("ram_gib", ram.size_gib),
+        mts=figures.get("ram_mts", ram.mts),
+        channels=figures.get("ram_channels", ram.channels),
+        measured_gbs=figures.get("ram_gbs", None if is_retimed else ram.measured_gbs),
+    )
+
+
+def _gpu_changes(figures: Mapping[str, Any]) -> dict[str, Any]:
+    changes = dict(figures)
+    if "vram_gbs" in changes:
+        changes["bandwidth_gbs"] = changes.pop("vram_gbs")
+    if "pcie" in changes:
+        link = changes.pop("pcie")
+        changes["slot"] = link if isinstance(link, Pcie) else parse_link(link)
+    if "vram_gib" in changes:  # These two described the former size.
+        changes = {"free_mib": None, "default_limit_gib": None} | changes
+    return changes
+
+
+def _following_ram(gpu: Gpu, old: Ram, new: Ram) -> Gpu:
+    """An integrated GPU grows and speeds up with the RAM."""
+    if not (gpu.integrated and new.size_gib and old.size_gib):
+        return gpu
+    growth = new.size_gib / old.size_gib
+    return replace(
+        gpu,
+        vram_gib=gpu.vram_gib * growth,
+        default_limit_gib=gpu.default_limit_gib and gpu.default_limit_gib * growth,
+        bandwidth_gbs=gpu.bandwidth_gbs * (new.peak_gbs / old.peak_gbs),
     )
 
 
 def with_gpus(machine: Machine, gpus: tuple[Gpu, ...]) -> Machine:
-    """The same host with other cards. A stated backend stays while the vendors do."""
-    kept = {topic: text for topic, text in machine.assumed.items() if topic != "gpu_size"}
-    machine = replace(machine, origin=None, idle_cards=0)
-    machine = machine if gpus[:1] == machine.gpus[:1] else replace(machine, assumed=kept)
+    """Put other cards into the same host. A stated backend stays while the vendors do."""
+    backend, assumed = machine.backend, dict(machine.assumed)
+    if gpus[:1] != machine.gpus[:1]:
+        assumed.pop("gpu_size", None)
     same_vendors = {gpu.vendor for gpu in gpus} == {gpu.vendor for gpu in machine.gpus}
-    runs_them = all(
-        machine.backend in backends_of(gpu, machine.os) for gpu in gpus if gpu not in machine.gpus
-    )
-    if same_vendors and runs_them and "backend" not in machine.assumed:
-        return replace(machine, gpus=gpus)
-    backend = usual_backend(gpus, machine.os)
-    assumed = {**machine.assumed, "backend": f"The backend is {backend}."}
-    return replace(machine, gpus=gpus, backend=backend, assumed=assumed)
+    added = [gpu for gpu in gpus if gpu not in machine.gpus]
+    runs_them = all(backend in backends_of(gpu, machine.os) for gpu in added)
+    if "backend" in assumed or not (same_vendors and runs_them):
+        backend = usual_backend(gpus, machine.os)
+        assumed["backend"] = BackendAssumed(backend)
+    return replace(machine, origin=None, idle_cards=0, gpus=gpus, backend=backend, assumed=assumed)
 
 
 def with_card_named(machine: Machine, name: str) -> Machine:
@@ -136,7 +151,7 @@ def with_card_named(machine: Machine, name: str) -> Machine:
 
 
 def with_card_count(machine: Machine, count: int) -> Machine:
-    """So many of its first card."""
+    """Give the machine so many of its first card."""
     if not machine.gpus or machine.gpus[0].integrated or count > MAX_GPUS:
         raise InputError(f"cards needs a machine with a card, and goes up to {MAX_GPUS}")
     return with_gpus(machine, machine.gpus[:1] * count)

@@ -56,9 +56,9 @@ def machine(
         A `Machine`.
     """
     parts = {"gpu": gpu, "cpu": cpu, "ram": ram, "unified": unified, "drive": drive}
-    rest: dict[str, Any] = {"os": os, "backend": backend, "gpu_share": gpu_share, "name": name}
-    rest |= {"remote": remote, "network": network}
-    return built(MachineDescription.parse(parts | rest), checked_figures(figures))
+    rest = {"os": os, "backend": backend, "gpu_share": gpu_share, "name": name}
+    stated = MachineDescription.parse({**parts, **rest, "remote": remote, "network": network})
+    return built(stated, checked_figures(figures))
 
 
 def load_machine(path: PathLike, **changes: Any) -> Machine:
@@ -82,6 +82,7 @@ def load_machine(path: PathLike, **changes: Any) -> Machine:
 
 
 def built(stated: MachineDescription, figures: Mapping[str, Any], strict: bool = True) -> Machine:
+    """The machine keeps what it was built from, so that a log can fill the gaps later."""
     return replace(with_figures(assemble(stated, strict), figures), origin=(stated, figures))
 
 
@@ -91,4 +92,4 @@ def with_cpu_named(host: Machine, name: str) -> Machine:
         return replace(host, cpu=machine(cpu=name).cpu)
     stated, figures = host.origin
     cpu = MachineDescription.parse({"cpu": name}).cpu
-    return built(stated.model_copy(update={"cpu": cpu}), figures)
+    return built(stated.changed(cpu=cpu), figures)

@@ -1,8 +1,11 @@
 """What the reader of a machine assumes, warns of, or cannot detect."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from simulator.domain.notes import Note
+
+Software: TypeAlias = Literal["os", "backend"]
+Part: TypeAlias = Literal["gpu", "cpu", "ram", "os", "backend"]
 
 # What stands in for something that was not stated.
 
@@ -16,7 +19,7 @@ class BackendAssumed(Note):
 
 
 class ShownByCommand(Note):
-    topic: Literal["os", "backend"]
+    topic: Software
     value: str
 
 
@@ -135,7 +138,7 @@ class TooManyChannels(Note):
 class FileDisagrees(Note):
     """A file shows another part than the user describes. RAM is in GiB, and the rest are names."""
 
-    part: Literal["gpu", "cpu", "ram", "os", "backend"]
+    part: Part
     in_file: str | float
     given: str | float
     is_file_used: bool

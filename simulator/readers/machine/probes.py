@@ -42,12 +42,8 @@ def _text(path: Path) -> str:
 
 
 def _windows_objects(source: str, fields: str) -> list[dict[str, Any]]:
-    text = _output(
-        "powershell",
-        "-NoProfile",
-        "-Command",
-        f"ConvertTo-Json @({source} | Select-Object {fields})",
-    )
+    script = f"ConvertTo-Json @({source} | Select-Object {fields})"
+    text = _output("powershell", "-NoProfile", "-Command", script)
     return json.loads(text) if text.lstrip().startswith("[") else []
 
 
@@ -61,24 +57,23 @@ def cpu() -> dict[str, Any]:
     import cpuinfo
 
     info = cpuinfo.get_cpu_info()
-    flags, is_arm = info.get("flags", []), "ARM" in info.get("arch", "")
     sockets = len(set(re.findall(r"physical id\s*: (\d+)", _text(Path("/proc/cpuinfo"))))) or 1
-    limit = _text(Path("/sys/fs/cgroup/cpu.max")).split()
+    limit = re.fullmatch(r"(\d+) (\d+)", _text(Path("/sys/fs/cgroup/cpu.max")))
     return {
         "name": info.get("brand_raw", ""),
         "sockets": sockets,
         "cores": max((psutil.cpu_count(logical=False) or os.cpu_count() or 1) // sockets, 1),
-        "isa": "neon"
-        if is_arm
-        else "avx512"
-        if "avx512f" in flags
-        else "avx2"
-        if "avx2" in flags
-        else "sse4",
-        "quota": int(limit[0]) / int(limit[1])
-        if len(limit) == 2 and limit[0].isdecimal()
-        else None,
+        "isa": _instruction_set(info.get("arch", ""), info.get("flags", [])),
+        "quota": int(limit[1]) / int(limit[2]) if limit else None,
     }
+
+
+def _instruction_set(architecture: str, flags: list[str]) -> str:
+    if "ARM" in architecture:
+        return "neon"
+    if "avx512f" in flags:
+        return "avx512"
+    return "avx2" if "avx2" in flags else "sse4"
 
 
 def ram_gib() -> float:
@@ -86,7 +81,7 @@ def ram_gib() -> float:
 
 
 def memory_modules() -> list[tuple[str, int]]:
-    """Each module's type and the speed that it runs at."""
+    """List each module's type and the speed that it runs at."""
     if system() == "windows":
         modules = _windows_objects(
             "Get-CimInstance Win32_PhysicalMemory", "SMBIOSMemoryType,ConfiguredClockSpeed"
@@ -112,21 +107,18 @@ def nvidia_gpus() -> list[dict[str, Any]]:
             gpu = {"name": pynvml.nvmlDeviceGetName(handle)}
             with contextlib.suppress(pynvml.NVMLError):
                 memory = pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2)
-                gpu |= {
-                    "vram_gib": round(memory.total / GIB),
-                    "desktop_mib": round(memory.used / MIB),
-                }
+                gpu["vram_gib"] = round(memory.total / GIB)
+                gpu["desktop_mib"] = round(memory.used / MIB)
             with contextlib.suppress(pynvml.NVMLError):
                 # An idle card lowers its generation, but keeps its width.
-                gpu["pcie"] = (
-                    f"{pynvml.nvmlDeviceGetMaxPcieLinkGeneration(handle)}.0x{pynvml.nvmlDeviceGetCurrPcieLinkWidth(handle)}"
-                )
+                generation = pynvml.nvmlDeviceGetMaxPcieLinkGeneration(handle)
+                gpu["pcie"] = f"{generation}.0x{pynvml.nvmlDeviceGetCurrPcieLinkWidth(handle)}"
             found.append(gpu)
     return found
 
 
 def other_gpus(drm: Path = Path("/sys/class/drm")) -> list[dict[str, Any]]:
-    """AMD's and Intel's."""
+    """List AMD's and Intel's GPUs."""
     if system() == "windows":
         return _windows_gpus()
     found = []
@@ -159,7 +151,7 @@ def _windows_gpus() -> list[dict[str, Any]]:
 
 
 def _slot_link(device: Path) -> str | None:
-    """The narrowest on the way to the CPU. A card's own is often a link inside it, always full."""
+    """Take the narrowest link on the way to the CPU. A card's own is often inside it, and full."""
     links = []
     for port in (device, *device.parents):
         speed = re.match(r"\d+", _text(port / "max_link_speed"))
@@ -172,17 +164,15 @@ def _slot_link(device: Path) -> str | None:
 
 
 def apple_gpu_cores() -> int | None:
-    match = re.search(
-        r"Total Number of Cores: (\d+)", _output("system_profiler", "SPDisplaysDataType")
-    )
+    listed = _output("system_profiler", "SPDisplaysDataType")
+    match = re.search(r"Total Number of Cores: (\d+)", listed)
     return int(match[1]) if match else None
 
 
 def read_bandwidth_gbs(threads: int) -> float:
     """Every core scans a buffer of its own, together far larger than any cache."""
-    size = (
-        int(min(max(2 * GIB, 64 * MIB * threads), psutil.virtual_memory().available / 4)) // threads
-    )
+    total = min(max(2 * GIB, 64 * MIB * threads), psutil.virtual_memory().available // 4)
+    size = total // threads
     together = Barrier(threads)
 
     def scan(_: int) -> list[float]:

@@ -1,7 +1,7 @@
 """The nearest listed relative of a part that the catalogue lacks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from simulator.readers.machine import catalogue
@@ -18,32 +18,34 @@ class _Lineage(NamedTuple):
 
 
 def nearest_cpu(name: str) -> catalogue.Row | None:
-    listed = ((row, _cpu_lineage(row["name"])) for row in catalogue.rows("cpus"))
-    return _nearest(_cpu_lineage(name), listed)
+    cpus = catalogue.index("cpus").entries
+    return cpus.get(_nearest(name, cpus, _cpu_lineage))
 
 
-def nearest_integrated(name: str) -> str | None:
+def nearest_integrated(name: str) -> str:
     names = [*catalogue.index("integrated").spellings, *catalogue.index("unified").spellings]
-    row = _nearest(_chip_lineage(name), (({"name": one}, _chip_lineage(one)) for one in names))
-    return row["name"] if row else None
+    return _nearest(name, names, _chip_lineage)
 
 
 def stand_in(name: str) -> catalogue.Row | None:
-    """For code names, and for cards of which no figures were at hand."""
+    """This table covers code names, and cards of which no figures were at hand."""
     rows = catalogue.rows("stand_ins")
     return next((row for row in rows if re.search(row["pattern"], name[:300], re.IGNORECASE)), None)
 
 
-def _nearest(
-    own: _Lineage | None, listed: Iterable[tuple[catalogue.Row, _Lineage | None]]
-) -> catalogue.Row | None:
-    distances = [
-        (1.5 * apart + abs(other.rank - own.rank), position, row)
-        for position, (row, other) in enumerate(listed)
-        if own and other and other.family == own.family
-        and (apart := abs(other.generation - own.generation)) <= _MOST_GENERATIONS_APART
-    ]  # fmt: skip
-    return min(distances)[2] if distances else None
+def _nearest(name: str, listed: Iterable[str], lineage_of: Callable[[str], _Lineage | None]) -> str:
+    """Give the listed name that is nearest within the same family, or an empty one."""
+    own = lineage_of(name)
+    if own is None:
+        return ""
+    distances = {}
+    for candidate in listed:
+        other = lineage_of(candidate)
+        if other and other.family == own.family:
+            apart = abs(other.generation - own.generation)
+            if apart <= _MOST_GENERATIONS_APART:
+                distances[candidate] = 1.5 * apart + abs(other.rank - own.rank)
+    return min(distances, key=distances.__getitem__, default="")
 
 
 def _cpu_lineage(name: str) -> _Lineage | None:
@@ -53,9 +55,8 @@ def _cpu_lineage(name: str) -> _Lineage | None:
         generation = number // (100 if number < 2000 else 1000)
         is_wide = generation < 8 and number % 1000 >= _LEAST_WORKSTATION_CORE and suffix == "k"
         kind = "wide" if is_wide or suffix in ("x", "xe") else _form(suffix)
-        return _Lineage(
-            f"core {kind}", generation, tier / 2 + number % 1000 / 200 + ("k" in suffix) / 4
-        )
+        unlocked = 0.25 if "k" in suffix else 0
+        return _Lineage(f"core {kind}", generation, tier / 2 + number % 1000 / 200 + unlocked)
     if match := re.search(r"\bultra x?([3579]) (\d)(\d\d)([a-z]*)", text):
         kind = "v" if match[4] == "v" else _form(match[4])
         return _Lineage(f"ultra {kind}", int(match[2]), int(match[3]) / 20)
@@ -71,16 +72,14 @@ def _cpu_lineage(name: str) -> _Lineage | None:
         kind = "mobile" if kind == "hx" and generation < 7 else kind  # one die until Zen 4
         return _Lineage(f"ryzen {kind}", generation, int(match[2]) / 100)
     if match := re.search(r"epyc ([79])([\da-z])(\w)(\d)", text):
-        size = (
-            int(match[2]) + (int(match[3]) if match[3].isdecimal() else 5) / 10
-            if match[2].isdecimal()
-            else 7
-        )
+        tenths = int(match[3]) if match[3].isdecimal() else 5
+        size = int(match[2]) + tenths / 10 if match[2].isdecimal() else 7
         return _Lineage(f"epyc {match[1]}", 2 * int(match[4]), size)
     if match := re.search(r"\be([57])[- ]?\d\d(\d\d)[a-z]?(?: ?v(\d))?", text):
         return _Lineage("xeon e", int(match[3] or 1), int(match[2]) / 10 + int(match[1]))
     if match := re.search(r"xeon w(\d?)-(\d)(\d)(\d\d)", text):
-        return _Lineage(f"xeon w{match[2] * bool(match[1])}", int(match[3]), int(match[4]) / 10)
+        family = f"xeon w{match[2]}" if match[1] else "xeon w"
+        return _Lineage(family, int(match[3]), int(match[4]) / 10)
     if match := re.search(r"xeon 6(\d)(\d\d)[pe]\b", text):
         return _Lineage("xeon 6", int(match[1]) / 2, int(match[2]) / 10)
     if match := re.search(r"xeon (?:bronze |silver |gold |platinum )?([3-9])([1-5])(\d\d)", text):
@@ -89,7 +88,9 @@ def _cpu_lineage(name: str) -> _Lineage | None:
 
 
 def _form(suffix: str) -> str:
-    return "hx" if "hx" in suffix else "mobile" if suffix[:1] in tuple("hupgyv") else "desktop"
+    if "hx" in suffix:
+        return "hx"
+    return "mobile" if suffix.startswith(tuple("hupgyv")) else "desktop"
 
 
 def _chip_lineage(name: str) -> _Lineage | None:

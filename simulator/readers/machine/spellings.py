@@ -18,12 +18,15 @@ _SIZE = re.compile(r"(?<![a-z\d])(\d+) ?gi?b\b")
 
 @lru_cache(maxsize=4096)
 def tidy_gpu(name: str) -> str:
-    """In lower case, with 'laptop' and the memory size last, where the catalogue has them."""
+    """Use lower case, and put 'laptop' and the memory size last, where the catalogue has them."""
     text = _GPU_NOISE.sub(" ", name[:_LONGEST_NAME].lower())
-    text, laptop = re.subn(r"(laptop|mobile|notebook)\b", " ", text)
-    size = _SIZE.search(text)
-    text = _SIZE.sub(" ", text) + " laptop" * bool(laptop) + (f" {size[1]}gb" if size else "")
-    return " ".join(text.split())
+    text, is_laptop = re.subn(r"(laptop|mobile|notebook)\b", " ", text)
+    words = _SIZE.sub(" ", text).split()
+    if is_laptop:
+        words.append("laptop")
+    if size := _SIZE.search(text):
+        words.append(f"{size[1]}gb")
+    return " ".join(words)
 
 
 @lru_cache(maxsize=4096)
@@ -41,23 +44,25 @@ def tidy_chip(name: str) -> str:
 
 
 def size_in(name: str) -> tuple[str, float | None]:
-    """A GPU's name without its memory size, and that in GiB."""
+    """Split a GPU's name into the rest and its memory size in GiB."""
     text = tidy_gpu(name)
     size = _SIZE.search(text)
-    return _SIZE.sub("", text).strip(), size and float(size[1])
+    return _SIZE.sub("", text).strip(), float(size[1]) if size else None
 
 
 def named_gpus(name: str) -> list[str]:
-    """Each card that a name may mean. `lspci` names a family: '[Radeon RX 7900 XT/7900 XTX]'."""
+    """List the cards that a name may mean. `lspci` names a family: '[RX 7900 XT/7900 XTX]'."""
     bracketed = re.findall(r"\[([^\[\]]+)\]", name[:_LONGEST_NAME])
     listed = [text for text in bracketed if not re.fullmatch(r"AMD/ATI|[\da-f:]{4,9}", text)]
     first, *others = re.split(r"\s*(?<!\bw)/\s*", listed[-1] if listed else name[:_LONGEST_NAME])
-    model = re.match(r"(.*?)(\b\w?\d{3,4})", first)
-    if not model:
-        return [first, *others]
-    series, numbered = model[1], model[0]
-    return [first] + [
-        other if re.match(r"Radeon|GeForce", other) else f"{series}{other}"
-        if re.match(r"\w?\d{3}", other) else f"{numbered} {other}"
-        for other in others
-    ]  # fmt: skip
+    return [first, *(_spelled_out(other, first) for other in others)]
+
+
+def _spelled_out(member: str, first: str) -> str:
+    """Later members of a family leave out the series, or the number too, of the first one."""
+    model = re.match(r"(?P<series>.*?)\b\w?\d{3,4}", first)
+    if not model or re.match(r"Radeon|GeForce", member):
+        return member
+    if re.match(r"\w?\d{3}", member):
+        return model["series"] + member
+    return f"{model[0]} {member}"
