@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from simulator.domain.names import suggestion, words
 from simulator.domain.validation import check_version, plain_number
 from simulator.errors import InputError
-from simulator.readers.files import PathLike, read_text
+from simulator.readers.files import UNREADABLE, PathLike, read_text
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import parse_ram
-from simulator.readers.tables import read_tables
+from simulator.readers.tables import Table, read_tables
 
 _SIGNS = {"$": "USD", "\u20ac": "EUR", "\u00a3": "GBP", "\u00a5": "JPY", "\u20b9": "INR"}
 _SIGNS |= {"c$": "CAD", "ca$": "CAD", "a$": "AUD", "au$": "AUD", "us$": "USD", "r$": "BRL"}
@@ -19,6 +19,8 @@ _CURRENCY = (
     r"(?:ca?|au?|us|r)?\$|[\u20ac\u00a3\u00a5\u20b9]|"
     r"(?<![a-z])(?:usd|eur|gbp|chf|cad|aud|pln|sek|nok|dkk|czk|jpy|cny|inr|brl|kr)(?![a-z])"
 )
+# A sign may have been saved in an old code page. Between digits, it could be anything.
+_AROUND_AN_AMOUNT = rf"{_CURRENCY}|[.,]-$|(?<!\d){UNREADABLE}|{UNREADABLE}(?!\d)"
 
 
 class Sheet(NamedTuple):
@@ -33,25 +35,26 @@ def currency_in(text: str) -> str | None:
 
 
 def agreed(written: str | None, meant: str | None) -> str | None:
-    """The currency that is meant, if an amount that was written in another can be in it."""
+    """Give the currency that is meant, unless the amounts were plainly written in another."""
     if written and meant and written != meant and not (written == "USD" and meant in _DOLLARS):
         raise InputError(f"the prices are in {written}, not {meant}; nothing is converted")
     return meant or written
 
 
 def amount_in(text: str) -> str:
-    return re.sub(rf"{_CURRENCY}|[.,]-$", "", text, flags=re.IGNORECASE)
+    return re.sub(_AROUND_AN_AMOUNT, "", text, flags=re.IGNORECASE)
 
 
 def item_key(item: str, others: Collection[str] = ()) -> str:
-    """One spelling for a GPU, a RAM kit, a host or its part, or a machine with its size."""
-    hosts = catalogue.rows("hosts")
-    named = [*others, *(n for row in hosts for n in (row["name"], *row["priced_as"].split("|")))]
-    if own := next((name for name in named if words(name) == words(item)), None):
-        return own
-    if re.search(r"ddr\d|mrdimm", item, re.IGNORECASE) and re.match(
-        r"\s*(\d|(lp)?ddr|mrdimm)", item, re.IGNORECASE
-    ):
+    """Give one spelling for a GPU, a RAM kit, a host or its part, or a machine with its size."""
+    named = list(others)
+    for host in catalogue.rows("hosts"):
+        named += [host["name"], *host["priced_as"].split("|")]
+    for name in named:
+        if words(name) == words(item):
+            return name
+    names_memory = re.search(r"ddr\d|mrdimm", item, re.IGNORECASE)
+    if names_memory and re.match(r"\s*(\d|(lp)?ddr|mrdimm)", item, re.IGNORECASE):
         ram = parse_ram(item)
         return f"{ram.get('size_gib', 0):g}GB {ram.get('type')}-{ram.get('mts')}".upper()
     if card := catalogue.card_named(item):
@@ -65,40 +68,41 @@ def item_key(item: str, others: Collection[str] = ()) -> str:
     )
 
 
-def read_sheet(source: Mapping[str, float] | PathLike, others: Collection[str] = ()) -> Sheet:
-    """`others` are the names of the user's own candidates."""
-    currencies: set[str | None] = set()
+def read_sheet(
+    source: Mapping[str, float] | PathLike,
+    others: Collection[str] = (),
+    currency: str | None = None,
+) -> Sheet:
+    """`others` are the names of the user's own candidates, and `currency` is what they stated."""
     if isinstance(source, Mapping):
         listed = [("prices", item, plain_number(price)) for item, price in source.items()]
-    else:
-        tables = read_tables(
-            read_text(source),
-            str(source),
-            lambda columns: "item" in columns and bool(_price_column(columns)),
+        return Sheet(_by_item(listed, others), None)
+    tables = read_tables(read_text(source), str(source), _is_header)
+    if not tables:
+        raise InputError(
+            f"{source} has no header with the columns item and price; --write-prices writes one"
         )
-        if not tables:
-            raise InputError(
-                f"{source} has no header with the columns item and price; --write-prices writes one"
-            )
-        table, column = tables[0], _price_column(tables[0].columns)
-        priced = [row for row in table.rows if column in row.cells]
-        currencies = {
-            currency_in(own := row.cells.get("currency", ""))
-            or own.upper()
-            or currency_in(f"{row.cells[column]} {column}")
-            for row in priced
-        }
-        for row in table.rows:
-            check_version(row.cells, source)
-        listed = [
-            (
-                f"{source}, line {row.line}",
-                row.cells.get("item", ""),
-                table.number(row, column, rf"{_CURRENCY}|[.,]-$"),
-            )
-            for row in priced
-            if words(row.cells.get("item", "")) != words("total")
-        ]
+    table, column, listed = tables[0], _price_column(tables[0].columns), []
+    for row in table.rows:
+        check_version(row.cells, source)
+        item = row.cells.get("item", "")
+        if column in row.cells and words(item) != words("total"):
+            price = table.number(row, column, _AROUND_AN_AMOUNT)
+            listed.append((f"{source}, line {row.line}", item, price))
+    return Sheet(_by_item(listed, others), _currency_of(table, column, currency))
+
+
+def _is_header(columns: list[str]) -> bool:
+    return "item" in columns and bool(_price_column(columns))
+
+
+def _price_column(columns: list[str]) -> str:
+    """Find 'price', or else one with a currency, as in 'price (EUR)'."""
+    plain = [column for column in columns if amount_in(column).strip("_()[]") == "price"]
+    return min(plain, key=len, default="")
+
+
+def _by_item(listed: list[tuple[str, str, Any]], others: Collection[str]) -> dict[str, float]:
     prices: dict[str, float] = {}
     for where, item, price in listed:
         try:
@@ -109,12 +113,24 @@ def read_sheet(source: Mapping[str, float] | PathLike, others: Collection[str] =
             raise InputError(f"{where}: the price of {item} must be a number from 0, not {price}")
         if prices.setdefault(key, price) != price:
             raise InputError(f"{where}: {item} has two prices")
-    if len(named := sorted(filter(None, currencies))) > 1:
-        raise InputError(f"{source} mixes {' and '.join(named)}; give every price in one currency")
-    return Sheet(prices, named[0] if named else None)
+    return prices
 
 
-def _price_column(columns: list[str]) -> str:
-    """'price', or with a currency as in 'price (EUR)'."""
-    plain = (c for c in sorted(columns, key=len) if amount_in(c).strip("_()[]") == "price")
-    return next(plain, "")
+def _currency_of(table: Table, column: str, stated: str | None) -> str | None:
+    """A row's own currency cell wins over a sign beside its price or in the heading."""
+    named = set()
+    for row in table.rows:
+        if column not in row.cells:
+            continue
+        cell, beside = row.cells.get("currency", ""), f"{row.cells[column]} {column}"
+        if own := currency_in(cell) or cell.strip(UNREADABLE).upper() or currency_in(beside):
+            named.add(own)
+        elif UNREADABLE in cell + beside and not stated:
+            raise InputError(
+                f"{table.origin}: the currency's sign cannot be read; name it with --currency, "
+                "or save the sheet as CSV UTF-8"
+            )
+    if len(named) > 1:
+        mixed = " and ".join(sorted(named))
+        raise InputError(f"{table.origin} mixes {mixed}; give every price in one currency")
+    return named.pop() if named else None

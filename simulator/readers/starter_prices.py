@@ -1,9 +1,12 @@
 """The shipped prices: rough observations, each with its date and source."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
+from types import MappingProxyType
 
 from simulator.readers.machine import catalogue
 
@@ -26,13 +29,10 @@ class Quote:
         return replace(self, item=f"{count}x {self.item}", **scaled) if count > 1 else self
 
 
-@cache
-def _observations() -> dict[str, list[catalogue.Row]]:
-    by_item: dict[str, list[catalogue.Row]] = {}
-    for row in catalogue.rows("prices"):
-        if not row["superseded"]:
-            by_item.setdefault(row["item"], []).append(row)
-    return by_item
+def _observations(item: str) -> list[catalogue.Row]:
+    return [
+        row for row in catalogue.rows("prices") if row["item"] == item and not row["superseded"]
+    ]
 
 
 def _summarised(rows: Sequence[catalogue.Row]) -> Quote:
@@ -50,31 +50,29 @@ def _summarised(rows: Sequence[catalogue.Row]) -> Quote:
 
 
 @cache
-def starter_quotes() -> dict[str, Quote]:
-    """By item: the median of its observations, new or used, whichever is cheaper."""
-    return {
-        item: min(
-            (
-                _summarised([row for row in rows if row["condition"] == condition])
-                for condition in sorted({row["condition"] for row in rows})
-            ),
-            key=lambda quote: quote.price,
-        )
-        for item, rows in _observations().items()
-    }
+def starter_quotes() -> Mapping[str, Quote]:
+    """Each item costs the median of its observations, new or used, whichever is cheaper."""
+    quotes = {}
+    for item in dict.fromkeys(row["item"] for row in catalogue.rows("prices")):
+        rows = sorted(_observations(item), key=itemgetter("condition"))
+        found = [_summarised(list(own)) for _, own in groupby(rows, itemgetter("condition"))]
+        if found:
+            quotes[item] = min(found, key=lambda quote: quote.price)
+    return MappingProxyType(quotes)
 
 
 def starter_kit(gib: float, speed: str, form: str, channels: float) -> Quote | None:
-    """The cheapest multiple of a listed item that fills every channel. `speed` is 'DDR5-6000'."""
+    """Find the cheapest multiple of a listed item that fills every channel."""
     found = []
     for count in (1, 2, 4, 6, 8, 12, 16):
         item = f"{gib / count:g}GB {speed} {form}"
-        if item not in _observations():
+        if item not in starter_quotes():
             continue
-        modules = {row["modules"] for row in _observations()[item]}
-        if modules == {""}:  # a desktop kit, taken as a pair; four DDR5 modules would run slower
+        modules = {row["modules"] for row in _observations(item)}
+        if modules == {""}:  # A desktop kit is taken as a pair. Four DDR5 modules would run slower.
             fills = count == 1 or (count == 2 and speed.startswith("DDR4"))
         else:
             fills = len(modules) == 1 and count * int(modules.pop()) == channels
-        found += [starter_quotes()[item].times(count)] * fills
+        if fills:
+            found.append(starter_quotes()[item].times(count))
     return min(found, key=lambda quote: quote.price, default=None)

@@ -4,7 +4,6 @@ from simulator.presentation.wording.phrase import Wording
 from simulator.readers.pasted import notes as pasted
 from simulator.readers.runs import notes
 
-_LISTED_ENTRIES = 12
 _IN_PLACE_OF_A_WRAPPER = {
     "cpus": "give the CPUs that it leaves as the machine's quota",
     "memory": "give that limit as the machine's RAM",
@@ -26,8 +25,8 @@ def _placement_hidden(note: notes.PlacementHidden) -> str:
 
 
 def _several_commands(note: pasted.SeveralCommands) -> str:
-    names = ", ".join(note.entries[:_LISTED_ENTRIES])
-    if len(note.entries) > _LISTED_ENTRIES:
+    names = ", ".join(note.entries[: pasted.LISTED_ENTRIES])
+    if len(note.entries) > pasted.LISTED_ENTRIES:
         names += "..."
     return (
         f"The text holds {len(note.entries)} commands ({names}); {note.used} is used. "
@@ -67,6 +66,10 @@ SENTENCES: Wording = {
     ),
     pasted.ModelfileLineDropped: (
         "A printed command keeps the Modelfile's parameters, not its {keyword}."
+    ),
+    pasted.UnreadableWord: (
+        "{word} holds a character that could not be read, so a printed command would be wrong "
+        "there; save the file as UTF-8."
     ),
     pasted.SeveralCommands: _several_commands,
 }

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from simulator.readers.files import to_text
 from simulator.units import GB, GIB, MIB
 
 _PCIE_GENERATION = {2: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}  # by GT/s
@@ -27,17 +28,15 @@ _TRIALS, _TRIAL_SECONDS = 3, 0.5
 
 def _output(*command: str) -> str:
     try:
-        return subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=20
-        ).stdout
+        return to_text(subprocess.run(command, capture_output=True, timeout=20).stdout)
     except (OSError, subprocess.TimeoutExpired):
         return ""
 
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text().strip()
-    except (OSError, UnicodeDecodeError):
+        return to_text(path.read_bytes()).strip()
+    except OSError:
         return ""
 
 

@@ -31,7 +31,7 @@ Entries: TypeAlias = list[tuple[str, Script]]  # each with its name
 
 
 def read_config(text: str) -> Entries | None:
-    """None if the text is none of those."""
+    """Give None if the text is no configuration file."""
     text = textwrap.dedent(text)
     if re.search(r'"(gpulayers|contextsize)"\s*:', text):
         return [("", _from_kobold(text))]
@@ -59,8 +59,9 @@ def _from_kobold(text: str) -> Script:
         if flag == "--usevulkan" and value is not None:
             words.append(flag)
         elif is_set and (flag in known or flag in _KOBOLD_KEPT):
-            values = value if isinstance(value, list) else [] if value is True else [value]
-            words += [flag, *map(str, values)]
+            words.append(flag)
+            if value is not True:
+                words += map(str, value if isinstance(value, list) else [value])
     return Script({}, [words])
 
 
@@ -76,7 +77,8 @@ def _from_yaml(text: str) -> Entries:
     macros: dict[str, str] = {}
     found, pending, visited = [], deque([("", document)]), 0
     while pending:
-        (name, node), visited = pending.popleft(), visited + 1
+        name, node = pending.popleft()
+        visited += 1
         if visited + len(pending) > _MAX_NODES:
             raise InputError(f"the pasted YAML has over {_MAX_NODES} entries")
         if isinstance(node, dict):
@@ -106,11 +108,9 @@ def _from_yaml(text: str) -> Entries:
 def _pairs(node: Any) -> list[tuple[str, str]]:
     if isinstance(node, dict):
         return [(str(name), value) for name, value in node.items() if isinstance(value, str)]
-    listed = (
-        [item.partition("=") for item in node if isinstance(item, str)]
-        if isinstance(node, list)
-        else []
-    )
+    if not isinstance(node, list):
+        return []
+    listed = [item.partition("=") for item in node if isinstance(item, str)]
     return [(name, value) for name, _, value in listed]
 
 
@@ -140,7 +140,7 @@ def _entry(node: dict[str, Any], macros: dict[str, str]) -> Script:
 
 
 def _as_flag(key: str, value: str) -> list[str]:
-    """With a dash that stands for one or two. A switch takes no value in a command."""
+    """Write a flag with a dash that stands for one or two. A switch takes no value."""
     name = key.lower() if len(key) > 2 else key
     is_modelled = not known_flags(LlamaCpp()).keys().isdisjoint((f"-{name}", f"--{name}"))
     if not is_modelled and value.lower() == "false":
@@ -176,7 +176,8 @@ def _from_ini(text: str) -> Entries:
                 script.variables[key] = value or ""
             elif key not in _OF_THE_ROUTER:
                 script.statements[0] += _as_flag(key, (value or "").strip("\"'"))
-        if not {"model", "m", "hf", "hf-repo", "llama_arg_model"} & {*map(str.lower, parser[name])}:
-            script.statements[0] += ["-m", name] * (name != "*")  # the router goes by the name
+        keys = {key.lower() for key in parser[name]}
+        if name != "*" and keys.isdisjoint(("model", "m", "hf", "hf-repo", "llama_arg_model")):
+            script.statements[0] += ["-m", name]  # The router goes by the name.
         entries.append((name, script))
     return entries

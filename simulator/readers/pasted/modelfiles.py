@@ -15,7 +15,7 @@ _PARAMETER = re.compile(r"(?:^[ \t]*|/set )parameter +(\w+) +([^\n]*\S)", re.I |
 
 
 def without_written_lines(text: str) -> tuple[str, str]:
-    """The script without the commands that write a Modelfile, and the text that they write."""
+    """Split a script into the rest, and the text that its commands write to a Modelfile."""
     return _WRITING.sub("", text), "\n".join(map(_written, _WRITING.finditer(text)))
 
 

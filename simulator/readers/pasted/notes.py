@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from simulator.domain.notes import Note
 
+LISTED_ENTRIES = 12  # the most that a message names
 Limit: TypeAlias = Literal["cpus", "memory", "variables", "cards"]
 
 
@@ -16,6 +17,10 @@ class WrapperNotModelled(Note):
 
 class ModelfileLineDropped(Note):
     keyword: str
+
+
+class UnreadableWord(Note):
+    word: str
 
 
 class SeveralCommands(Note):

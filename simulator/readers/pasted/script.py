@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from simulator.engines.parser import ASSIGNMENT, UNRESOLVED
 from simulator.errors import InputError
-from simulator.readers.pasted.words import split_words
+from simulator.readers.pasted.words import DASH, split_words
 
 MAX_EXPANDED_LENGTH = 1_000_000
 _POWERSHELL = re.compile(
@@ -53,9 +53,8 @@ class Script:
 def dialect_of(text: str) -> str:
     if _POWERSHELL.search(re.sub(r"`#[^`\n]*`", "", text)):
         return "powershell"
-    continues_as_bash = re.search(r" \\[ \t]*$", text, re.MULTILINE) and not re.search(
-        r"\w:\\|\.\\", text
-    )
+    has_windows_path = re.search(r"\w:\\|\.\\", text)
+    continues_as_bash = re.search(r" \\[ \t]*$", text, re.MULTILINE) and not has_windows_path
     return "cmd" if _CMD.search(text) and not continues_as_bash else "posix"
 
 
@@ -130,14 +129,12 @@ class _Reader:
             line = self._uncommented(physical)
             if pending and not line and physical.strip():
                 continue
-            continues = bool(re.search(r"(\s|^)[\\`^]$|[\"'\w][\\`^]$", line)) and not re.search(
-                r"\w:\\\S*\\$", line
-            )
+            ends_in_folder = re.search(r"\w:\\\S*\\$", line)
+            continues = re.search(r"(^|[\s\"'\w])[\\`^]$", line) and not ends_in_folder
             pending = f"{pending} {line[:-1] if continues else line}".strip()
             bare = re.sub(self.quoted, "", pending)
-            in_array = bool(re.match(r"[^\s=]+\s*\+?=\s*@?\(", pending)) and bare.count(
-                "("
-            ) > bare.count(")")
+            starts_array = re.match(r"[^\s=]+\s*\+?=\s*@?\(", pending)
+            in_array = starts_array and bare.count("(") > bare.count(")")
             is_open = bool(re.search(r"(^|[\s=])[\"']", bare))
             if pending and not (continues or in_array or is_open):
                 yield pending
@@ -146,7 +143,7 @@ class _Reader:
             yield pending
 
     def _assign_several(self, line: str) -> bool:
-        """`export A=1 B=2`, and systemd's Environment="A=1" "B=2"."""
+        """Read `export A=1 B=2`, and systemd's Environment="A=1" "B=2"."""
         rest = re.sub(r"^(export |Environment=)", "", line)
         if self.dialect != "posix" or not re.match(r"\"?\w+=[^(]", rest):
             return False
@@ -164,15 +161,13 @@ class _Reader:
         if line.partition(name)[0].endswith('"'):  # set "NAME=value"
             value = value.removesuffix('"')
         elif array := re.fullmatch(r"@?\((.*)\)", value, re.DOTALL):
-            value = (
-                self._outside_quotes(",", " ", array[1])
-                if self.dialect == "powershell"
-                else array[1]
-            )
-            value = self._expand(value)
-            self.script.variables[self._key(name)] = (
-                f"{self._lookup(name) or ''} {value}" if appends else value
-            )
+            items = array[1]
+            if self.dialect == "powershell":
+                items = self._outside_quotes(",", " ", items)
+            value = self._expand(items)
+            if appends:
+                value = f"{self._lookup(name) or ''} {value}"
+            self.script.variables[self._key(name)] = value
             return True
         if not line.lower().startswith(("set ", "environment=")):
             words = self._words(self._expand(value))
@@ -243,7 +238,7 @@ class _Reader:
     def _add_statement(self, words: list[str]) -> None:
         """A line that starts with a flag carries on the statement before it."""
         statements = self.script.statements
-        if statements and words and re.match(r"[-\u2010-\u2015]", words[0]):
+        if statements and words and DASH.match(words[0]):
             statements[-1] += words
         else:
             statements.append(words)

@@ -7,13 +7,17 @@ from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.readers.files import STRAIGHT_QUOTES
 
+DASH = re.compile(r"^[-\u2010-\u2015]+")  # which starts a flag, also as a web page prints it
+
 
 def split_words(text: str, escapes: bool = False) -> list[str]:
     """Quotes group words. Without `escapes`, a backslash is a letter like any other."""
     if not re.search(r"""["'\\]""", text):  # shlex is slow
         return re.findall(r"[^ \t\r\n]+", text)
     lexer = shlex.shlex(text, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", "\\" * escapes
+    lexer.whitespace_split = True
+    lexer.commenters = ""
+    lexer.escape = "\\" if escapes else ""
     try:
         return list(lexer)
     except ValueError:

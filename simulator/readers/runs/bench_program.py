@@ -6,10 +6,10 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from simulator.errors import InputError
-from simulator.readers.files import MAX_TEXT_BYTES, PathLike, reason
+from simulator.readers.files import MAX_TEXT_BYTES, PathLike, reason, to_text
 
 _NAME = "llama-bench"
 _USUAL_FOLDERS = ("~/llama.cpp/build/bin", "~/llama.cpp/build/bin/Release", "~/llama.cpp")
@@ -17,12 +17,12 @@ _USUAL_FOLDERS = ("~/llama.cpp/build/bin", "~/llama.cpp/build/bin/Release", "~/l
 
 class Finished(NamedTuple):
     output: str  # whatever it wrote, even if it then failed
-    failure: str  # empty if it did not
+    failure: str  # the message of its error, or empty
     was_interrupted: bool = False
 
 
 def find_bench(given: PathLike | None) -> str:
-    """The program or its folder as given; or else on the PATH, or where it is usually built."""
+    """Take the program or folder that is given, or look on the PATH and where it is built."""
     if given is None:
         folders = [os.environ.get("PATH", ""), *map(os.path.expanduser, _USUAL_FOLDERS)]
         found = shutil.which(_NAME, path=os.pathsep.join(folders))
@@ -49,10 +49,7 @@ def run_bench(command: Sequence[str], variables: Mapping[str, str], seconds: flo
                 timeout=seconds,
             ).returncode
             if status:
-                errors.seek(max(errors.seek(0, os.SEEK_END) - 2000, 0))
-                lines = errors.read().decode(errors="replace").strip().splitlines()
-                said = [line for line in lines if "error" in line.lower()] or lines or [""]
-                failure = f"it stopped with status {status}: {said[-1].strip()[:200]}".rstrip(": ")
+                failure = f"it stopped with status {status}: {_last_error(errors)}".rstrip(": ")
         except subprocess.TimeoutExpired:
             failure = "the time ran out"
         except KeyboardInterrupt:
@@ -60,5 +57,13 @@ def run_bench(command: Sequence[str], variables: Mapping[str, str], seconds: flo
         except OSError as error:
             raise InputError(f"cannot run {command[0]}: {reason(error)}") from None
         output.seek(0)
-        text = output.read(MAX_TEXT_BYTES).decode(errors="replace")
+        text = to_text(output.read(MAX_TEXT_BYTES))
     return Finished(text, failure, was_interrupted)
+
+
+def _last_error(errors: IO[bytes]) -> str:
+    size = errors.seek(0, os.SEEK_END)
+    errors.seek(max(size - 2000, 0))
+    lines = to_text(errors.read()).strip().splitlines() or [""]
+    telling = [line for line in lines if "error" in line.lower()] or lines
+    return telling[-1].strip()[:200]

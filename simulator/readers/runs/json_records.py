@@ -13,16 +13,17 @@ _DECODER = json.JSONDecoder()
 
 
 def json_records(text: str) -> Iterator[Any]:
-    """Each value in order. A line that is not JSON gives an InputError in its place."""
+    """Yield each value in order. A line that is not JSON gives an InputError in its place."""
     return (value for _, value in numbered_records(text))
 
 
 def numbered_records(text: str) -> Iterator[tuple[int, Any]]:
-    """With the line that each starts on. An array that is cut off gives its whole items."""
+    """Yield each value with its line. An array that is cut off gives its whole items."""
     position = counted = 0
     line, in_array = 1, False
-    while (gap := _GAP.match(text, position)) and (position := gap.end()) < len(text):
-        line, counted = line + text.count("\n", counted, position), position
+    while (position := _after_gap(text, position)) < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
         opens = not in_array and re.match(r"\[\s*+[{\]]", text[position : position + 200])
         if opens or (in_array and text[position] == "]"):
             position, in_array = position + 1, not in_array
@@ -31,10 +32,14 @@ def numbered_records(text: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
+def _after_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
 def _value(text: str, start: int, line: int) -> tuple[Any, int]:
     """Only a slice is decoded, since an error counts every line before it."""
     piece = text[start : start + 4096]
-    line_end = text.find("\n", start, start + _LONGEST_INDENTED)
     try:
         try:
             value, length = _DECODER.raw_decode(piece)
@@ -51,4 +56,5 @@ def _value(text: str, start: int, line: int) -> tuple[Any, int]:
         if re.match(r"\{\s*\n", piece):  # skip the rest of an indented object that is cut off
             following = re.compile(r"^\s*\{", re.MULTILINE).search(text, start + 1)
             return value, following.start() if following else len(text)
-    return value, line_end if line_end >= 0 else text.find("\n", start) % (len(text) + 1)
+    line_end = text.find("\n", start)
+    return value, line_end if line_end >= 0 else len(text)

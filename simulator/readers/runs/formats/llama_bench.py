@@ -2,21 +2,24 @@
 
 import re
 import shlex
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from simulator.domain.quantities import whole_digits
 from simulator.engines.secrets import without_secrets
 from simulator.engines.values import TRUTHS
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.named import Named, quant_of_type
-from simulator.readers.runs.found import Found
-from simulator.readers.runs.named_hardware import (
+from simulator.readers.runs.formats.found import Found
+from simulator.readers.runs.formats.named_hardware import (
     backend_named,
     card_of,
-    hardware_named,
     system_named,
 )
+from simulator.readers.runs.formats.output import Output
+from simulator.readers.runs.formats.typed_commands import BENCH, typed_commands, with_command
+from simulator.readers.runs.notes import CombinedTestsLeftOut
+from simulator.readers.tables import read_tables
 from simulator.units import GIB
 
 # Its field names, and the shorter ones of its Markdown, with the server's flag for each.
@@ -50,31 +53,37 @@ _UNSET = {
 _FORK_COLUMNS = frozenset({"fmoe", "fused_moe", "rtr", "mla", "mla_attn", "amb"})
 _SHOWS_EXPERTS = ("n_cpu_moe", "ncmoe", "ot", "fitt", "fitc")
 _TEST = re.compile(r"(pp|tg) ?(\d+)(?: ?@ ?d(\d+))?")
+_AFTER_THE_SPEED = r"\s*(\+/?-|[^\x00-\x7f]).*"  # its spread, in any encoding
 _FIRST_REAL_BUILD = 1000  # a shallow clone calls itself build 1
 
 
-def is_bench_row(columns: Any) -> bool:
+def from_json(row: Mapping[str, Any], where: str, output: Output) -> list[Found] | None:
+    return _runs(row, row.get("avg_ts"), where, output) if _is_row(row) else None
+
+
+def from_tables(output: Output) -> list[Found] | None:
+    tables = read_tables(output.text, output.origin, _is_row)
+    if not tables:
+        return None
+    commands = typed_commands(output.text, BENCH, [table.line for table in tables], output.warnings)
+    found = []
+    for table, command in zip(tables, commands, strict=True):
+        speed = "avg_ts" if "avg_ts" in table.columns else "t/s"
+        blank = {"gpu_info": ""} if "gpu_info" in table.columns else {}  # It means: no GPU.
+        for row in output.whole_rows(table):
+            if speed in row.cells:
+                tok_s = table.number(row, speed, _AFTER_THE_SPEED)
+                runs = _runs(blank | row.cells, tok_s, output.where(row.line), output)
+                found += [with_command(run, command) for run in runs]
+    return found
+
+
+def _is_row(columns: Collection[str]) -> bool:
     return "avg_ts" in columns or {"test", "t/s"} <= set(columns)
 
 
-class Surroundings(NamedTuple):
-    """What the text around the rows says of them all."""
-
-    machine: Seen
-    build: str
-    path: str
-
-    @classmethod
-    def of(cls, text: str) -> "Surroundings":
-        around = re.sub(r'(?m)^[ \t]*["{|].*', "", text)
-        printed = re.search(r"^build: \w+ \((\d+)\)", around, re.MULTILINE)
-        paths = set(re.findall(r"(?:-m|--model)[ =]+[\"']?([^\s\"',]{1,500}\.gguf)(?!,)", around))
-        path = paths.pop() if len(paths) == 1 else ""
-        return cls(hardware_named(around), printed[1] if printed else "", path)
-
-
-def bench_run(row: Mapping[str, Any], tok_s: Any, where: str, around: Surroundings) -> Found | None:
-    """None for a test of prompt and generation together, whose one speed says neither."""
+def _runs(row: Mapping[str, Any], tok_s: Any, where: str, output: Output) -> list[Found]:
+    """A test of prompt and generation together gives no run, since its one speed says neither."""
     cells = {name: whole_digits(str(value).strip()) for name, value in row.items()}
     if "test" in cells:
         test = _TEST.fullmatch(cells["test"].lower())
@@ -83,33 +92,42 @@ def bench_run(row: Mapping[str, Any], tok_s: Any, where: str, around: Surroundin
         sizes = {"pp": cells.get("n_prompt"), "tg": cells.get("n_gen"), "d": cells.get("n_depth")}
     phases = [phase for phase in ("pp", "tg") if sizes.get(phase) not in (None, "0")]
     if len(phases) != 1:
-        return None
+        output.warnings.append(CombinedTestsLeftOut())
+        return []
     backends = cells.get("backends") or cells.get("backend") or ""
-    backend, build = backend_named(backends), cells.get("build_number") or around.build
+    backend, build = backend_named(backends), cells.get("build_number") or output.build
     # `backends` lists what the program was built with, whether or not it found a device.
     if "backends" in cells and cells.get("gpu_info") == "":
         backend = "cpu"
     is_fork = not _FORK_COLUMNS.isdisjoint(cells)
     has_build = build.isdecimal() and int(build) >= _FIRST_REAL_BUILD
+    flags = _flags(cells, is_fork)
+    if backend == "cpu":
+        flags += ["-dev", "none"]
     record = {
         phases[0]: tok_s,
         "tool": "llama-bench",
-        "flags": shlex.join(_flags(cells) + ["-dev", "none"] * (backend == "cpu")),
+        "flags": shlex.join(flags),
         "depth": sizes.get("d") or 0,
         "prompt_tokens": sizes.get("pp") if phases == ["pp"] else None,
         "source": {"date": cells.get("test_time")},
-        "engine": {"name": "ik" * is_fork, "build": f"b{build}" if has_build else None},
+        "engine": {"name": "ik" if is_fork else "", "build": f"b{build}" if has_build else None},
     }
-    model, names = _model(cells, around.path), cells.get("gpu_info", "").split(", ")
-    cards = tuple(card_of(name) for name in names if name and "llvmpipe" not in name)
-    machine = around.machine._replace(
-        cards=around.machine.cards or cards,
-        cpu=cells.get("cpu_info", "").split(", ")[-1] or around.machine.cpu,
-        os=around.machine.os or system_named(f"{model.path} {cells.get('gpu_info')}"),
-        backend=backend or around.machine.backend,
-    )
+    model = _model(cells, output.model_path)
+    machine = _machine(cells, output.machine, model.path, backend)
     may_hide = "test" in cells and cells.keys().isdisjoint(_SHOWS_EXPERTS)
-    return Found(where, record, model, machine, has_rpc="RPC" in backends, may_hide_n=may_hide)
+    return [Found(where, record, model, machine, has_rpc="RPC" in backends, may_hide_n=may_hide)]
+
+
+def _machine(cells: Mapping[str, str], around: Seen, path: str, backend: str | None) -> Seen:
+    gpus = cells.get("gpu_info", "")
+    cards = tuple(card_of(name) for name in gpus.split(", ") if name and "llvmpipe" not in name)
+    return around._replace(
+        cards=around.cards or cards,
+        cpu=cells.get("cpu_info", "").split(", ")[-1] or around.cpu,
+        os=around.os or system_named(f"{path} {gpus}"),
+        backend=backend or around.backend,
+    )
 
 
 def _model(cells: Mapping[str, str], path: str) -> Named:
@@ -129,14 +147,15 @@ def _model(cells: Mapping[str, str], path: str) -> Named:
     )
 
 
-def _flags(cells: Mapping[str, str]) -> list[str]:
+def _flags(cells: Mapping[str, str], is_fork: bool) -> list[str]:
     words = []
     for name, flag in _VALUE_FLAGS.items():
         if cells.get(name, "").lower() not in ("", _UNSET.get(flag)):
             words += [flag, "999" if (flag, cells[name]) == ("-ngl", "-1") else cells[name]]
-    words += [flag for name, flag in _SWITCHES.items() if TRUTHS.get(cells.get(name, "").lower())]
-    if TRUTHS.get((cells.get("use_mmap") or cells.get("mmap") or "").lower()) is False:
+    truths = {name: TRUTHS.get(cell.lower()) for name, cell in cells.items()}
+    words += [flag for name, flag in _SWITCHES.items() if truths.get(name)]
+    if False in (truths.get("use_mmap"), truths.get("mmap")):
         words.append("--no-mmap")
-    if TRUTHS.get((cells.get("rpk") or cells.get("repack") or "").lower()) is False:
-        words += ["--no-repack"] * _FORK_COLUMNS.isdisjoint(cells)
+    if False in (truths.get("rpk"), truths.get("repack")) and not is_fork:
+        words.append("--no-repack")
     return words

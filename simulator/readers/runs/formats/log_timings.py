@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
+
+from simulator.readers.runs.formats.found import Found
 
 _NUMBER = r"(\d{1,12}(?:[.,]\d+)?)"
 _TIMING = re.compile(rf"(prompt )?eval time *= *{_NUMBER} ms */ *(\d{{1,9}}) (?:tokens|runs)")
@@ -27,9 +30,24 @@ class _Request:
     accepted: int = 0
     drafted: int = 0
 
+    def read(self, line: str, number: int) -> None:
+        if timing := _TIMING.search(line):
+            seconds, tokens = float(timing[2].replace(",", ".")) / 1000, int(timing[3])
+            self.last_line = number
+            if timing[1]:
+                self.prompt_s, self.prompt_tokens = seconds, tokens
+            elif seconds:
+                self.decode_s, self.tokens = seconds, tokens
+                if clock := _CLOCK.search(line):
+                    self.end_s = int(clock[1]) * 60 + float(f"{clock[2]}.{clock[3]}")
+        elif drafted := _DRAFTED.search(line):
+            self.accepted, self.drafted = int(drafted[1]), int(drafted[2])
+        elif held := _HELD.search(line):
+            self.held = int(held[1])
+
     @property
     def depth(self) -> int:
-        """Half way through its reply."""
+        """Its speed is that of the middle of its reply."""
         return max((self.held or self.prompt_tokens + self.tokens) - self.tokens // 2, 0)
 
 
@@ -56,28 +74,18 @@ def _requests(log: str) -> list[_Request]:
     for number, line in enumerate(log.split("\n")):
         if not _TELLING.search(line):
             continue
-        slot = named[1] if (named := _SLOT.search(line)) else slot
-        timing, request = _TIMING.search(line), by_slot.get(slot)
-        request = request or (None if timing else by_slot.get(""))  # timings that named no slot
-        is_repeat = timing and request and (request.tokens or (timing[1] and request.prompt_tokens))
-        if "processing task" in line or is_repeat or (timing and not request):
+        if named := _SLOT.search(line):
+            slot = named[1]
+        request, starts = by_slot.get(slot), "processing task" in line
+        if timing := _TIMING.search(line):  # A timing that it already has is the next request's.
+            starts |= not request or bool(request.tokens or (timing[1] and request.prompt_tokens))
+        else:
+            request = request or by_slot.get("")  # Its timings may have named no slot.
+        if starts:
             request = by_slot[slot] = _Request(number, number)
             found.append(request)
-        if request is None:
-            continue
-        if timing:
-            seconds, tokens = float(timing[2].replace(",", ".")) / 1000, int(timing[3])
-            request.last_line = number
-            if timing[1]:
-                request.prompt_s, request.prompt_tokens = seconds, tokens
-            elif seconds:
-                request.decode_s, request.tokens = seconds, tokens
-                if clock := _CLOCK.search(line):
-                    request.end_s = int(clock[1]) * 60 + float(f"{clock[2]}.{clock[3]}")
-        elif drafted := _DRAFTED.search(line):
-            request.accepted, request.drafted = int(drafted[1]), int(drafted[2])
-        elif held := _HELD.search(line):
-            request.held = int(held[1])
+        if request:
+            request.read(line, number)
     return [request for request in found if request.tokens or request.prompt_tokens]
 
 
@@ -95,19 +103,17 @@ def _overlapping(requests: Sequence[_Request]) -> Iterator[list[_Request]]:
 
 
 def _concurrency(group: Sequence[_Request]) -> tuple[int, float]:
-    """The mean number of sequences that were decoding, and the seconds in which any was."""
+    """Give the mean number of sequences that were decoding, and the seconds of each."""
     total = sum(request.decode_s for request in group)
     spans = sorted((r.end_s - r.decode_s, r.end_s) for r in group if r.end_s is not None)
     if len(spans) == len(group):
         busy, reached = 0.0, spans[0][0]
         for start, end in spans:
-            busy, reached = busy + max(end - max(start, reached), 0), max(reached, end)
+            busy += max(end - max(start, reached), 0)
+            reached = max(reached, end)
     else:  # without a clock, those that were in progress together are taken to decode together
-        edges = sorted(edge for r in group for edge in ((r.first_line, 1), (r.last_line + 0.5, -1)))
-        most = now = 0
-        for _, change in edges:
-            now += change
-            most = max(most, now)
+        changes = [(r.first_line, 1) for r in group] + [(r.last_line + 0.5, -1) for r in group]
+        most = max(accumulate(change for _, change in sorted(changes)))
         busy = max(total / most, *(request.decode_s for request in group))
     sequences = round(total / busy) if busy else 1
     return sequences, total / max(sequences, 1)
@@ -128,3 +134,17 @@ def speculation(tokens: int, accepted: int, drafted: int) -> dict[str, Any]:
     steps = max(tokens - accepted, 1)
     length = min(max(round(drafted / steps), 1), 256)
     return {"acceptance": min(accepted / steps / length, 1), "drafted_tokens": length}
+
+
+def ollama_timing(tg: float, pp: float | None, prompt_tokens: int) -> dict[str, Any]:
+    sizes = {"prompt_tokens": prompt_tokens, "depth": prompt_tokens}
+    return {"engine": {"name": "ollama"}, "tg": tg, "pp": pp, **sizes}
+
+
+def with_timing(setup: Found, timing: dict[str, Any]) -> Found:
+    record = setup.record | timing
+    if length := record.pop("drafted_tokens", None):
+        # The log may not say what drafts. The model's own head is the cheapest that it can be.
+        kind = "" if "--spec-type" in record["flags"] else " --spec-type draft-mtp"
+        record["flags"] = f"{record['flags']}{kind} --spec-draft-n-max {length}".strip()
+    return setup._replace(record=record)

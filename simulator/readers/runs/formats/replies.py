@@ -1,0 +1,49 @@
+"""The timings in a reply from llama-server's or Ollama's HTTP API."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from simulator.readers.machine.completion import Seen
+from simulator.readers.model.named import Named
+from simulator.readers.runs.formats.found import Found
+from simulator.readers.runs.formats.log_timings import ollama_timing, speculation, with_timing
+from simulator.readers.runs.formats.output import Output
+
+
+def from_llama_server(reply: Mapping[str, Any], where: str, _: Output) -> list[Found] | None:
+    timings = reply.get("timings")
+    if not isinstance(timings, Mapping):
+        return None
+    tokens, cached = _count(timings, "prompt_n"), _count(timings, "cache_n")
+    timing = {
+        "tg": timings.get("predicted_per_second"),
+        "pp": timings.get("prompt_per_second"),
+        "prompt_tokens": tokens,
+        "cached_tokens": cached,
+        "depth": tokens + cached,
+    }
+    drafts = [_count(timings, key) for key in ("predicted_n", "draft_n_accepted", "draft_n")]
+    return [_run(reply, where, timing | speculation(*drafts))]
+
+
+def from_ollama(reply: Mapping[str, Any], where: str, _: Output) -> list[Found] | None:
+    def rate(phase: str) -> float | None:
+        tokens, nanoseconds = _count(reply, f"{phase}_count"), _count(reply, f"{phase}_duration")
+        return tokens / nanoseconds * 1e9 if tokens and nanoseconds else None
+
+    tg = rate("eval")
+    if tg is None:
+        return None
+    timing = ollama_timing(tg, rate("prompt_eval"), _count(reply, "prompt_eval_count"))
+    return [_run(reply, where, timing)]
+
+
+def _count(fields: Mapping[str, Any], key: str) -> int:
+    value = fields.get(key)
+    return value if isinstance(value, int) else 0
+
+
+def _run(reply: Mapping[str, Any], where: str, timing: dict[str, Any]) -> Found:
+    name = reply.get("model")
+    model = Named(name=name if isinstance(name, str) else "")
+    return with_timing(Found(where, {"flags": ""}, model, Seen()), timing)
