@@ -5,7 +5,7 @@ import simulator as sim
 from simulator.readers.machine import catalogue, probes
 from simulator.readers.machine.completion import Seen, SeenCard, completed
 from simulator.readers.machine.description import parse_ram
-from simulator.readers.machine.detect import detect
+from simulator.readers.machine.detect import detected
 
 FILE = (
     'name = "pc"\ncpu = "7950X"\nram = "2x32GB DDR5-6000"\n\n[[gpu]]\nname = "RTX 3090"\n'
@@ -172,7 +172,7 @@ def test_a_log_that_calls_radeons_cuda_devices_is_of_a_rocm_build():
 )
 def test_the_link_is_the_narrower_of_card_and_slot(gpu, cpu, slot, link):
     machine = sim.machine(gpu={"name": gpu, "pcie": slot}, cpu=cpu)
-    assert str(machine.link(machine.gpus[0])) == link
+    assert str(machine.pcie_of(machine.gpus[0])) == link
 
 
 def test_an_unreleased_gpu_needs_only_its_memory_and_bandwidth():
@@ -221,16 +221,16 @@ def test_bad_machine_files(tmp_path, text, cause):
         sim.load_machine(tmp_path / "m.toml")
 
 
-def detected(monkeypatch, tmp_path, **answers):
+def with_probes(monkeypatch, tmp_path, **answers):
     for probe, answer in answers.items():
         monkeypatch.setattr(probes, probe, lambda answer=answer: answer)
-    content, missing = detect(measure=False)
+    content, missing = detected(measure=False)
     (tmp_path / "m.toml").write_text(tomli_w.dumps(content))
     return sim.load_machine(tmp_path / "m.toml"), missing
 
 
 def test_detect_turns_probes_into_a_machine(monkeypatch, tmp_path):
-    machine, missing = detected(
+    machine, missing = with_probes(
         monkeypatch,
         tmp_path,
         system="windows",
@@ -259,7 +259,7 @@ def test_detect_turns_probes_into_a_machine(monkeypatch, tmp_path):
 
 def test_detect_finds_a_macs_gpu_bin(monkeypatch, tmp_path):
     cpu = {"name": "Apple M4 Max", "sockets": 1, "cores": 14, "isa": "neon", "quota": None}
-    machine, missing = detected(
+    machine, missing = with_probes(
         monkeypatch,
         tmp_path,
         system="macos",
@@ -305,7 +305,7 @@ def cpu_named(name, cores):
 
 
 def test_detect_knows_a_dgx_spark(monkeypatch, tmp_path):
-    machine, _ = detected(
+    machine, _ = with_probes(
         monkeypatch, tmp_path, system="linux", ram_gib=119.7, cpu=cpu_named("Cortex-X925", 20),
         nvidia_gpus=[{"name": "NVIDIA GB10"}], other_gpus=[], memory_modules=[],
     )  # fmt: skip
@@ -321,7 +321,7 @@ def test_detect_knows_a_dgx_spark(monkeypatch, tmp_path):
     ],
 )
 def test_detect_adds_strix_halos_carve_out_to_its_memory(monkeypatch, tmp_path, name):
-    machine, _ = detected(
+    machine, _ = with_probes(
         monkeypatch, tmp_path, system="linux", ram_gib=31, nvidia_gpus=[], memory_modules=[],
         cpu=cpu_named("AMD RYZEN AI MAX+ 395 w/ Radeon 8060S", 16),
         other_gpus=[{"name": name, "vram_gib": 96}],
@@ -337,7 +337,7 @@ def test_detect_adds_strix_halos_carve_out_to_its_memory(monkeypatch, tmp_path, 
     ],
 )
 def test_detect_tells_radeons_apart_by_their_memory(monkeypatch, tmp_path, probed, listed):
-    machine, _ = detected(
+    machine, _ = with_probes(
         monkeypatch, tmp_path, system="linux", ram_gib=31, nvidia_gpus=[], memory_modules=[],
         cpu=cpu_named("AMD Ryzen 5 5600X 6-Core Processor", 6), other_gpus=[probed],
     )  # fmt: skip

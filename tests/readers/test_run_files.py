@@ -139,12 +139,27 @@ def test_doubtful_tables_are_refused_with_the_cause(pc, text, cause):
         "Prices\r\n\r\nItem;Price\r\nrtx 5090;2.499,50 \u20ac\r\n2x48gb ddr5 6000;300\r\n".encode(
             "utf-16"
         ),
-        "ITEM;PRICE\n5090;2499,5 \u20ac\n96 GB DDR5-6000;300,00\n".encode("cp1252"),
+        "ITEM;PRICE\n5090;2499,5 \u20ac\n96 GB DDR5-6000;300,00\n".encode(),
     ],
 )
 def test_price_sheets_as_people_save_them(tmp_path, content):
     (tmp_path / "prices.csv").write_bytes(content)
     assert read_sheet(tmp_path / "prices.csv").prices == {"RTX 5090": 2499.5, "96GB DDR5-6000": 300}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "item;price\n5090;2499,5 \u20ac\n",
+        "item;price (\u20ac)\n5090;2499,5\n",
+        "item;price;currency\n5090;2499,5;\u20ac\n",
+    ],
+)
+def test_a_sign_in_an_old_code_page_is_not_taken_for_dollars(tmp_path, text):
+    (tmp_path / "prices.csv").write_bytes(text.encode("cp1252"))
+    assert read_sheet(tmp_path / "prices.csv", currency="EUR").prices == {"RTX 5090": 2499.5}
+    with pytest.raises(sim.InputError, match="name it with --currency"):
+        read_sheet(tmp_path / "prices.csv")
 
 
 @pytest.mark.parametrize(
