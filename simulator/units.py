@@ -10,6 +10,7 @@ GIB = 2**30
 GB = 1e9
 TERA = 1e12
 MICROSECOND = 1e-6
+F16_BYTES, F32_BYTES = 2, 4
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -26,7 +27,11 @@ def pad(cells: float) -> int:
 
 
 def duration(seconds: float) -> str:
+    """Write a time as people say it, with a decimal only below ten units."""
     if seconds < 100:
-        return f"{seconds:.{int(seconds < 10)}f} s"
-    amount, unit = (seconds / 60, "min") if seconds < 6000 else (seconds / 3600, "h")
-    return f"{amount:,.{int(amount < 10)}f} {unit}"
+        amount, unit = seconds, "s"
+    elif seconds < 6000:
+        amount, unit = seconds / 60, "min"
+    else:
+        amount, unit = seconds / 3600, "h"
+    return f"{amount:.1f} {unit}" if amount < 10 else f"{amount:,.0f} {unit}"

@@ -17,6 +17,7 @@ def either(condition: Condition, if_true: Quantity, if_false: Quantity) -> Quant
 
 
 def only_if(condition: Condition, factor: Quantity) -> Quantity:
+    """Give the factor where the condition holds, and 1 elsewhere."""
     return either(condition, factor, 1.0)
 
 
@@ -33,7 +34,7 @@ def larger(one: Quantity, other: Quantity) -> Quantity:
 
 
 def stacked(records: Sequence[Record], dimensions: int = 0) -> Record:
-    """Nested tuples of one shape as a single one, whose leaves gain a first axis of records.
+    """Join nested tuples of one shape into one, whose leaves gain a first axis of records.
 
     Leaves may be arrays of so many `dimensions`. A leaf on which all records agree stays as it is.
     """

@@ -11,7 +11,7 @@ _ROCM_ON_WINDOWS = ("RDNA 2", "RDNA 3", "RDNA 3.5", "RDNA 4")
 
 
 def backends_of(gpu: Gpu, os: str) -> tuple[str, ...]:
-    """The usual one first."""
+    """List the backends that its maker supports, with the usual one first."""
     if (os == "macos") != (gpu.vendor == "Apple"):  # an Intel Mac, or Linux on Apple's chips
         return ("vulkan",)
     is_old = gpu.architecture in _BEFORE_ROCM or (gpu.integrated and gpu.architecture == "GCN 5.1")
@@ -24,7 +24,7 @@ def backends_of(gpu: Gpu, os: str) -> tuple[str, ...]:
 
 
 def can_run(backend: str, gpu: Gpu, os: str) -> bool:
-    """Whether it is possible at all, with or without its maker's support."""
+    """Tell whether it is possible at all, with or without its maker's support."""
     if backend == "vulkan":
         return not gpu.architecture.startswith("CDNA")
     if os == "macos":
@@ -33,5 +33,9 @@ def can_run(backend: str, gpu: Gpu, os: str) -> bool:
 
 
 def usual_backend(gpus: Sequence[Gpu], os: str) -> str:
-    backends = {backends_of(gpu, os)[0] for gpu in [g for g in gpus if not g.integrated] or gpus}
-    return "cpu" if not gpus else backends.pop() if len(backends) == 1 else "vulkan"
+    """Choose the one that the cards agree on, and otherwise Vulkan, which runs them all."""
+    if not gpus:
+        return "cpu"
+    cards = [gpu for gpu in gpus if not gpu.integrated]
+    backends = {backends_of(gpu, os)[0] for gpu in cards or gpus}
+    return backends.pop() if len(backends) == 1 else "vulkan"

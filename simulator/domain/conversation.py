@@ -27,7 +27,7 @@ class Conversation(Validated):
 
     @classmethod
     def read(cls, given: Any) -> Self:
-        """From 'agent', 'agent:turns=5,reply=1k', or a mapping with the `name` and any numbers."""
+        """Read 'agent', 'agent:turns=5,reply=1k', or a mapping with the `name` and any numbers."""
         if isinstance(given, Mapping):
             values = {plain_key(key): value for key, value in given.items() if value is not None}
         else:
@@ -46,7 +46,7 @@ class Conversation(Validated):
         return conversation
 
     def within(self, tokens: int) -> Self:
-        """Cut short so that a context of so many tokens holds it: fewer turns, then shorter."""
+        """Cut it down to a context of so many tokens: first fewer turns, then shorter ones."""
         if self.tokens <= tokens:
             return self
         turn = self.prompt + self.reply
@@ -67,5 +67,5 @@ class Conversation(Validated):
 
     @property
     def usual_depth(self) -> int:
-        """The mean at which the turns after the first start."""
+        """The turns after the first start at this depth on average."""
         return self.depth_before(self.turns / 2)

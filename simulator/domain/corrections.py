@@ -1,12 +1,10 @@
 """How much slower than predicted each component of one machine is."""
 
-from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from simulator.domain.machine import Machine
-from simulator.domain.memo import Memo
 from simulator.domain.names import words
 from simulator.domain.validation import Count, Positive, Validated
 
@@ -37,12 +35,8 @@ class Corrections(Validated):
     models: tuple[str, ...] = ()
     measured: tuple[dict[str, Any], ...] = ()  # run records, to refit for other constants
 
-    @cached_property
-    def memo(self) -> Memo:
-        return Memo()
-
     def on(self, machine: Machine) -> "Corrections":
-        """What carries over: a card's factors follow the card, the others stay with the CPU."""
+        """Keep what carries over: a card's factors follow it, and the others stay with the CPU."""
         if not self.cpu or "cpu" in machine.assumed or words(self.cpu) == words(machine.cpu.name):
             return self
         return Corrections(runs=self.runs, gpus=self.gpus)

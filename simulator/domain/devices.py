@@ -67,6 +67,7 @@ class Devices(Generic[Member]):
         self.hosts = self._of_kind(DeviceKind.HOST)
         self.tiers = self._of_kind(DeviceKind.TIER)
         self.drives = self._of_kind(DeviceKind.DRIVE)
+        self.storage = self.tiers + self.drives  # which compute nothing
         self.host = next(host for host in self.hosts if self[host].computer == 0)
         self.remote_hosts = [host for host in self.hosts if host != self.host]
         self.drive = self.drives[0]  # which holds the model's file
@@ -95,7 +96,7 @@ class Devices(Generic[Member]):
 
     def are(self, kind: DeviceKind, indices: Ints) -> Mask:
         """Tell for each index whether it is a device of this kind. GROUP is of no kind."""
-        return np.isin(indices, self._of_kind(kind))
+        return np.asarray(np.equal.outer(indices, self._of_kind(kind)).any(axis=-1))
 
     @property
     def n_gpus(self) -> int:

@@ -174,12 +174,12 @@ class Machine:
 
     @property
     def has_more_than_host(self) -> bool:
-        """Whether any other device could take a block."""
+        """It is true if any other device could take a block."""
         return bool(self.gpus or self.remotes)
 
     @cached_property
     def all_gpus(self) -> tuple[Gpu, ...]:
-        """This computer's cards, and then the other computers'."""
+        """They are in the order of their numbers: this computer's, and then the others'."""
         return tuple(gpu for computer in self.computers for gpu in computer.gpus)
 
     @cached_property
@@ -240,7 +240,7 @@ class Machine:
 
 
 def times(count: int, name: str) -> str:
-    """As in "2x RTX 3090"; one alone is just its name."""
+    """Write "2x RTX 3090", or just the name for one alone."""
     return name if count == 1 else f"{count}x {name}"
 
 

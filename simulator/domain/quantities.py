@@ -53,7 +53,7 @@ def size(text: str, unit: str = "") -> float:
 
 
 def count(text: str) -> int:
-    """A whole number, with an optional k or M."""
+    """Read a whole number, with an optional k or M."""
     value = size(text)
     if value != round(value):
         raise InputError(f"{text!r} is not a whole number")

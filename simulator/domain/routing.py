@@ -22,7 +22,7 @@ class Routing(NamedTuple):
     shape: float = 0.5  # a small one means that a few experts take most tokens
 
     def touched_share(self, picked: float, tokens: float, sequences: int = 1) -> float:
-        """Only tokens of one sequence reuse each other's experts."""
+        """Give W(tokens). Only tokens of one sequence reuse each other's experts."""
         if picked >= 1:
             return 1.0
         fresh_tokens = sequences - 1 + (tokens - sequences) * (1 - self.reuse)
@@ -30,7 +30,7 @@ class Routing(NamedTuple):
         return float(1 - (1 - picked) * (1 + growth * fresh_tokens) ** -self.shape)
 
     def hit_rate(self, picked: float, residency: Quantity) -> Quantity:
-        """The share of a token's experts found in a cache that holds `residency` of them all."""
+        """Give the share of a token's experts that a cache with `residency` of them all holds."""
         if picked >= 1:
             return residency
         absent = smaller((1 - residency) / (1 - picked), 1)

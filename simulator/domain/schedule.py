@@ -1,10 +1,10 @@
 """A schedule: where every tensor and cache is stored and computed, and how the engine behaves.
 
-It is all that the physics knows of an engine. Devices are numbered as in `Devices`.
+It is all that the physics knows of an engine. Its arrays hold the indices of `Devices`.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from simulator.domain.caches import Cache
 from simulator.domain.devices import GROUP, DeviceKind, Devices, Place
-from simulator.domain.memo import Memo, memoised
 from simulator.domain.model import Model
 from simulator.domain.tensors import Role
 from simulator.units import Floats, Ints, Mask
@@ -72,25 +71,24 @@ class Layout:
     reads_ram_directly: bool = False  # so that an upload of weights moves nothing
     pipelined: bool = False  # micro-batches follow each other through the group
     cut: Cut | None = None
-    # Room for the physics to keep what it derives from this layout.
-    memo: Memo = field(default_factory=Memo, init=False, repr=False)
 
     def bulk(self, tokens: float) -> Bulk:
         if self.uploads_to is None or tokens < self.bulk_from_tokens:
             return Bulk.NONE
         return Bulk.ALL if tokens >= self.experts_bulk_from_tokens else Bulk.DENSE
 
-    @memoised
     def running(self, bulk: Bulk) -> Where:
-        (tensors, caches), host, table = self.computed, self.devices.host, self.model.table
-        if not bulk or self.uploads_to is None:
+        """Tell where each tensor and cache is computed once the GPU has taken over this much."""
+        if bulk is Bulk.NONE or self.uploads_to is None:
             return self.computed
-        moves = (tensors == host) & (table.role != Role.LOOKUP) & (not self.repacked)
-        moves &= ~table.is_expert | (bulk == Bulk.ALL)
-        nearest = self.nearest_gpu(self.uploads_to)[:-1]
-        return Where(
-            np.where(moves, self.uploads_to, tensors), np.where(caches == host, nearest, caches)
-        )
+        (tensors, caches), host, table = self.computed, self.devices.host, self.model.table
+        if not self.repacked:
+            moves = (tensors == host) & (table.role != Role.LOOKUP)
+            if bulk is Bulk.DENSE:
+                moves &= ~table.is_expert
+            tensors = np.where(moves, self.uploads_to, tensors)
+        nearest = self.nearest_gpu(self.uploads_to)[:-1]  # The output layer has no cache.
+        return Where(tensors, np.where(caches == host, nearest, caches))
 
     @property
     def host_experts(self) -> Mask:
@@ -101,25 +99,26 @@ class Layout:
     @property
     def off_gpus(self) -> Mask:
         """Mark the tensors that are stored neither on a GPU nor on the group."""
-        stored = self.stored.tensors
-        return ~self.devices.are(DeviceKind.GPU, stored) & (stored != GROUP)
+        on_group: Mask = self.stored.tensors == GROUP
+        return ~(on_group | self.devices.are(DeviceKind.GPU, self.stored.tensors))
 
     def nearest_gpu(self, otherwise: int) -> Ints:
-        """By layer: its home if that is a GPU of this computer, or a group with a cut."""
-        return np.where(self.home < len(self.devices.gpus_in(0)), self.home, otherwise)
+        """Give each layer's home where that is a GPU of this computer, or a group with a cut."""
+        is_near = np.equal.outer(self.home, [GROUP, *self.devices.gpus_in(0)]).any(axis=1)
+        return np.where(is_near, self.home, otherwise)
 
     def whole_shares(self, device: Ints) -> Floats:
-        """By device and item, 1 where the item is on that device alone."""
+        """Give 1 by device and item where the item is on that device alone."""
         shares: Floats = (np.arange(self.devices.size)[:, None] == device).astype(float)
         return shares
 
     def tensor_shares(self, device: Ints) -> Floats:
-        """By device and tensor."""
+        """Give each device's share of each tensor."""
         whole = self.whole_shares(device)
         return whole + self.cut.tensors * (device == GROUP) if self.cut else whole
 
     def cache_shares(self, device: Ints, cache: Cache) -> Floats:
-        """By device and each block that has this cache."""
+        """Give each device's share of this cache in each block that has it."""
         own = device[list(self.model.caches[cache])]
         whole = self.whole_shares(own)
         return whole + self.cut.caches[cache] * (own == GROUP) if self.cut else whole

@@ -24,11 +24,12 @@ class Workload(Validated):
     conversation: InstanceOf[Conversation] | None = None
 
     def reported_acceptance(self, drafted: int) -> float:
-        """Accepted over drafted tokens, as an engine's log has it."""
+        """Give accepted over drafted tokens, as an engine's log has it."""
         return (tokens_per_step(self.acceptance, drafted) - 1) / drafted
 
 
 def tokens_per_step(acceptance: float, drafted: int) -> float:
+    """A step yields 1 + p + ... + p^n tokens: a drafted one counts only after all before it."""
     return sum(acceptance**position for position in range(drafted + 1))
 
 

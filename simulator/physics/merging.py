@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from simulator.physics.step import Counted
-from simulator.physics.timing.rates import GpuRates
+from simulator.physics.timing.rates import DeviceRates, GpuRates
 from simulator.physics.traffic.records import Work
 
 
@@ -13,12 +13,17 @@ def with_like_cards_merged(counted: Counted) -> Counted:
     traffic, rates = counted.traffic, counted.rates
     if counted.last or traffic.together or any(work.spill.n_bytes for work in traffic.in_turn):
         return counted
-    merged: dict[GpuRates, list[Work]] = {}
-    for work, gpu in zip(traffic.in_turn, rates.gpus, strict=False):
-        merged.setdefault(gpu, []).append(work)
-    works = (*map(_summed, merged.values()), *traffic.in_turn[len(rates.gpus) :])
+    devices: list[DeviceRates] = []
+    works: list[Work] = []
+    for work, device in zip(traffic.in_turn, rates.devices, strict=True):
+        if isinstance(device, GpuRates) and device in devices:
+            like = devices.index(device)
+            works[like] = _summed([works[like], work])
+        else:
+            devices.append(device)
+            works.append(work)
     return counted._replace(
-        traffic=traffic._replace(in_turn=works), rates=rates._replace(gpus=tuple(merged))
+        traffic=traffic._replace(in_turn=tuple(works)), rates=rates._replace(devices=tuple(devices))
     )
 
 

@@ -11,8 +11,8 @@ from simulator.physics.timing.constants import Constants
 from simulator.physics.timing.rates import Rates, corrected, rates_of
 from simulator.physics.timing.step import step_seconds
 from simulator.physics.timing.transfers import drive_bytes
-from simulator.physics.traffic.records import Traffic
-from simulator.physics.traffic.step import decode_traffic, prefill_traffic
+from simulator.physics.traffic.records import Batch, Traffic
+from simulator.physics.traffic.step import batch_traffic
 from simulator.units import Quantity
 
 
@@ -30,8 +30,8 @@ class Counted(NamedTuple):
 
     @property
     def shape(self) -> tuple[object, ...]:
-        rates, draft = self.rates, self.draft and self.draft.shape
-        return len(rates.gpus), len(rates.hosts), len(self.traffic.together), not self.last, draft
+        kinds = tuple(map(type, self.rates.devices))
+        return kinds, len(self.traffic.together), not self.last, self.draft and self.draft.shape
 
 
 class Step(NamedTuple):
@@ -54,7 +54,7 @@ def count_step(
     depth: Quantity,
     corrections: Corrections | None = None,
 ) -> Counted:
-    """One decode step, or the mean micro-batch of the prompt, after `depth` tokens."""
+    """Count one decode step, or the mean micro-batch of the prompt, after `depth` tokens."""
     rates = rates_of(machine, schedule.runtime, phase)
     if corrections:
         rates = corrected(rates, machine, corrections, phase)
@@ -64,25 +64,42 @@ def count_step(
             schedule.draft, machine, footprint.draft, workload, phase, depth, corrections
         )
     if phase == "decode":
-        # The main model always yields one token, and a drafted one only after all before it.
-        tokens = tokens_per_step(workload.acceptance, schedule.draft_tokens) * workload.parallel
-        traffic = decode_traffic(schedule, footprint, workload, depth)
-        return Counted(traffic, rates, tokens, draft, schedule.draft_tokens)
-    (count, first), *others = prefill_traffic(schedule, footprint, workload, depth)
-    if not others:
-        return Counted(first, rates, first.tokens, draft, 1)
-    last, share = others[0][1], 1 / (count + 1)
-    mean_tokens = (count * first.tokens + last.tokens) * share
-    return Counted(first, rates, mean_tokens, draft, 1, last, share)
+        # Each sequence decodes one token, and verifies the drafted ones with it.
+        sequences, drafted = workload.parallel, schedule.draft_tokens
+        tokens = sequences * (1 + drafted)
+        traffic = batch_traffic(schedule, footprint, Batch(tokens, sequences, tokens), depth)
+        accepted = sequences * tokens_per_step(workload.acceptance, drafted)
+        return Counted(traffic, rates, accepted, draft, drafted)
+
+    # A prompt is full micro-batches, which are counted at their mean depth, and a shorter rest.
+    prompt, ubatch = workload.prompt, schedule.context.ubatch
+    waiting = prompt * workload.parallel if schedule.runtime.mixes_prompts else prompt
+    n_full, rest = divmod(waiting, ubatch)
+    start = workload.cached if workload.prefill_from_empty else depth
+    queued = max(waiting / ubatch, 1)
+    parts = []
+    if n_full:
+        before = max(min(n_full * ubatch, prompt) - ubatch, 0) / 2
+        parts.append(
+            batch_traffic(schedule, footprint, Batch(ubatch, 1, 1), start + before, queued)
+        )
+    if rest:
+        before = max(prompt - rest, 0)
+        parts.append(batch_traffic(schedule, footprint, Batch(rest, 1, 1), start + before, queued))
+    if len(parts) == 1:
+        return Counted(parts[0], rates, parts[0].tokens, draft, 1)
+    return Counted(parts[0], rates, waiting / (n_full + 1), draft, 1, parts[1], 1 / (n_full + 1))
 
 
 def time_step(counted: Counted, constants: Constants) -> Step:
-    seconds = step_seconds(counted.traffic, counted.rates, constants)
-    disk_bytes = drive_bytes(counted.traffic, constants)
+    """Give the seconds of each term, with the draft model's steps as one more."""
+    rates = counted.rates
+    seconds = step_seconds(counted.traffic, rates, constants)
+    disk_bytes = drive_bytes(counted.traffic, rates, constants)
     if counted.last:
-        share, last = counted.last_share, step_seconds(counted.last, counted.rates, constants)
+        share, last = counted.last_share, step_seconds(counted.last, rates, constants)
         seconds = {term: (1 - share) * seconds[term] + share * last[term] for term in seconds}
-        disk_bytes = (1 - share) * disk_bytes + share * drive_bytes(counted.last, constants)
+        disk_bytes = (1 - share) * disk_bytes + share * drive_bytes(counted.last, rates, constants)
     if counted.draft:
         own = time_step(counted.draft, constants)
         seconds["draft"] = counted.draft_steps * (own.total - own.seconds["sampling"])

@@ -8,24 +8,22 @@ import math
 from typing import TypeAlias
 
 Node: TypeAlias = int  # its position in the graph
+_FREED = -1  # in place of a size
 
-
-# Plain tuples, since a search makes millions. A device, sources, weights to copy, and in place.
-_Operation: TypeAlias = tuple[int, tuple[Node, ...], tuple[Node, ...], bool]
-
-
-_Step: TypeAlias = tuple[Node, tuple[Node, ...], bool]  # its sources, and whether it works in place
+# These are plain tuples, since a search makes millions. Both end with "whether it works in place".
+_Operation: TypeAlias = tuple[Node, tuple[Node, ...], tuple[Node, ...], bool]  # sources, weights
+_Step: TypeAlias = tuple[Node, tuple[Node, ...], bool]  # a node and its sources
 
 
 class Graph:
-    """Nodes in the order of their computation. Sizes are positions in a list, given later."""
+    """Nodes are added in the order of their computation. A size is a position in a later list."""
 
     def __init__(self, copies: int):
         self._copies = copies  # of whatever crosses devices, for micro-batches in flight
         self._size_of: list[int] = []
         self._device_of: list[int] = []
         self._inputs: list[Node] = []
-        self._operations: dict[Node, _Operation] = {}
+        self._operations: list[_Operation] = []
 
     def _tensor(self, device: int, size: int) -> Node:
         self._size_of.append(size)
@@ -46,60 +44,67 @@ class Graph:
     ) -> Node:
         copies = tuple([self._tensor(device, weight) for weight in weights])
         node = self._tensor(device, size)
-        self._operations[node] = device, sources, copies, in_place
+        self._operations.append((node, sources, copies, in_place))
         return node
 
     def _steps(self) -> tuple[list[_Step], list[Node]]:
-        """With the copies between devices. A split of the graph begins by making all of its own."""
+        """Add the copies between devices. A split of the graph begins by making all of its own."""
         steps: list[_Step] = [(node, (), False) for node in self._inputs]
-        copied: dict[tuple[Node, int], Node] = {}
-        device_of, split = self._device_of, list[_Step]()
-        for node, (device, sources, weights, in_place) in self._operations.items():
-            if weights or (split and device != device_of[split[-1][0]]):
+        split: list[_Step] = []
+        copies: dict[tuple[Node, int], Node] = {}
+        split_device = None
+        for node, sources, weights, in_place in self._operations:
+            device = self._device_of[node]
+            if weights or device != split_device:
                 steps += split + [(weight, (), False) for weight in weights]
-                split = []
+                split, split_device = [], device
             own = list(weights)
             for source in sources:
-                if device_of[source] != device and (source, device) not in copied:
-                    copied[source, device] = self._tensor(device, self._size_of[source])
-                    steps.append((copied[source, device], (source,), False))
-                own.append(copied.get((source, device), source))
+                if self._device_of[source] != device and (source, device) not in copies:
+                    copies[source, device] = self._tensor(device, self._size_of[source])
+                    steps.append((copies[source, device], (source,), False))
+                own.append(copies.get((source, device), source))
             split.append((node, tuple(own), in_place))
-        return steps + split, list(copied.values())
+        return steps + split, list(copies.values())
 
     def events(self) -> dict[int, list[tuple[Node, int]]]:
-        """By device: a node with its size takes room, and with -1 gives it back."""
+        """List by device when a node takes room of its size, and when it gives the room back."""
         steps, copies = self._steps()
-        size_of, pinned = self._size_of, {*self._inputs, *copies} if self._copies > 1 else set()
+        size_of, device_of = self._size_of, self._device_of
+        pinned = {*self._inputs, *copies} if self._copies > 1 else set()
         last_use = {source: node for node, sources, _ in steps for source in sources}
-        found: dict[int, list[tuple[Node, int]]] = {device: [] for device in self._device_of}
-        own = [found[device] for device in self._device_of]
+        found: dict[int, list[tuple[Node, int]]] = {device: [] for device in device_of}
         for node in sorted(pinned):
-            own[node] += [(node, size_of[node])] * self._copies
+            found[device_of[node]] += [(node, size_of[node])] * self._copies
             last_use.pop(node, None)
-        room = list(range(len(size_of)))  # whose room a node has
+        room_of = list(range(len(size_of)))  # the node whose room each one has
         for node, sources, in_place in steps:
-            ending = [source for source in sources if last_use.get(source) == node]
-            if len(ending) > 1:
-                ending = list(dict.fromkeys(ending))
-            if in_place and (alike := [s for s in ending if size_of[s] == size_of[node]]):
-                room[node] = room[alike[0]]
-                ending.remove(alike[0])
+            ending, donor = [], None
+            for source in sources:
+                if last_use.get(source) != node:
+                    continue
+                del last_use[source]  # It may be listed twice.
+                if in_place and donor is None and size_of[source] == size_of[node]:
+                    donor = source
+                else:
+                    ending.append(source)
+            if donor is not None:
+                room_of[node] = room_of[donor]
             elif node not in pinned:
-                own[node].append((node, size_of[node]))
+                found[device_of[node]].append((node, size_of[node]))
             for source in ending:
-                own[source].append((room[source], -1))
+                found[device_of[source]].append((room_of[source], _FREED))
         return found
 
 
 def high_water(events: list[tuple[Node, int]], sizes: list[float]) -> float:
-    """The end of the highest tensor."""
+    """Play the events, and give the highest byte that any tensor reaches."""
     end_of: dict[float, float] = {}  # each hole by its start, and the other way round
     start_of: dict[float, float] = {}
     placed: dict[Node, tuple[float, float]] = {}
     top = highest = 0.0
     for node, index in events:
-        if index < 0:
+        if index == _FREED:
             start, end = placed[node]
             if start == end:
                 continue
@@ -114,10 +119,12 @@ def high_water(events: list[tuple[Node, int]], sizes: list[float]) -> float:
             else:
                 end_of[start], start_of[end] = end, start
             continue
+        # Take the smallest hole that fits and, of equal ones, the highest. Otherwise take the top.
         size, start, least = sizes[index], top, math.inf
-        for low, high in end_of.items() if size else ():
-            if size <= high - low and (high - low < least or (high - low == least and low > start)):
-                start, least = low, high - low
+        for low, high in end_of.items():
+            hole = high - low
+            if 0 < size <= hole and (hole < least or (hole == least and low > start)):
+                start, least = low, hole
         placed[node] = start, start + size
         if start == top:
             top += size

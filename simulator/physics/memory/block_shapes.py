@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.domain.caches import Cache
-from simulator.domain.memo import memoised
-from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
-from simulator.domain.tensor_table import TensorTable
+from simulator.domain.store import cached
 from simulator.units import Ints
 
 # Each stands for the tensors that run with it. Of several that match, the largest is taken.
@@ -25,11 +23,12 @@ _PARTS = {
     "dense_up": r"ffn_up(_shexp)?\.weight",
     "dense_down": r"ffn_down(_shexp)?\.weight",
 }
-PARTS = tuple(_PARTS)
+PARTS = {part: column for column, part in enumerate(_PARTS)}
+_ANY_PART = re.compile("|".join(f"(?P<{part}>{pattern})" for part, pattern in _PARTS.items()))
 
 
 class BlockShape(NamedTuple):
-    """Values for each token. A part that the block lacks is 0 wide."""
+    """Widths are values for each token. A part that the block lacks is 0 wide."""
 
     caches: tuple[Cache, ...]
     widths: tuple[int, ...]  # of what each of PARTS puts out; of one expert, for those
@@ -43,50 +42,32 @@ class BlockShapes(NamedTuple):
     rows: Ints  # by block and part, in the model's table; -1 where there is none
 
 
+@cached
 def block_shapes(model: Model) -> BlockShapes:
-    return _block_shapes(model.metadata, _Same(model))
-
-
-class _Same(NamedTuple):
-    """A model, compared by what its quantisations have in common."""
-
-    model: Model
-
-    def __hash__(self) -> int:
-        return id(self.model.table.names)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.model.table.names is self.model.table.names
-
-
-@memoised
-def _block_shapes(metadata: Metadata, same: _Same) -> BlockShapes:
-    model, table = same.model, same.model.table
-    rows = _rows(table, model.n_running_blocks)
+    table, rows = model.table, _rows(model)
     caches: list[list[Cache]] = [[] for _ in rows]
     for cache, blocks in model.caches.items():
         for block in set(blocks):
             caches[block].append(cache)
-    widths = np.append(table.width, 0).astype(int)[rows].tolist()
-    inner = np.append(table.row, 0).astype(int)[rows][
-        :, [PARTS.index("down"), PARTS.index("mixer_out")]
-    ]
-    by_block = [
-        BlockShape(tuple(own), tuple(wide), *deep)
-        for own, wide, deep in zip(caches, widths, inner.tolist(), strict=True)
-    ]
-    shapes = tuple(dict.fromkeys(by_block))
-    return BlockShapes(shapes, np.array([shapes.index(shape) for shape in by_block]), rows)
+    outputs = np.where(rows >= 0, table.width[rows], 0).astype(int).tolist()
+    inputs = np.where(rows >= 0, table.row[rows], 0).astype(int).tolist()
+
+    numbers: dict[BlockShape, int] = {}
+    by_block = []
+    for own, widths, inner in zip(caches, outputs, inputs, strict=True):
+        shape = BlockShape(
+            tuple(own), tuple(widths), inner[PARTS["down"]], inner[PARTS["mixer_out"]]
+        )
+        by_block.append(numbers.setdefault(shape, len(numbers)))
+    return BlockShapes(tuple(numbers), np.array(by_block), rows)
 
 
-def _rows(table: TensorTable, n_blocks: int) -> Ints:
-    part_of = [
-        next((n for n, pattern in enumerate(_PARTS.values()) if re.fullmatch(pattern, stem)), -1)
-        for stem in table.stems
-    ]
-    part = np.array(part_of)[table.stem]
+def _rows(model: Model) -> Ints:
+    table, n_blocks = model.table, model.n_running_blocks
+    matches = map(_ANY_PART.fullmatch, table.stems)
+    part = np.array([PARTS[str(match.lastgroup)] if match else -1 for match in matches])[table.stem]
     own = np.flatnonzero((part >= 0) & (table.layer >= 0) & (table.layer < n_blocks))
-    own = own[np.argsort(table.params[own], kind="stable")]
+    own = own[np.argsort(table.params[own], kind="stable")]  # so that the largest is written last
     rows = np.full((n_blocks, len(PARTS)), -1)
     rows[table.layer[own], part[own]] = own
     return rows

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator.domain.devices import DeviceKind
 from simulator.domain.machine import Gpu, Machine
-from simulator.domain.memo import memoised
+from simulator.domain.store import cached_per_object
 from simulator.units import GIB, MIB, Floats
 
 _CUDA_MIB_PER_UNIT = 3.0  # the context reserves local memory for every multiprocessor
@@ -23,33 +24,37 @@ _RAM_RESERVE_GIB = {"linux": 2.0, "wsl": 2.0, "windows": 4.0, "macos": 4.0}
 # Unified memory also holds the firmware's share and the screen, and what the GPU takes cannot be
 # swapped out. These are judgements.
 _UNIFIED_RESERVE_SHARE, _UNIFIED_RESERVE_GIB = 1 / 16, (4.0, 8.0)
-_RAM_SIZES_GIB = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
 
 
 class Capacity(NamedTuple):
-    """Bytes by device."""
+    """The arrays are bytes by device."""
 
     size: Floats  # what can be used in all
     overhead: Floats  # runtime, desktop and other programs, once the engine runs
     free: Floats  # what the engine is told is free
 
 
-@memoised
+@cached_per_object
 def capacity_of(machine: Machine, engine_mib: float, reserve_mib: float) -> Capacity:
     """The engine's own overhead is on every card, and the reserve on this computer's first."""
-    rows = [
-        _gpu_mib(computer, gpu, index == 0, engine_mib, reserve_mib * (computer is machine))
-        for computer in machine.computers
-        for index, gpu in enumerate(computer.gpus)
-    ]
-    for computer in machine.computers:
-        size, kept = (computer.ram.size_gib or np.inf) * 1024, ram_reserve_bytes(computer) / MIB
-        rows.append((size, kept, size - kept))
-    drive = (np.inf, 0.0, np.inf)
-    return Capacity(*np.array([*rows, drive]).T * MIB)
+    rows = []
+    for device in machine.devices:
+        computer = machine.computers[device.computer]
+        if device.kind is DeviceKind.GPU:
+            is_first = device.index == machine.devices.gpus_in(device.computer)[0]
+            others = reserve_mib if is_first and computer is machine else 0
+            gpu = machine.all_gpus[device.index]
+            size, overhead, free = _gpu_mib(computer, gpu, is_first)
+            rows.append((size, overhead + engine_mib + others, free - others))
+        else:
+            size = (device.capacity_gib or np.inf) * 1024
+            kept = ram_reserve_bytes(computer) / MIB if device.kind is DeviceKind.HOST else 0
+            rows.append((size, kept, size - kept))
+    return Capacity(*np.array(rows).T * MIB)
 
 
 def ram_reserve_bytes(machine: Machine) -> float:
+    """Give the RAM that the system keeps. Unless it was stated, it is at most a quarter."""
     if machine.ram.reserve_gib is not None:
         return GIB * machine.ram.reserve_gib
     size, kept = machine.ram.size_gib or np.inf, _RAM_RESERVE_GIB[machine.os]
@@ -60,6 +65,7 @@ def ram_reserve_bytes(machine: Machine) -> float:
 
 
 def desktop_mib(machine: Machine, gpu: Gpu, is_first: bool) -> float:
+    """A desktop is drawn by the first card, unless the card or the host is a server's."""
     if gpu.desktop_mib is not None:
         return gpu.desktop_mib
     if not is_first or gpu.integrated or gpu.kind == "datacenter":
@@ -69,20 +75,13 @@ def desktop_mib(machine: Machine, gpu: Gpu, is_first: bool) -> float:
     return _DESKTOP_MIB.get(machine.os, 0.0)
 
 
-def typical_ram_bytes(needed: float) -> float:
-    """The smallest usual size that holds so much, for a machine whose RAM is not known."""
-    return next((size * GIB for size in _RAM_SIZES_GIB if size * GIB >= needed), needed)
-
-
-def _gpu_mib(
-    machine: Machine, gpu: Gpu, is_first: bool, engine_mib: float, reserve_mib: float
-) -> tuple[float, float, float]:
+def _gpu_mib(machine: Machine, gpu: Gpu, is_first: bool) -> tuple[float, float, float]:
+    """Give a card's size, its overhead and what the driver reports as free."""
     nominal = gpu.vram_gib * 1024
     on_windows = machine.os in ("windows", "wsl")
     units = gpu.compute_units if machine.backend == "cuda" else 0
     context = _CONTEXT_MIB.get(machine.backend, _CUDA_MIB_PER_UNIT * units)
-    scratch = _SCRATCH_MIB + _SCRATCH_MIB_PER_UNIT * units + engine_mib
-    others = reserve_mib * is_first
+    scratch = _SCRATCH_MIB + _SCRATCH_MIB_PER_UNIT * units
     if gpu.integrated:
         size = nominal
     elif gpu.vendor == "NVIDIA" and not on_windows and gpu.architecture not in _WITHOUT_FIRMWARE:
@@ -92,15 +91,14 @@ def _gpu_mib(
     size = max(size, nominal / 2)
     if gpu.free_mib is not None:
         size = max(size, gpu.free_mib + context)
-        return size, size - gpu.free_mib + scratch + others, gpu.free_mib - others
+        return size, size - gpu.free_mib + scratch, gpu.free_mib
+
     taken = context + desktop_mib(machine, gpu, is_first)
-    hidden = _WINDOWS_HIDDEN_MIB + _WINDOWS_HIDDEN_SHARE * nominal
-    free = (
-        min(size - taken, nominal - hidden)
-        if on_windows and machine.backend == "cuda"
-        else size - taken
-    )
+    free = size - taken
+    if on_windows and machine.backend == "cuda":
+        hidden = _WINDOWS_HIDDEN_MIB + _WINDOWS_HIDDEN_SHARE * nominal
+        free = min(free, nominal - hidden)
     if gpu.integrated and machine.ram.size_gib:
         available = machine.ram.size_gib * 1024 - ram_reserve_bytes(machine) / MIB
         free = min(free, available - taken)
-    return size, taken + scratch + others, free - others
+    return size, taken + scratch, free

@@ -6,11 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from simulator.domain.machine import Machine
-from simulator.domain.memo import memoised
-from simulator.domain.schedule import Layout, Runtime, Schedule
-from simulator.domain.tensors import Role
-from simulator.physics.memory.buffers import Buffers, buffers_of
-from simulator.physics.memory.capacity import Capacity, typical_ram_bytes
+from simulator.domain.schedule import Runtime, Schedule
+from simulator.physics.memory.buffers import Buffers, Pageable, buffers_of
+from simulator.physics.memory.capacity import Capacity
 from simulator.physics.memory.compute import scratch_bytes
 from simulator.units import GIB, Floats
 
@@ -18,6 +16,7 @@ Outcome: TypeAlias = Literal["ok", "spill", "paging", "oom"]
 _WORST_FIRST: tuple[Outcome, ...] = ("oom", "spill", "paging", "ok")
 _SHARED_SHARE_OF_RAM = 0.5  # the most that Windows and the Linux GTT lend to GPUs
 COMFORTABLE_RAM = 8 * GIB
+_RAM_SIZES_GIB = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
 
 
 class Footprint(NamedTuple):
@@ -39,88 +38,104 @@ class Footprint(NamedTuple):
     draft: "Footprint | None"  # as if it had the machine to itself
 
 
-class _Pageable(NamedTuple):
-    """Bytes in the order in which they leave RAM. Look-up rows go at no cost."""
-
-    tables: float = 0.0
-    experts: float = 0.0
-    dense: float = 0.0
-
-
 def can_spill(computer: Machine, runtime: Runtime) -> bool:
-    # On Linux the kernel lends RAM to AMD's and Intel's cards, and NVIDIA's driver does not.
+    """Windows lends RAM to a full card. So does Linux under Vulkan, except to NVIDIA's."""
     has_gtt = computer.backend == "vulkan" and all(gpu.vendor != "NVIDIA" for gpu in computer.gpus)
     lends = computer.os in ("windows", "wsl") or has_gtt
     return (lends or runtime.managed_memory) and not runtime.claimed_share
 
 
 def footprint_of(schedule: Schedule, machine: Machine, capacity: Capacity) -> Footprint:
+    """A device's room, in bytes, is its capacity - its overhead - its buffers."""
     layout, runtime, devices = schedule.layout, schedule.runtime, machine.devices
     buffers = buffers_of(schedule, machine)
     total, size = buffers.total.tolist(), capacity.size.tolist()
-    overhead, short = [0.0] * devices.size, [0.0] * devices.size
-    room = [math.inf] * devices.size
-    for gpu in range(devices.n_gpus):
-        is_member, limit = gpu in layout.group, size[gpu] * (runtime.claimed_share or 1)
+    overhead, room = [0.0] * devices.size, [math.inf] * devices.size
+    for gpu in devices.gpus:
+        is_member = gpu in layout.group
         if is_member or total[gpu]:
-            backend = machine.computers[devices.computer[gpu]].backend
             overhead[gpu] = float(capacity.overhead[gpu])
-            overhead[gpu] += scratch_bytes(schedule, backend) * is_member
+            if is_member:
+                backend = machine.computers[devices[gpu].computer].backend
+                overhead[gpu] += scratch_bytes(schedule, backend)
             total[gpu] += overhead[gpu]
-            room[gpu] = limit - total[gpu]
-        if is_member and runtime.claimed_share:
-            spare = max(limit - total[gpu] - 1, 0)
+            room[gpu] = size[gpu] * (runtime.claimed_share or 1) - total[gpu]
+        if is_member and runtime.claimed_share:  # The cache takes the rest of the share.
+            spare = max(room[gpu] - 1, 0)
             buffers.context[gpu] += spare
             total[gpu] += spare
-        short[gpu] = max(total[gpu] - limit, 0)
 
-    pageable = _pageable(layout) if runtime.pages else _Pageable()
-    outcomes, ram_left = [], []
-    for number, computer in enumerate(machine.computers):
-        host, lends = devices.host + number, can_spill(computer, runtime)
-        needed, over, may_spill = total[host], 0.0, lends
-        for gpu in devices.gpus_in(number):
-            is_integrated = machine.all_gpus[gpu].integrated
-            needed += total[gpu] if is_integrated else short[gpu] * lends
-            over += short[gpu]
-            may_spill = may_spill and not (is_integrated and short[gpu])
-        if math.isinf(size[host]):
-            lent = over / _SHARED_SHARE_OF_RAM * lends
-            size[host] = typical_ram_bytes(max(needed + COMFORTABLE_RAM, lent))
-        may_spill = may_spill and over <= _SHARED_SHARE_OF_RAM * size[host]
-        ram_left.append(size[host] - float(capacity.overhead[host]) - needed)
-        mapped = _Pageable() if number else pageable
-        room[host] = ram_left[number] + mapped.tables
-        short[host] = max(-room[host], 0)
-        fails = (over and not may_spill) or short[host] > mapped.experts + mapped.dense
-        outcomes.append("oom" if fails else "spill" if over else "paging" if short[host] else "ok")
+    outcomes: set[Outcome] = set()
+    for device in devices.storage:
+        if total[device]:
+            room[device] = size[device] - total[device]
+            outcomes.add("oom" if room[device] < 0 else "ok")
+    for host in devices.hosts:
+        pageable = buffers.pageable if host == devices.host else Pageable()
+        outcome, size[host], left = _fill_ram(
+            machine, host, runtime, capacity, total, room, pageable
+        )
+        outcomes.add(outcome)
+        room[host] = left + pageable.tables
+        if host == devices.host:
+            ram_left = left
 
-    outcome = next(one for one in _WORST_FIRST if one in outcomes)
-    paged = short[devices.host] * (outcome != "oom")
-    spilled = np.zeros(devices.size)
+    outcome = min(outcomes, key=_WORST_FIRST.index)
+    short, spilled = np.maximum(np.negative(room), 0), np.zeros(devices.size)
     if outcome == "spill":
-        spilled[: devices.n_gpus] = short[: devices.n_gpus]
-    _, experts, dense = pageable
+        spilled[devices.gpus] = short[devices.gpus]
+    paged = 0.0 if outcome == "oom" else float(short[devices.host])
+    _, experts, dense = buffers.pageable
     return Footprint(
         outcome,
         buffers,
-        np.array(overhead),
-        np.array(size),
-        np.array(total),
-        np.array(short),
-        np.array(room),
-        spilled,
-        ram_left[0],
+        overhead=np.array(overhead),
+        capacity=np.array(size),
+        total=np.array(total),
+        short=short,
+        room=np.array(room),
+        spilled=spilled,
+        ram_left=ram_left,
         expert_residency=1 - min(paged / experts, 1) if experts else 1.0,
         dense_residency=1 - max(paged - experts, 0) / dense if dense else 1.0,
         draft=footprint_of(schedule.draft, machine, capacity) if schedule.draft else None,
     )
 
 
-@memoised
-def _pageable(layout: Layout) -> _Pageable:
-    table = layout.model.table
-    mapped = (layout.stored.tensors == layout.devices.host) & ~layout.tensors_in_place
-    by_role = np.bincount(table.role, table.n_bytes * mapped, len(Role)).tolist()
-    tables, experts = by_role[Role.LOOKUP], by_role[Role.EXPERT]
-    return _Pageable(tables, experts, sum(by_role) - tables - experts)
+def _fill_ram(
+    machine: Machine,
+    host: int,
+    runtime: Runtime,
+    capacity: Capacity,
+    total: list[float],
+    room: list[float],
+    pageable: Pageable,
+) -> tuple[Outcome, float, float]:
+    """Give one computer's outcome, and the bytes of RAM that it has and that it has left.
+
+    RAM holds the host's own buffers, an integrated GPU's, and what the cards spill.
+    """
+    number = machine.devices[host].computer
+    lends = can_spill(machine.computers[number], runtime)
+    needed, over, may_spill = total[host], 0.0, lends
+    for gpu in machine.devices.gpus_in(number):
+        short = max(-room[gpu], 0)
+        over += short
+        if machine.all_gpus[gpu].integrated:
+            needed += total[gpu]
+            may_spill = may_spill and not short
+        elif lends:
+            needed += short
+
+    size = float(capacity.size[host])
+    if math.isinf(size):  # It was not stated, so take the smallest usual size that is enough.
+        enough = max(needed + COMFORTABLE_RAM, over / _SHARED_SHARE_OF_RAM if lends else 0)
+        size = next((gib * GIB for gib in _RAM_SIZES_GIB if gib * GIB >= enough), enough)
+    left = size - float(capacity.overhead[host]) - needed
+    if over and (not may_spill or over > _SHARED_SHARE_OF_RAM * size):
+        return "oom", size, left
+    if left + sum(pageable) < 0:
+        return "oom", size, left
+    if over:
+        return "spill", size, left
+    return "paging" if left + pageable.tables < 0 else "ok", size, left

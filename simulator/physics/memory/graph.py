@@ -1,9 +1,9 @@
 """The larger tensors of one micro-batch, in the order in which llama.cpp computes them."""
 
-from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from simulator.domain.caches import Cache
+from simulator.domain.store import cached
 from simulator.physics.memory.allocator import Graph, Node
 from simulator.physics.memory.block_shapes import PARTS, BlockShape
 
@@ -17,7 +17,7 @@ Unit: TypeAlias = Literal[
 
 
 class Size(NamedTuple):
-    """So many of a unit whose bytes depend on the context."""
+    """A tensor takes so many of a unit, whose bytes depend on the context."""
 
     unit: Unit
     number: int = 1  # of a weight, its position among the blocks' parts
@@ -30,8 +30,8 @@ class Block(NamedTuple):
     copied: tuple[bool, ...]  # the same: whether it is stored elsewhere
 
 
-class Plan(NamedTuple):
-    """All that the graph's form depends on."""
+class Form(NamedTuple):
+    """The graph's nodes and their order depend on this alone."""
 
     blocks: tuple[Block, ...]
     width: int
@@ -55,21 +55,22 @@ class Events(NamedTuple):
     by_device: dict[int, list[tuple[Node, int]]]
 
 
-@lru_cache(maxsize=1024)
-def events_of(plan: Plan) -> Events:
-    builder = _Builder(plan)
+@cached
+def events_of(form: Form) -> Events:
+    """Tell when each device's tensors take and give back their room."""
+    builder = _Builder(form)
     builder.build()
     return Events(tuple(builder.sizes), builder.graph.events())
 
 
 class _Builder:
-    def __init__(self, plan: Plan):
-        self.plan, self.graph = plan, Graph(_PIPELINE_COPIES if plan.pipelined else 1)
+    def __init__(self, form: Form):
+        self.form, self.graph = form, Graph(_PIPELINE_COPIES if form.pipelined else 1)
         self.sizes: dict[Size, int] = {}
         self.masks: dict[tuple[int, int, bool], Node] = {}
         self.masked: dict[tuple[Node, int], None] = {}  # with each device that uses it
         self.held: list[Node] = []  # until the residual is joined again
-        self.number, self.block = 0, plan.blocks[0]
+        self.number, self.block = 0, form.blocks[0]
 
     def size(self, size: int | Size) -> int:
         size = size if isinstance(size, Size) else Size("values", size)
@@ -79,47 +80,45 @@ class _Builder:
         return self.graph.add(device, self.size(size), *sources, in_place=in_place)
 
     def width(self, part: str) -> int:
-        return self.block.shape.widths[PARTS.index(part)]
+        return self.block.shape.widths[PARTS[part]]
 
     def device(self, part: str) -> int:
-        return self.block.devices[PARTS.index(part)]
+        return self.block.devices[PARTS[part]]
 
     def product(
         self, part: str, size: int, *sources: Node, is_small: bool = False, in_place: bool = False
     ) -> Node:
-        """With the part's weight, or with a small one that lies beside it."""
-        index = PARTS.index(part)
+        """Multiply by the part's weight, or by a small one that lies beside it."""
+        index = PARTS[part]
         own = 0 if is_small else Size("weight", self.number * len(PARTS) + index)
         weights = (self.size(own),) if self.block.copied[index] else ()
         device = self.block.devices[index]
         return self.graph.add(device, self.size(size), *sources, weights=weights, in_place=in_place)
 
     def build(self) -> None:
-        plan, graph, host = self.plan, self.graph, self.plan.host
-        given = [graph.input(host, self.size(plan.width)) for _ in range(1 + plan.takes_embeddings)]
-        state = self.add(host, plan.width)
-        first = next(
-            d for d, w in zip(self.block.devices, self.block.shape.widths, strict=False) if w
-        )
-        if (
-            plan.takes_embeddings
-        ):  # the branch for embeddings given in place of tokens is never freed
-            self.add(first, plan.width, given[1], self.add(host, plan.width))
-        if plan.streams > 1:
-            state = self.add(first, plan.streams * plan.width, state)
-        for number, block in enumerate(plan.blocks):
+        form, graph, host = self.form, self.graph, self.form.host
+        graph.input(host, self.size(form.width))
+        embeddings = graph.input(host, self.size(form.width)) if form.takes_embeddings else None
+        state = self.add(host, form.width)
+        first = self.device(next(part for part in PARTS if self.width(part)))
+        if embeddings is not None:  # The branch for embeddings in place of tokens is never freed.
+            self.add(first, form.width, embeddings, self.add(host, form.width))
+        if form.streams > 1:
+            state = self.add(first, form.streams * form.width, state)
+        for number, block in enumerate(form.blocks):
             self.number, self.block = number, block
-            if any(device != self.block.devices[-1] for _, device in self.masked):
+            if any(device != block.devices[-1] for _, device in self.masked):
                 self.keep_masks()
             if self.width("mixer_in") or self.width("mixer_out"):
                 part = "mixer_out" if self.width("mixer_out") else "mixer_in"
                 state = self.joined(state, part, self.mixer(self.normed(state, part), part))
-            if part := next((p for p in ("router", "dense_up") if self.width(p)), ""):
+            if self.width("router") or self.width("dense_up"):
+                part = "router" if self.width("router") else "dense_up"
                 state = self.joined(state, part, self.feed_forward(self.normed(state, part), part))
         self.keep_masks()
-        state = self.add(plan.output_device, plan.width, state)
-        weights = (self.size(Size("weight", -1)),) * plan.output_copied
-        graph.add(plan.output_device, self.size(Size("logits")), state, weights=weights)
+        state = self.add(form.output_device, form.width, state)
+        weights = (self.size(Size("weight", -1)),) if form.output_copied else ()
+        graph.add(form.output_device, self.size(Size("logits")), state, weights=weights)
 
     def keep_masks(self) -> None:
         """Blocks that were left out use them too, up to their device's last."""
@@ -128,30 +127,28 @@ class _Builder:
         self.masked.clear()
 
     def normed(self, state: Node, part: str) -> Node:
-        plan, device = self.plan, self.device(part)
-        if plan.streams > 1:
-            wide = self.add(device, plan.streams * plan.width, state)
-            if plan.gates_streams:
+        form, device = self.form, self.device(part)
+        if form.streams > 1:
+            wide = self.add(device, form.streams * form.width, state)
+            if form.gates_streams:
                 self.held = [wide]
-                wide = self.add(device, plan.streams * plan.width, wide)
-            return self.product(part, plan.width, wide, is_small=True)
-        normed = self.add(device, plan.width, state)
-        return self.product(part, plan.width, normed, is_small=True, in_place=True)
+                wide = self.add(device, form.streams * form.width, wide)
+            return self.product(part, form.width, wide, is_small=True)
+        normed = self.add(device, form.width, state)
+        return self.product(part, form.width, normed, is_small=True, in_place=True)
 
     def joined(self, state: Node, part: str, result: Node) -> Node:
-        plan = self.plan
-        size = plan.streams * plan.width
-        return self.add(
-            self.device(part), size, result, state, *self.held, in_place=plan.streams == 1
-        )
+        device, streams = self.device(part), self.form.streams
+        size = streams * self.form.width
+        return self.add(device, size, result, state, *self.held, in_place=streams == 1)
 
     def mask(self, cache: Cache, device: int) -> Node:
-        """Made by the host. Older builds send F32, and convert it where it is first used."""
+        """The host makes it. Older builds send F32, and convert it where it is first used."""
         key = cache.window, cache.ratio, cache.kind == "indexer" and cache.ratio > 1
         if key not in self.masks:
-            cache = cache._replace(ratio=cache.ratio * max(self.plan.mask_pool, 1))
-            self.masks[key] = self.graph.input(self.plan.host, self.size(Size("mask", 1, cache)))
-            if self.plan.flash_attn and not self.plan.half_masks:
+            cache = cache._replace(ratio=cache.ratio * self.form.mask_pool)
+            self.masks[key] = self.graph.input(self.form.host, self.size(Size("mask", 1, cache)))
+            if self.form.flash_attn and not self.form.half_masks:
                 self.masks[key] = self.add(device, Size("cells", 2, cache), self.masks[key])
         self.masked[self.masks[key], device] = None
         return self.masks[key]
@@ -159,30 +156,32 @@ class _Builder:
     def mixer(self, state: Node, last: str) -> Node:
         caches = self.block.shape.caches
         first = "mixer_in" if self.width("mixer_in") else last
-        if attended := [cache for cache in caches if cache.heads and cache.kind != "indexer"]:
+        attended = [cache for cache in caches if cache.heads and cache.kind != "indexer"]
+        if attended:
             result = self.attention(state, first, attended)
         else:
             result = self.recurrence(state, first)
-        return self.product(last, self.plan.width, result)
+        return self.product(last, self.form.width, result)
 
     def recurrence(self, state: Node, part: str) -> Node:
         device, inner, wide = self.block.devices[-1], self.block.shape.mixer_inner, self.width(part)
         is_mamba = wide > 2 * inner  # its gate is part of the first product
-        count = 3 if wide == inner else 1  # queries, keys and values apart
-        convolved, held = [], []
-        for _ in range(count):
-            projected = self.product(part, wide, state)
-            convolved.append(self.add(device, wide - inner * is_mamba, projected))
-            held += [projected] * is_mamba
-        convolved = [self.add(device, wide - inner * is_mamba, one) for one in convolved]
-        normed = self.add(device, inner, *convolved)
-        scanned = self.add(device, inner + inner // 8, normed, *convolved)
+        n_products = 3 if wide == inner else 1  # queries, keys and values apart
+        without_gate = wide - inner if is_mamba else wide
+        projected, convolved = [], []
+        for _ in range(n_products):
+            projected.append(self.product(part, wide, state))
+            convolved.append(self.add(device, without_gate, projected[-1]))
+        activated = [self.add(device, without_gate, one) for one in convolved]
+        normed = self.add(device, inner, *activated)
+        scanned = self.add(device, inner + inner // 8, normed, *activated)
         normed = self.add(device, inner, scanned)
-        gate = self.product(part, inner, *held or [state], is_small=True)
+        gate_sources = projected if is_mamba else [state]
+        gate = self.product(part, inner, *gate_sources, is_small=True)
         return self.add(device, inner, normed, gate)
 
     def attention(self, state: Node, part: str, caches: list[Cache]) -> Node:
-        plan, shape, cache = self.plan, self.block.shape, caches[-1]
+        form, shape, cache = self.form, self.block.shape, caches[-1]
         device, near = self.block.devices[-1], self.device(part)
         projected = self.product(part, self.width(part), state)
         if cache.kind == "MLA":
@@ -198,19 +197,20 @@ class _Builder:
         key = self.product(part, cache.key_values, state, is_small=True)
         self.add(device, 0, self.add(near, cache.key_values, key), value)
         needed = [self.mask(one, device) for one in caches]
-        for indexer in (one for one in shape.caches if one.kind == "indexer"):
-            needed = [self.selection(state, indexer, needed)]
-        halves = cache._replace(value_values=0), cache._replace(key_values=0)
-        stored = tuple(
-            [self.size(Size("cache", 1, half)) for half in halves if self.block.copied[-1]]
-        )
+        for other in shape.caches:
+            if other.kind == "indexer":
+                needed = [self.selection(state, other, needed)]
+        stored: tuple[int, ...] = ()
+        if self.block.copied[-1]:
+            keys, values = cache._replace(value_values=0), cache._replace(key_values=0)
+            stored = self.size(Size("cache", 1, keys)), self.size(Size("cache", 1, values))
         if len(caches) > 1:  # the window and the compressed cells are joined
             needed.append(self.add(device, Size("cache", 1, cache)))
-        if plan.biases_scores:
+        if form.biases_scores:
             bias = self.add(device, Size("scores", 4, cache), *needed)
             gathered = self.add(device, Size("scores", 4, cache), bias)
             needed = [self.add(device, Size("scores", 2, cache), gathered, bias)]
-        if plan.flash_attn:
+        if form.flash_attn:
             size = self.size(Size("attended", out, cache))
             result = self.graph.add(device, size, query, *needed, weights=stored)
         else:
@@ -226,7 +226,7 @@ class _Builder:
         return result
 
     def selection(self, state: Node, indexer: Cache, masks: list[Node]) -> Node:
-        """The mask that leaves only the cells that an indexer chose."""
+        """Make the mask that leaves only the cells that an indexer chose."""
         device, mask = self.block.devices[-1], self.mask(indexer, self.block.devices[-1])
         if indexer.value_values:  # it chooses runs of cells, for each head apart
             chosen = self.add(device, Size("choices", 4, indexer), mask)
@@ -239,32 +239,28 @@ class _Builder:
         return self.add(device, Size("cells", 2, indexer), scores, *masks)
 
     def feed_forward(self, state: Node, part: str) -> Node:
-        plan, results = self.plan, []
+        form, results = self.form, []
         if self.width("down") and self.width("up"):
-            used, device = plan.experts_used, self.device(part)
-            chosen = self.add(device, plan.experts, self.product(part, plan.experts, state))
+            used, device = form.experts_used, self.device(part)
+            chosen = self.add(device, form.experts, self.product(part, form.experts, state))
             inner = used * self.block.shape.expert_inner
-            halves = [
-                self.product(half, used * self.width(half), state, chosen)
-                for half in ("gate", "up")
-                if self.width(half)
-            ]
+            halves = self.halves("gate", "up", used, state, chosen)
             is_gated = len(halves) == 2 or self.width("up") * used > inner
             activated = self.add(self.device("up"), inner, *halves, in_place=not is_gated)
-            result = self.product("down", used * self.width("down"), activated, chosen)
+            out = used * self.width("down")
+            result = self.product("down", out, activated, chosen)
             if self.width("after_down"):
-                result = self.product(
-                    "after_down", used * self.width("down"), result, in_place=True
-                )
-            summing = device if self.device("down") == plan.host else self.device("down")
-            results.append(self.add(summing, plan.width, result))
+                result = self.product("after_down", out, result, in_place=True)
+            summing = device if self.device("down") == form.host else self.device("down")
+            results.append(self.add(summing, form.width, result))
         if self.width("dense_up") and self.width("dense_down"):
-            halves = [
-                self.product(half, self.width(half), state)
-                for half in ("dense_gate", "dense_up")
-                if self.width(half)
-            ]
+            halves = self.halves("dense_gate", "dense_up", 1, state)
             device = self.device("dense_up")
             activated = self.add(device, self.width("dense_up"), *halves, in_place=len(halves) == 1)
-            results.append(self.product("dense_down", plan.width, activated))
-        return self.add(self.device(part), plan.width, *results or [state], in_place=True)
+            results.append(self.product("dense_down", form.width, activated))
+        summed = results or [state]
+        return self.add(self.device(part), form.width, *summed, in_place=True)
+
+    def halves(self, gate: str, up: str, copies: int, *sources: Node) -> list[Node]:
+        parts = [gate, up] if self.width(gate) else [up]
+        return [self.product(part, copies * self.width(part), *sources) for part in parts]

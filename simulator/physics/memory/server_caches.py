@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from simulator.domain.schedule import Schedule
 from simulator.physics.memory.context import cell_bytes
+from simulator.units import F32_BYTES
 
 
 class ServerCaches(NamedTuple):
@@ -19,9 +20,9 @@ class ServerCaches(NamedTuple):
 def server_caches(schedule: Schedule) -> ServerCaches:
     """A checkpoint holds what cannot be rolled back: one sequence's state, and its windows."""
     context, runtime, each = schedule.context, schedule.runtime, 0.0
-    if runtime.checkpoints:
-        for cache, blocks in schedule.model.caches.items():
+    for cache, blocks in schedule.model.caches.items():
+        if runtime.checkpoints and not cache.is_borrowed:
             cells = 0 if context.swa_full else min(cache.window, context.cells)
-            held = 4 * cache.state_values + cells * cell_bytes(cache, context)
-            each += len(blocks) * held * (not cache.is_borrowed)
+            held = F32_BYTES * cache.state_values + cells * cell_bytes(cache, context)
+            each += len(blocks) * held
     return ServerCaches(runtime.prompt_cache_bytes, each, runtime.checkpoints)

@@ -5,23 +5,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from simulator.domain.arrays import only_if
+from simulator.domain.arrays import either
 from simulator.units import Choice, Quantity
 
 # By name. The `engine_*` ones are factors for the engine in use, which the caller has chosen.
 Constants: TypeAlias = Mapping[str, Quantity]
 
 
-def named(prefix: str, options: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(f"{prefix}_{option}" for option in options)
-
-
-def chosen(constants: Constants, names: tuple[str, ...], index: Choice) -> Quantity:
-    """The constant whose name is at `index`, or 1 where there is none."""
+def chosen(constants: Constants, prefix: str, options: tuple[str, ...], index: Choice) -> Quantity:
+    """Look up the constant PREFIX_OPTION for the option at `index`. It is 1 if there is none."""
     if not isinstance(index, np.ndarray):
-        return constants.get(names[index], 1.0)
+        return constants.get(f"{prefix}_{options[index]}", 1.0)
     value: Quantity = 1.0
-    for position, name in enumerate(names):
-        if name in constants:
-            value = value * only_if(index == position, constants[name])
+    for position, option in enumerate(options):
+        value = either(index == position, constants.get(f"{prefix}_{option}", 1.0), value)
     return value

@@ -4,9 +4,9 @@ from operator import mul
 
 from simulator.domain.arrays import either, larger, only_if, smaller
 from simulator.domain.ggml_types import Family
-from simulator.physics.timing.constants import Constants, chosen, named
+from simulator.physics.timing.constants import Constants, chosen
 from simulator.physics.timing.rates import STACKS, GpuRates, Rates
-from simulator.physics.traffic.records import CacheWork, WeightWork, Work
+from simulator.physics.traffic.records import Work
 from simulator.units import MICROSECOND, Quantity
 
 SMALL_BATCH = 8  # up to here, ggml uses matrix-vector kernels
@@ -22,66 +22,74 @@ _WITHOUT_GRAPHS = 1.5  # a judgement: each kernel is then launched alone
 # Rough counts of kernels, from ggml's graphs. Most norms and biases are fused into a neighbour.
 _PER_EXPERT_PRODUCT, _PER_VECTOR, _PER_ROUTER = 1.5, 0.25, 2
 _PER_ATTENTION, _PER_RECURRENT, _PER_MIXING = 4, 7, 12
-_UNPACK, _PRODUCT, _FIXED = (named(prefix, STACKS) for prefix in ("unpack", "product", "fixed"))
 
 
 def recurrent_factor(rates: Rates, c: Constants) -> Quantity:
-    return either(rates.fuses_recurrent, 1.0, c["unfused_recurrent"])
+    """A recurrent layer costs more in builds that have no single kernel for it."""
+    return either(rates.runtime.fuses_recurrent, 1.0, c["unfused_recurrent"])
 
 
 def age_factor(rates: Rates, c: Constants) -> Quantity:
-    return 1 + c["per_year"] * rates.age_years
+    """An old build is slower by 1 + per_year x its age in years."""
+    return 1 + c["per_year"] * rates.runtime.age_years
 
 
-def stream_rate(gpu: GpuRates, c: Constants) -> Quantity:
+def vram_rate(gpu: GpuRates, c: Constants) -> Quantity:
+    """Bytes a second = peak bandwidth x the share that its kind of memory reaches."""
     on_card = either(gpu.is_hbm, c["hbm_share"], c["vram_share"])
     return gpu.bandwidth * either(gpu.is_integrated, c["integrated_share"], on_card)
 
 
-def reading_seconds(weights: WeightWork, gpu: GpuRates, c: Constants) -> Quantity:
-    """weight bytes / (share x peak bandwidth)."""
-    return weights.read_bytes / stream_rate(gpu, c)
+def gpu_seconds(
+    work: Work, tokens: Quantity, gpu: GpuRates, rates: Rates, c: Constants
+) -> dict[str, Quantity]:
+    """Give the GPU's own four terms. Reading takes bytes / `vram_rate` seconds."""
+    weights, cache, vram = work.weights, work.cache, vram_rate(gpu, c)
+    activations = weights.activation_bytes * _ACTIVATION_PASSES / vram
+    arithmetic = _arithmetic_seconds(work, tokens, gpu, rates, c)
+
+    # Attention reads the cache and any scores, unpacks the cache, and multiplies.
+    moving = (cache.read_bytes + cache.score_bytes * _SCORE_PASSES) / vram
+    unpacking = cache.quantised_values * _CACHE_UNPACK_OPERATIONS / gpu.vector
+    multiplying = cache.operations / larger(gpu.matrix * c["attention_share"], gpu.vector)
+    multiplying = multiplying * only_if(tokens <= SMALL_BATCH, c["narrow_attention"])
+    backend = either(gpu.is_cuda, 1.0, c["attention_outside_cuda"])
+    return {
+        "vram": weights.read_bytes / vram * gpu.slowdown,
+        "gpu_compute": (arithmetic + activations) * gpu.slowdown,
+        "gpu_attention": (moving + (multiplying + unpacking) * backend) * gpu.attention_slowdown,
+        "gpu_overhead": _fixed_seconds(work, tokens, gpu, rates, c) * gpu.slowdown,
+    }
 
 
-def arithmetic_seconds(
+def _arithmetic_seconds(
     work: Work, tokens: Quantity, gpu: GpuRates, rates: Rates, c: Constants
 ) -> Quantity:
-    """Unpacking each weight once, the products, the activations, and recurrent state.
+    """Seconds = (operations to unpack and to update state) / vector rate + products x their cost.
 
+    A product is 2 operations at the matrix rate, and repeats a share of its weight's unpacking.
     A batch multiplies each touched expert by a whole tile of tokens, however few chose it.
     """
-    weights = work.weights
-    unpacking: Quantity = sum(map(mul, weights.unpacked, _UNPACK_STEPS)) * c["unpack"]
-    products: Quantity = sum(weights.products)
-    mean_cost = sum(map(mul, weights.products, _UNPACK_STEPS)) / (products + 1) * c["unpack"]
-    tile = (tokens > SMALL_BATCH) * smaller(tokens / _WIDEST_TILE, 1) * c["tile_tokens"]
-    padded = products + tile * weights.expert_weights
-    rate = either(gpu.matrix > 0, gpu.matrix * c["matrix_share"], gpu.vector * c["vector_gain"])
-    # The stack's factor is for its matrix kernels, which a card without such units does not use.
-    factor = only_if(gpu.matrix > 0, chosen(c, _PRODUCT, gpu.stack)) * age_factor(rates, c)
+    weights, has_matrix_units = work.weights, gpu.matrix > 0
+    steps: Quantity = sum(map(mul, weights.unpacked, _UNPACK_STEPS))
+    unpacking = steps * c["unpack"] * chosen(c, "unpack", STACKS, gpu.stack)
     state = work.cache.state_updates * c["state_operations"] * recurrent_factor(rates, c)
-    seconds: Quantity = (
-        (unpacking * chosen(c, _UNPACK, gpu.stack) + state) / gpu.vector
-        + padded * factor * (2 / rate + mean_cost * c["tile_unpack"] / gpu.vector)
-        + weights.activation_bytes * _ACTIVATION_PASSES / stream_rate(gpu, c)
-    )
-    return seconds
+
+    products: Quantity = sum(weights.products)
+    tile = either(tokens > SMALL_BATCH, smaller(tokens / _WIDEST_TILE, 1) * c["tile_tokens"], 0.0)
+    padded = products + tile * weights.expert_weights
+    mean_steps: Quantity = sum(map(mul, weights.products, _UNPACK_STEPS)) / (products + 1)
+    rate = either(has_matrix_units, gpu.matrix * c["matrix_share"], gpu.vector * c["vector_gain"])
+    each = 2 / rate + mean_steps * c["unpack"] * c["tile_unpack"] / gpu.vector
+    # The stack's factor is for its matrix kernels, which a card without such units does not use.
+    stack = only_if(has_matrix_units, chosen(c, "product", STACKS, gpu.stack))
+    return (unpacking + state) / gpu.vector + padded * each * stack * age_factor(rates, c)
 
 
-def attention_seconds(cache: CacheWork, tokens: Quantity, gpu: GpuRates, c: Constants) -> Quantity:
-    """Reading the cache and any scores, plus unpacking the cache and the attention arithmetic."""
-    moved = cache.read_bytes + cache.score_bytes * _SCORE_PASSES
-    rate = larger(gpu.matrix * c["attention_share"], gpu.vector)
-    arithmetic = cache.operations / rate * only_if(tokens <= SMALL_BATCH, c["narrow_attention"])
-    unpacking = cache.quantised_values * _CACHE_UNPACK_OPERATIONS / gpu.vector
-    factor = either(gpu.is_cuda, 1.0, c["attention_outside_cuda"])
-    return moved / stream_rate(gpu, c) + (arithmetic + unpacking) * factor
-
-
-def fixed_seconds(
+def _fixed_seconds(
     work: Work, tokens: Quantity, gpu: GpuRates, rates: Rates, c: Constants
 ) -> Quantity:
-    """Launching and draining each kernel, which no bandwidth shortens."""
+    """Seconds = kernels x kernel_us x factors. No bandwidth shortens a kernel's launch."""
     kernels, cache = work.kernels, work.cache
     count = (
         kernels.matrices
@@ -92,11 +100,7 @@ def fixed_seconds(
         + (kernels.hyper_connections + cache.indexing_layers) * _PER_MIXING
         + cache.recurrent_layers * _PER_RECURRENT * recurrent_factor(rates, c)
     )
-    return (
-        count
-        * (c["kernel_us"] * MICROSECOND * c["engine_slowdown"])
-        * chosen(c, _FIXED, gpu.stack)
-        * either(rates.graphs, 1.0, _WITHOUT_GRAPHS)
-        * age_factor(rates, c)
-        * (1 + (c["batch_fixed"] - 1) * (tokens - 1) / (tokens + _BATCH_HALF_WAY))
-    )
+    each = c["kernel_us"] * MICROSECOND * chosen(c, "fixed", STACKS, gpu.stack)
+    graphs = either(rates.runtime.graphs, 1.0, _WITHOUT_GRAPHS)
+    batch = 1 + (c["batch_fixed"] - 1) * (tokens - 1) / (tokens + _BATCH_HALF_WAY)
+    return count * each * graphs * batch * c["engine_slowdown"] * age_factor(rates, c)

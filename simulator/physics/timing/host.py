@@ -4,9 +4,9 @@ from operator import mul
 
 from simulator.domain.arrays import either, larger, only_if, smaller
 from simulator.domain.ggml_types import Family
-from simulator.physics.timing.constants import Constants, chosen, named
+from simulator.physics.timing.constants import Constants, chosen
 from simulator.physics.timing.gpu import age_factor, recurrent_factor
-from simulator.physics.timing.rates import ISAS, REFERENCE_HERTZ, HostRates, Rates
+from simulator.physics.timing.rates import ISAS, REFERENCE_HERTZ, HostRates, Rates, TierRates
 from simulator.physics.traffic.records import Work
 from simulator.units import GB, MICROSECOND, Quantity
 
@@ -15,7 +15,6 @@ _OPERATIONS_PER_STATE_UPDATE = 4  # decay, add, and a product with the query
 _CACHE_UNPACK_CYCLES = 3 / 8  # mask, convert and scale, on eight values at once
 # Floats need no unpacking and have a blocked kernel; a codebook needs a look-up for each group.
 _CYCLES = [{Family.FLOAT: 1 / 3, Family.CODEBOOK: 1.5}.get(family, 1.0) for family in Family]
-_BY_ISA = named("cpu", ISAS)
 _BARRIERS_PER_RECURRENT = 12  # a rough count of that layer's small operations
 _SHARED_CORE_COST = 0.15  # a judgement: two threads on a core add barriers and no bandwidth
 # Rates that work at once limit each other smoothly. Powers from 2 to 4 fit the runs alike.
@@ -23,54 +22,59 @@ _SHARPNESS = 3
 
 
 def ram_rate(host: HostRates, c: Constants) -> Quantity:
-    """Bytes a second that all cores read. No engine's factor takes it past the hardware's."""
+    """Bytes a second = the DIMMs' peak x a share, up to the cap of the CPU's own links.
+
+    A measured bandwidth replaces that. No engine's factor takes it past the hardware's.
+    """
     numa = only_if(host.reads_remotely, c["numa_share"])
     share = either(host.is_server, c["server_ram_share"] * c["engine_server"], c["ram_share"])
     specified = smaller(host.peak * smaller(share, _BEST_RAM_SHARE) * numa, host.read_cap)
     return either(host.measured > 0, host.measured * numa, specified)
 
 
-def host_seconds(work: Work, host: HostRates, rates: Rates, c: Constants) -> dict[str, Quantity]:
-    """Cores compute while they wait for RAM, so arithmetic counts only as far as it sticks out."""
+def host_seconds(
+    work: Work, host: HostRates, tiers: list[tuple[Work, TierRates]], rates: Rates, c: Constants
+) -> dict[str, Quantity]:
+    """Reading takes bytes / the lesser of the memory's rate and the cores', in RAM and each tier.
+
+    Arithmetic takes cycles / (cores x clock). Cores compute while they wait for memory, so it
+    counts only as far as it sticks out. Each product then ends in a barrier.
+    """
     weights, kernels, cache = work.weights, work.kernels, work.cache
     by_cores = host.worth * GB * either(host.is_mesh, c["mesh_core_gbs"], c["core_gbs"])
     per_byte = _slower_of(1 / ram_rate(host, c), 1 / by_cores)
-    per_cycle = chosen(c, _BY_ISA, host.isa) * c["engine_arithmetic"]
-    per_cycle = per_cycle * (host.narrowness / (host.worth * host.hertz))
-    reading = weights.read_bytes * per_byte
+    reading, cache_reading = weights.read_bytes * per_byte, cache.read_bytes * per_byte
+    for held, tier in tiers:
+        per_byte = _slower_of(1 / tier.bandwidth, 1 / by_cores)
+        reading = reading + held.weights.read_bytes * per_byte + held.n_reads * tier.latency
+        cache_reading = cache_reading + held.cache.read_bytes * per_byte
+
+    cycle_factor = chosen(c, "cpu", ISAS, host.isa) * c["engine_arithmetic"] * host.narrowness
+    per_cycle = cycle_factor / (host.worth * host.hertz)
     arithmetic = sum(map(mul, weights.products, _CYCLES)) * c["cpu_cycles"] * per_cycle
-    barriers = (
-        kernels.matrices
-        + kernels.expert_matrices
-        + cache.recurrent_layers * _BARRIERS_PER_RECURRENT * recurrent_factor(rates, c)
-    ) * (
-        (c["barrier_us"] + c["barrier_thread_us"] * host.threads)
-        * (MICROSECOND * REFERENCE_HERTZ / host.hertz)
-        * only_if(host.has_dies, c["barrier_across_dies"])
-        * age_factor(rates, c)
-    )
     operations = cache.operations + _OPERATIONS_PER_STATE_UPDATE * cache.state_updates
     cycles = operations * c["cpu_attention"] + cache.quantised_values * _CACHE_UNPACK_CYCLES
-    slowdown = (
-        host.slowdown
-        * _crowding(host)
-        * c["engine_slowdown"]
-        * only_if(host.is_windows, c["host_windows"])
-        * only_if(host.uses_weak_cores, c["weak_core_drag"])  # every barrier waits for them
-    )
+
+    recurrent = cache.recurrent_layers * _BARRIERS_PER_RECURRENT * recurrent_factor(rates, c)
+    n_barriers = kernels.matrices + kernels.expert_matrices + recurrent
+    barrier = (c["barrier_us"] + c["barrier_thread_us"] * host.threads) * MICROSECOND
+    barrier = barrier * REFERENCE_HERTZ / host.hertz * age_factor(rates, c)
+    barriers = n_barriers * barrier * only_if(host.has_dies, c["barrier_across_dies"])
+
+    # Threads beyond the cores share them; beyond the logical CPUs, each barrier waits its turn.
+    sharing = 1 + _SHARED_CORE_COST * smaller(host.threads / host.cores - 1, 1)
+    queueing = larger(host.threads / host.logical_cpus, 1) ** 2
+    system = c["engine_slowdown"] * only_if(host.is_windows, c["host_windows"])
+    drag = only_if(host.uses_weak_cores, c["weak_core_drag"])  # every barrier waits for them
+    slowdown = host.slowdown * sharing * queueing * system * drag
     return {
         "ram": reading * slowdown,
         "cpu_compute": (_slower_of(reading, arithmetic) - reading + barriers) * slowdown,
-        "cpu_attention": (cache.read_bytes * per_byte + cycles * per_cycle) * slowdown,
+        "cpu_attention": (cache_reading + cycles * per_cycle) * slowdown,
     }
 
 
 def _slower_of(one: Quantity, other: Quantity) -> Quantity:
+    """Take the smooth maximum of two times: (a^3 + b^3)^(1/3)."""
     seconds: Quantity = (one**_SHARPNESS + other**_SHARPNESS) ** (1 / _SHARPNESS)
     return seconds
-
-
-def _crowding(host: HostRates) -> Quantity:
-    """Threads beyond the cores share them; beyond the logical CPUs, each barrier waits its turn."""
-    sharing = smaller(host.threads / host.cores - 1, 1)
-    return (1 + _SHARED_CORE_COST * sharing) * larger(host.threads / host.logical_cpus, 1) ** 2

@@ -1,12 +1,13 @@
 """What each device and link can do, from specifications alone. Any field may be an array."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from simulator.domain.corrections import Corrections, GpuCorrection
+from simulator.domain.devices import Device, DeviceKind, LinkKind
 from simulator.domain.machine import Gpu, Machine
-from simulator.domain.memo import memoised
 from simulator.domain.schedule import Runtime
+from simulator.domain.store import cached_per_object
 from simulator.domain.workload import Phase
 from simulator.units import GB, MICROSECOND, TERA, Choice, Condition, Quantity
 
@@ -16,9 +17,8 @@ ISAS = ("avx2", "avx512", "neon")
 REFERENCE_HERTZ = 4e9
 # Their FP32 figure counts a second pipe, which the integer work of unpacking cannot use.
 _DOUBLE_FP32 = ("Ampere", "Ada Lovelace", "Blackwell", "Hopper", "RDNA 3", "RDNA 3.5", "RDNA 4")
-_CUDA_STACKS = {"Blackwell": "blackwell"} | dict.fromkeys(
-    ("Maxwell", "Pascal", "Volta", "Turing"), "old_cuda"
-)
+_BEFORE_AMPERE = ("Maxwell", "Pascal", "Volta", "Turing")
+_TIMED_AS = {"amx": "avx512", "sse4": "avx2"}
 # An efficiency core's worth in fast ones. These three have half the vector width and a slow clock.
 _WEAK_EFFICIENCY_CORES = ("Alder Lake", "Raptor Lake", "Meteor Lake")
 _WEAK_CORE, _EFFICIENCY_CORE = 0.3, 0.75
@@ -58,97 +58,108 @@ class HostRates(NamedTuple):
     has_dies: Condition
     uses_weak_cores: Condition
     is_windows: Condition
+    is_remote: bool
     slowdown: Quantity = 1.0
 
 
+class StorageRates(NamedTuple):
+    bandwidth: Quantity  # bytes a second
+    latency: Quantity  # seconds a read
+
+
+class TierRates(StorageRates):
+    """The CPU computes from it directly."""
+
+
+class DriveRates(StorageRates):
+    """Its pages are faulted into RAM first."""
+
+
+DeviceRates: TypeAlias = GpuRates | HostRates | StorageRates
+
+
 class Rates(NamedTuple):
-    gpus: tuple[GpuRates, ...]
-    hosts: tuple[HostRates, ...]  # this computer's first
-    disk: Quantity
+    devices: tuple[DeviceRates, ...]  # the type of each says its kind
     network: Quantity  # bytes a second
     network_latency: Quantity  # seconds, one way
     is_vulkan: Condition
-    age_years: Quantity
-    fuses_recurrent: Condition
-    samples: Condition
-    has_random_tokens: Condition
-    pinned: Condition
-    graphs: Condition
+    runtime: Runtime
+    # A calibration's factors on time.
     link_slowdown: Quantity = 1.0
     overhead_slowdown: Quantity = 1.0
     overflow_slowdown: Quantity = 1.0
 
     @property
-    def devices(self) -> tuple[GpuRates | HostRates, ...]:
-        return (*self.gpus, *self.hosts)
+    def hosts(self) -> list[HostRates]:
+        return [self.host]
 
     @property
     def host(self) -> HostRates:
-        return self.hosts[0]
+        """This computer's CPU and RAM."""
+        return next(one for one in self.devices if isinstance(one, HostRates) and not one.is_remote)
 
 
-@memoised
+@cached_per_object
 def rates_of(machine: Machine, runtime: Runtime, phase: Phase) -> Rates:
+    """Turn each device's and link's figures into bytes, operations and seconds."""
     threads = runtime.prefill_threads if phase == "prefill" else runtime.threads
-    network = machine.network
-    return Rates(
-        gpus=tuple(_gpu_rates(owner, gpu) for owner in machine.computers for gpu in owner.gpus),
-        hosts=tuple(
-            _host_rates(computer, count, runtime)
-            for computer, count in zip(machine.computers, threads, strict=True)
-        ),
-        disk=machine.drive.read_gbs * GB,
-        network=network.bandwidth_gbs * GB if network else math.inf,
-        network_latency=network.latency_us * MICROSECOND / 2 if network else 0.0,
-        is_vulkan=machine.backend == "vulkan",
-        age_years=runtime.age_years,
-        fuses_recurrent=runtime.fuses_recurrent,
-        samples=runtime.samples,
-        has_random_tokens=runtime.has_random_tokens,
-        pinned=runtime.pinned,
-        graphs=runtime.graphs,
-    )
+    devices: list[DeviceRates] = []
+    network: Quantity = math.inf
+    latency = 0.0
+    for device in machine.devices:
+        computer, link = machine.computers[device.computer], device.link
+        if device.kind is DeviceKind.GPU:
+            devices.append(_gpu_rates(device, machine.all_gpus[device.index], computer))
+        elif device.kind is DeviceKind.HOST:
+            devices.append(_host_rates(device, computer, threads[device.computer], runtime))
+        else:
+            record = TierRates if device.kind is DeviceKind.TIER else DriveRates
+            devices.append(record(device.bandwidth_gbs * GB, device.latency_us * MICROSECOND))
+        if link and link.kind is LinkKind.NETWORK:  # All computers share one.
+            network, latency = link.bandwidth_gbs * GB, link.latency_us * MICROSECOND / 2
+    return Rates(tuple(devices), network, latency, machine.backend == "vulkan", runtime)
 
 
 def corrected(rates: Rates, machine: Machine, corrections: Corrections, phase: Phase) -> Rates:
+    """Put a calibration's factors on the devices and links that they were learnt for."""
     learnt, is_prefill = corrections.on(machine), phase == "prefill"
-
-    def card(gpu: GpuRates, own: GpuCorrection | None) -> GpuRates:
-        if own is None:
-            return gpu
-        return gpu._replace(
-            slowdown=(own.prefill if is_prefill else own.decode) or 1.0,
-            attention_slowdown=(own.prefill_attention if is_prefill else own.attention) or 1.0,
-        )
-
-    def host(own: HostRates, computer: Machine) -> HostRates:
-        carried = corrections.on(computer)
-        factor = carried.host_prefill if is_prefill else carried.host_memory
-        return own._replace(slowdown=factor or 1.0)
-
+    devices = []
+    for device, own in zip(machine.devices, rates.devices, strict=True):
+        if isinstance(own, GpuRates):
+            card = learnt.gpus.get(device.name) or GpuCorrection()
+            factor = card.prefill if is_prefill else card.decode
+            attention = card.prefill_attention if is_prefill else card.attention
+            own = own._replace(slowdown=factor or 1.0, attention_slowdown=attention or 1.0)
+        elif isinstance(own, HostRates):
+            host = corrections.on(machine.computers[device.computer])
+            factor = host.host_prefill if is_prefill else host.host_memory
+            own = own._replace(slowdown=factor or 1.0)
+        devices.append(own)
     return rates._replace(
-        gpus=tuple(map(card, rates.gpus, (learnt.gpus.get(gpu.name) for gpu in machine.all_gpus))),
-        hosts=tuple(map(host, rates.hosts, machine.computers)),
+        devices=tuple(devices),
         link_slowdown=learnt.link or 1.0,
         overhead_slowdown=learnt.overhead or 1.0,
         overflow_slowdown=learnt.overflow or 1.0,
     )
 
 
-def _gpu_rates(computer: Machine, gpu: Gpu) -> GpuRates:
-    link = computer.link_gbs(gpu) * GB
-    stack = computer.backend
-    if stack == "cuda":
-        stack = _CUDA_STACKS.get(gpu.architecture, stack)
+def _gpu_rates(device: Device, gpu: Gpu, computer: Machine) -> GpuRates:
+    assert device.link is not None
+    link, stack = device.link.bandwidth_gbs * GB, computer.backend
+    if stack == "cuda" and gpu.architecture in _BEFORE_AMPERE:
+        stack = "old_cuda"
+    elif stack == "cuda" and gpu.architecture == "Blackwell":
+        stack = "blackwell"
     elif stack == "vulkan" and gpu.vendor == "Intel":
         stack = "intel_vulkan"
+    pipes = 2 if gpu.architecture in _DOUBLE_FP32 else 1
     return GpuRates(
-        bandwidth=gpu.bandwidth_gbs * GB,
-        vector=gpu.fp32_tflops * TERA / (1 + (gpu.architecture in _DOUBLE_FP32)),
+        bandwidth=device.bandwidth_gbs * GB,
+        vector=gpu.fp32_tflops * TERA / pipes,
         matrix=gpu.matrix_tflops * TERA,
         link=link,
         shared=link if gpu.shared_gbs is None else gpu.shared_gbs * GB,
-        is_integrated=gpu.integrated,
+        is_integrated=device.link.kind is LinkKind.UNIFIED,
         is_hbm=gpu.memory_type.startswith("HBM"),
         stack=STACKS.index(stack),
         is_cuda=computer.backend == "cuda",
@@ -156,12 +167,12 @@ def _gpu_rates(computer: Machine, gpu: Gpu) -> GpuRates:
     )
 
 
-def _host_rates(computer: Machine, threads: int, runtime: Runtime) -> HostRates:
+def _host_rates(device: Device, computer: Machine, threads: int, runtime: Runtime) -> HostRates:
     cpu, ram = computer.cpu, computer.ram
     sockets = 1 if runtime.uses_one_socket else cpu.sockets
-    cores: float
-    fast: float
-    cores, fast, logical = (n * sockets for n in (cpu.cores, cpu.performance_cores, cpu.threads))
+    cores: float = cpu.cores * sockets
+    fast: float = cpu.performance_cores * sockets
+    logical = cpu.threads * sockets
     if "cpu" in computer.assumed and threads > cores:  # whoever set them probably has the cores
         cores, fast, logical = threads, threads, 2 * threads
     if runtime.uses_one_socket:
@@ -172,7 +183,7 @@ def _host_rates(computer: Machine, threads: int, runtime: Runtime) -> HostRates:
     is_mesh = cpu.vendor == "Intel" and cpu.channels > 2
     measured_gbs = 0.0 if ram.measured_gbs is None else ram.measured_gbs
     return HostRates(
-        peak=ram.peak_gbs * GB * sockets / cpu.sockets,
+        peak=device.bandwidth_gbs * GB * sockets / cpu.sockets,
         read_cap=(cpu.read_cap_gbs or math.inf) * GB * sockets,
         measured=measured_gbs * GB * sockets / cpu.sockets,
         threads=threads,
@@ -180,7 +191,7 @@ def _host_rates(computer: Machine, threads: int, runtime: Runtime) -> HostRates:
         worth=fast + (cores - fast) * (_WEAK_CORE if is_weak else _EFFICIENCY_CORE),
         logical_cpus=min(logical, quota),
         hertz=cpu.ghz * 1e9,
-        isa=ISAS.index({"amx": "avx512", "sse4": "avx2"}.get(cpu.isa, cpu.isa)),
+        isa=ISAS.index(_TIMED_AS.get(cpu.isa, cpu.isa)),
         narrowness=_WITHOUT_AVX if cpu.isa == "sse4" else 1.0,
         reads_remotely=sockets > 1 and not runtime.copies_to_each_socket,
         is_server=cpu.kind in ("server", "workstation"),
@@ -188,4 +199,5 @@ def _host_rates(computer: Machine, threads: int, runtime: Runtime) -> HostRates:
         has_dies=is_mesh or cpu.ccds > 1,
         uses_weak_cores=is_weak and cores > fast,
         is_windows=computer.os == "windows",
+        is_remote=device.computer != 0,
     )

@@ -1,13 +1,11 @@
 """The one formula: the seconds of each term of a step. The devices take turns, so they add."""
 
-from collections.abc import Iterator, Sequence
-
 from simulator.domain.arrays import either, larger, smaller
-from simulator.physics.timing import gpu as on_gpu
 from simulator.physics.timing import transfers
 from simulator.physics.timing.constants import Constants
+from simulator.physics.timing.gpu import gpu_seconds
 from simulator.physics.timing.host import host_seconds, ram_rate
-from simulator.physics.timing.rates import Rates
+from simulator.physics.timing.rates import DriveRates, GpuRates, HostRates, Rates, TierRates
 from simulator.physics.traffic.records import Traffic, Work
 from simulator.units import Quantity
 
@@ -42,64 +40,69 @@ RESOURCES = {
 
 
 def step_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quantity]:
-    """Traffic, rates and constants may each hold arrays, which broadcast."""
-    seconds: dict[str, Quantity] = dict.fromkeys(TERMS, 0.0)
-    overlap = 1 + (traffic.pipeline_depth - 1) * c["pipeline_share"]
-    ram = ram_rate(rates.hosts[0], c)
-    turns = list(_device_seconds(traffic.in_turn, traffic.tokens, overlap, ram, rates, c))
-    if traffic.together:  # the cards then fetch from RAM at the same time, and share it
+    """Give the seconds of each term. Traffic, rates and constants may hold arrays."""
+    ram = ram_rate(rates.host, c)
+    turns = _device_seconds(traffic.in_turn, traffic, ram, rates, c)
+    if traffic.together:  # The cards then fetch from RAM at the same time, and share it.
         working = sum([smaller(work.kernels.matrices, 1) for work in traffic.together])
-        shared_ram = ram / larger(working, 1)
-        members = _device_seconds(traffic.together, traffic.tokens, overlap, shared_ram, rates, c)
-        turns.append(_slowest(list(members)))
+        members = _device_seconds(traffic.together, traffic, ram / larger(working, 1), rates, c)
+        turns.append(_slowest(members))
+
+    seconds: dict[str, Quantity] = dict.fromkeys(TERMS, 0.0)
     for turn in turns:
         for term, value in turn.items():
             seconds[term] = seconds[term] + value
-    hidden = traffic.link_overlaps_gpu * sum([seconds[term] for term in GPU_TERMS])
-    hidden = hidden + traffic.link_overlaps_cpu * sum([seconds[term] for term in HOST_TERMS])
-    seconds["pcie"] = larger(seconds["pcie"] - hidden, 0.0)
-    overhead = rates.overhead_slowdown
-    seconds["handover"] = transfers.handover_seconds(traffic.crossings, rates, c) * overhead
-    seconds["network"] = transfers.network_seconds(traffic.crossings, rates, c) * overhead
-    if traffic.together:
-        seconds["all_reduce"] = transfers.all_reduce_seconds(traffic, rates, c) * overhead
-    seconds["nvme"] = transfers.drive_seconds(traffic, rates, c) * rates.overflow_slowdown
-    seconds["sampling"] = rates.samples * traffic.outputs * c["sampling_ms"] / 1000 * overhead
+    for term, value in transfers.crossing_seconds(traffic, rates, c).items():
+        seconds[term] = value * rates.overhead_slowdown
+    sampling = traffic.outputs * c["sampling_ms"] / 1000 * rates.overhead_slowdown
+    seconds["sampling"] = either(rates.runtime.samples, sampling, 0.0)
+
+    # Uploads hide behind the GPU's work if they are prefetched, and behind the CPU's share.
+    on_gpus = sum([seconds[term] for term in GPU_TERMS])
+    on_hosts = sum([seconds[term] for term in HOST_TERMS])
+    hidden = either(rates.runtime.prefetched_blocks > 0, on_gpus, 0.0)
+    seconds["pcie"] = larger(seconds["pcie"] - (hidden + traffic.shares_misses * on_hosts), 0.0)
     return seconds
 
 
 def _device_seconds(
-    works: Sequence[Work],
-    tokens: Quantity,
-    overlap: Quantity,
-    ram: Quantity,
-    rates: Rates,
-    c: Constants,
-) -> Iterator[dict[str, Quantity]]:
-    """Each device's terms. A pipeline divides the time of the devices in it by `overlap`."""
-    for work, gpu in zip(works, rates.gpus, strict=False):
-        scale = gpu.slowdown / overlap
-        attention = on_gpu.attention_seconds(work.cache, tokens, gpu, c)
-        yield {
-            "vram": on_gpu.reading_seconds(work.weights, gpu, c) * scale,
-            "gpu_compute": on_gpu.arithmetic_seconds(work, tokens, gpu, rates, c) * scale,
-            "gpu_attention": attention * gpu.attention_slowdown / overlap,
-            "gpu_overhead": on_gpu.fixed_seconds(work, tokens, gpu, rates, c) * scale,
-            "pcie": transfers.upload_seconds(work, gpu, ram, rates, c) * rates.link_slowdown,
-            "activations": transfers.activation_seconds(work, gpu, c)
-            * rates.link_slowdown
-            / overlap,
-            "shared_memory": transfers.shared_seconds(work, gpu, ram, c) * rates.overflow_slowdown,
-        }
-    local, *remote = zip(works[len(rates.gpus) :], rates.hosts, strict=True)
-    yield host_seconds(local[0], local[1], rates, c)
-    for work, host in remote:
-        own = host_seconds(work, host, rates, c)
-        yield {term: value / overlap for term, value in own.items()}
+    works: tuple[Work, ...], traffic: Traffic, ram: Quantity, rates: Rates, c: Constants
+) -> list[dict[str, Quantity]]:
+    """Give each device's terms. A tier's are part of its host's.
+
+    A pipeline divides the time of the devices in it by 1 + (its depth - 1) x pipeline_share.
+    """
+    overlap = 1 + (traffic.pipeline_depth - 1) * c["pipeline_share"]
+    pairs = list(zip(works, rates.devices, strict=True))
+    turns = []
+    for work, device in pairs:
+        piped: dict[str, Quantity] = {}
+        terms: dict[str, Quantity] = {}
+        if isinstance(device, GpuRates):
+            piped = gpu_seconds(work, traffic.tokens, device, rates, c)
+            sent_bytes = work.sent_bytes + work.cache.mask_bytes  # from buffers that are pinned
+            sending = sent_bytes / (device.link * c["link_share"])
+            uploading = transfers.upload_seconds(work, device, ram, rates, c)
+            in_place = transfers.shared_seconds(work, device, ram, c)
+            piped["activations"] = sending * rates.link_slowdown
+            terms["pcie"] = uploading * rates.link_slowdown
+            terms["shared_memory"] = in_place * rates.overflow_slowdown
+        elif isinstance(device, HostRates) and device.is_remote:
+            piped = host_seconds(work, device, [], rates, c)
+        elif isinstance(device, HostRates):
+            tiers = [(held, tier) for held, tier in pairs if isinstance(tier, TierRates)]
+            terms = host_seconds(work, device, tiers, rates, c)
+        elif isinstance(device, DriveRates):
+            reading = transfers.drive_seconds(work, device, rates, c)
+            terms["nvme"] = reading * rates.overflow_slowdown
+        for term, value in piped.items():
+            terms[term] = value / overlap
+        turns.append(terms)
+    return turns
 
 
-def _slowest(members: Sequence[dict[str, Quantity]]) -> dict[str, Quantity]:
-    """The terms of the member that the others wait for."""
+def _slowest(members: list[dict[str, Quantity]]) -> dict[str, Quantity]:
+    """Pick the terms of the member that the others wait for."""
     slowest = members[0]
     for member in members[1:]:
         is_slower = sum(member.values()) > sum(slowest.values())

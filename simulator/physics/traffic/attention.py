@@ -1,112 +1,117 @@
 """The traffic of attention and of recurrent state."""
 
+from collections import Counter
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from simulator.domain.arrays import larger, smaller
 from simulator.domain.caches import Cache
-from simulator.domain.devices import GROUP
-from simulator.domain.memo import memoised
-from simulator.domain.schedule import Bulk, Layout, Schedule
-from simulator.physics.memory.compute import mask_value_bytes
-from simulator.physics.memory.context import cell_bytes
+from simulator.domain.devices import GROUP, DeviceKind
+from simulator.domain.schedule import Layout, Schedule
+from simulator.physics.memory.context import cell_bytes, mask_value_bytes
 from simulator.physics.traffic.records import Batch, CacheWork
-from simulator.units import Floats, Quantity
+from simulator.units import F32_BYTES, Ints, Quantity
 
 _CELLS_READ_TOGETHER = 256
 _IDLE = CacheWork()
 
 
-class CacheTraffic(NamedTuple):
-    in_turn: list[CacheWork]  # by device
-    together: list[CacheWork]
-    drive_bytes: Quantity
+class Reader(NamedTuple):
+    """How many blocks of one cache a device deals with. A slice of a block counts in part."""
 
-
-class _Blocks(NamedTuple):
-    """How many blocks of one cache a device attends to. A slice of a block counts in part."""
-
+    cache: Cache
     device: int
-    touched: float
-    attended: float
-    uploaded: float
-    in_place: float
+    is_together: bool  # with the rest of the group, as opposed to in its own turn
+    own: float  # read from its own memory
+    touched: float = 0  # in whole blocks
+    attended: float = 0
+    uploaded: float = 0
+    in_place: float = 0
 
 
-class _Attenders(NamedTuple):
-    in_turn: list[_Blocks]
-    together: list[_Blocks]
-    on_drive: int
+def readers_of(layout: Layout, running: Ints) -> list[Reader]:
+    """List who reads each cache, given the device that attends in each block."""
+    stored, devices, in_place = layout.stored.caches, layout.devices, layout.caches_in_place
+    on_host = running == devices.host
+    is_own = ~in_place & ~(on_host & devices.are(DeviceKind.TIER, stored))
+    is_uploaded = ~in_place & ~on_host & (running != stored)
+    ways = np.array([is_own, np.ones(len(running)), is_uploaded, in_place]).T
 
-
-def cache_traffic(schedule: Schedule, batch: Batch, depth: Quantity) -> CacheTraffic:
-    """`depth` is the tokens before this batch in each sequence, and may be an array."""
-    layout, context = schedule.layout, schedule.context
-    n_devices, mask_value = layout.devices.drive, mask_value_bytes(schedule)
-    in_turn, together = [_IDLE] * n_devices, [_IDLE] * (n_devices if layout.cut else 0)
-    drive_bytes: Quantity = 0.0
-    tokens, sequences = batch.tokens, batch.sequences
-    own_tokens = tokens / sequences
-    in_use = larger(depth + own_tokens, _CELLS_READ_TOGETHER)
-    for cache, attenders in _attenders(layout, layout.bulk(tokens)).items():
-        cells = in_use / cache.ratio
-        if cache.window:
-            cells = smaller(cells, max(cache.window + own_tokens, _CELLS_READ_TOGETHER))
-        mask = tokens * cells * mask_value * (cache.heads > 0)
-        if cache.read_limit:
-            cells = smaller(cells, cache.read_limit * own_tokens)
-        # Recurrent state is F32, and is read and written back.
-        read = (cells * cell_bytes(cache, context) + 2 * 4 * cache.state_values) * sequences
-        quantised = cache.key_values * (context.key_bits < 16)
-        quantised += cache.value_values * (context.value_bits < 16)
-        scores = 4 * cache.heads * (not context.flash_attn or cache.kind == "indexer")
-        is_recurrent, is_indexing = (
-            cache.kind == "recurrent",
-            cache.kind in ("indexer", "compressed"),
-        )
-        for work, listed in ((in_turn, attenders.in_turn), (together, attenders.together)):
-            for device, touched, attended, uploaded, in_place in listed:
-                so_far, pairs = work[device], attended * cells * tokens
-                work[device] = CacheWork(
-                    read_bytes=so_far.read_bytes + (attended - in_place) * read,
-                    quantised_values=so_far.quantised_values
-                    + attended * cells * sequences * quantised,
-                    operations=so_far.operations + pairs * cache.operations,
-                    score_bytes=so_far.score_bytes + pairs * scores,
-                    state_updates=so_far.state_updates
-                    + attended * cache.state_values * tokens * is_recurrent,
-                    attention_layers=so_far.attention_layers
-                    + touched * (not is_recurrent and not is_indexing),
-                    recurrent_layers=so_far.recurrent_layers + touched * is_recurrent,
-                    indexing_layers=so_far.indexing_layers + touched * is_indexing,
-                    uploaded_bytes=so_far.uploaded_bytes + uploaded * read,
-                    in_place_bytes=so_far.in_place_bytes + in_place * read,
-                    mask_bytes=so_far.mask_bytes + mask,
-                )
-        drive_bytes = drive_bytes + attenders.on_drive * read
-    return CacheTraffic(in_turn, together, drive_bytes)
-
-
-@memoised
-def _attenders(layout: Layout, bulk: Bulk) -> dict[Cache, _Attenders]:
-    running = layout.running(bulk).caches
-    stored, devices = layout.stored.caches, layout.devices
-    is_uploaded = (running != stored) & (running != devices.host) & ~layout.caches_in_place
-    ways = np.array([np.ones(len(running)), is_uploaded, layout.caches_in_place]).T
-
-    def counted(shares: Floats, blocks: list[int]) -> list[_Blocks]:
-        rows = zip(
-            np.ceil(shares).sum(axis=1).tolist(), (shares @ ways[blocks]).tolist(), strict=True
-        )
-        return [_Blocks(device, count, *row) for device, (count, row) in enumerate(rows) if count]
-
-    found = {}
+    readers = []
     for cache, having in layout.model.caches.items():
-        blocks, together = list(having), []
-        if layout.cut:  # every block waits for its largest slice
+        blocks = list(having)
+        turns = {False: layout.whole_shares(running[blocks])}
+        if layout.cut:  # Every block waits for its largest slice.
             largest = layout.cut.caches[cache].max(axis=1, keepdims=True)
-            together = counted(largest * (running[blocks] == GROUP), blocks)
-        in_turn = counted(layout.whole_shares(running[blocks]), blocks)
-        found[cache] = _Attenders(in_turn, together, stored[blocks].tolist().count(devices.drive))
-    return found
+            turns[True] = largest * (running[blocks] == GROUP)
+        for is_together, shares in turns.items():
+            touched = np.ceil(shares).sum(axis=1).tolist()
+            for device, (own, *others) in enumerate((shares @ ways[blocks]).tolist()):
+                if touched[device]:
+                    readers.append(
+                        Reader(cache, device, is_together, own, touched[device], *others)
+                    )
+        for device, count in Counter(stored[blocks].tolist()).items():
+            if device in devices.storage:
+                readers.append(Reader(cache, device, is_together=False, own=count))
+    return readers
+
+
+def cache_traffic(
+    schedule: Schedule, readers: list[Reader], batch: Batch, depth: Quantity
+) -> tuple[list[CacheWork], list[CacheWork]]:
+    """Give each device's work in its own turn, and its work together with the group.
+
+    `depth` is the tokens before this batch in each sequence, and may be an array.
+    """
+    n_devices = schedule.layout.devices.size
+    in_turn, together = [_IDLE] * n_devices, [_IDLE] * n_devices
+    for reader in readers:
+        works = together if reader.is_together else in_turn
+        work = _cache_work(schedule, reader, batch, depth)
+        if works[reader.device] is not _IDLE:
+            work = CacheWork._make(map(add, works[reader.device], work))
+        works[reader.device] = work
+    return in_turn, together
+
+
+def _cache_work(schedule: Schedule, reader: Reader, batch: Batch, depth: Quantity) -> CacheWork:
+    """A block reads sequences x (cells x bytes a cell + its state, which is also written back).
+
+    Its arithmetic is tokens x cells x operations a cell, where the cells are those in use:
+    (depth + new tokens) / compression, limited by a window and by sparse attention.
+    """
+    cache, context = reader.cache, schedule.context
+    new_tokens = batch.tokens / batch.sequences
+    cells = larger(depth + new_tokens, _CELLS_READ_TOGETHER) / cache.ratio
+    if cache.window:
+        cells = smaller(cells, max(cache.window + new_tokens, _CELLS_READ_TOGETHER))
+    mask_bytes: Quantity = 0.0
+    if cache.heads and reader.touched:
+        mask_bytes = batch.tokens * cells * mask_value_bytes(schedule)
+    if cache.read_limit:
+        cells = smaller(cells, cache.read_limit * new_tokens)
+
+    state_bytes = 2 * F32_BYTES * cache.state_values
+    block_bytes = (cells * cell_bytes(cache, context) + state_bytes) * batch.sequences
+    quantised = cache.key_values if context.key_bits < 16 else 0
+    quantised += cache.value_values if context.value_bits < 16 else 0
+    pairs = reader.attended * cells * batch.tokens
+    writes_scores = not context.flash_attn or cache.kind == "indexer"
+    is_recurrent = cache.kind == "recurrent"
+    is_indexing = cache.kind in ("indexer", "compressed")
+    return CacheWork(
+        read_bytes=reader.own * block_bytes,
+        quantised_values=reader.attended * cells * batch.sequences * quantised,
+        operations=pairs * cache.operations,
+        score_bytes=pairs * F32_BYTES * cache.heads if writes_scores else 0,
+        state_updates=reader.attended * cache.state_values * batch.tokens if is_recurrent else 0,
+        attention_layers=0 if is_recurrent or is_indexing else reader.touched,
+        recurrent_layers=reader.touched if is_recurrent else 0,
+        indexing_layers=reader.touched if is_indexing else 0,
+        uploaded_bytes=reader.uploaded * block_bytes,
+        in_place_bytes=reader.in_place * block_bytes,
+        mask_bytes=mask_bytes,
+    )

@@ -1,28 +1,25 @@
 """Activations that cross links: wherever the graph changes device, and in a group's all-reduces."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from simulator.domain.devices import GROUP
-from simulator.domain.memo import memoised
-from simulator.domain.schedule import Bulk, Layout, Where
+from simulator.domain.schedule import Cut, Layout, Where
 from simulator.domain.tensors import Role
 from simulator.physics.traffic.records import Batch, Crossings
-
-_VALUE_BYTES = 4
+from simulator.units import F16_BYTES, F32_BYTES
 
 
 class CrossingTraffic(NamedTuple):
     crossings: Crossings
-    sent_bytes: list[float]  # by device, over its own link
-    reduced_bytes: float  # over the link of each member of the group
+    sent_bytes: tuple[float, ...]  # by device, over its own link
+    reduced_bytes: float = 0.0  # over the link of each member of the group
 
 
-class _Leg(NamedTuple):
+class Leg(NamedTuple):
     """Transfers in one direction between two devices, over a whole step."""
 
     source: int
@@ -33,92 +30,94 @@ class _Leg(NamedTuple):
     stalls: bool = True  # a step's first and last transfer are part of its fixed cost
 
 
-@memoised
-def crossing_traffic(layout: Layout, batch: Batch) -> CrossingTraffic:
-    """A GPU's data crosses its own link, and data between two other computers crosses this one."""
-    devices, sent_bytes = layout.devices, [0.0] * layout.devices.drive
+def crossing_traffic(layout: Layout, legs: list[Leg], batch: Batch) -> CrossingTraffic:
+    """A leg carries 4 bytes x values x tokens over the link of each GPU at either of its ends.
+
+    Between two other computers it crosses the network twice, because it goes through this one.
+    """
+    devices, sent_bytes = layout.devices, [0.0] * layout.devices.size
     visits = hops = messages = network_bytes = 0.0
-    for leg in _legs(layout, layout.bulk(batch.tokens)):
-        n_bytes = _VALUE_BYTES * (leg.values * batch.tokens + leg.output_values * batch.outputs)
+    for leg in legs:
+        n_bytes = F32_BYTES * (leg.values * batch.tokens + leg.output_values * batch.outputs)
         # Every member of a group has its result, and every member needs its input.
         source = layout.group[0] if leg.source == GROUP else leg.source
-        targets = layout.group if leg.target == GROUP else (leg.target,)
-        targets = tuple(target for target in targets if target != source)
+        receivers = layout.group if leg.target == GROUP else [leg.target]
+        targets = [target for target in receivers if target != source]
         for target in targets:
             for end in (source, target):
-                sent_bytes[end] += n_bytes * (end < devices.n_gpus)
-            here, there = devices.computer[source], devices.computer[target]
-            passes = (here != there) * ((here > 0) + (there > 0))
-            messages += passes * leg.times
-            network_bytes += passes * n_bytes
+                if end in devices.gpus:
+                    sent_bytes[end] += n_bytes
+            computers = {devices[source].computer, devices[target].computer}
+            if len(computers) > 1:
+                passes = len(computers - {0})
+                messages += passes * leg.times
+                network_bytes += passes * n_bytes
         if targets and leg.stalls:
-            n_gpu_ends = devices.is_local_gpu(source) + any(map(devices.is_local_gpu, targets))
-            visits += leg.times / 2 * (n_gpu_ends == 1)
-            hops += leg.times * (n_gpu_ends == 2)
-    crossings = Crossings(visits, hops, messages, network_bytes)
+            leaves_gpu = devices.is_local_gpu(source)
+            enters_gpu = any(map(devices.is_local_gpu, targets))
+            if leaves_gpu and enters_gpu:
+                hops += leg.times
+            elif leaves_gpu or enters_gpu:
+                visits += leg.times / 2  # the way out and the way back are one visit
     if layout.cut is None or len(layout.group) == 1:
-        return CrossingTraffic(crossings, sent_bytes, 0.0)
+        return CrossingTraffic(Crossings(visits, hops, messages, network_bytes), tuple(sent_bytes))
 
-    method, values = layout.cut.all_reduce, batch.tokens * layout.model.width
-    count = _all_reduces(layout)
-    n_bytes = count * values * (2 if values >= method.half_precision_from else _VALUE_BYTES)
+    method, count = layout.cut.all_reduce, _all_reduces(layout, layout.cut)
+    values = batch.tokens * layout.model.width
+    n_bytes = count * values * (F16_BYTES if values >= method.half_precision_from else F32_BYTES)
     # Computers exchange their sums in pairs, which doubles what each one has in every round.
-    rounds = math.ceil(math.log2(len({devices.computer[member] for member in layout.group})))
-    crossings = crossings._replace(
+    n_computers = len({devices[member].computer for member in layout.group})
+    rounds = math.ceil(math.log2(n_computers))
+    crossings = Crossings(
+        visits,
+        hops,
         network_messages=messages + count * rounds,
         network_bytes=network_bytes + n_bytes * rounds,
         direct_rounds=count * method.direct_rounds,
         driver_exchanges=count * method.driver_exchanges,
     )
-    return CrossingTraffic(crossings, sent_bytes, n_bytes * method.link_passes)
+    return CrossingTraffic(crossings, tuple(sent_bytes), n_bytes * method.link_passes)
 
 
-@memoised
-def _legs(layout: Layout, bulk: Bulk) -> list[_Leg]:
-    running = layout.running(bulk)
-    if not layout.group and running.tensors.min() == layout.devices.host:
-        return []
-    return [*_along_the_weights(layout, running), *_to_the_caches(layout, running)]
-
-
-def _along_the_weights(layout: Layout, running: Where) -> Iterator[_Leg]:
-    """The hidden state goes from product to product. Experts return theirs one by one."""
+def legs_along_weights(layout: Layout, running: Where) -> list[Leg]:
+    """Follow the hidden state from product to product. Experts return theirs one by one."""
     model, table, host = layout.model, layout.model.table, layout.devices.host
-    order = np.flatnonzero(table.is_matrix)
-    if not len(order):
-        return
-    path, layer, is_expert = running.tensors[order], table.layer[order], table.is_expert[order]
+    products = np.flatnonzero(table.is_matrix)
+    if not len(products):
+        return []
+    path = running.tensors[products]
     embedding = int(running.tensors[0]) if table.layer[0] < 0 else host
-    yield _Leg(embedding, int(path[0]), 1, model.width, stalls=False)
-    yield _Leg(int(path[-1]), host, 1, 0, model.vocab_size, stalls=False)
+    legs = [
+        Leg(embedding, int(path[0]), 1, model.width, stalls=False),
+        Leg(int(path[-1]), host, 1, 0, model.vocab_size, stalls=False),
+    ]
 
+    # Each change of device lies between the product `before` and the product `after`.
     before = np.flatnonzero(path[1:] != path[:-1])
-    if not len(before):
-        return
     after = before + 1
-    router = np.maximum.accumulate(np.arange(len(path)) * ~is_expert)[before]
+    layer, is_expert = table.layer[products], table.is_expert[products]
+    dense_positions = np.where(is_expert, 0, np.arange(len(path)))
+    router = np.maximum.accumulate(dense_positions)[before]  # the last product that is no expert
     is_summed = ~is_expert[after] & (path[router] == path[before])
+    of_each_expert = model.experts_used * table.width[products[before]]
     streams = max(model.metadata.largest("hyper_connection.count"), 1)
-    values = np.where(
-        is_expert[before] & ~is_summed,
-        model.experts_used * table.width[order[before]],
-        model.width * np.where(layer[before] != layer[after], streams, 1),
-    )
-    totals: dict[tuple[int, int], list[float]] = {}
-    for source, target, own in zip(
-        path[before].tolist(), path[after].tolist(), values.tolist(), strict=True
-    ):
-        totals.setdefault((source, target), []).append(own)
-    yield from (_Leg(*pair, len(each), sum(each)) for pair, each in totals.items())
+    hidden_state = model.width * np.where(layer[before] != layer[after], streams, 1)
+    values = np.where(is_expert[before] & ~is_summed, of_each_expert, hidden_state)
+
+    by_ends = defaultdict(list)
+    for source, target, n_values in np.column_stack([path[before], path[after], values]).tolist():
+        by_ends[int(source), int(target)].append(n_values)
+    return legs + [Leg(*ends, len(each), sum(each)) for ends, each in by_ends.items()]
 
 
-def _to_the_caches(layout: Layout, running: Where) -> Iterator[_Leg]:
+def legs_to_caches(layout: Layout, running: Where) -> list[Leg]:
     """Where a block attends away from its weights, queries go there and the result comes back."""
     model, table, host = layout.model, layout.model.table, layout.devices.host
     is_mixer = table.is_matrix & (table.role == Role.MIXER)
     mixers = running.caches.copy()
     mixers[table.layer[is_mixer]] = running.tensors[is_mixer]
-    pairs = list(zip(mixers.tolist(), running.caches.tolist(), strict=True))
+    ends = list(zip(mixers.tolist(), running.caches.tolist(), strict=True))
+    legs = []
     for cache, blocks in model.caches.items():
         if cache.kind in ("indexer", "compressed"):
             continue
@@ -127,20 +126,20 @@ def _to_the_caches(layout: Layout, running: Where) -> Iterator[_Leg]:
         norm = "ssm_norm.weight" if cache.kind == "recurrent" else "attn_q_norm.weight"
         heads = cache.heads or model.metadata.largest("ssm.time_step_rank")
         uploads_norm = layout.bulk(heads) and norm in model.stems.get(blocks[0], ())
-        own = [pairs[block] for block in blocks]
-        for (mixer, attending), count in Counter(own).items():
+        for (mixer, attending), count in Counter([ends[block] for block in blocks]).items():
             if mixer == attending == host and uploads_norm and layout.uploads_to is not None:
                 attending = layout.uploads_to
             if mixer != attending:
-                yield _Leg(mixer, attending, count, count * values)
-                yield _Leg(attending, mixer, count, count * values)
+                legs.append(Leg(mixer, attending, count, count * values))
+                legs.append(Leg(attending, mixer, count, count * values))
+    return legs
 
 
-@memoised
-def _all_reduces(layout: Layout) -> int:
-    """One after each mixer that is cut, and one after each feed-forward part."""
-    assert layout.cut is not None
+def _all_reduces(layout: Layout, cut: Cut) -> int:
+    """Count one after each mixer that is cut, and one after each feed-forward part that is."""
     table = layout.model.table
-    is_cut = (layout.computed.tensors == GROUP) & (layout.cut.tensors.sum(axis=0) < 1.5)
-    is_cut &= table.is_matrix & (table.role != Role.OUTPUT)
-    return len(np.unique((2 * table.layer + (table.role == Role.MIXER))[is_cut]))
+    is_copied = cut.tensors.sum(axis=0) > 1.5  # the shares of a cut tensor add up to 1
+    is_cut = (layout.computed.tensors == GROUP) & ~is_copied & table.is_matrix
+    mixers = table.layer[is_cut & (table.role == Role.MIXER)]
+    feed_forwards = table.layer[is_cut & (table.role != Role.MIXER) & (table.role != Role.OUTPUT)]
+    return len(np.unique(mixers)) + len(np.unique(feed_forwards))

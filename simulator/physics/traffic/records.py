@@ -58,11 +58,22 @@ class CacheWork(NamedTuple):
 
 
 class Spill(NamedTuple):
+    """Bytes of a GPU's memory that its driver has moved to RAM."""
+
     n_bytes: Quantity = 0.0
     read_bytes: Quantity = 0.0
 
 
+class Paged(NamedTuple):
+    """Bytes that a drive must deliver because they are not found in RAM."""
+
+    settled_bytes: Quantity = 0.0  # once RAM holds the experts that were used last
+    cold_bytes: Quantity = 0.0  # while it holds any
+
+
 class Work(NamedTuple):
+    """One device's part of a step. A tier or a drive only has bytes to deliver."""
+
     weights: WeightWork = WeightWork()
     kernels: Kernels = Kernels()
     fetches: Fetches = Fetches()
@@ -70,6 +81,12 @@ class Work(NamedTuple):
     sent_bytes: Quantity = 0.0  # activations over its own link, in either direction
     reduced_bytes: Quantity = 0.0  # the same in all-reduces
     spill: Spill = Spill()
+    paged: Paged = Paged()
+
+    @property
+    def n_reads(self) -> Quantity:
+        """A tier or a drive is read once for each matrix that it holds."""
+        return self.kernels.matrices + self.kernels.expert_matrices
 
 
 class Crossings(NamedTuple):
@@ -83,21 +100,11 @@ class Crossings(NamedTuple):
     driver_exchanges: Quantity = 0.0
 
 
-class Paged(NamedTuple):
-    """Bytes that are not found in RAM."""
-
-    settled_bytes: Quantity = 0.0  # once it holds the experts that were used last
-    cold_bytes: Quantity = 0.0  # while it holds any
-
-
 class Traffic(NamedTuple):
-    in_turn: tuple[Work, ...]  # by device, without the drive
+    in_turn: tuple[Work, ...]  # by device
     together: tuple[Work, ...]  # the same for what the group does at once; empty if it has no cut
     crossings: Crossings
     tokens: Quantity
     outputs: Quantity
     pipeline_depth: Quantity  # micro-batches in flight over several devices
-    disk_bytes: Quantity  # of what is placed on the drive
-    paged: Paged
-    link_overlaps_gpu: Quantity  # 1 if uploads are prefetched
-    link_overlaps_cpu: Quantity  # 1 if the CPU takes a share of the expert cache's misses
+    shares_misses: Quantity  # 1 if the CPU takes a share of the expert cache's misses

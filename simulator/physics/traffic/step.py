@@ -1,10 +1,16 @@
-"""The traffic of one decode step or one prefill micro-batch."""
+"""The traffic of one batch: a decode step, or a micro-batch of a prompt."""
 
-from simulator.domain.schedule import Schedule
-from simulator.domain.workload import Workload
+from simulator.domain.schedule import Bulk, CacheBudget, Layout, Schedule, Where
+from simulator.domain.store import cached
 from simulator.physics.memory.footprint import Footprint
-from simulator.physics.traffic.attention import cache_traffic
-from simulator.physics.traffic.crossings import crossing_traffic
+from simulator.physics.traffic.attention import Reader, cache_traffic, readers_of
+from simulator.physics.traffic.crossings import (
+    CrossingTraffic,
+    Leg,
+    crossing_traffic,
+    legs_along_weights,
+    legs_to_caches,
+)
 from simulator.physics.traffic.records import Batch, Paged, Spill, Traffic, Work
 from simulator.physics.traffic.weights import WeightTraffic, weight_traffic
 from simulator.units import Quantity
@@ -12,82 +18,71 @@ from simulator.units import Quantity
 _SWEEPING_BATCH = 32  # tokens from which what was read recently helps no more than chance
 
 
-def decode_traffic(
-    schedule: Schedule, footprint: Footprint, workload: Workload, depth: Quantity
+def batch_traffic(
+    schedule: Schedule, footprint: Footprint, batch: Batch, depth: Quantity, queued: float = 1
 ) -> Traffic:
-    """One token for each sequence, and the drafted ones that it verifies."""
-    tokens = workload.parallel * (1 + schedule.draft_tokens)
-    return _traffic(schedule, footprint, Batch(tokens, workload.parallel, tokens), depth, 1)
+    """Count a batch after `depth` tokens. `queued` batches follow each other in a pipeline.
 
-
-def prefill_traffic(
-    schedule: Schedule, footprint: Footprint, workload: Workload, depth: Quantity
-) -> list[tuple[int, Traffic]]:
-    """The mean full micro-batch of a prompt that starts at `depth`, and the rest, with counts."""
-    prompt, ubatch = workload.prompt, schedule.context.ubatch
-    queued = prompt * (workload.parallel if schedule.runtime.mixes_prompts else 1)
-    start = workload.cached if workload.prefill_from_empty else depth
-    n_full, rest = divmod(queued, ubatch)
-    in_full = min(n_full * ubatch, prompt)
-    parts = (
-        (n_full, ubatch, max(in_full - ubatch, 0) / 2),
-        (int(rest > 0), rest, max(prompt - rest, 0)),
+    With s stages and b batches, s b / (s + b - 1) of them are in flight on average.
+    """
+    layout, devices = schedule.layout, schedule.layout.devices
+    weights, readers, (crossings, sent_bytes, reduced_bytes) = _at_any_depth(
+        layout, batch, schedule.runtime.uploads_all_experts, schedule.expert_cache
     )
-    batches = max(queued / ubatch, 1)
-    return [
-        (count, _traffic(schedule, footprint, Batch(tokens, 1, 1), start + before, batches))
-        for count, tokens, before in parts
-        if count
-    ]
+    own_caches, group_caches = cache_traffic(schedule, readers, batch, depth)
+    in_turn, together = [], []
+    for device, own in enumerate(weights.in_turn):
+        in_turn.append(Work(*own, own_caches[device], sent_bytes[device]))
+    for device, own in enumerate(weights.together):
+        reduced = reduced_bytes if device in layout.group else 0.0
+        together.append(Work(*own, group_caches[device], reduced_bytes=reduced))
 
-
-def _traffic(
-    schedule: Schedule, footprint: Footprint, batch: Batch, depth: Quantity, batches: float
-) -> Traffic:
-    layout, runtime = schedule.layout, schedule.runtime
-    weights = weight_traffic(layout, batch, runtime.uploads_all_experts, schedule.expert_cache)
-    caches = cache_traffic(schedule, batch, depth)
-    crossings, sent_bytes, reduced_bytes = crossing_traffic(layout, batch)
-    in_turn = [
-        Work(*own, cache, sent)
-        for own, cache, sent in zip(weights.in_turn, caches.in_turn, sent_bytes, strict=True)
-    ]
-    together = [
-        Work(*own, cache, reduced_bytes=reduced_bytes * (device in layout.group))
-        for device, (own, cache) in enumerate(zip(weights.together, caches.together, strict=True))
-    ]
-    if max(layout.devices.computer):
-        masks = [
-            work.cache.mask_bytes
-            for works in (in_turn, together)
-            for work, computer in zip(works, layout.devices.computer, strict=False)
-            if computer
-        ]
-        crossings = crossings._replace(network_bytes=crossings.network_bytes + sum(masks))
-    if footprint.outcome == "spill":  # most of a full card is experts, so that is what spills
+    if devices.remote_hosts:  # Masks are made here, so they cross the network too.
+        remote = [device.index for device in devices if device.computer]
+        masks = sum(own_caches[n].mask_bytes + group_caches[n].mask_bytes for n in remote)
+        crossings = crossings._replace(network_bytes=crossings.network_bytes + masks)
+    if footprint.outcome == "spill":  # Most of a full card is experts, so that is what spills.
         read = layout.model.touched_share(batch.tokens, batch.sequences)
-        for gpu, spilled in enumerate(footprint.spilled.tolist()[: layout.devices.n_gpus]):
+        for gpu in devices.gpus:
+            spilled = float(footprint.spilled[gpu])
             in_turn[gpu] = in_turn[gpu]._replace(spill=Spill(spilled, spilled * read))
+    if footprint.expert_residency < 1:
+        paged = _paged(layout, footprint, batch, weights)
+        in_turn[devices.drive] = in_turn[devices.drive]._replace(paged=paged)
     stages = len(set(layout.home.tolist())) if layout.pipelined else 1
     return Traffic(
-        in_turn=tuple(in_turn),
-        together=tuple(together),
-        crossings=crossings,
-        tokens=batch.tokens,
-        outputs=batch.outputs,
-        pipeline_depth=stages * batches / (stages + batches - 1),
-        disk_bytes=weights.drive_bytes + caches.drive_bytes,
-        paged=_paged(schedule, footprint, batch, weights),
-        link_overlaps_gpu=float(runtime.prefetched_blocks > 0),
-        link_overlaps_cpu=float(weights.shares_misses),
+        tuple(in_turn),
+        tuple(together),
+        crossings,
+        batch.tokens,
+        batch.outputs,
+        pipeline_depth=stages * queued / (stages + queued - 1),
+        shares_misses=float(weights.shares_misses),
     )
 
 
-def _paged(schedule: Schedule, footprint: Footprint, batch: Batch, weights: WeightTraffic) -> Paged:
-    """What a step reads of the host's weights and does not find in RAM."""
+@cached
+def _at_any_depth(
+    layout: Layout, batch: Batch, uploads_all: bool, budget: CacheBudget | None
+) -> tuple[WeightTraffic, list[Reader], CrossingTraffic]:
+    running, readers, legs = _routes(layout, layout.bulk(batch.tokens))
+    weights = weight_traffic(layout, running.tensors, batch, uploads_all, budget)
+    return weights, readers, crossing_traffic(layout, legs, batch)
+
+
+@cached
+def _routes(layout: Layout, bulk: Bulk) -> tuple[Where, list[Reader], list[Leg]]:
+    running = layout.running(bulk)
+    legs = legs_along_weights(layout, running) + legs_to_caches(layout, running)
+    return running, readers_of(layout, running.caches), legs
+
+
+def _paged(layout: Layout, footprint: Footprint, batch: Batch, weights: WeightTraffic) -> Paged:
+    """Bytes from the drive = bytes read from RAM x the share of them that RAM misses."""
     residency = footprint.expert_residency
-    if residency == 1:
-        return Paged()
-    hits = schedule.model.hit_rate(residency) if batch.tokens < _SWEEPING_BATCH else residency
+    hit_rate = layout.model.hit_rate(residency) if batch.tokens < _SWEEPING_BATCH else residency
     dense_bytes = weights.ram_dense_bytes * (1 - footprint.dense_residency)
-    return Paged(*(weights.ram_expert_bytes * (1 - h) + dense_bytes for h in (hits, residency)))
+    return Paged(
+        settled_bytes=dense_bytes + weights.ram_expert_bytes * (1 - hit_rate),
+        cold_bytes=dense_bytes + weights.ram_expert_bytes * (1 - residency),
+    )
