@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
@@ -15,9 +15,8 @@ from simulator.readers.command_models import model_named
 from simulator.readers.jobs import Options, job_with_options, model_for, read_flags
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.load import load_machine, machine
-
-if TYPE_CHECKING:
-    from simulator.readers.pasted.command import CommandText
+from simulator.readers.pasted.command import CommandText, read_command, read_text
+from simulator.studies.sweeping.axes import AXES
 
 _BENCH_AXES = {
     "-ngl": "n_gpu_layers", "-ncmoe": "n_cpu_moe", "-ub": "ubatch", "-b": "batch", "-t": "threads",
@@ -27,7 +26,7 @@ _BENCH_AXES = {
 
 
 class MachineRequest(NamedTuple):
-    """A file, changed by any parts that are given beside it; or the parts alone."""
+    """A machine is a file, changed by any parts that are given beside it, or the parts alone."""
 
     parts: Mapping[str, Any]  # the keywords of `machine`, figures included
     file: str | None = None  # or the name of a unified-memory machine
@@ -57,7 +56,7 @@ class Request(NamedTuple):
     hardware: MachineRequest | Machine
     options: Options
     flags: Sequence[str] = ()
-    command: "str | CommandText | None" = None
+    command: str | CommandText | None = None
     file_gib: float | None = None
     entry: str | None = None
 
@@ -65,15 +64,13 @@ class Request(NamedTuple):
         return self._read(takes_lists=False)[0]
 
     def each_entry(self) -> dict[str, "Request"]:
-        from simulator.readers.pasted.command import read_text
-
         if self.command is None:
             raise InputError("--entry goes with --command or --command-file")
         text = read_text(self.command) if isinstance(self.command, str) else self.command
         return {one.name: self._replace(command=text, entry=one.name) for one in text.entries}
 
     def job_and_axes(self) -> tuple[Job, dict[str, list[Any]]]:
-        """With the axes of the sweep that the lists of a llama-bench command ask for."""
+        """Also give the axes of the sweep that the lists of a llama-bench command ask for."""
         return self._read(takes_lists=True)
 
     def _read(self, takes_lists: bool) -> tuple[Job, dict[str, list[Any]]]:
@@ -86,15 +83,8 @@ class Request(NamedTuple):
         if self.command is None:
             parsed = read_flags(self.flags, engine)
         else:
-            from simulator.readers.pasted.command import read_command
-
-            pasted = read_command(
-                self.command,
-                engine if named else None,
-                self.flags,
-                engine.build,
-                self.entry or model,
-            )
+            stated, wanted = engine if named else None, self.entry or model
+            pasted = read_command(self.command, stated, self.flags, engine.build, wanted)
             parsed, engine = pasted.flags, pasted.engine
         model = model_named(parsed, model, self.file_gib)
         if model is None:
@@ -109,7 +99,7 @@ def _bench_axes(parsed: ParsedFlags) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
     for flag in [flag for flag in parsed.lists if flag in _BENCH_AXES]:
         name, texts = _BENCH_AXES[flag], parsed.lists.pop(flag)
-        if flag in ("-fa", "-ctk", "-ctv", "-lm", "-ts", "-sm"):
+        if AXES[name].takes is str:
             axes[name] = list(texts)
         else:
             axes[name] = [count(text) for text in texts if (flag, text) != ("-p", "0")]

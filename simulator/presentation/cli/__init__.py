@@ -1,15 +1,12 @@
 """The command line. Results go to standard output; warnings and progress to standard error."""
 
-import copy
 import errno
-import gc
 import io
 import os
 import re
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import click
@@ -18,48 +15,40 @@ from simulator import __version__
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.presentation.blocks import printable
+from simulator.presentation.cli import (
+    choosing,
+    describing,
+    measuring,
+    predicting,
+    serving,
+    what_ifs,
+    wiring,
+)
 
-# Each command's module is imported only when it runs.
-_COMMANDS = {
-    "predict": "predicting", "batch": "predicting", "sweep": "predicting",
-    "plan": "choosing", "compare": "choosing", "upgrade": "choosing",
-    "sensitivity": "what_ifs", "solve": "what_ifs",
-    "measure": "measuring", "calibrate": "measuring", "diagnose": "measuring",
-    "validate": "measuring",
-    "inspect": "describing", "list": "describing", "detect": "describing",
-    "serve": "serving",
-}  # fmt: skip
 _WITHOUT_ENGINE_FLAGS = ("batch", "detect", "inspect", "list", "serve")
+_LIKE_AN_ENGINES = re.compile(r"-\w|--(n-|ctx|cpu-moe|flash)")
 _BAD_INPUT = 2
 
 
-class _LazyGroup(click.Group):
+class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        """Help lists them in the order of their use, and not by the alphabet."""
+        return list(self.commands)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        command: click.Command = getattr(
-            import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), f"{cmd_name}_command"
-        )
-        return _checking_outputs(command)
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        """Every command checks the files that it would write before it starts to work."""
+        work: Any = cmd.callback
 
+        def checked(**given: Any) -> None:
+            wiring.check_outputs(str(cmd.name), given)
+            work(**given)
 
-def _checking_outputs(command: click.Command) -> click.Command:
-    from simulator.presentation.cli.wiring import check_outputs
-
-    def callback(**given: Any) -> None:
-        check_outputs(str(command.name), given)
-        click.get_current_context().invoke(command, **given)
-
-    checking = copy.copy(command)
-    checking.callback = callback
-    return checking
+        cmd.callback = checked
+        super().add_command(cmd, name)
 
 
 @click.group(
-    cls=_LazyGroup,
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="moesim")
@@ -73,19 +62,25 @@ def moesim() -> None:
     """
 
 
+for command in (
+    predicting.predict_command, predicting.batch_command, predicting.sweep_command,
+    choosing.plan_command, choosing.compare_command, choosing.upgrade_command,
+    what_ifs.sensitivity_command, what_ifs.solve_command,
+    measuring.measure_command, measuring.calibrate_command, measuring.diagnose_command,
+    measuring.validate_command,
+    describing.inspect_command, describing.list_command, describing.detect_command,
+    serving.serve_command,
+):  # fmt: skip
+    moesim.add_command(command)
+
+
 def run(arguments: Sequence[str]) -> int:
-    words = list(arguments)
-    split = words.index("--") if "--" in words else len(words)
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    own, flags = list(arguments[:split]), arguments[split + 1 :]
     try:
-        if words[split + 1 :] and words[0] in _WITHOUT_ENGINE_FLAGS:
-            raise InputError(f"{words[0]} takes no engine flags after `--`")
-        moesim.main(
-            words[:split],
-            "moesim",
-            standalone_mode=False,
-            obj=words[split + 1 :],
-            windows_expand_args=False,
-        )
+        if flags and arguments[0] in _WITHOUT_ENGINE_FLAGS:
+            raise InputError(f"{arguments[0]} takes no engine flags after `--`")
+        moesim.main(own, "moesim", standalone_mode=False, obj=flags, windows_expand_args=False)
     except InputError as error:
         # A command that was given in the wrong place, such as the model's, is quoted unread.
         print(f"error: {printable(without_secrets(str(error)))}", file=sys.stderr)
@@ -94,9 +89,7 @@ def run(arguments: Sequence[str]) -> int:
         shown = io.StringIO()
         error.show(shown)
         print(without_secrets(shown.getvalue()), end="", file=sys.stderr)
-        if isinstance(error, click.NoSuchOption) and (
-            re.match(r"-\w|--(n-|ctx|cpu-moe|flash)", error.option_name)
-        ):
+        if isinstance(error, click.NoSuchOption) and _LIKE_AN_ENGINES.match(error.option_name):
             print("An engine's own flags, such as -ngl, go after `--`.", file=sys.stderr)
         return _BAD_INPUT
     except click.Abort:
@@ -104,15 +97,7 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _start_quickly() -> None:
-    """A prediction is nearly all start-up, so skip optional work that libraries do on import."""
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    sys.modules.setdefault("wcwidth", None)  # type: ignore[arg-type]  # texttable can do without
-    gc.set_threshold(200_000)
-
-
 def main() -> None:
-    _start_quickly()
     # An orderly exit removes a half-written file, and ends a running benchmark.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -132,5 +117,4 @@ def main() -> None:
         print(f"error: cannot finish the answer: {problem}", file=sys.stderr)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the exit would try to write it again
         status = 1
-    gc.freeze()  # so that the exit does not walk every object
     sys.exit(status)

@@ -6,6 +6,7 @@ import click
 
 from simulator.domain.quantities import number
 from simulator.errors import InputError
+from simulator.presentation.blocks import printable
 from simulator.presentation.cli import options, wiring
 from simulator.presentation.csv_files import price_template
 from simulator.presentation.request import MachineRequest
@@ -112,12 +113,16 @@ def upgrade_command(**given: Any) -> None:
     if sheet := given["write_prices"]:
         template = price_template(every_item(machine, given["builds"]))
         write_output(sheet, PRICE_SHEET, template, given["force"])
-        wiring.say_written(
-            sheet, given, "Fill in the prices that you can get, and pass it as --prices."
-        )
+        if given["as_json"]:
+            wiring.print_json({"written": sheet})
+        else:
+            advice = "Fill in the prices that you can get, and pass it as --prices."
+            print(f"Wrote {printable(sheet)}. {advice}")
         return
     if not given["models"]:
         raise InputError("name at least one model to buy for")
+    asking_prices = " ".join(text.partition("=")[2] for text in given["candidate"])
+    currency = given["currency"] and given["currency"].upper()
     result = upgrades(
         given["models"],
         machine,
@@ -126,10 +131,7 @@ def upgrade_command(**given: Any) -> None:
         budget=given["budget"],
         target_tok_s=given["target"],
         builds=given["builds"],
-        currency=agreed(
-            currency_in(" ".join(c.partition("=")[2] for c in given["candidate"])),
-            given["currency"] and given["currency"].upper(),
-        ),
+        currency=agreed(currency_in(asking_prices), currency),
         candidates=[_candidate(text) for text in given["candidate"]],
         os=given["os"],
         **_aim(given),

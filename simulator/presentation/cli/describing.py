@@ -3,9 +3,11 @@
 from typing import Any
 
 import click
+import tomli_w
 
 from simulator.presentation.blocks import Code
 from simulator.presentation.cli import options, wiring
+from simulator.readers.machine.detect import detect
 from simulator.readers.model.load import load_model
 from simulator.readers.model.spec import spec_text
 from simulator.readers.outputs import MACHINE, MODEL_SPEC, write_output
@@ -53,10 +55,6 @@ def list_command(**given: Any) -> None:
 @options.format_options
 def detect_command(**given: Any) -> None:
     """Write a machine file for this computer. Close other programs first."""
-    import tomli_w
-
-    from simulator.readers.machine.detect import detect
-
     machine, missing = detect(given["measure"])
     if given["output"]:
         write_output(given["output"], MACHINE, tomli_w.dumps(machine), given["force"])

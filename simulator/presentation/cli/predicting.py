@@ -7,9 +7,13 @@ import click
 from simulator.engines.job import Job
 from simulator.errors import InputError
 from simulator.presentation.cli import options, wiring
+from simulator.presentation.reports.entries import batch_table
 from simulator.readers.calibration import load_calibration
+from simulator.studies.batch import batch
+from simulator.studies.entries import check_entries
 from simulator.studies.predict import predict_job
 from simulator.studies.result import plain
+from simulator.studies.sweeping.sweep import sweep_job
 
 _MOST_JSON_POINTS = 500_000
 
@@ -26,8 +30,6 @@ def predict_command(**given: Any) -> None:
     """
     request = wiring.request_from(given)
     if request.entry == "all" and "all" not in (each := request.each_entry()):
-        from simulator.studies.entries import check_entries
-
         wiring.show(check_entries({name: own.job for name, own in each.items()}), given)
         return
     job, axes = request.job_and_axes()
@@ -45,13 +47,9 @@ def predict_command(**given: Any) -> None:
 @options.format_options
 def batch_command(**given: Any) -> None:
     """Predict each run record of a file, as one line of JSON each. - is standard input."""
-    from simulator.studies.batch import batch
-
     calibration = load_calibration(given["calibration"]) if given["calibration"] else None
     results = batch(wiring.text_of(given["runs"]), calibration, given["place"])
     if given["markdown"]:
-        from simulator.presentation.reports.entries import batch_table
-
         wiring.print_markdown([batch_table(results)])
     else:
         for result in results:
@@ -85,8 +83,6 @@ def sweep_command(**given: Any) -> None:
 
 
 def _sweep(job: Job, axes: dict[str, Any], given: wiring.Given) -> None:
-    from simulator.studies.sweeping.sweep import sweep_job
-
     result = sweep_job(job, axes, wiring.progress_bar)
     if given["as_json"] and len(result) > _MOST_JSON_POINTS:
         raise InputError(f"--json takes up to {_MOST_JSON_POINTS:,} points; use --csv for more")

@@ -11,8 +11,10 @@ from simulator.domain.progress import Item
 from simulator.domain.validation import plain_key
 from simulator.errors import InputError
 from simulator.presentation.blocks import Block, printable
+from simulator.presentation.markdown import markdown_of
 from simulator.presentation.reports import report_of, warnings_of
 from simulator.presentation.request import MachineRequest, Request
+from simulator.presentation.terminal import draw, wrapped
 from simulator.readers import outputs
 from simulator.readers.files import MAX_TEXT_BYTES, decode, read_text
 from simulator.readers.jobs import Options
@@ -23,16 +25,14 @@ _PARTS = ("gpu", "cpu", "ram", "unified", "drive", "pcie", "network", "os", "bac
 
 
 def engine_words() -> list[str]:
-    """What followed `--`."""
+    """Give the words that followed `--`."""
     return list(click.get_current_context().obj or [])
 
 
 def text_of(path: str) -> str:
-    return (
-        decode(sys.stdin.buffer.read(MAX_TEXT_BYTES + 1), "standard input")
-        if path == "-"
-        else read_text(path)
-    )
+    if path == "-":
+        return decode(sys.stdin.buffer.read(MAX_TEXT_BYTES + 1), "standard input")
+    return read_text(path)
 
 
 def name_and_value(text: str, option: str) -> tuple[str, str]:
@@ -61,8 +61,9 @@ def pasted_text(given: Given) -> str | None:
     file: str | None = given["command_file"]
     if not file:
         return typed
-    is_for_windows = file.lower().endswith((".bat", ".cmd"))
-    return "@echo off\n" * is_for_windows + text_of(file)
+    if file.lower().endswith((".bat", ".cmd")):
+        return f"@echo off\n{text_of(file)}"  # so that it is read as cmd would read it
+    return text_of(file)
 
 
 def request_from(given: Given) -> Request:
@@ -82,8 +83,6 @@ def print_json(data: Any) -> None:
 
 
 def print_markdown(blocks: Iterable[Block]) -> None:
-    from simulator.presentation.markdown import markdown_of
-
     print(markdown_of(blocks))
 
 
@@ -95,8 +94,6 @@ def show(result: Result, given: Given, **extra_json: Any) -> None:
     elif given["markdown"]:
         print(result.to_markdown(given["details"]))
     else:
-        from simulator.presentation.terminal import draw
-
         draw(report_of(result, given["details"]), sys.stdout)
     sys.stdout.flush()
     warn(warnings_of(result))
@@ -121,19 +118,11 @@ def check_outputs(command: str, given: Given) -> None:
             outputs.check_output(given[option], kind, force)
 
 
-def say_written(path: str, given: Given, advice: str) -> None:
-    print(
-        json.dumps({"written": path}) if given["as_json"] else f"Wrote {printable(path)}. {advice}"
-    )
-
-
 def announce(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
 def warn(warnings: Iterable[str]) -> None:
-    from simulator.presentation.terminal import wrapped
-
     for warning in warnings:
         print("\n".join(wrapped(f"warning: {warning}")), file=sys.stderr)
 

@@ -1,21 +1,35 @@
 """Pictures of results, with plotly."""
 
-from importlib import import_module
+from collections.abc import Iterable
+from functools import singledispatch
 
 from plotly.graph_objects import Figure
 
-_PLOTS = {
-    "Prediction": "prediction", "Plan": "prediction", "Sweep": "sweep",
-    "Comparison": "buying", "Upgrades": "buying",
-    "Sensitivity": "what_ifs", "Solution": "what_ifs",
-    "Calibrated": "measured", "Diagnosis": "measured", "Validation": "measured",
-}  # fmt: skip
+from simulator.presentation.plots.buying import comparison_figures, upgrades_figures
+from simulator.presentation.plots.measured import (
+    calibrated_figures,
+    diagnosis_figures,
+    validation_figures,
+)
+from simulator.presentation.plots.prediction import plan_figures, prediction_figures
+from simulator.presentation.plots.sweep import sweep_figures
+from simulator.presentation.plots.what_ifs import sensitivity_figures, solution_figures
+
+
+@singledispatch
+def _figures(result: object) -> Iterable[Figure]:
+    return []
+
+
+# Each is chosen by the type of its argument.
+for figures in (
+    prediction_figures, plan_figures, sweep_figures, comparison_figures, upgrades_figures,
+    sensitivity_figures, solution_figures, calibrated_figures, diagnosis_figures,
+    validation_figures,
+):  # fmt: skip
+    _figures.register(figures)
 
 
 def figures_of(result: object) -> list[Figure]:
-    """The main picture first."""
-    name = type(result).__name__
-    if name not in _PLOTS:
-        return []
-    module = import_module(f"{__name__}.{_PLOTS[name]}")
-    return list(getattr(module, f"{name.lower()}_figures")(result))
+    """The main picture comes first."""
+    return list(_figures(result))

@@ -1,6 +1,5 @@
 """Ranked speeds, and speed against price."""
 
-import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,61 +8,40 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from simulator.presentation.blocks import figure as rounded
-from simulator.presentation.plots.style import (
-    BLACK,
-    BLUE,
-    GREY,
-    RED,
-    styled,
-    text,
-)
-from simulator.presentation.reports.buying import leading
+from simulator.presentation.plots.style import BLACK, BLUE, GREY, RED, styled, text
+from simulator.presentation.reports.buying import leading, name_in
 from simulator.presentation.reports.comparison import best_prefill, differing, grid_of
 from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
 from simulator.studies.compare import Comparison, Entry
+from simulator.studies.predict import Speed
 
 _NEAR = 0.03  # of an axis: about a marker
 
 
 def _bars(
-    names: Sequence[str],
-    speeds: Sequence[tuple[float, float, float]],
-    colours: Sequence[str],
-    title: str,
+    names: Sequence[str], speeds: Sequence[Speed | Option], colours: Sequence[str], title: str
 ) -> go.Figure:
     whiskers = {
-        "array": [high - mid for mid, _, high in speeds],
-        "arrayminus": [mid - low for mid, low, _ in speeds],
+        "array": [speed.high - speed.tok_s for speed in speeds],
+        "arrayminus": [speed.tok_s - speed.low for speed in speeds],
         "thickness": 1,
     }
-    rows = list(range(len(names)))
-    figure = go.Figure(
-        go.Bar(
-            x=[mid for mid, _, _ in speeds],
-            y=rows,
-            orientation="h",
-            error_x=whiskers,
-            marker_color=colours,
-        )
-    )
-    figure.update_yaxes(
-        autorange="reversed", tickvals=rows, ticktext=[text(name) for name in names]
-    )
-    return styled(
-        figure.update_xaxes(title="decode tok/s, with its 80% range"), title, 140 + 24 * len(names)
-    )
+    rows, lengths = list(range(len(names))), [speed.tok_s for speed in speeds]
+    bars = go.Bar(x=lengths, y=rows, orientation="h", error_x=whiskers, marker_color=colours)
+    figure = go.Figure(bars).update_xaxes(title="decode tok/s, with its 80% range")
+    figure.update_yaxes(autorange="reversed", tickvals=rows, ticktext=list(map(text, names)))
+    return styled(figure, title, 140 + 24 * len(names))
 
 
 def comparison_figures(result: Comparison) -> Iterator[go.Figure]:
     if result.entries:
         yield _grid(result)
-    names = [", ".join(parts) for parts in zip(*differing(result).values(), strict=True)]
-    names = [
-        name + f" ({e.prediction.outcome})" * (e.prediction.outcome != "ok")
-        for name, e in zip(names, result.entries, strict=True)
-    ]
-    speeds = [(s.tok_s, s.low, s.high) for s in (e.prediction.decode for e in result.entries)]
+    names = []
+    for entry, *parts in zip(result.entries, *differing(result).values(), strict=True):
+        name, outcome = ", ".join(parts), entry.prediction.outcome
+        names.append(name if outcome == "ok" else f"{name} ({outcome})")
+    speeds = [entry.prediction.decode for entry in result.entries]
     colours = [BLUE if entry.fits else GREY for entry in result.entries]
     yield _bars(names, speeds, colours, "Each at its best placement")
 
@@ -101,10 +79,11 @@ def _grid(result: Comparison) -> go.Figure:
             row=1,
             col=number,
         )
-    for update, names in ((figure.update_xaxes, columns), (figure.update_yaxes, rows)):
-        labels = [re.sub(", |:", "<br>", text(n)) if names is columns else text(n) for n in names]
-        update(tickvals=list(range(len(names))), ticktext=labels, showgrid=False, zeroline=False)
-    figure.update_yaxes(autorange="reversed")
+    across = [re.sub(", |:", "<br>", text(name)) for name in columns]
+    down = [text(name) for name in rows]
+    bare = {"showgrid": False, "zeroline": False}
+    figure.update_xaxes(bare, tickvals=list(range(len(across))), ticktext=across)
+    figure.update_yaxes(bare, tickvals=list(range(len(down))), ticktext=down, autorange="reversed")
     title = f"Each planned for {result.objective}; blank cells do not fit"
     return styled(figure, title, 210 + 32 * len(rows)).update_layout(margin_t=80)
 
@@ -113,52 +92,39 @@ def upgrades_figures(result: Upgrades) -> Iterator[go.Figure]:
     shown = leading(result)
     yield _against_price(result, shown)
     every = [*shown, *result.unpriced]
-    speeds = [(option.tok_s, option.low, option.high) for option in every]
+    names = [option.name for option in every]
     colours = [GREY if option.price is None else BLUE for option in every]
-    bars = _bars(
-        [option.name for option in every], speeds, colours, "Purchases; grey ones lack a price"
-    )
+    bars = _bars(names, every, colours, "Purchases; grey ones lack a price")
     if result.current:
-        bars.add_vline(
-            result.current.tok_s, line={"color": BLACK, "dash": "dash"}, annotation_text="now"
-        )
+        line = {"color": BLACK, "dash": "dash"}
+        bars.add_vline(result.current.tok_s, line=line, annotation_text="now")
     yield bars
 
 
 def _against_price(result: Upgrades, options: Sequence[Option]) -> go.Figure:
     """The markers are numbered and the names are in the legend, so that no labels overlap."""
     is_timed = result.objective in ("workload", "request")
-
-    def height(option: Option) -> float:
-        return 1 / option._speed if is_timed else option._speed
-
     steps = [option for option in (result.current, *options) if option and option.fits]
+    prices = [option.price or 0 for option in steps]
+    heights = [1 / option._speed if is_timed else option._speed for option in steps]
+    line = {"shape": "hv", "color": GREY, "width": 1}
     figure = go.Figure(
-        go.Scatter(
-            x=[option.price or 0 for option in steps],
-            y=list(map(height, steps)),
-            mode="lines",
-            line={"shape": "hv", "color": GREY, "width": 1},
-            showlegend=False,
-            hoverinfo="skip",
-        )
+        go.Scatter(x=prices, y=heights, mode="lines", line=line, showlegend=False, hoverinfo="skip")
     )
-    first = int(steps[:1] != [result.current])
-    labels = _labels([(option.price or 0, height(option)) for option in steps], first)
-    for (number, option), label in zip(enumerate(steps, first), labels, strict=True):
-        is_pick = bool(result.pick and result.pick.name == option.name)
-        name = "now" if option is result.current else option.name + " (pick)" * is_pick
+    first = 0 if result.current and result.current.fits else 1
+    labels = _labels(prices, heights, first)
+    for n, option in enumerate(steps):
+        colour = GREY if option is result.current else BLUE
+        if result.pick and result.pick.name == option.name:
+            colour = RED
         figure.add_scatter(
-            x=[option.price or 0],
-            y=[height(option)],
-            text=[label],
-            name=text(f"{number}: {name}"),
+            x=[prices[n]],
+            y=[heights[n]],
+            text=[labels[n]],
+            name=text(f"{first + n}: {name_in(result, option)}"),
             mode="markers+text",
             textfont={"color": "white", "size": 11},
-            marker={
-                "color": RED if is_pick else BLUE if number else GREY,
-                "size": 14 + 5 * max(len(label), 1),
-            },
+            marker={"color": colour, "size": 14 + 5 * max(len(labels[n]), 1)},
             cliponaxis=False,
             hovertemplate="%{fullData.name}<br>%{x:,.0f}: %{y:,.1f}<extra></extra>",
         )
@@ -169,13 +135,18 @@ def _against_price(result: Upgrades, options: Sequence[Option]) -> go.Figure:
     return styled(figure, "Speed against price", 420 + 20 * len(steps)).update_layout(legend=legend)
 
 
-def _labels(points: Sequence[tuple[float, float]], first: int) -> list[str]:
+def _labels(x: Sequence[float], y: Sequence[float], first: int) -> list[str]:
     """Markers that would cover each other share one label, on the last of them."""
-    width, height = (max((point[n] for point in points), default=0) or 1 for n in (0, 1))
+
+    def is_covered(n: int) -> bool:
+        if n + 1 == len(x):
+            return False
+        is_beside = abs(x[n + 1] - x[n]) < _NEAR * (max(x) or 1)
+        return is_beside and abs(y[n + 1] - y[n]) < 2 * _NEAR * max(y)
+
     labels, start = [], first
-    for number, (point, following) in enumerate(itertools.zip_longest(points, points[1:]), first):
-        is_covered = following and abs(following[0] - point[0]) < _NEAR * width
-        if is_covered and abs(following[1] - point[1]) < 2 * _NEAR * height:
+    for number in range(first, first + len(x)):
+        if is_covered(number - first):
             labels.append("")
         else:
             labels.append(str(number) if start == number else f"{start}-{number}")

@@ -11,8 +11,9 @@ from plotly.subplots import make_subplots
 from simulator.domain.names import suggestion
 from simulator.errors import InputError
 from simulator.presentation.plots.style import SERIES_COLOURS, styled, text
+from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
-from simulator.studies.compare import Comparison
+from simulator.studies.compare import Comparison, Entry
 from simulator.studies.sweeping.axes import Column
 from simulator.studies.sweeping.sweep import Sweep
 
@@ -34,37 +35,50 @@ def _data(result: object) -> Data:
             axes, key=lambda n: (len(axes[n]) < 2, axes[n].dtype == object, -len(axes[n]))
         )
         return Data(f"{result.model} on {result.machine}", result.columns, order)
-    rows: list[dict[str, Any]]
     if isinstance(result, Comparison):
         title, names = "Each at its best placement", ["machine", "model", "quant", "engine"]
-        rows = [
-            dict(zip(names, (p.machine, *p.model.rsplit(":", 1), e.engine), strict=True))
-            | {
-                "decode_tok_s": p.decode.tok_s,
-                "prefill_tok_s": p.prefill.tok_s,
-                "outcome": p.outcome,
-            }
-            | {
-                "tuned_prefill_tok_s": e.tuned_prefill_tok_s,
-                "total_s": p.workload and p.workload.total_s,
-            }
-            | {"file_gib": e.file_gib, "bits_per_weight": e.bits_per_weight}
-            for e in result.entries
-            for p in [e.prediction]
-        ]
+        rows = [_row_of_entry(entry) for entry in result.entries]
     elif isinstance(result, Upgrades):
         title, names = "Purchases", ["price"]
-        fields = "name kind price watts gain total_s prefill_tok_s tuned_prefill_tok_s"
-        rows = [
-            {name: getattr(o, name) for name in fields.split()} | {"decode_tok_s": o.tok_s}
-            for o in result.options
-        ]
+        rows = [_row_of_option(option) for option in result.options]
     else:
         raise InputError("x, y, color and facet go with a sweep, a comparison or purchases")
     if not rows:
         raise InputError("there is nothing to draw")
     kinds = {name: object if isinstance(value, str) else float for name, value in rows[0].items()}
     return Data(title, {n: np.array([row[n] for row in rows], kinds[n]) for n in kinds}, names)
+
+
+def _row_of_entry(entry: Entry) -> dict[str, Any]:
+    prediction = entry.prediction
+    model, _, quant = prediction.model.rpartition(":")
+    return {
+        "machine": prediction.machine,
+        "model": model,
+        "quant": quant,
+        "engine": entry.engine,
+        "decode_tok_s": prediction.decode.tok_s,
+        "prefill_tok_s": prediction.prefill.tok_s,
+        "outcome": prediction.outcome,
+        "tuned_prefill_tok_s": entry.tuned_prefill_tok_s,
+        "total_s": prediction.workload and prediction.workload.total_s,
+        "file_gib": entry.file_gib,
+        "bits_per_weight": entry.bits_per_weight,
+    }
+
+
+def _row_of_option(option: Option) -> dict[str, Any]:
+    names = (
+        "name",
+        "kind",
+        "price",
+        "watts",
+        "gain",
+        "total_s",
+        "prefill_tok_s",
+        "tuned_prefill_tok_s",
+    )
+    return {name: getattr(option, name) for name in names} | {"decode_tok_s": option.tok_s}
 
 
 def _distinct(column: Column) -> list[Any]:
@@ -76,11 +90,15 @@ def _label(name: str, value: Any) -> str:
 
 
 def chosen_figure(
-    result: object, x: str | None, y: str | None, color: str | None, facet: str | None
+    result: object,
+    x: str | None = None,
+    y: str | None = None,
+    color: str | None = None,
+    facet: str | None = None,
 ) -> go.Figure:
     title, columns, axes = _data(result)
-    for name in filter(None, (x, y, color, facet)):
-        if name not in columns:
+    for name in (x, y, color, facet):
+        if name and name not in columns:
             hint = suggestion(name, columns, 1) or f" They are {', '.join(columns)}"
             raise InputError(f"there is no column {name!r}.{hint}")
     free = [n for n in axes if n not in (x, y, color, facet) and len(_distinct(columns[n])) > 1]
@@ -88,18 +106,14 @@ def chosen_figure(
     if x not in axes and free:  # a result against a result: the first axis runs along each line
         del free[0]
     free.sort(key=lambda name: -len(_distinct(columns[name])))
-    color = color or (free.pop(0) if free else None)
-    facet = facet or (free.pop(0) if free else None)
-    kept, notes = _thinned(columns, [*filter(None, (color, facet)), *free], free)
+    if free and not color:
+        color = free.pop(0)
+    if free and not facet:
+        facet = free.pop(0)
+    kept, notes = _thinned(columns, [name for name in (color, facet, *free) if name], free)
     shown = {name: column[kept] for name, column in columns.items()}
-    figure = _panels(
-        shown,
-        x,
-        y or "decode_tok_s",
-        color,
-        facet,
-        [n for n in free if len(_distinct(shown[n])) > 1],
-    )
+    dashed = [name for name in free if len(_distinct(shown[name])) > 1]
+    figure = _panels(shown, x, y or "decode_tok_s", color, facet, dashed)
     rows = math.ceil(len(_distinct(shown[facet])) / _PANELS_ACROSS) if facet else 1
     return styled(figure, "; ".join([title, *notes]), 160 + 300 * rows).update_layout(margin_t=80)
 
@@ -107,7 +121,7 @@ def chosen_figure(
 def _thinned(
     columns: Mapping[str, Column], grouping: Sequence[str], extra: Sequence[str]
 ) -> tuple[Column, list[str]]:
-    """The rows to draw, and words for whatever is left out."""
+    """Choose the rows to draw, and give words for whatever is left out."""
     kept, notes, lines = np.ones(len(next(iter(columns.values()))), bool), [], 1
     for name in grouping:
         values = _distinct(columns[name])
@@ -116,11 +130,8 @@ def _thinned(
         picked = [values[n] for n in np.linspace(0, len(values) - 1, count).round().astype(int)]
         if count < len(values):
             kept &= np.isin(columns[name], picked)
-            notes.append(
-                f"{count} of {len(values)} values of {name}"
-                if count > 1
-                else f"{name} held at {picked[0]}"
-            )
+            some = f"{count} of {len(values)} values of {name}"
+            notes.append(some if count > 1 else f"{name} held at {picked[0]}")
         lines *= count
     return kept, notes
 
@@ -148,13 +159,15 @@ def _panels(
     for row in range(len(columns[x])):
         groups.setdefault(tuple(name and columns[name][row] for name in names), []).append(row)
     styles, listed = list(dict.fromkeys(key[2:] for key in groups)), set()
+    is_text = columns[x].dtype == object
+    has_gaps = y.endswith("_s") and "oom" in columns.get("outcome", ())
     for key, members in groups.items():
-        rows = np.array(members[:: -(-len(members) // _MOST_POINTS)])
-        is_text = columns[x].dtype == object
-        rows = rows if is_text else rows[np.argsort(columns[x][rows], kind="stable")]
+        rows = np.array(members[:: math.ceil(len(members) / _MOST_POINTS)])
+        if not is_text:
+            rows = rows[np.argsort(columns[x][rows], kind="stable")]
         name = ", ".join(_label(n, v) for n, v in zip(names[1:], key[1:], strict=True) if n)
         heights, style = columns[y][rows], styles.index(key[2:]) % len(_DASHES)
-        if "outcome" in columns and y.endswith("_s"):
+        if has_gaps:
             heights = np.where(columns["outcome"][rows] == "oom", np.nan, heights)
         place = divmod(panels.index(key[0]), across)
         figure.add_scatter(
@@ -170,6 +183,5 @@ def _panels(
             col=place[1] + 1,
         )
         listed.add(name)
-    has_gaps = y.endswith("_s") and "oom" in columns.get("outcome", ())
-    figure.update_xaxes(title=x + " (gaps do not fit)" * has_gaps, matches="x")
+    figure.update_xaxes(title=f"{x} (gaps do not fit)" if has_gaps else x, matches="x")
     return figure.update_yaxes(rangemode="tozero").update_yaxes(title=y, col=1)

@@ -22,13 +22,9 @@ def _against_measured(series: Mapping[tuple[str, str], Sequence[Dot]], title: st
     for (name, colour), dots in series.items():
         if dots:
             measured, predicted, labels = zip(*dots, strict=True)
+            hover, marker = list(map(text, labels)), {"color": colour, "opacity": 0.75, "size": 8}
             figure.add_scatter(
-                x=measured,
-                y=predicted,
-                text=[text(label) for label in labels],
-                mode="markers",
-                name=name,
-                marker={"color": colour, "opacity": 0.75, "size": 8},
+                x=measured, y=predicted, text=hover, mode="markers", name=name, marker=marker
             )
     ticks = [digit * 10.0**power for power in range(-2, 6) for digit in (1, 2, 5)]
     figure.update_xaxes(title="measured tok/s", type="log", tickvals=ticks)
@@ -55,13 +51,10 @@ def calibrated_figures(result: Calibrated) -> Iterator[go.Figure]:
 
 
 def diagnosis_figures(result: Diagnosis) -> Iterator[go.Figure]:
-    runs = [run for rig in result.rigs for run in rig.runs]
-    series = {
-        look: [
-            (run.measured_tok_s, run.predicted_tok_s, run.flags)
-            for run in runs
-            if run.is_normal == is_normal
-        ]
-        for look, is_normal in ((("normal", BLUE), True), (("slow", RED), False))
-    }
-    yield _against_measured(series, "Diagnosis")
+    normal: list[Dot] = []
+    slow: list[Dot] = []
+    for rig in result.rigs:
+        for run in rig.runs:
+            dots = normal if run.is_normal else slow
+            dots.append((run.measured_tok_s, run.predicted_tok_s, run.flags))
+    yield _against_measured({("normal", BLUE): normal, ("slow", RED): slow}, "Diagnosis")

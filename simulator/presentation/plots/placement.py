@@ -9,20 +9,11 @@ import plotly.graph_objects as go
 from simulator.domain.devices import GROUP
 from simulator.domain.tensors import Role
 from simulator.engines.loaded import Loaded
-from simulator.presentation.plots.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    PURPLE,
-    RED,
-    SKY,
-    styled,
-    text,
-)
+from simulator.presentation.plots import style
+from simulator.presentation.plots.style import BLUE, GREEN, GREY, SKY, styled, text
 
-_CARD_COLOURS = (BLUE, GREEN, SKY, GREY, "#003F5C", "#7FD1B9", "#5E4FA2", "#4D4D4D")
-_STREAM_COLOUR, _REMOTE_HOST_COLOUR = "#F0E442", "#8C6D31"
+_CARD_COLOURS = (BLUE, GREEN, SKY, GREY, "#003F5C", style.MINT, style.VIOLET, "#4D4D4D")
+_STREAM_COLOUR = "#F0E442"
 _ROW_NAMES = {Role.MIXER: "attention or recurrent", Role.LOOKUP: "look-up table"}
 
 
@@ -52,13 +43,11 @@ def placement_map(loaded: Loaded) -> go.Figure:
     names, layers = list(dict.fromkeys(name for name, _ in cells)), range(-1, model.n_blocks + 1)
     figure = go.Figure()
     for look in sorted(set(cells.values())):
+        marks = [[1 if cells.get((name, n)) == look else None for n in layers] for name in names]
         figure.add_heatmap(
             x=list(layers),
             y=[text(name) for name in names],
-            z=[
-                [1 if cells.get((name, layer)) == look else None for layer in layers]
-                for name in names
-            ],
+            z=marks,
             name=text(look.label),
             colorscale=[look.colour, look.colour],
             showscale=False,
@@ -77,23 +66,21 @@ def _look(
     loaded: Loaded, stored: int, computed: int, in_place: bool, is_copied: bool = False
 ) -> _Look:
     machine, devices = loaded.job.machine, loaded.job.machine.devices
+    if stored == GROUP and is_copied:
+        return _Look(-1, "copied to each card", SKY)
     if stored == GROUP:
-        return (
-            _Look(-1, "copied to each card", SKY)
-            if is_copied
-            else _Look(-2, "cut over the cards", BLUE)
-        )
-    remote = f", remote {devices.computer[stored]}" * bool(devices.computer[stored])
+        return _Look(-2, "cut over the cards", BLUE)
+    remote = f", remote {devices.computer[stored]}" if devices.computer[stored] else ""
     if stored < devices.n_gpus:
         colours = _CARD_COLOURS[3:] if loaded.schedule.layout.cut else _CARD_COLOURS
         label = f"GPU {stored}: {machine.all_gpus[stored].name}{remote}"
         return _Look(stored, label, colours[stored % len(colours)])
     if stored == devices.drive:
-        return _Look(stored, "nvme: on the drive", PURPLE)
+        return _Look(stored, "nvme: on the drive", style.PURPLE)
     if remote:
-        return _Look(stored, f"RAM{remote}", _REMOTE_HOST_COLOUR)
+        return _Look(stored, f"RAM{remote}", style.BROWN)
     if computed == stored:
-        return _Look(stored, "ram: computed by the CPU", ORANGE)
+        return _Look(stored, "ram: computed by the CPU", style.ORANGE)
     if in_place:
-        return _Look(stored + 0.2, "shared: the GPU reads RAM", RED)
+        return _Look(stored + 0.2, "shared: the GPU reads RAM", style.RED)
     return _Look(stored + 0.1, "stream: uploaded from RAM", _STREAM_COLOUR)

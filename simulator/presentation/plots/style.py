@@ -6,20 +6,8 @@ from plotly.graph_objects import Figure
 
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#999999", "#222222"
-SERIES_COLOURS = (
-    BLUE,
-    ORANGE,
-    GREEN,
-    RED,
-    PURPLE,
-    SKY,
-    GREY,
-    "#8C6D31",
-    "#5E4FA2",
-    "#B8B000",
-    "#7FD1B9",
-    "#B2182B",
-)
+BROWN, VIOLET, OLIVE, MINT, CRIMSON = "#8C6D31", "#5E4FA2", "#B8B000", "#7FD1B9", "#B2182B"
+SERIES_COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY, BROWN, VIOLET, OLIVE, MINT, CRIMSON)
 RESOURCE_LOOKS = {
     "gpu": ("GPU", BLUE),
     "host": ("RAM and CPU", ORANGE),

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 
 from simulator.presentation.plots.chosen import chosen_figure
 from simulator.presentation.plots.style import BLACK, BLUE, ORANGE, styled
-from simulator.studies.sweeping.axes import FROM_ZERO, WHOLE_AXES
+from simulator.studies.sweeping.axes import AXES
 from simulator.studies.what_ifs.sensitivity import Sensitivity
 from simulator.studies.what_ifs.solve import Solution
 
@@ -21,13 +21,11 @@ def sensitivity_figures(result: Sensitivity) -> Iterator[go.Figure]:
 
 
 def solution_figures(result: Solution) -> Iterator[go.Figure]:
-    figure, line = (
-        chosen_figure(result._curve, None, None, None, None),
-        {"color": BLACK, "dash": "dash"},
-    )
+    figure = chosen_figure(result._curve)
+    line = {"color": BLACK, "dash": "dash"}
     figure.add_hline(result.target_tok_s, line=line, annotation_text="target")
     if result.value is not None:
         marker = {"color": ORANGE, "size": 12}
         figure.add_scatter(x=[result.value], y=[result.decode_tok_s], marker=marker, name="least")
-    is_linear = result.axis in (*FROM_ZERO, *WHOLE_AXES)
+    is_linear = AXES[result.axis].from_zero or AXES[result.axis].takes is int
     yield figure.update_xaxes(type="linear" if is_linear else "log")

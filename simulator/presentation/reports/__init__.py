@@ -1,24 +1,42 @@
 """What each result says, as blocks of text and tables."""
 
-from importlib import import_module
+from collections.abc import Iterable
+from functools import singledispatch
 
 from simulator.presentation.blocks import Block, Detail, Line
+from simulator.presentation.reports.buying import upgrades_report
+from simulator.presentation.reports.catalogue import inspection_report, listing_report
+from simulator.presentation.reports.comparison import comparison_report
+from simulator.presentation.reports.entries import entries_report
+from simulator.presentation.reports.measured import (
+    calibrated_report,
+    diagnosis_report,
+    validation_report,
+)
+from simulator.presentation.reports.plan import plan_report
+from simulator.presentation.reports.prediction import prediction_report
+from simulator.presentation.reports.sweep import sweep_report
+from simulator.presentation.reports.what_ifs import sensitivity_report, solution_report
 
-# By result class, so that showing one result does not import every study.
-_REPORTS = {
-    "Prediction": "prediction", "Plan": "plan", "Sweep": "sweep",
-    "Comparison": "comparison", "Upgrades": "buying",
-    "Sensitivity": "what_ifs", "Solution": "what_ifs",
-    "Calibrated": "measured", "Diagnosis": "measured", "Validation": "measured",
-    "Inspection": "catalogue", "Listing": "catalogue", "Entries": "entries",
-}  # fmt: skip
 _MORE = "--details gives the rest."
 
 
+@singledispatch
+def _parts(result: object) -> Iterable[Block | Detail]:
+    raise TypeError(f"{type(result).__name__} has no report")
+
+
+# Each is chosen by the type of its argument.
+for report in (
+    prediction_report, plan_report, sweep_report, comparison_report, upgrades_report,
+    sensitivity_report, solution_report, calibrated_report, diagnosis_report, validation_report,
+    inspection_report, listing_report, entries_report,
+):  # fmt: skip
+    _parts.register(report)
+
+
 def report_of(result: object, details: bool = True) -> list[Block]:
-    name = type(result).__name__
-    module = import_module(f"{__name__}.{_REPORTS[name]}")
-    parts = list(getattr(module, f"{name.lower()}_report")(result))
+    parts = list(_parts(result))
     if details:
         return [part.block if isinstance(part, Detail) else part for part in parts]
     short = [part for part in parts if not isinstance(part, Detail)]

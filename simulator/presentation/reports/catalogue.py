@@ -20,28 +20,16 @@ def inspection_report(model: Inspection) -> Iterator[Block]:
         f"{model.params / 1e9:.1f}B parameters, {model.active_params / 1e9:.1f}B active, "
         f"{model.file_gib:.2f} GiB, {model.bits_per_weight:.2f} bits a weight"
     )
-    yield Table(
-        "Weights",
-        ["Role", "Tensors", "MiB", "MiB read a token", "Types"],
-        [
-            [g.role, str(g.tensors), whole(g.mib), figure(g.read_mib_per_token), " ".join(g.types)]
-            for g in model.tensors
-        ],
-    )
-    yield Table(
-        "Caches",
-        ["Kind", "F16 bytes a token", "Window", "State MiB", "Blocks"],
-        [
-            [
-                c.kind,
-                whole(c.f16_bytes_per_token),
-                whole(c.window or None),
-                figure(c.state_mib or None),
-                c.blocks,
-            ]
-            for c in model.caches
-        ],
-    )
+    weights = [
+        [g.role, str(g.tensors), whole(g.mib), figure(g.read_mib_per_token), " ".join(g.types)]
+        for g in model.tensors
+    ]
+    yield Table("Weights", ["Role", "Tensors", "MiB", "MiB read a token", "Types"], weights)
+    caches = []
+    for c in model.caches:
+        window, state = whole(c.window or None), figure(c.state_mib or None)
+        caches.append([c.kind, whole(c.f16_bytes_per_token), window, state, c.blocks])
+    yield Table("Caches", ["Kind", "F16 bytes a token", "Window", "State MiB", "Blocks"], caches)
     yield Notes("Assumed", model.assumptions)
 
 

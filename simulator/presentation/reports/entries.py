@@ -5,29 +5,21 @@ from typing import Any
 
 from simulator.presentation.blocks import Block, Line, Notes, Table, figure, span, whole
 from simulator.studies.entries import Entries
+from simulator.studies.predict import Prediction
 
 
 def entries_report(result: Entries) -> Iterator[Block]:
     yield Line(f"{len(result.entries)} entries, each running alone", strong=True)
-    yield Table(
-        "",
-        ["Entry", "Model", "Outcome", "Decode", "80% range", "Prefill", "VRAM MiB", "RAM MiB"],
-        [
-            [
-                entry.name,
-                p.model,
-                f"{p.outcome}, tight" if p.tight else p.outcome,
-                figure(p.decode.tok_s),
-                span(p.decode.low, p.decode.high),
-                figure(p.prefill.tok_s),
-                whole(sum(gpu.total_mib for gpu in p.memory.gpus)),
-                whole(p.memory.host.total_mib),
-            ]
-            for entry in result.entries
-            if (p := entry.prediction)
-        ],
-    )
+    columns = ["Entry", "Model", "Outcome", "Decode", "80% range", "Prefill", "VRAM MiB", "RAM MiB"]
+    yield Table("", columns, [_row(e.name, e.prediction) for e in result.entries if e.prediction])
     yield Notes("Not answered", [f"{e.name}: {e.error}" for e in result.entries if e.error])
+
+
+def _row(name: str, p: Prediction) -> list[str]:
+    outcome = f"{p.outcome}, tight" if p.tight else p.outcome
+    speeds = [figure(p.decode.tok_s), span(p.decode.low, p.decode.high), figure(p.prefill.tok_s)]
+    vram_mib = sum(gpu.total_mib for gpu in p.memory.gpus)
+    return [name, p.model, outcome, *speeds, whole(vram_mib), whole(p.memory.host.total_mib)]
 
 
 def batch_table(results: Iterable[Mapping[str, Any]]) -> Table:

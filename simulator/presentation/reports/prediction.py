@@ -22,6 +22,7 @@ from simulator.presentation.blocks import (
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.headline import headline
 from simulator.studies.nearest import MeasuredRun
+from simulator.studies.planning.remedy import remedy_for
 from simulator.studies.predict import GpuMemory, HostMemory, Memory, Prediction, Speed
 from simulator.units import duration
 
@@ -43,8 +44,6 @@ def prediction_report(result: Prediction) -> Iterator[Block | Detail]:
 
 
 def _remedy(result: Prediction) -> Iterator[Block]:
-    from simulator.studies.planning.remedy import remedy_for
-
     remedy = remedy_for(result._loaded)
     if remedy.flags:
         speed = figure(remedy.decode_tok_s)
@@ -85,11 +84,12 @@ def memory(result: Prediction) -> Iterator[Block | Detail]:
     )
     host = result.memory.host
     kept = {"its prompt cache": host.prompt_cache_mib, "checkpoints": host.checkpoints_mib}
-    if growing := [
-        f"{whole(mib) if math.isfinite(mib) else 'any number of'} MiB for {name}"
-        for name, mib in kept.items()
-        if mib
-    ]:
+    growing = []
+    for name, mib in kept.items():
+        if mib:
+            amount = whole(mib) if math.isfinite(mib) else "any number of"
+            growing.append(f"{amount} MiB for {name}")
+    if growing:
         added = " and ".join(growing)
         yield Detail(Line(f"In use, the server adds up to {added} to the host's total."))
 
@@ -106,7 +106,9 @@ def _conditions(result: Prediction) -> str:
 
 def _speed_table(result: Prediction) -> Table:
     def row(label: str, decode: Speed, prefill: Speed, first_token_s: float) -> list[str]:
-        cells = [cell for s in (decode, prefill) for cell in (figure(s.tok_s), span(s.low, s.high))]
+        cells = []
+        for speed in (decode, prefill):
+            cells += [figure(speed.tok_s), span(speed.low, speed.high)]
         return [label, *cells, f"{figure(first_token_s)} s"]
 
     stated = f"at {result.decode.depth:,}" if result.decode.depth else "empty"
@@ -127,7 +129,8 @@ def _memory_rows(memory: Memory) -> Iterator[tuple[Any, ...]]:
         return name, *buffers, overhead, held.total_mib, held.capacity_mib
 
     for gpu in memory.gpus:
-        yield row(gpu.name + f", remote {gpu.computer}" * bool(gpu.computer), gpu, gpu.overhead_mib)
+        name = f"{gpu.name}, remote {gpu.computer}" if gpu.computer else gpu.name
+        yield row(name, gpu, gpu.overhead_mib)
     # A lazy table also counts among the host's weights, as in llama.cpp's log. Show it once.
     in_ram = replace(memory.host, weights_mib=memory.host.weights_mib - memory.host.lazy_mib)
     yield row("Host", in_ram, None)
@@ -141,25 +144,17 @@ def _memory_rows(memory: Memory) -> Iterator[tuple[Any, ...]]:
 def _time(result: Prediction) -> Iterator[Block]:
     decode, prefill = result.decode, result.prefill
 
-    def share(speed: Speed, term: str) -> float:
-        return speed.seconds[term] / sum(speed.seconds.values())
-
-    yield Table(
-        "Where the time goes",
-        ["", "Decode ms", "Decode", "Prefill"],
-        [
-            [
-                words,
-                figure(1000 * decode.seconds[term] / decode.tokens_per_step),
-                percent(share(decode, term)),
-                percent(share(prefill, term)),
-            ]
-            for term, words in TERMS.items()
-            if max(share(decode, term), share(prefill, term)) >= _LEAST_SHARE
-        ],
-    )
-    busy = f" The GPU is busy for {decode.gpu_busy:.0%} of each token." * bool(result.memory.gpus)
-    yield Line(f"In decode, {decode.explanation}.{busy}")
+    rows = []
+    for term, words in TERMS.items():
+        shares = [speed.seconds[term] / sum(speed.seconds.values()) for speed in (decode, prefill)]
+        if max(shares) >= _LEAST_SHARE:
+            ms = 1000 * decode.seconds[term] / decode.tokens_per_step
+            rows.append([words, figure(ms), *map(percent, shares)])
+    yield Table("Where the time goes", ["", "Decode ms", "Decode", "Prefill"], rows)
+    in_decode = f"In decode, {decode.explanation}."
+    if result.memory.gpus:
+        in_decode += f" The GPU is busy for {decode.gpu_busy:.0%} of each token."
+    yield Line(in_decode)
     yield Line(f"In prefill, {prefill.explanation}.")
     if decode.disk_mib_per_token:
         yield Line(f"Each token reads {figure(decode.disk_mib_per_token)} MiB from the drive.")
@@ -169,9 +164,7 @@ def _time(result: Prediction) -> Iterator[Block]:
             "a token uses."
         )
     if drafted := result.speculation:
-        resident = (
-            f", against {drafted.gain_all_on_gpu:.2f}x if everything were in VRAM"
-            if drafted.gain_all_on_gpu
-            else ""
-        )
-        yield Line(f"Speculation gives {drafted.gain:.2f}x the speed{resident}.")
+        gain = f"Speculation gives {drafted.gain:.2f}x the speed"
+        if drafted.gain_all_on_gpu:
+            gain += f", against {drafted.gain_all_on_gpu:.2f}x if everything were in VRAM"
+        yield Line(f"{gain}.")

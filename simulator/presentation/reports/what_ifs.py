@@ -16,19 +16,12 @@ def sensitivity_report(result: Sensitivity) -> Iterator[Block]:
         f"It decodes at {figure(result.decode_tok_s)} and prefills at "
         f"{figure(result.prefill_tok_s)} tok/s."
     )
-    yield Table(
-        f"With {result.improvement:.0%} more of each",
-        ["Figure", "Now", "Decode", "Prefill"],
-        [
-            [
-                f.name,
-                figure(f.value),
-                percent(f.decode_gain, "+", 1),
-                percent(f.prefill_gain, "+", 1),
-            ]
-            for f in result.figures
-        ],
-    )
+    rows = [
+        [f.name, figure(f.value), percent(f.decode_gain, "+", 1), percent(f.prefill_gain, "+", 1)]
+        for f in result.figures
+    ]
+    title = f"With {result.improvement:.0%} more of each"
+    yield Table(title, ["Figure", "Now", "Decode", "Prefill"], rows)
     yield assumed(result._assumptions)
 
 
@@ -53,11 +46,10 @@ def solution_report(result: Solution) -> Iterator[Block]:
         if result.most is not None:
             yield Line(f"It holds up to {_amount(result.most)}.")
     yield Code(result.flags)
+    has_a_length = is_length and result.value is not None
     if result.outcome in ("paging", "spill"):
         yield Line(f"The model does not fit: it {OUTCOMES[result.outcome]}. Add memory first.")
-    elif (
-        result.high is None and result.decode_tok_s and not (is_length and result.value is not None)
-    ):
+    elif result.high is None and result.decode_tok_s and not has_a_length:
         yield Line("Other parts then set the limit; `sensitivity` shows which.")
     if result.present:
         yield Line(f"That is RAM as measured. This machine's reads {figure(result.present)} GB/s.")

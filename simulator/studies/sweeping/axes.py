@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,53 +26,48 @@ from simulator.readers.machine.figures import (
 from simulator.readers.machine.load import with_cpu_named
 from simulator.readers.model.from_spec import requantised
 from simulator.readers.model.load import load_model
+from simulator.studies.sweeping.notes import HeldContext
 
 Column: TypeAlias = np.ndarray[Any, Any]
 MAX_POINTS = 5_000_000
 MAX_PLACEMENTS = 25_000
-# Within one placement these are timed as arrays. Every other axis needs a placement per value.
-ARRAY_AXES = ("depth", *RATE_FIGURES)
-_PART_AXES = ("model", "quant", "cpu", "gpu")
-TEXT_AXES = (
-    *_PART_AXES,
-    "flash_attn",
-    "cache_type_k",
-    "cache_type_v",
-    "load_mode",
-    "tensor_split",
-    "split_mode",
-)
-_SETTING_AXES = (
-    "n_gpu_layers",
-    "ctx",
-    "ubatch",
-    "batch",
-    "threads",
-    "draft_tokens",
-    "moe_cache_mib",
-    *TEXT_AXES[len(_PART_AXES) :],
-)
-_WORKLOAD_AXES = ("parallel", "prompt", "acceptance")
-_SIZE_AXES = ("vram_gib", "ram_gib")
-# In the order in which they apply: a card is chosen before its memory is overridden.
-AXES = (
-    *_PART_AXES,
-    "cards",
-    *_SIZE_AXES,
-    "n_cpu_moe",
-    *_SETTING_AXES,
-    *_WORKLOAD_AXES,
-    *ARRAY_AXES,
-)
-WHOLE_AXES = ("n_cpu_moe", "cards", *_SETTING_AXES[:6], *_WORKLOAD_AXES[:2], "depth")
-FROM_ZERO = ("n_cpu_moe", "n_gpu_layers", "ctx", "depth", "moe_cache_mib", "cards", "acceptance")
-_ALIASES = {"ncmoe": "n_cpu_moe", "ngl": "n_gpu_layers", "ub": "ubatch", "c": "ctx", "t": "threads"}
-_ALIASES |= {
-    "gpus": "cards",
-    "n_gpus": "cards",
-    "gpu_count": "cards",
-    "draft_length": "draft_tokens",
+
+
+class Axis(NamedTuple):
+    of: Literal["choice", "size", "setting", "workload", "array"]
+    takes: type = float
+    span: tuple[float, float] = (0.05, 20_000)  # that `solve` searches, unless the model sets it
+    from_zero: bool = False
+
+
+# They apply in this order, so that a card is chosen before its memory is overridden.
+AXES = {
+    **dict.fromkeys(("model", "quant", "cpu", "gpu"), Axis("choice", str)),
+    "cards": Axis("choice", int, (1, 8), from_zero=True),
+    "vram_gib": Axis("size", float, (1, 4096)),
+    "ram_gib": Axis("size", float, (2, 8192)),
+    "n_cpu_moe": Axis("choice", int, from_zero=True),
+    "n_gpu_layers": Axis("setting", int, from_zero=True),
+    "ctx": Axis("setting", int, from_zero=True),
+    "ubatch": Axis("setting", int, (32, 8192)),
+    "batch": Axis("setting", int, (32, 8192)),
+    "threads": Axis("setting", int, (1, 256)),
+    "draft_tokens": Axis("setting", int, (1, 16)),
+    "moe_cache_mib": Axis("setting", float, (0, 2**18), from_zero=True),
+    **dict.fromkeys(("flash_attn", "cache_type_k", "cache_type_v"), Axis("setting", str)),
+    **dict.fromkeys(("load_mode", "tensor_split", "split_mode"), Axis("setting", str)),
+    "parallel": Axis("workload", int, (1, 256)),
+    "prompt": Axis("workload", int),
+    "acceptance": Axis("workload", float, (0, 1), from_zero=True),
+    # These are timed as arrays, within one placement. All others need a placement for each value.
+    "depth": Axis("array", int, from_zero=True),
+    **dict.fromkeys(RATE_FIGURES, Axis("array")),
+    "ram_mts": Axis("array", float, (400, 40_000)),
+    "ram_channels": Axis("array", float, (1, 48)),
 }
+_ALIASES = {"ncmoe": "n_cpu_moe", "ngl": "n_gpu_layers", "ub": "ubatch", "c": "ctx", "t": "threads"}
+_ALIASES |= dict.fromkeys(("gpus", "n_gpus", "gpu_count"), "cards")
+_ALIASES |= {"draft_length": "draft_tokens"}
 
 
 def axis_name(typed: str) -> str:
@@ -85,21 +80,22 @@ def axis_name(typed: str) -> str:
     return name
 
 
-def values_from_text(name: str, text: str) -> list[Any]:
-    """'first:last[:step]', with both ends, or 'a,b,c'."""
-    if name in TEXT_AXES:
+def _values_from_text(name: str, text: str) -> Any:
+    """Read 'first:last[:step]', with both ends, or 'a,b,c'."""
+    if AXES[name].takes is str:
         return [piece.strip() for piece in text.split(",")]
-    unit = "g" if name in _SIZE_AXES else "m" if name.endswith("_mib") else ""
+    unit = {"_gib": "g", "_mib": "m"}.get(name[-4:], "")
     if ":" not in text:
         return [quantities.size(piece, unit) for piece in text.split(",")]
-    first, last, step, *rest = [*(quantities.size(piece, unit) for piece in text.split(":")), 1.0]
-    if len(rest) > 1 or step <= 0 or last < first:
+    first, last, *more = (quantities.size(piece, unit) for piece in text.split(":"))
+    step = more[0] if more else 1
+    if len(more) > 1 or step <= 0 or last < first:
         raise InputError(
             f"{name}={text} is not first:last[:step] with first <= last and a step above 0"
         )
     steps = (last - first) / step + 1e-9
     check_size(steps + 1)
-    return (first + step * np.arange(math.floor(steps) + 1)).round(9).tolist()  # type: ignore[no-any-return]
+    return (first + step * np.arange(math.floor(steps) + 1)).round(9)
 
 
 def check_size(points: float, placements: float = 1) -> None:
@@ -112,43 +108,45 @@ def check_size(points: float, placements: float = 1) -> None:
 
 def checked_values(name: str, values: Any) -> Column:
     if isinstance(values, str):
-        values = values_from_text(name, values)
+        values = _values_from_text(name, values)
     if isinstance(values, range):
         check_size((values.stop - values.start) / values.step)
-    listed = (
-        values
-        if isinstance(values, np.ndarray)
-        else list(values)
-        if isinstance(values, Iterable)
-        else [values]
-    )
-    if not len(listed):
+    if not isinstance(values, np.ndarray):
+        values = list(values) if isinstance(values, Iterable) else [values]
+    if not len(values):
         raise InputError(f"{name} has no values")
+    if AXES[name].takes is str:
+        return np.array([_checked_choice(name, value) for value in values], dtype=object)
+    return _checked_numbers(name, values)
+
+
+def _checked_choice(name: str, value: Any) -> Any:
     if name == "model":
-        return np.array([load_model(value) for value in listed], dtype=object)
-    if name in TEXT_AXES:
-        texts = [str(value) for value in listed]
-        if name in _SETTING_AXES:
-            read = [getattr(Settings.parse(read_value(name, text)), name) for text in texts]
-            texts = texts if name == "tensor_split" else read
-        return np.array(texts, dtype=object)
+        return load_model(value)
+    if AXES[name].of != "setting":
+        return str(value)
+    settings = Settings.parse(read_value(name, str(value)))
+    return str(value) if name == "tensor_split" else getattr(settings, name)
+
+
+def _checked_numbers(name: str, values: Any) -> Column:
+    axis = AXES[name]
     try:
-        numbers = np.asarray(listed, dtype=float).ravel()
+        numbers = np.asarray(values, dtype=float).ravel()
     except (TypeError, ValueError):
         raise InputError(f"{name} takes numbers") from None
-    least = 0 if name in FROM_ZERO else 1e-3
-    is_good = (numbers >= least) & (numbers <= 2**27)
-    if name in WHOLE_AXES:
+    is_good = (numbers >= (0 if axis.from_zero else 1e-3)) & (numbers <= 2**27)
+    if axis.takes is int:
         is_good &= numbers == numbers.round()
     if not is_good.all():
-        kind = (
-            f"{'whole' if name in WHOLE_AXES else 'finite'} numbers "
-            f"{'above 0' if least else 'from 0'}"
-        )
-        raise InputError(f"{name} takes {kind}, not {numbers[~is_good][0]:g}")
-    numbers = numbers.astype(np.int64) if name in WHOLE_AXES else numbers
-    if name in (*_SETTING_AXES, *_WORKLOAD_AXES):
-        (Workload if name in _WORKLOAD_AXES else Settings).parse({name: numbers.max().item()})
+        kind = "whole" if axis.takes is int else "finite"
+        start = "from 0" if axis.from_zero else "above 0"
+        raise InputError(f"{name} takes {kind} numbers {start}, not {numbers[~is_good][0]:g}")
+    numbers = numbers.astype(axis.takes)
+    if axis.of == "setting":
+        Settings.parse({name: numbers.max().item()})
+    elif axis.of == "workload":
+        Workload.parse({name: numbers.max().item()})
     return numbers
 
 
@@ -165,11 +163,11 @@ def with_value(job: Job, name: str, value: Any) -> Job:
         return replace(job, model=requantised(job.model, value))
     if name == "gpu":
         return replace(job, machine=with_card_named(job.machine, value))
-    if name in _SIZE_AXES:
+    if AXES[name].of == "size":
         return replace(job, machine=with_figures(job.machine, checked_figures({name: value})))
     if name == "n_cpu_moe":
         return replace(job, settings=job.settings.with_n_cpu_moe(value))
-    if name in _WORKLOAD_AXES:
+    if AXES[name].of == "workload":
         return job.with_workload(**{name: value})
     if name == "tensor_split":
         return job.stating(tensor_split=tuple(read_value(name, value)[name]))
@@ -187,19 +185,11 @@ def _with_model(job: Job, model: Model) -> Job:
 
 def held_still(job: Job, axes: Mapping[str, Any], least_context: int) -> Job:
     """Stop --fit from undoing a sweep of the placement, by changing layers or context to suit."""
-    notes = []
-    if (
-        "n_cpu_moe" in axes
-        and "n_gpu_layers" not in axes
-        and not job.settings.states("n_gpu_layers")
-    ):
+    if "n_cpu_moe" not in axes and "n_gpu_layers" not in axes:
+        return job
+    if "n_gpu_layers" not in axes and not job.settings.states("n_gpu_layers"):
         job = job.stating(n_gpu_layers=ALL_LAYERS)
-    if (
-        {"n_cpu_moe", "n_gpu_layers"} & set(axes)
-        and "ctx" not in axes
-        and job.settings.ctx is None
-        and not job.engine.is_benchmark
-    ):
-        job = job.stating(ctx=least_context)
-        notes.append(f"No context was given: it is held at {least_context} tokens (-c).")
-    return replace(job, assumptions=(*job.assumptions, *notes))
+    if "ctx" in axes or job.settings.ctx is not None or job.engine.is_benchmark:
+        return job
+    assumptions = (*job.assumptions, HeldContext(least_context))
+    return replace(job.stating(ctx=least_context), assumptions=assumptions)

@@ -1,6 +1,5 @@
 """Predict every point of a grid: place each combination, and time many placements at once."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simulator.domain.arrays import stacked
-from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress
 from simulator.domain.workload import PHASES
 from simulator.engines.job import Job
@@ -27,7 +25,7 @@ from simulator.studies.commands import flags_of
 from simulator.studies.context_fit import context_taken
 from simulator.studies.predict import gpu_busy
 from simulator.studies.stages import load, traffic_of
-from simulator.studies.sweeping.axes import ARRAY_AXES, AXES, Column, check_size, with_value
+from simulator.studies.sweeping.axes import AXES, Column, check_size, with_value
 from simulator.units import MIB
 
 _TERM_NAMES = np.array(list(TERMS), dtype=object)
@@ -37,6 +35,7 @@ _MOST_POINTS, _MOST_PLACEMENTS = 20_000, 256
 
 class _Placed(NamedTuple):
     number: int  # of its combination of the looped axes
+    rows: Column  # of the depth axis, for which it holds
     loaded: Loaded
     counted: tuple[Counted, ...]  # by phase
 
@@ -46,7 +45,7 @@ class Grid:
 
     def __init__(self, job: Job, axes: Mapping[str, Column]):
         self.job, self.axes = job, axes
-        self.looped = [name for name in AXES if name in axes and name not in ARRAY_AXES]
+        self.looped = [name for name in AXES if name in axes and AXES[name].of != "array"]
         self.arrayed = ["depth", *(name for name in RATE_FIGURES if name in axes)]
         values = [axes.get(name, np.array([job.workload.depth])) for name in self.arrayed]
         self.shape = (math.prod(len(axes[name]) for name in self.looped), *map(len, values))
@@ -54,36 +53,27 @@ class Grid:
         self.depths, *rates = np.meshgrid(*values, indexing="ij", sparse=True)
         self.rates = dict(zip(self.arrayed[1:], rates, strict=True))
         self._columns: dict[str, Column] = {}
-        self._last_machine: tuple[Machine, Machine] | None = None
 
     def fill(self, progress: Progress) -> Iterator[Loaded]:
-        """Yields each placement as it is made."""
-        waiting: dict[tuple[object, bytes | None], list[_Placed]] = defaultdict(list)
+        """Yield each placement as it is made. Those of one shape wait to be timed together."""
+        waiting: dict[object, list[_Placed]] = defaultdict(list)
         most = min(_MOST_PLACEMENTS, _MOST_POINTS // math.prod(self.shape[1:]))
-        rows_of: dict[tuple[object, bytes | None], slice | Column] = {}
-        for number, job in enumerate(self._jobs(progress)):
+        numbers = progress(range(self.shape[0]), "Sweeping")
+        for number, job in zip(numbers, self._jobs(self.job, self.looped), strict=True):
             for rows, deepest in self._depth_groups(job):
-                loaded = load(
-                    job if deepest == job.workload.depth else job.with_workload(depth=deepest)
-                )
-                loaded = self._with_rates(loaded)
+                loaded = self._with_rates(load(deepest))
                 depth = self.depths[rows] if "depth" in self.axes else None
-                counted = tuple([traffic_of(loaded, phase, depth) for phase in PHASES])
-                key: tuple[object, bytes | None]
-                key = (
-                    tuple([one.shape for one in counted]),
-                    None if isinstance(rows, slice) else rows.tobytes(),
-                )
-                rows_of[key] = rows
-                waiting[key].append(_Placed(number, loaded, counted))
-                if len(waiting[key]) >= most:
-                    self._store(waiting.pop(key), rows)
+                counted = tuple(traffic_of(loaded, phase, depth) for phase in PHASES)
+                shape = (rows.tobytes(), *(one.shape for one in counted))
+                waiting[shape].append(_Placed(number, rows, loaded, counted))
+                if len(waiting[shape]) >= most:
+                    self._store(waiting.pop(shape))
                 yield loaded
-        for key, placed in waiting.items():
-            self._store(placed, rows_of[key])
+        for placed in waiting.values():
+            self._store(placed)
 
     def columns(self) -> dict[str, Column]:
-        """Flat, in the order of the axes as they were given."""
+        """Flatten the columns, in the order of the axes as they were given."""
         grids = np.meshgrid(*self.axes.values(), indexing="ij")
         flat = {name: grid.ravel() for name, grid in zip(self.axes, grids, strict=True)}
         order = [name for name in (*self.looped, *self.arrayed) if name in self.axes]
@@ -92,57 +82,42 @@ class Grid:
             flat[name] = column.transpose([order.index(axis) for axis in self.axes]).ravel()
         return flat
 
-    def _jobs(self, progress: Progress) -> Iterator[Job]:
-        """Each combination. Only the axes that changed are applied again."""
-        listed = [self.axes[name].tolist() for name in self.looped]
-        jobs = [self.job]
-        previous: tuple[object, ...] = ()
-        for values in progress(list(itertools.product(*listed)), "Sweeping"):
-            kept = next((n for n, old in enumerate(previous) if old != values[n]), len(previous))
-            del jobs[kept + 1 :]
-            for name, value in zip(self.looped[kept:], values[kept:], strict=True):
-                jobs.append(with_value(jobs[-1], name, value))
-            previous = values
-            yield jobs[-1]
+    def _jobs(self, job: Job, names: Sequence[str]) -> Iterator[Job]:
+        if not names:
+            yield job
+            return
+        for value in self.axes[names[0]].tolist():
+            yield from self._jobs(with_value(job, names[0], value), names[1:])
 
-    def _depth_groups(self, job: Job) -> Iterator[tuple[slice | Column, int]]:
-        """Rows of the depth axis that share a placement: all, unless depth sets the context."""
+    def _depth_groups(self, job: Job) -> Iterator[tuple[Column, Job]]:
+        """Depths share a placement, that of the deepest, unless they need different contexts."""
         if "depth" not in self.axes:
-            yield slice(None), job.workload.depth
+            yield np.arange(1), job
             return
         depths = self.axes["depth"]
-        if job.settings.states("ctx"):
-            yield slice(None), int(depths.max())
-            return
-        needs = np.minimum(
-            context_needed(job, depths), np.maximum(job.model.training_context, depths)
-        )
-        check_size(1, len(np.unique(needs)))
-        for need in np.unique(needs):
-            rows = np.flatnonzero(needs == need)
-            yield rows, int(depths[rows].max())
+        contexts = np.zeros(len(depths))
+        if not job.settings.states("ctx"):
+            longest = np.maximum(job.model.training_context, depths)
+            contexts = np.minimum(context_needed(job, depths), longest)
+        distinct = np.unique(contexts)
+        check_size(1, len(distinct))
+        for context in distinct:
+            rows = np.flatnonzero(contexts == context)
+            yield rows, job.with_workload(depth=int(depths[rows].max()))
 
     def _with_rates(self, loaded: Loaded) -> Loaded:
         if not self.rates:
             return loaded
-        machine = loaded.job.machine
-        if self._last_machine is None or self._last_machine[0] is not machine:
-            self._last_machine = machine, with_figures(machine, self.rates)
-        return replace(loaded, job=replace(loaded.job, machine=self._last_machine[1]))
+        machine = with_figures(loaded.job.machine, self.rates)
+        return replace(loaded, job=replace(loaded.job, machine=machine))
 
-    def _store(self, placed: Sequence[_Placed], rows: slice | Column) -> None:
-        numbers = np.array([one.number for one in placed])
-        block = numbers if isinstance(rows, slice) else (numbers[:, None], rows)
-        for name, value in _cells(placed, self.depths[rows]):
+    def _store(self, placed: Sequence[_Placed]) -> None:
+        rows = placed[0].rows
+        block = np.ix_(np.array([one.number for one in placed]), rows)
+        for name, cells in _cells(placed, self.depths[rows]):
             if name not in self._columns:
-                self._columns[name] = np.empty(self.shape, dtype=_type_of_column(name))
-            self._columns[name][block] = value
-
-
-def _type_of_column(name: str) -> type:
-    if name.endswith(("outcome", "bottleneck", "flags")):
-        return object
-    return bool if name in ("tight", "holds_context") else float
+                self._columns[name] = np.empty(self.shape, dtype=np.result_type(cells))
+            self._columns[name][block] = cells
 
 
 def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any]]:
@@ -159,18 +134,19 @@ def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any
         step = steps[phase] = time_step(counted, constants)
         doubts = stacked([doubts_of(loaded, phase) for loaded in every], dimensions)
         low, high = range_within(doubts, phase, step)
-        yield from ((f"{phase}_tok_s", step.tok_s), (f"{phase}_low", low), (f"{phase}_high", high))
+        yield f"{phase}_tok_s", step.tok_s
+        yield f"{phase}_low", low
+        yield f"{phase}_high", high
         largest = np.argmax(np.broadcast_arrays(*step.seconds.values()), axis=0)
-        yield f"{phase}_bottleneck", _TERM_NAMES[largest]
+        yield f"{phase}_bottleneck", _TERM_NAMES[np.atleast_1d(largest)]
 
     devices, decode = every[0].job.machine.devices, steps["decode"]
-    by_device = (
-        np.array([getattr(loaded.footprint, name) for loaded in every]) / MIB
-        for name in ("total", "capacity", "spilled")
-    )
-    total, capacity, spilled = (
-        sizes.T.reshape(devices.size, -1, *[1] * dimensions) for sizes in by_device
-    )
+
+    def mib_by_device(name: str) -> Column:
+        sizes: Column = np.array([getattr(loaded.footprint, name) for loaded in every]) / MIB
+        return sizes.T.reshape(devices.size, -1, *[1] * dimensions)
+
+    total, capacity, spilled = map(mib_by_device, ("total", "capacity", "spilled"))
     yield "vram_mib", total[: devices.n_gpus].sum(axis=0)
     yield "vram_capacity_mib", capacity[: devices.n_gpus].sum(axis=0)
     yield "spilled_mib", spilled.sum(axis=0)

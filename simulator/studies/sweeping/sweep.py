@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from simulator.domain.machine import Machine
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
 from simulator.engines.scheduling import least_context
@@ -41,8 +41,8 @@ class Sweep(Noted):
     machine: str
     axes: dict[str, Column]
     columns: dict[str, Column]
-    _assumptions: list[AnyNote]
-    _warnings: list[AnyNote]
+    _assumptions: list[Note]
+    _warnings: list[Note]
     _measured: Sequence[tuple[Any, float]] = ()
 
     def __getitem__(self, name: str) -> Column:
@@ -55,7 +55,7 @@ class Sweep(Noted):
         return list(self.columns)
 
     def with_measured(self, points: Mapping[Any, float]) -> "Sweep":
-        """A copy whose plot also shows measured decode speeds, by the value of the first axis."""
+        """Make a copy whose plot also shows decode speeds, measured at values of the first axis."""
         return replace(self, _measured=list(points.items()))
 
     def to_csv(self, path: PathLike) -> None:
@@ -65,6 +65,20 @@ class Sweep(Noted):
     def to_dict(self) -> dict[str, Any]:
         columns = {name: column.tolist() for name, column in self.columns.items()}
         return Result.to_dict(replace(self, columns={})) | {"columns": columns}
+
+
+def loadable_speeds(result: Sweep, column: str = "decode_tok_s") -> Column:
+    """What does not load has no speed."""
+    return np.where(result["outcome"] == "oom", 0, result[column])
+
+
+def fastest_row(result: Sweep) -> int | None:
+    """Find the fastest point that is sure to run, or else the fastest that may."""
+    usable = np.where(result["holds_context"], loadable_speeds(result), 0)
+    sure = np.where(result["tight"], 0, usable)
+    if sure.any():
+        return int(sure.argmax())
+    return int(usable.argmax()) if usable.any() else None
 
 
 @with_options_help
@@ -93,9 +107,8 @@ def sweep(
     """
 
     def is_option(name: str, value: Any) -> bool:
-        is_single = isinstance(value, Real) or (
-            isinstance(value, str) and not set(value) & set(":,")
-        )
+        is_one_word = isinstance(value, str) and ":" not in value and "," not in value
+        is_single = is_one_word or isinstance(value, Real)
         return name in Options.__annotations__ and (name not in sweep_axes.AXES or is_single)
 
     options: Any = {name: value for name, value in arguments.items() if is_option(name, value)}
@@ -117,8 +130,8 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
     deepest = int(axes["depth"].max()) if "depth" in axes else job.workload.depth
     job = sweep_axes.held_still(job, axes, least_context(job.with_workload(depth=deepest)))
     grid = Grid(job, axes)
-    shared: list[str] | None = None
-    warnings: dict[str, None] = {}
+    shared: list[Note] | None = None
+    warnings: dict[Note, None] = {}
     for loaded in grid.fill(progress):
         own = assumptions_of(loaded)
         if own != shared:
@@ -133,6 +146,8 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
         machine=job.machine.label,
         axes=axes,
         columns=grid.columns(),
-        _assumptions=[note for note in shared or () if not ("depth" in axes and "--depth" in note)],
+        _assumptions=[
+            note for note in shared or () if not ("depth" in axes and "--depth" in str(note))
+        ],
         _warnings=list(warnings),
     )

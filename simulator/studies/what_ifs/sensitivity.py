@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from simulator.domain.machine import Machine
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.workload import PHASES
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
@@ -20,6 +20,7 @@ from simulator.studies.help_text import with_options_help
 from simulator.studies.notes import assumptions_of, warnings_of
 from simulator.studies.result import Noted
 from simulator.studies.stages import load, step_of
+from simulator.studies.sweeping.notes import FixedPlacement
 from simulator.units import GB
 
 _FACTOR = 1.25
@@ -51,15 +52,15 @@ class Sensitivity(Noted):
     decode_tok_s: float
     prefill_tok_s: float
     figures: list[Figure]
-    _assumptions: list[AnyNote]
-    _warnings: list[AnyNote]
+    _assumptions: list[Note]
+    _warnings: list[Note]
 
 
 @with_options_help
 def sensitivity(
     model: ModelLike, machine: Machine, flags: Flags = "", **options: Unpack[Options]
 ) -> Sensitivity:
-    """The gain from improving each figure of the machine by a quarter.
+    """Find the gain from improving each figure of the machine by a quarter.
 
     Args:
         model: As for `predict`.
@@ -75,32 +76,37 @@ def sensitivity(
 def sensitivity_of(job: Job) -> Sensitivity:
     loaded = load(job)
     held = job.stating(ctx=loaded.schedule.context.n_ctx) if job.settings.ctx is None else job
-    before = [float(step_of(load(held), phase).tok_s) for phase in PHASES]
+    decode, prefill = _speeds(held)
     figures = []
     for name, value, machine in _improved(loaded):
-        after = load(replace(held, machine=machine))
-        gains = (
-            float(step_of(after, p).tok_s) / was - 1 for p, was in zip(PHASES, before, strict=True)
+        new_decode, new_prefill = _speeds(replace(held, machine=machine))
+        figures.append(
+            Figure(name, float(value), new_decode / decode - 1, new_prefill / prefill - 1)
         )
-        figures.append(Figure(name, float(value), *gains))
     figures.sort(key=lambda figure: (-round(figure.decode_gain, 6), -figure.prefill_gain))
-    decode, prefill = before
-    notes = ["The flags fix the placement, so more memory gains nothing."]
+    assumptions = assumptions_of(loaded)
+    if job.settings.states("n_gpu_layers", "overrides"):
+        assumptions = [FixedPlacement(), *assumptions]
     return Sensitivity(
-        job.model.label,
-        job.machine.label,
-        _FACTOR - 1,
-        quote(flags_of(loaded)),
-        decode,
-        prefill,
-        figures,
-        notes * job.settings.states("n_gpu_layers", "overrides") + assumptions_of(loaded),
-        warnings_of(loaded),
+        model=job.model.label,
+        machine=job.machine.label,
+        improvement=_FACTOR - 1,
+        flags=quote(flags_of(loaded)),
+        decode_tok_s=decode,
+        prefill_tok_s=prefill,
+        figures=figures,
+        _assumptions=assumptions,
+        _warnings=warnings_of(loaded),
     )
 
 
+def _speeds(job: Job) -> list[float]:
+    loaded = load(job)
+    return [float(step_of(loaded, phase).tok_s) for phase in PHASES]
+
+
 def read_gbs(loaded: Loaded) -> float:
-    """The RAM bandwidth that the prediction takes, as a measurement would give it."""
+    """Give the RAM bandwidth that the prediction takes, as a measurement would give it."""
     host = rates_of(loaded.job.machine, loaded.schedule.runtime, "decode").hosts[0]
     constants = fitted_for(loaded.job.engine.speed_family)
     return float(ram_rate(host._replace(reads_remotely=False), constants) / GB)
@@ -109,10 +115,13 @@ def read_gbs(loaded: Loaded) -> float:
 def _improved(loaded: Loaded) -> Iterator[tuple[str, Any, Machine]]:
     machine = loaded.job.machine
     cpu, network = machine.cpu, machine.network
-    plain = {"ram_gbs": read_gbs(loaded), "ram_gib": machine.ram.size_gib}
-    plain |= {"ram_mts": None if machine.ram.measured_gbs else float(machine.ram.mts)}
-    plain |= {"nvme_gbs": float(machine.drive.read_gbs)}
-    plain |= {"network_gbs": float(network.bandwidth_gbs) if network and machine.remotes else None}
+    plain = {
+        "ram_gbs": read_gbs(loaded),
+        "ram_gib": machine.ram.size_gib,
+        "ram_mts": None if machine.ram.measured_gbs else float(machine.ram.mts),
+        "nvme_gbs": float(machine.drive.read_gbs),
+        "network_gbs": float(network.bandwidth_gbs) if network and machine.remotes else None,
+    }
     for name, value in plain.items():
         if value:
             yield name, value, with_figures(machine, {name: value * _FACTOR})
