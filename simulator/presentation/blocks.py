@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 SCREEN_COLUMNS = 100
@@ -48,6 +48,10 @@ class Detail(NamedTuple):
 
 
 BRACKETS = Line("Speeds in brackets do not fit; they are what enough memory would give.")
+
+
+def with_content(blocks: Iterable[Block]) -> list[Block]:
+    return [block for block in blocks if not isinstance(block, Notes) or block.lines]
 
 
 def code_if_short(text: str) -> Code | Detail:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 
 from simulator import __version__
-from simulator.presentation.blocks import Block, Code, Line, Notes, Table, printable
+from simulator.presentation.blocks import Block, Code, Line, Notes, printable, with_content
 from simulator.presentation.reports import report_of, warnings_of
+from simulator.presentation.tables import markdown_table
 
 # An underscore inside a word, as in Q4_K_M, is no markup.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&@$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?= |#)")
@@ -21,20 +22,15 @@ def _block(block: Block) -> str:
     if isinstance(block, Code):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
         return "\n".join([fence, *map(printable, block.text.split("\n")), fence])
-    title = f"**{_text(block.title)}**\n\n" * bool(block.title)
     if isinstance(block, Notes):
-        return title + "\n".join(f"- {_text(line)}" for line in block.lines) if block.lines else ""
-    return title + _table(block)
-
-
-def _table(table: Table) -> str:
-    rule = ["--:" if table.is_numeric(n) else "---" for n in range(len(table.columns))]
-    head, *body = ([_text(cell) for cell in row] for row in (table.columns, *table.rows))
-    return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
+        body = "\n".join(f"- {_text(line)}" for line in block.lines)
+    else:
+        body = markdown_table(block, _text)
+    return f"**{_text(block.title)}**\n\n{body}" if block.title else body
 
 
 def markdown_of(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(filter(None, map(_block, blocks)))
+    return "\n\n".join(_block(block) for block in with_content(blocks))
 
 
 def as_markdown(result: object, details: bool = False) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from html import escape
 
-from simulator.presentation.blocks import Block, Code, Line, Notes, Table
+from simulator.presentation.blocks import Block, Code, Line, Notes, Table, with_content
 from simulator.presentation.reports import report_of, warnings_of
+from simulator.presentation.tables import html_table
 from simulator.readers.files import PathLike
 from simulator.readers.outputs import PAGE, write_output
 
@@ -25,39 +26,21 @@ pre {{ background: #f4f4f4; padding: .5rem }}
 """
 
 
+def _block(block: Block) -> str:
+    if isinstance(block, Line):
+        text = escape(block.text)
+        return f"<p><b>{text}</b></p>" if block.strong else f"<p>{text}</p>"
+    if isinstance(block, Code):
+        return f'<pre style="white-space:pre-wrap">{escape(block.text)}</pre>'
+    title = f"<h4>{escape(block.title)}</h4>" if block.title else ""
+    if isinstance(block, Table):
+        return f'{title}<div style="overflow-x:auto">{html_table(block)}</div>'
+    items = "".join(f"<li>{escape(line)}</li>" for line in block.lines)
+    return f"{title}<ul>{items}</ul>"
+
+
 def _html(blocks: Iterable[Block]) -> str:
-    parts = []
-    for block in blocks:
-        if isinstance(block, Line):
-            parts.append(
-                f"<p><b>{escape(block.text)}</b></p>"
-                if block.strong
-                else f"<p>{escape(block.text)}</p>"
-            )
-        elif isinstance(block, Code):
-            parts.append(f'<pre style="white-space:pre-wrap">{escape(block.text)}</pre>')
-        elif isinstance(block, Table):
-            parts.append(_table(block))
-        elif block.lines:
-            items = "".join(f"<li>{escape(line)}</li>" for line in block.lines)
-            parts.append(f"<h4>{escape(block.title)}</h4><ul>{items}</ul>")
-    return "\n".join(parts)
-
-
-def _table(table: Table) -> str:
-    sides = ["right" if table.is_numeric(index) else "left" for index in range(len(table.columns))]
-
-    def row(tag: str, cells: Iterable[str]) -> str:
-        drawn = (
-            f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
-            for side, cell in zip(sides, cells, strict=True)
-        )
-        return f"<tr>{''.join(drawn)}</tr>"
-
-    body = "".join(row("td", cells) for cells in table.rows)
-    title = f"<h4>{escape(table.title)}</h4>" if table.title else ""
-    drawn = f"<table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table>"
-    return f'{title}<div style="overflow-x:auto">{drawn}</div>'
+    return "\n".join(_block(block) for block in with_content(blocks))
 
 
 def as_html(result: object) -> str:
@@ -65,7 +48,7 @@ def as_html(result: object) -> str:
 
 
 def save_page(result: object, path: PathLike) -> None:
-    from simulator.presentation.plots import figures_of
+    from simulator.presentation.plots import figures_of  # plotly is slow to import
 
     headline, *rest = report_of(result)
     pictures = [

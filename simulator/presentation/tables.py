@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from prettytable import HRuleStyle, PrettyTable, TableStyle, VRuleStyle
+from prettytable import PrettyTable, TableStyle, VRuleStyle
 
 from simulator.presentation.blocks import Table, printable
 
@@ -10,26 +10,33 @@ _GAP = 3
 _NARROWEST_COLUMN = 12  # below this a table overflows the terminal instead of wrapping
 
 
-def _filled(table: Table, escape: Callable[[str], str] = printable) -> PrettyTable:
-    names = [escape(name) for name in table.columns]
-    filled = PrettyTable(names)
-    filled.add_rows([[escape(cell) for cell in row] for row in table.rows])
-    for column, name in enumerate(names):
-        filled.align[name] = "r" if table.is_numeric(column) else "l"
-    return filled
-
-
 def text_table(table: Table, width: int) -> list[str]:
-    """The widest columns wrap until the table fits."""
-    filled = _filled(table)
-    widths = [max(map(len, cells)) for cells in zip(table.columns, *table.rows, strict=True)]
+    """The widest columns wrap until the table fits. The headings are a row, so they wrap too."""
+    rows = [list(map(printable, row)) for row in (table.columns, *table.rows)]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     room, most = width - _GAP * (len(widths) - 1), max(widths)
     while most > _NARROWEST_COLUMN and sum(min(own, most) for own in widths) > room:
         most -= 1
-    filled.max_width = most
-    filled.hrules, filled.vrules = HRuleStyle.HEADER, VRuleStyle.NONE
-    # With padding on both sides, a line has two blank columns at each end, which are cut off.
-    return [line[2:-2].rstrip() for line in filled.get_string().splitlines()]
+    drawn = _empty(table, [str(column) for column in range(len(widths))])
+    drawn.add_row(rows[0], divider=True)
+    drawn.add_rows(rows[1:])
+    drawn.max_width = most
+    drawn.header, drawn.vrules = False, VRuleStyle.NONE
+    framed = drawn.get_string().splitlines()
+    return [line[2:-2].rstrip() for line in framed[1:-1]]
+
+
+def _empty(table: Table, names: list[str]) -> PrettyTable:
+    empty = PrettyTable(names)
+    for column, name in enumerate(names):
+        empty.align[name] = "r" if table.is_numeric(column) else "l"
+    return empty
+
+
+def _filled(table: Table, escape: Callable[[str], str]) -> PrettyTable:
+    filled = _empty(table, list(map(escape, table.columns)))
+    filled.add_rows([list(map(escape, row)) for row in table.rows])
+    return filled
 
 
 def markdown_table(table: Table, escape: Callable[[str], str]) -> str:
@@ -40,4 +47,4 @@ def markdown_table(table: Table, escape: Callable[[str], str]) -> str:
 
 def html_table(table: Table) -> str:
     """The library escapes the text."""
-    return _filled(table).get_html_string(format=True, border=False)
+    return _filled(table, printable).get_html_string(format=True, border=False)

@@ -1,4 +1,4 @@
-"""Reports as terminal text. Tables come from texttable, which imports in no time."""
+"""Reports as terminal text."""
 
 import io
 import shutil
@@ -8,12 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 import click
-from texttable import Texttable
 
 from simulator.presentation.blocks import SCREEN_COLUMNS, Block, Code, Line, Notes, Table, printable
 from simulator.presentation.reports import report_of, warnings_of
-
-_NARROWEST_COLUMN = 12  # below this a table overflows the terminal instead of wrapping
+from simulator.presentation.tables import text_table
 
 
 def draw(blocks: Iterable[Block], file: TextIO) -> None:
@@ -60,20 +58,7 @@ def _lines(block: Block, width: int) -> Iterator[str]:
             for note in block.lines:
                 yield from wrapped(note, width, bullet="- ")
         else:
-            yield from _table(block, width)
-
-
-def _table(block: Table, width: int) -> Iterator[str]:
-    rows = [[printable(cell) for cell in row] for row in (block.columns, *block.rows)]
-    sides = ["r" if block.is_numeric(index) else "l" for index in range(len(block.columns))]
-    widths = [max(1, *map(len, column)) for column in zip(*rows, strict=True)]
-    for _ in range(sum(widths) + 3 * (len(widths) - 1) - width):
-        widest = widths.index(max(widths))
-        widths[widest] -= widths[widest] > _NARROWEST_COLUMN
-    table = Texttable(max_width=0).set_deco(Texttable.HEADER).set_chars("----")
-    table.set_cols_dtype(["t"] * len(sides)).set_cols_width(widths)
-    table.set_cols_align(sides).set_header_align(sides).add_rows(rows)
-    return (line.rstrip() for line in table.draw().splitlines())
+            yield from text_table(block, width)
 
 
 def as_text(result: object, details: bool) -> str:

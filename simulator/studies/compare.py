@@ -1,7 +1,6 @@
 """Machines, models, quantisations or engines side by side, each at its own best placement."""
 
 import itertools
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -21,13 +20,21 @@ from simulator.studies.planning.best import best_plan, for_long_prompts, rough_p
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.planning.goal import Goal, holds_workload
 from simulator.studies.planning.written import written_down
-from simulator.studies.predict import Prediction, prediction_of
+from simulator.studies.predict import prediction_of
+from simulator.studies.prediction.notes import (
+    RamShort,
+    RemoteRamShort,
+    ServerCachesTooLarge,
+    VramShort,
+)
+from simulator.studies.prediction.record import Prediction
 from simulator.studies.result import Noted
 from simulator.units import GIB
 
 MAX_ENTRIES = 1000
 _THOROUGH_UP_TO = 100  # entries
-_OF_MEMORY = re.compile("short|not fit|can outgrow")  # which the outcome or a plan says
+# An entry's outcome or its plan already says these.
+_OF_FITTING = (VramShort, RamShort, RemoteRamShort, ServerCachesTooLarge)
 
 
 @dataclass(frozen=True)
@@ -130,7 +137,7 @@ def compare(
         shared = [note for note in shared if note in entry.prediction._assumptions]
     warnings: list[Note] = [LeftOut(str(refusal)) for refusal in refusals]
     for entry in kept:
-        warnings += [w for w in entry.prediction._warnings if not _OF_MEMORY.search(str(w))]
+        warnings += [w for w in entry.prediction._warnings if not isinstance(w, _OF_FITTING)]
     return Comparison(
         entries=kept,
         objective="workload" if first.workload else goal.objective,

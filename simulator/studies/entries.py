@@ -7,7 +7,8 @@ from simulator.domain.notes import Note
 from simulator.engines.job import Job
 from simulator.errors import InputError
 from simulator.studies.buying.notes import AboutEntry
-from simulator.studies.predict import Prediction, predict_job
+from simulator.studies.predict import predict_job
+from simulator.studies.prediction.record import Prediction
 from simulator.studies.result import Warned
 
 

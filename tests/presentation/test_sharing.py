@@ -1,5 +1,6 @@
 """Plots with chosen columns, and Markdown."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -75,7 +76,7 @@ def test_a_comparison_draws_machines_by_models_with_prefill(pc):
     ids=lambda words: words[0],
 )
 def test_commands_give_markdown_tables(moesim, words):
-    assert "\n| --" in moesim(*words, "--markdown").out
+    assert re.search(r"^\|[-: ]+\|", moesim(*words, "--markdown").out, re.MULTILINE)
 
 
 def test_users_text_stays_text_in_markdown():

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import click
+from tqdm import tqdm
 
 from simulator.domain.progress import Item
 from simulator.domain.validation import plain_key
@@ -128,10 +129,5 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def progress_bar(items: Sequence[Item], description: str, /) -> Iterable[Item]:
-    """On standard error, and only where someone is watching."""
-    if not sys.stderr.isatty() or len(items) < 2:
-        return items
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(items, description, console=Console(stderr=True), transient=True)
+    """It shows on standard error, and only where someone is watching."""
+    return tqdm(items, description, leave=False, disable=None, delay=0.2)

@@ -14,7 +14,7 @@ from simulator.presentation.reports.comparison import best_prefill, differing, g
 from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
 from simulator.studies.compare import Comparison, Entry
-from simulator.studies.predict import Speed
+from simulator.studies.prediction.speed import Speed
 
 _NEAR = 0.03  # of an axis: about a marker
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import plotly.graph_objects as go
 
-from simulator.domain.devices import GROUP
+from simulator.domain.devices import GROUP, DeviceKind
 from simulator.domain.tensors import Role
 from simulator.engines.loaded import Loaded
 from simulator.presentation.plots import style
@@ -65,17 +65,19 @@ def placement_map(loaded: Loaded) -> go.Figure:
 def _look(
     loaded: Loaded, stored: int, computed: int, in_place: bool, is_copied: bool = False
 ) -> _Look:
-    machine, devices = loaded.job.machine, loaded.job.machine.devices
     if stored == GROUP and is_copied:
         return _Look(-1, "copied to each card", SKY)
     if stored == GROUP:
         return _Look(-2, "cut over the cards", BLUE)
-    remote = f", remote {devices.computer[stored]}" if devices.computer[stored] else ""
-    if stored < devices.n_gpus:
+    device = loaded.job.machine.devices[stored]
+    remote = f", remote {device.computer}" if device.computer else ""
+    if device.kind is DeviceKind.GPU:
         colours = _CARD_COLOURS[3:] if loaded.schedule.layout.cut else _CARD_COLOURS
-        label = f"GPU {stored}: {machine.all_gpus[stored].name}{remote}"
+        label = f"GPU {stored}: {device.name}{remote}"
         return _Look(stored, label, colours[stored % len(colours)])
-    if stored == devices.drive:
+    if device.kind is DeviceKind.TIER:
+        return _Look(stored, device.name, style.CRIMSON)
+    if device.kind is DeviceKind.DRIVE:
         return _Look(stored, "nvme: on the drive", style.PURPLE)
     if remote:
         return _Look(stored, f"RAM{remote}", style.BROWN)

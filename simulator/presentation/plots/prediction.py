@@ -10,7 +10,8 @@ from simulator.physics.timing.step import RESOURCES
 from simulator.presentation.plots.placement import placement_map
 from simulator.presentation.plots.style import RESOURCE_LOOKS, styled
 from simulator.studies.planning.plan import Plan
-from simulator.studies.predict import Prediction, Speed
+from simulator.studies.prediction.record import Prediction
+from simulator.studies.prediction.speed import Speed
 
 
 def prediction_figures(result: Prediction) -> Iterator[go.Figure]:

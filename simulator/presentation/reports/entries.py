@@ -5,7 +5,7 @@ from typing import Any
 
 from simulator.presentation.blocks import Block, Line, Notes, Table, figure, span, whole
 from simulator.studies.entries import Entries
-from simulator.studies.predict import Prediction
+from simulator.studies.prediction.record import Prediction
 
 
 def entries_report(result: Entries) -> Iterator[Block]:

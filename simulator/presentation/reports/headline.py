@@ -1,7 +1,8 @@
 """The one sentence that leads an answer: does it fit, how fast is it, and what holds it back."""
 
 from simulator.presentation.blocks import figure
-from simulator.studies.predict import Prediction, Speed
+from simulator.studies.prediction.record import Prediction
+from simulator.studies.prediction.speed import Speed
 
 OUTCOMES = {
     "ok": "fits",

@@ -23,7 +23,9 @@ from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.headline import headline
 from simulator.studies.nearest import MeasuredRun
 from simulator.studies.planning.remedy import remedy_for
-from simulator.studies.predict import GpuMemory, HostMemory, Memory, Prediction, Speed
+from simulator.studies.prediction.memory import GpuMemory, HostMemory, Memory
+from simulator.studies.prediction.record import Prediction
+from simulator.studies.prediction.speed import Speed
 from simulator.units import duration
 
 _LEAST_SHARE = 0.005
@@ -115,7 +117,7 @@ def _speed_table(result: Prediction) -> Table:
     full = f"full ({result.decode_full.depth:,})"
     return Table(
         "Speed in tok/s, with enough memory" if result.outcome == "oom" else "Speed in tok/s",
-        ["Context", "Decode", "80% range", "Prefill", "80% range", "First token"],
+        ["Context", "Decode", "Decode range", "Prefill", "Prefill range", "First token"],
         [
             row(stated, result.decode, result.prefill, result.first_token_s),
             row(full, result.decode_full, result.prefill_full, result.first_token_full_s),

@@ -97,16 +97,13 @@ def create_app(hosting: Hosting) -> FastAPI:
 
     @app.get("/plotly.min.js", include_in_schema=False)
     def plotly(request: Request) -> Response:
-        plain, packed, tag = _plotly()
+        script, packed, tag = _plotly()
         if request.headers.get("if-none-match") == tag:
             return Response(status_code=304)
-        takes_gzip = "gzip" in request.headers.get("accept-encoding", "")
-        headers = {"etag": tag, "vary": "accept-encoding"} | (
-            {"content-encoding": "gzip"} if takes_gzip else {}
-        )
-        return Response(
-            packed if takes_gzip else plain, headers=headers, media_type="text/javascript"
-        )
+        headers = {"etag": tag, "vary": "accept-encoding"}
+        if "gzip" in request.headers.get("accept-encoding", ""):
+            script, headers["content-encoding"] = packed, "gzip"
+        return Response(script, headers=headers, media_type="text/javascript")
 
     mimetypes.add_type("text/javascript", ".js")  # Windows may have it down as plain text
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
@@ -123,7 +120,7 @@ def _add_studies(app: FastAPI, workshop: Workshop) -> None:
 
     @app.post("/api/predict")
     async def predict(record: RunRecord, request: Request) -> Response:
-        """A run record, answered as `batch` does."""
+        """Answer a run record, as `batch` does."""
         whole = await request.json()
 
         def work() -> Answer:
@@ -150,7 +147,7 @@ def _add_studies(app: FastAPI, workshop: Workshop) -> None:
 
     @app.post("/api/clean")
     def clean(asked: Texts) -> Response:
-        """The texts without their secrets, for the page to keep in its address."""
+        """Give the texts without their secrets, for the page to keep in its address."""
         return as_json({"texts": asked.texts})
 
     @app.post("/api/header")
@@ -183,7 +180,8 @@ def _plotly() -> tuple[bytes, bytes, str]:
 def _invalid(request: Request, error: Any) -> Response:
     first = error.errors()[0]
     where = [str(part) for part in first["loc"] if part not in ("body", "setup")]
-    where = [] if first["type"] == "json_invalid" else where
+    if first["type"] == "json_invalid":
+        where = []
     if isinstance(first.get("input"), str):  # the message quotes its start
         first = first | {"input": without_secrets(first["input"][:_QUOTED_LETTERS])}
     message = explained(first | {"loc": where}, "" if where else "the request")

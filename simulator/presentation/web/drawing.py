@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from simulator.presentation.blocks import Block, Notes, Table
+from simulator.presentation.blocks import Block, Table, with_content
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -17,9 +17,9 @@ def blocks_json(blocks: Iterable[Block]) -> list[dict[str, Any]]:
             data["numeric"] = list(map(block.is_numeric, range(len(block.columns))))
         return data
 
-    return [own(block) for block in blocks if not isinstance(block, Notes) or block.lines]
+    return [own(block) for block in with_content(blocks)]
 
 
 def figure_json(figure: "Figure") -> Any:
-    """Without its template, since the page has a light and a dark one."""
+    """It goes without its template, since the page has a light and a dark one."""
     return json.loads(figure.update_layout(template=None).to_json())

@@ -21,6 +21,8 @@ from simulator.readers.model.recipes import RECIPES
 from simulator.readers.model.spec import spec_text
 from simulator.readers.pasted.command import entry_names
 
+_RAM_GIB = (16, 32, 48, 64, 96, 128, 192, 256, 512)
+
 
 @cache
 def catalogues() -> dict[str, Any]:
@@ -39,11 +41,7 @@ def catalogues() -> dict[str, Any]:
         "quant": [*RECIPES, *sorted(published)],
         "gpu": names("gpus", "unified", "integrated", "more_gpus"),
         "cpu": names("cpus"),
-        "ram": [
-            f"{gib}GB {speed}"
-            for gib in (16, 32, 48, 64, 96, 128, 192, 256, 512)
-            for speed in speeds
-        ],
+        "ram": [f"{gib}GB {speed}" for gib in _RAM_GIB for speed in speeds],
         "engine": [*list(PROGRAM_TOOLS)[:3], *list(engines())[1:]],
         "workload": list(PRESETS),
     }
@@ -51,8 +49,7 @@ def catalogues() -> dict[str, Any]:
 
 def from_command(asked: Pasting) -> dict[str, Any]:
     """The setup's model stands in only where the command names none that is known."""
-    blank = dict.fromkeys(("flags", "engine", "draft", "workload", "backend"), "")
-    own = request_of(asked.setup.model_copy(update=blank))
+    own = request_of(asked.setup.without("flags", "engine", "draft", "workload", "backend"))
     request = own._replace(command=asked.command, entry=asked.entry or None)
     with blaming("command"):
         try:
@@ -92,23 +89,28 @@ def this_computer() -> dict[str, Any]:
 
 
 def fields_of(machine: Machine) -> dict[str, Any]:
-    """The page's fields for a machine. What was assumed stays blank."""
+    """Give the page's fields for a machine. What was assumed stays blank."""
     ram, cpu, assumed = machine.ram, machine.cpu, machine.assumed
-    first = next((gpu for gpu in machine.gpus if not gpu.integrated), None)
-    size = f"{ram.size_gib:g}GB " if ram.size_gib else ""
-    speed = f"{ram.type}-{ram.mts:g}" * ("ram_speed" not in assumed and not ram.measured_gbs)
     names = [gpu.name for gpu in machine.gpus]
-    figures = {
-        "ram_gbs": ram.measured_gbs,
-        "desktop_mib": len(names) == 1 and first and first.desktop_mib,
-    }
-    is_named = "cpu" not in assumed and cpu.name not in names
+    cards = [gpu for gpu in machine.gpus if not gpu.integrated]
+    slot = cards[0].slot if cards else None
+    ram_words, figures = [], []
+    if ram.size_gib:
+        ram_words.append(f"{ram.size_gib:g}GB")
+    if ram.measured_gbs:
+        figures.append(f"ram_gbs={ram.measured_gbs:g}")
+    elif "ram_speed" not in assumed:
+        ram_words.append(f"{ram.type}-{ram.mts:g}")
+        if ram.modules:
+            ram_words.append(f"{ram.channels:g}ch")
+    if len(names) == 1 and cards and cards[0].desktop_mib:
+        figures.append(f"desktop_mib={cards[0].desktop_mib:g}")
     return {
         "gpu": tallied(names),
-        "cpu": times(cpu.sockets, cpu.name) * is_named,
-        "ram": (size + speed).strip() + f" {ram.channels:g}ch" * bool(ram.modules and speed),
-        "os": machine.os * ("os" not in assumed),
-        "backend": machine.backend * ("backend" not in assumed and bool(names)),
-        "pcie": f"{first.slot.generation}.0x{first.slot.lanes}" if first and first.slot else "",
-        "figures": " ".join(f"{name}={value:g}" for name, value in figures.items() if value),
+        "cpu": "" if "cpu" in assumed or cpu.name in names else times(cpu.sockets, cpu.name),
+        "ram": " ".join(ram_words),
+        "os": "" if "os" in assumed else machine.os,
+        "backend": "" if "backend" in assumed or not names else machine.backend,
+        "pcie": f"{slot.generation}.0x{slot.lanes}" if slot else "",
+        "figures": " ".join(figures),
     }

@@ -41,9 +41,8 @@ class Guard:
     def _knows(self, name: str) -> bool:
         """Only a name can be pointed at this server by another site, so any number will do."""
         is_number = not name.strip("0123456789.") or ":" in name
-        return (
-            is_loopback(name) or name in self.names or (self.is_public and bool(name) and is_number)
-        )
+        is_public_number = self.is_public and is_number and name != ""
+        return is_loopback(name) or name in self.names or is_public_number
 
     def _refusal(self, scope: Scope, most_bytes: int) -> tuple[int, str] | None:
         headers = Headers(scope=scope)
@@ -74,9 +73,8 @@ class Guard:
             is_open = message.get("more_body", False)
             refusal = _too_large(most_bytes) if len(body) > most_bytes else None
         if refusal:
-            return await JSONResponse({"error": refusal[1]}, refusal[0])(
-                scope, receive, with_headers
-            )
+            status, reason = refusal
+            return await JSONResponse({"error": reason}, status)(scope, receive, with_headers)
         waiting = [{"type": "http.request", "body": bytes(body)}]
 
         async def replayed() -> Message:

@@ -19,6 +19,7 @@ from simulator.readers.model.load import load_model
 
 SETTINGS_VARIABLE, USUAL_PORT = "MOESIM_HOSTING", 8642
 _WAITS, _WAIT_SECONDS = 600, 0.1
+_OF_A_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
 
 
 class Hosting(Validated):
@@ -56,13 +57,9 @@ def serve(
     import uvicorn
 
     paths = [files] if isinstance(files, str | os.PathLike) else files
-    hosting = Hosting.parse(
-        {"host": host, "port": port, "workers": workers, "allow_hub": allow_hub}
-        | {
-            "files": [str(path) for path in paths],
-            "names": [allow_host] if isinstance(allow_host, str) else allow_host,
-        }
-    )
+    names = [allow_host] if isinstance(allow_host, str) else allow_host
+    stated = {"host": host, "port": port, "workers": workers, "allow_hub": allow_hub}
+    hosting = Hosting.parse(stated | {"files": list(map(str, paths)), "names": names})
     for file in hosting.files:  # so that a bad one is refused here, and not in every worker
         load_model(file)
     port = _free_port(host, hosting.port, may_move=port is None)
@@ -98,13 +95,10 @@ def _when_up(host: str, port: int, announce: Callable[[str], None], opens: bool)
         with suppress(OSError), socket.create_connection((host, port), timeout=1):
             break
         time.sleep(_WAIT_SECONDS)
-    address = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+    name = f"[{host}]" if ":" in host else host
+    address = f"http://{name}:{port}/"
     announce(address)
     # Without a desktop, a text browser would take over the terminal.
-    has_desktop = sys.platform != "linux" or os.environ.keys() & {
-        "DISPLAY",
-        "WAYLAND_DISPLAY",
-        "BROWSER",
-    }
+    has_desktop = sys.platform != "linux" or any(name in os.environ for name in _OF_A_DESKTOP)
     if opens and has_desktop:
         webbrowser.open(address)

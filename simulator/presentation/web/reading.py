@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
+from simulator.domain.store import cached
 from simulator.domain.validation import plain_key
 from simulator.engines.job import Job
 from simulator.engines.llama_cpp.devices import order_variables
@@ -22,13 +22,12 @@ from simulator.readers.model.load import load_model, model_from_spec_text
 from simulator.readers.pasted.words import split_flags
 from simulator.studies.stages import load
 
-OPTIONS = ("engine", "build", "workload", "depth", "prompt", "draft")
-_PARTS = ("cpu", "ram", "os", "backend", "pcie")
+_OPTIONS = ("engine", "build", "workload", "depth", "prompt", "draft")
+PARTS = ("cpu", "ram", "os", "backend", "pcie")
 # A fault is looked for in this order, since a later field can change what an earlier one means.
-_SUSPECTS = (*OPTIONS[2:], "flags", "build", "engine", "calibration", "figures", *_PARTS[::-1])
+_SUSPECTS = (*_OPTIONS[2:], "flags", "build", "engine", "calibration", "figures", *PARTS[::-1])
 _TUNED = PLACING | {"ubatch", "batch", "threads", "load_mode", "op_offload", "moe_cache_mib"}
 _TUNED |= {"devices", "split_mode", "cache_ram_mib", "checkpoints"}
-_ANY_MODEL = "gpt-oss-20b"
 
 
 class FieldError(InputError):
@@ -48,22 +47,17 @@ def blaming(field: str) -> Iterator[None]:
 
 
 def parts_of(setup: PageSetup) -> dict[str, Any]:
-    """The keywords of `machine`."""
-    parts = {"gpu": tuple(filter(str.strip, setup.gpu))}
-    stated = parts | {name: getattr(setup, name).strip() for name in _PARTS}
+    """Give the keywords of `machine`."""
+    parts = {"gpu": tuple(card for card in setup.gpu if card.strip())}
+    stated = parts | {name: getattr(setup, name).strip() for name in PARTS}
     pairs = [pair.partition("=") for pair in setup.figures.split()]
     figures = {plain_key(name): value for name, _, value in pairs}
     checked_figures(figures)  # so that none of them is taken for a part
     return {name: value for name, value in stated.items() if value} | figures
 
 
-@lru_cache(maxsize=256)
-def _machine(parts: tuple[tuple[str, Any], ...]) -> Machine | None:
-    return MachineRequest(dict(parts)).machine_if_any()
-
-
 def machine_of(setup: PageSetup) -> Machine | None:
-    return _machine(tuple(parts_of(setup).items()))
+    return MachineRequest(parts_of(setup)).machine_if_any()
 
 
 def model_of(setup: PageSetup) -> Model:
@@ -78,13 +72,13 @@ def model_of(setup: PageSetup) -> Model:
     return _named(model, file) if file else model
 
 
-@lru_cache(maxsize=4)
+@cached  # What is derived from a model is kept by its identity, so each request needs the same.
 def _named(model: Model, location: str) -> Model:
     return replace(model, location=location)
 
 
 def options_of(setup: PageSetup) -> Any:
-    options: dict[str, Any] = {n: text for n in OPTIONS if (text := getattr(setup, n).strip())}
+    options: dict[str, Any] = {n: text for n in _OPTIONS if (text := getattr(setup, n).strip())}
     if setup.calibration:
         factors = setup.calibration.model_copy(update={"measured": ()})  # a refit is no quick work
         options["calibration"] = Calibration(rigs={"mine": factors})
@@ -102,7 +96,7 @@ def job_of(setup: PageSetup) -> Job:
 
 
 def flags_stated(job: Job, arguments: Sequence[str] | None = None) -> str:
-    """The job's variables and flags as the form holds them. A plan gives its own `arguments`."""
+    """Spell the job's variables and flags for the form. A plan gives its own `arguments`."""
     if arguments is None:
         arguments = job.engine.arguments(job.settings)
     variables = job.engine.variables(job)
@@ -113,23 +107,25 @@ def flags_stated(job: Job, arguments: Sequence[str] | None = None) -> str:
 
 
 def model_fields(model: Model) -> dict[str, str]:
-    """The fields that give this model again, and keep the name of its file."""
+    """These fields give the model again, and keep the name of its file."""
     if model.location and not model.entry:
         return {"model": model.location, "quant": "", "file": "", "spec": ""}
     return {"model": model.name, "quant": model.quant, "file": model.location, "spec": ""}
 
 
 def flag_fields(setup: PageSetup, job: Job, flags: str) -> dict[str, str]:
-    """New flags. A model that the old ones named with -m moves to the model's own fields."""
+    """Set new flags. A model that the old ones named with -m moves to its own fields."""
     if job.model.location == model_of(setup).location:
         return {"flags": flags}
     return model_fields(job.model) | {"flags": flags}
 
 
 def left_to_plan(setup: PageSetup) -> PageSetup:
-    """Without the flags that a plan chooses. A workload sizes the context too."""
+    """Take out the flags that a plan chooses. A workload sizes the context too."""
     job = job_of(setup)
-    names = _TUNED | ({"ctx"} if job.workload.conversation else set())
+    names = set(_TUNED)
+    if job.workload.conversation:
+        names.add("ctx")
     if job.model.has_mtp_head and job.settings.spec_type == ("draft-mtp",):
         names |= {"spec_type", "draft_tokens"}
     return setup.model_copy(update=flag_fields(setup, job, flags_stated(job.without(names))))
@@ -145,7 +141,6 @@ def _fault(setup: PageSetup) -> str | None:
 
 @contextmanager
 def blaming_setup(setup: PageSetup) -> Iterator[None]:
-    """The field at fault is the first without which the error is another, or none."""
     try:
         yield
     except FieldError:
@@ -153,13 +148,13 @@ def blaming_setup(setup: PageSetup) -> Iterator[None]:
     except InputError:
         if (fault := _fault(setup)) is None:
             raise
-        trials: dict[str, dict[str, Any]] = {
-            name: {name: PageSetup.model_fields[name].default} for name in _SUSPECTS
-        }
-        for n in range(len(setup.gpu)):
-            trials[f"gpu{n}"] = {"gpu": (*setup.gpu[:n], *setup.gpu[n + 1 :])}
-        trials |= {"quant": {"quant": ""}, "model": {"model": _ANY_MODEL, "spec": ""}}
-        changed = (
-            n for n, blank in trials.items() if _fault(setup.model_copy(update=blank)) != fault
-        )
-        raise FieldError(next(changed, "model"), fault) from None
+        raise FieldError(_culprit(setup, fault), fault) from None
+
+
+def _culprit(setup: PageSetup, fault: str) -> str:
+    """The field at fault is the first without which the error is another, or none."""
+    trials = {name: setup.without(name) for name in _SUSPECTS}
+    for n in range(len(setup.gpu)):
+        trials[f"gpu{n}"] = setup.model_copy(update={"gpu": setup.gpu[:n] + setup.gpu[n + 1 :]})
+    trials["quant"] = setup.without("quant")
+    return next((name for name, trial in trials.items() if _fault(trial) != fault), "model")

@@ -28,11 +28,8 @@ class RunRecord(Setup):
     @model_validator(mode="after")
     def _short_enough(self) -> Self:
         texts = self.model_dump(exclude={"source": True, "command": True, "model": {"spec"}})
-        if (
-            len(str(texts)) > _RECORD
-            or len(self.command) > _COMMAND
-            or len(self.model.spec) > _SPEC
-        ):
+        is_too_long = len(str(texts)) > _RECORD or len(self.command) > _COMMAND
+        if is_too_long or len(self.model.spec) > _SPEC:
             raise ValueError(
                 f"this server takes {_RECORD:,} letters of a record, with a command of "
                 f"{_COMMAND:,} or a spec of {_SPEC:,} beside them"
@@ -61,6 +58,9 @@ class PageSetup(Body):
     draft: Name = ""
     calibration: Corrections | None = None
     shell: Literal["", "posix", "powershell", "cmd"] = ""
+
+    def without(self, *names: str) -> Self:
+        return self.model_copy(update={n: PageSetup.model_fields[n].default for n in names})
 
 
 class Asking(Body):

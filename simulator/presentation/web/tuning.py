@@ -1,5 +1,6 @@
 """The sliders: where each stands, what moving it changes in the setup, and its curve."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ _LABELS = {
     "ram_mts": "RAM speed, in MT/s",
 }
 _SPEEDS = {"DDR3": (800, 2401), "DDR4": (1600, 4801), "DDR5": (3200, 9601)}  # MT/s
+_CONTEXTS = [n * 2**power for power in range(10, 20) for n in (2, 3)]
 _DRAWN = ("outcome", "decode_tok_s", "decode_low", "decode_high")
 _MOST_STOPS, _DEPTH_STOPS, _MTS_STEP, _LONGEST_CONTEXT = 128, 32, 200, 2**20
 
@@ -43,32 +45,35 @@ def _can_place(job: Job) -> bool:
 
 
 def _freed(job: Job) -> Job:
-    """Without whatever else places the experts, so that N alone does."""
+    """Take out whatever else places the experts, so that N alone does."""
     is_expert = job.model.table.is_expert
     kept = tuple(r for r in job.settings.overrides if not matched_by(job.model, r)[is_expert].any())
     return job.without({"moe_cache_mib"}).stating(overrides=kept, n_gpu_layers=ALL_LAYERS)
 
 
 def _with_context_held(job: Job) -> Job:
-    """Or else --fit would undo the move, by choosing another context."""
+    """Otherwise --fit would undo the move, by choosing another context."""
     return job if job.settings.states("ctx") else job.stating(ctx=load(job).schedule.context.n_ctx)
 
 
 def _with_ram_speed(setup: PageSetup, mts: int) -> dict[str, str]:
     """A measured bandwidth changes in proportion."""
     ram = parse_ram(setup.ram) if setup.ram.strip() else {}
-    modules, size = int(ram.get("modules", 1)), ram.get("size_gib")
-    words = [f"{modules}x" * ("modules" in ram) + f"{size / modules:g}GB"] if size else []
-    old = job_of(setup).machine.ram
+    old, words = job_of(setup).machine.ram, []
+    if size := ram.get("size_gib"):
+        modules = int(ram.get("modules", 0))
+        words.append(f"{modules}x{size / modules:g}GB" if modules else f"{size:g}GB")
     words.append(f"{old.type}-{mts}")
-    words += [f"{ram['channels']}ch"] if "channels" in ram else []
+    if "channels" in ram:
+        words.append(f"{ram['channels']}ch")
     others = [pair for pair in setup.figures.split() if not pair.startswith(("ram_gbs", "ram_mts"))]
-    others += [f"ram_gbs={old.measured_gbs * mts / old.mts:.5g}"] if old.measured_gbs else []
+    if old.measured_gbs:
+        others.append(f"ram_gbs={old.measured_gbs * mts / old.mts:.5g}")
     return {"ram": " ".join(words), "figures": " ".join(others)}
 
 
 def _moved(setup: PageSetup, slider: Slider | None, value: int) -> tuple[Job, dict[str, str]]:
-    """The job, and the fields that now give it."""
+    """Give the job, and the fields that now describe it."""
     if slider in (None, "ram_mts"):
         changes = _with_ram_speed(setup, value) if slider else {}
         return job_of(setup.model_copy(update=changes)), changes
@@ -84,7 +89,7 @@ def _moved(setup: PageSetup, slider: Slider | None, value: int) -> tuple[Job, di
 
 
 def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:
-    """Each slider's value, and the values that it stops at."""
+    """Give each slider's value, and the values that it stops at."""
     job, context, layout = loaded.job, loaded.schedule.context, loaded.schedule.layout
     model, table, mts = job.model, job.model.table, round(float(job.machine.ram.mts))
     most = model.n_running_blocks
@@ -94,12 +99,13 @@ def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:
         placed = min(first + len(set(table.layer[on_host].tolist())), most)
     else:
         most, placed = most + 1, min(max(loaded.settings.n_gpu_layers, 0), most + 1)
+    placements = [*range(0, most, math.ceil(most / _MOST_STOPS)), most]
     longest = min(max(model.training_context, context.n_ctx), _LONGEST_CONTEXT)
-    contexts = [n << power for power in range(10, 20) for n in (2, 3) if n << power <= longest]
+    contexts = [tokens for tokens in _CONTEXTS if tokens <= longest]
     depths = np.linspace(0, context.cells, _DEPTH_STOPS + 1).round().astype(int).tolist()
     speeds = range(*_SPEEDS.get(job.machine.ram.type, _SPEEDS["DDR5"]), _MTS_STEP)
     return {
-        "placement": (placed, [*range(0, most, -(-most // _MOST_STOPS)), most] * _can_place(job)),
+        "placement": (placed, placements if _can_place(job) else []),
         "ctx": (context.n_ctx, [*contexts, longest]),
         "depth": (job.workload.depth, depths),
         "ram_mts": (mts, list(speeds)),

@@ -30,17 +30,17 @@ class Workshop:
         self.models, self.allows_hub = models, allows_hub
         self._places = threading.BoundedSemaphore(MOST_SEARCHES)
 
-    def _visit(self, seconds: float) -> Sandbox:
+    def _sandbox(self, seconds: float) -> Sandbox:
         return Sandbox(seconds, self.models, self.allows_hub)
 
     def quickly(self, work: Callable[[], Answer]) -> Response:
-        return as_json(*_outcome(self._visit(QUICK_SECONDS), work))
+        return as_json(*_outcome(self._sandbox(QUICK_SECONDS), work))
 
     def slowly(self, work: Callable[[Progress], Answer]) -> Response:
-        """Lines of JSON: any number with `progress`, and then the answer or its `error`."""
+        """Stream lines of JSON: any number with `progress`, and then the answer or its `error`."""
         if not self._places.acquire(blocking=False):
             return as_json({"error": "the server is busy with other searches; try again soon"}, 429)
-        loop, sandbox = asyncio.get_running_loop(), self._visit(SLOW_SECONDS)
+        loop, sandbox = asyncio.get_running_loop(), self._sandbox(SLOW_SECONDS)
         lines: asyncio.Queue[Answer] = asyncio.Queue()
 
         def report(line: Answer) -> None:

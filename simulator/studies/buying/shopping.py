@@ -148,7 +148,7 @@ def _pooled(machine: Machine) -> Machine:
     pool = replace(
         cards[0],
         vram_gib=sum(sizes) - _KEPT_ON_A_CARD_GIB * (len(cards) - 1),
-        slot=machine.link(cards[0]),
+        slot=machine.pcie_of(cards[0]),
         free_mib=None,
         **rates,
     )

@@ -27,9 +27,9 @@ from simulator.studies.buying.shortlist import shortlist
 from simulator.studies.buying.verdict import Terms, break_even, close_behind, pick_of, verdict_of
 from simulator.studies.compare import as_list
 from simulator.studies.help_text import with_options_help
-from simulator.studies.notes import assumptions_of
 from simulator.studies.planning.best import rough_plan
 from simulator.studies.planning.goal import Goal, objective_of
+from simulator.studies.prediction.assumptions import assumptions_of
 from simulator.studies.result import Noted, worded
 
 _OF_ANY_MACHINE = ("The engine", "The cache", "Quantisation", "No context", "workload opens")
@@ -201,7 +201,7 @@ def upgrades(
     assumptions = [
         note
         for note in assumptions_of(example)
-        if machine or any(words in note for words in _OF_ANY_MACHINE)
+        if machine or any(words in str(note) for words in _OF_ANY_MACHINE)
     ]
     return Upgrades(
         _verdict=verdict_of(pick, leading, shop.current, terms),

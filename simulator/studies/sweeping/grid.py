@@ -23,7 +23,7 @@ from simulator.physics.timing.step import RESOURCES, TERMS
 from simulator.readers.machine.figures import RATE_FIGURES, with_figures
 from simulator.studies.commands import flags_of
 from simulator.studies.context_fit import context_taken
-from simulator.studies.predict import gpu_busy
+from simulator.studies.prediction.speed import gpu_busy
 from simulator.studies.stages import load, traffic_of
 from simulator.studies.sweeping.axes import AXES, Column, check_size, with_value
 from simulator.units import MIB
@@ -147,15 +147,15 @@ def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any
         return sizes.T.reshape(devices.size, -1, *[1] * dimensions)
 
     total, capacity, spilled = map(mib_by_device, ("total", "capacity", "spilled"))
-    yield "vram_mib", total[: devices.n_gpus].sum(axis=0)
-    yield "vram_capacity_mib", capacity[: devices.n_gpus].sum(axis=0)
+    yield "vram_mib", total[devices.gpus].sum(axis=0)
+    yield "vram_capacity_mib", capacity[devices.gpus].sum(axis=0)
     yield "spilled_mib", spilled.sum(axis=0)
     yield "ram_mib", total[devices.host]
     yield "gpu_busy", gpu_busy(decode)
     for resource, terms in RESOURCES.items():
         yield f"{resource}_ms", sum(decode.seconds[term] for term in terms) * 1000 / decode.tokens
     yield "flags", column([quote(flags_of(loaded)) for loaded in every], object)
-    yield "disk_mib", total[devices.drive]
+    yield "disk_mib", total[devices.drives].sum(axis=0)
     sureness = [sureness_of(loaded) for loaded in every]
     yield "tight", column([one.tight for one in sureness], bool)
     yield "fit_chance", column([one.chance for one in sureness])

@@ -17,7 +17,9 @@ from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.model.load import load_model
 from simulator.studies.help_text import with_options_help
-from simulator.studies.notes import assumptions_of, context_warnings, general_warnings
+from simulator.studies.prediction.assumptions import assumptions_of
+from simulator.studies.prediction.notes import Lengths
+from simulator.studies.prediction.warnings import context_warnings, general_warnings
 from simulator.studies.result import Noted, Result
 from simulator.studies.sweeping import axes as sweep_axes
 from simulator.studies.sweeping.axes import Column
@@ -137,6 +139,9 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
         if own != shared:
             shared = own if shared is None else [note for note in shared if note in own]
         warnings |= dict.fromkeys(general_warnings(loaded) + context_warnings(loaded))
+    assumptions = shared or []
+    if "depth" in axes:
+        assumptions = [note for note in assumptions if not isinstance(note, Lengths)]
     name = job.model.name if "quant" in axes else job.model.label
     if "model" in axes:
         labels = [model.name if "quant" in axes else model.label for model in axes["model"]]
@@ -146,8 +151,6 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
         machine=job.machine.label,
         axes=axes,
         columns=grid.columns(),
-        _assumptions=[
-            note for note in shared or () if not ("depth" in axes and "--depth" in str(note))
-        ],
+        _assumptions=assumptions,
         _warnings=list(warnings),
     )

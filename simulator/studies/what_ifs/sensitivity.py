@@ -17,7 +17,8 @@ from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.machine.figures import with_figures
 from simulator.studies.commands import flags_of
 from simulator.studies.help_text import with_options_help
-from simulator.studies.notes import assumptions_of, warnings_of
+from simulator.studies.prediction.assumptions import assumptions_of
+from simulator.studies.prediction.warnings import warnings_of
 from simulator.studies.result import Noted
 from simulator.studies.stages import load, step_of
 from simulator.studies.sweeping.notes import FixedPlacement
@@ -107,7 +108,7 @@ def _speeds(job: Job) -> list[float]:
 
 def read_gbs(loaded: Loaded) -> float:
     """Give the RAM bandwidth that the prediction takes, as a measurement would give it."""
-    host = rates_of(loaded.job.machine, loaded.schedule.runtime, "decode").hosts[0]
+    host = rates_of(loaded.job.machine, loaded.schedule.runtime, "decode").host
     constants = fitted_for(loaded.job.engine.speed_family)
     return float(ram_rate(host._replace(reads_remotely=False), constants) / GB)
 
@@ -142,7 +143,9 @@ def _improved(loaded: Loaded) -> Iterator[tuple[str, Any, Machine]]:
         ],
     }
     if not machine.gpus[0].integrated:
-        by_card["pcie_gbs"] = [{"pcie_gbs": machine.link_gbs(gpu)} for gpu in machine.gpus]
+        by_card["pcie_gbs"] = [
+            {"pcie_gbs": machine.link_of(gpu).bandwidth_gbs} for gpu in machine.gpus
+        ]
     for name, figures in by_card.items():
         cards = (
             replace(gpu, **{field: value * _FACTOR for field, value in own.items() if value})
