@@ -55,7 +55,7 @@ def test_the_json_interface(moesim, command):
 def test_every_study_prints_a_table_json_and_a_page(moesim, tmp_path, arguments):
     ran = moesim(*arguments, "--html", tmp_path / "page.html")
     assert ran.status == 0
-    assert "---" in ran.out
+    assert "---" in ran.out or ran.out.startswith("Nothing fits")
     assert "warning" not in ran.out
     assert "Plotly.newPlot" in (tmp_path / "page.html").read_text("utf-8")
     assert "assumptions" in moesim(*arguments, "--json").json

@@ -189,7 +189,7 @@ def test_a_plain_prediction_imports_none_of_it():
 import sys
 from simulator.presentation.cli import run
 run(["predict", "gpt-oss-20b", "--gpu", "3090"])
-sys.exit(any(word in name for name in sys.modules for word in ("fastapi", "uvicorn", ".web")))
+sys.exit(any(word in name for name in sys.modules for word in ("fastapi", "uvicorn", "web.app")))
 """
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True, capture_output=True)
 

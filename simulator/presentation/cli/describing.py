@@ -7,7 +7,8 @@ import tomli_w
 
 from simulator.presentation.blocks import Code
 from simulator.presentation.cli import options, wiring
-from simulator.readers.machine.detect import detect
+from simulator.presentation.wording import sentence
+from simulator.presentation.wording.machines import not_found
 from simulator.readers.model.load import load_model
 from simulator.readers.model.spec import spec_text
 from simulator.readers.outputs import MACHINE, MODEL_SPEC, write_output
@@ -55,13 +56,15 @@ def list_command(**given: Any) -> None:
 @options.format_options
 def detect_command(**given: Any) -> None:
     """Write a machine file for this computer. Close other programs first."""
-    machine, missing = detect(given["measure"])
+    from simulator.readers.machine.detect import detected  # psutil is slow to import
+
+    machine, missing = detected(given["measure"])
     if given["output"]:
         write_output(given["output"], MACHINE, tomli_w.dumps(machine), given["force"])
     if given["as_json"]:
-        wiring.print_json({"machine": machine, "not_found": missing})
+        wiring.print_json({"machine": machine, "not_found": list(map(not_found, missing))})
     elif given["markdown"]:
         wiring.print_markdown([Code(tomli_w.dumps(machine).rstrip())])
     else:
         print(tomli_w.dumps(machine), end="")
-    wiring.warn(f"Could not find {what}." for what in missing)
+    wiring.warn(map(sentence, missing))

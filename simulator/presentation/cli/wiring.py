@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import click
-from tqdm import tqdm
 
 from simulator.domain.progress import Item
 from simulator.domain.validation import plain_key
@@ -130,4 +129,6 @@ def warn(warnings: Iterable[str]) -> None:
 
 def progress_bar(items: Sequence[Item], description: str, /) -> Iterable[Item]:
     """It shows on standard error, and only where someone is watching."""
+    from tqdm import tqdm  # slow to import
+
     return tqdm(items, description, leave=False, disable=None, delay=0.2)

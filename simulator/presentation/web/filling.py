@@ -5,21 +5,24 @@ from typing import Any
 
 from simulator.domain.conversation import PRESETS
 from simulator.domain.machine import Machine, tallied, times
-from simulator.engines.llama_cpp.engine import PROGRAM_TOOLS
-from simulator.engines.registry import engines
+from simulator.engines.registry import PROGRAM_TOOLS, engines
 from simulator.errors import InputError
 from simulator.presentation.web.reading import blaming, flags_stated, model_fields, request_of
 from simulator.presentation.web.schema import Pasting, Upload
+from simulator.presentation.wording import sentence
+from simulator.presentation.wording.machines import missing_part
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.description import MachineDescription
-from simulator.readers.machine.detect import detect
+from simulator.readers.machine.detect import detected
 from simulator.readers.machine.load import built
+from simulator.readers.machine.notes import ShownByCommand
 from simulator.readers.model.catalogue import catalogue_spec, model_names
 from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.gguf_model import Shard, model_from_shards
 from simulator.readers.model.recipes import RECIPES
 from simulator.readers.model.spec import spec_text
 from simulator.readers.pasted.command import entry_names
+from simulator.readers.pasted.notes import SeveralCommands
 
 _RAM_GIB = (16, 32, 48, 64, 96, 128, 192, 256, 512)
 
@@ -55,20 +58,21 @@ def from_command(asked: Pasting) -> dict[str, Any]:
         try:
             job = request._replace(model=None).job()
             changes = model_fields(job.model)
-            notes = []
+            warnings = []
         except InputError as error:
             job, changes = request.job(), {}
             if job.model.location and job.model.location != asked.setup.model:
                 changes["file"] = job.model.location
-            notes = [f"The model stays {job.model.label}: {error}."]
+            warnings = [f"The model stays {job.model.label}: {error}."]
         entries = entry_names(asked.command)
     changes |= {"engine": job.engine.label, "flags": flags_stated(job), "draft": ""}
-    shown = (
-        topic for topic in ("os", "backend") if "command" in job.machine.assumed.get(topic, "")
-    )
-    changes |= {topic: getattr(job.machine, topic) for topic in shown}
-    warnings = [w for w in (*job.warnings, *job.model.cautions) if "--entry" not in w]
-    return {"changes": changes, "warnings": notes + warnings, "entries": entries}
+    for topic in ("os", "backend"):
+        if isinstance(job.machine.assumed.get(topic), ShownByCommand):
+            changes[topic] = getattr(job.machine, topic)
+    for note in (*job.warnings, *job.model.cautions):
+        if not isinstance(note, SeveralCommands):  # The page offers the entries itself.
+            warnings.append(sentence(note))
+    return {"changes": changes, "warnings": warnings, "entries": entries}
 
 
 def from_header(upload: Upload) -> dict[str, Any]:
@@ -82,9 +86,9 @@ def from_header(upload: Upload) -> dict[str, Any]:
 
 
 def this_computer() -> dict[str, Any]:
-    found, missing = detect(measure=False)
+    found, missing = detected(measure=False)
     machine = built(MachineDescription.parse(found), {}, strict=False)
-    warnings = [f"Could not find {what.partition(':')[0]}." for what in missing]
+    warnings = [f"Could not find {missing_part(note)}." for note in missing]
     return {"changes": fields_of(machine) | {"calibration": None}, "warnings": warnings}
 
 

@@ -9,8 +9,8 @@ from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.store import cached
 from simulator.domain.validation import plain_key
+from simulator.engines.devices import order_variables
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.devices import order_variables
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote
 from simulator.errors import InputError

@@ -37,11 +37,11 @@ _MOST_STOPS, _DEPTH_STOPS, _MTS_STEP, _LONGEST_CONTEXT = 128, 32, 200, 2**20
 def _axis(job: Job, slider: Slider) -> str:
     if slider != "placement":
         return slider
-    return "n_cpu_moe" if job.model.n_experts and job.engine.takes_overrides else "n_gpu_layers"
+    return "n_cpu_moe" if job.model.n_experts and job.engine.takes.overrides else "n_gpu_layers"
 
 
 def _can_place(job: Job) -> bool:
-    return job.engine.takes_layers or _axis(job, "placement") == "n_cpu_moe"
+    return job.engine.takes.layers or _axis(job, "placement") == "n_cpu_moe"
 
 
 def _freed(job: Job) -> Job:

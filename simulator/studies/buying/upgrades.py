@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple, Unpack
 from pydantic import Field
 
 from simulator.domain.machine import Machine
+from simulator.domain.model_notes import DefaultQuant
 from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.domain.validation import Positive, Validated, from_text
@@ -29,10 +30,13 @@ from simulator.studies.compare import as_list
 from simulator.studies.help_text import with_options_help
 from simulator.studies.planning.best import rough_plan
 from simulator.studies.planning.goal import Goal, objective_of
+from simulator.studies.planning.notes import PlannedContext
 from simulator.studies.prediction.assumptions import assumptions_of
+from simulator.studies.prediction.notes import EngineUsed, Lengths, WorkloadUsed
 from simulator.studies.result import Noted, worded
 
-_OF_ANY_MACHINE = ("The engine", "The cache", "Quantisation", "No context", "workload opens")
+# The assumptions that hold for every build, where no machine is given.
+_OF_ANY_MACHINE = (EngineUsed, Lengths, DefaultQuant, PlannedContext, WorkloadUsed)
 
 
 class _Limits(Validated):
@@ -178,7 +182,7 @@ def upgrades(
     if jobs[0].settings.rpc:
         raise InputError("purchases are ranked for one computer, so leave --rpc out")
     purchases = purchases_for(machine, builds, book, plain.os if os else None)
-    purchases = [p for p in purchases if jobs[0].engine.has_rpc or not p.machine.remotes]
+    purchases = [p for p in purchases if jobs[0].engine.takes.rpc or not p.machine.remotes]
     purchases += [Purchase("candidate", name, (name,), own) for name, (own, _) in described.items()]
     purchases = [p._replace(cost=book.cost(p.parts, p.machine)) for p in purchases]
     has_prices = any(not purchase.cost.missing for purchase in purchases)
@@ -198,11 +202,9 @@ def upgrades(
     for job in jobs:
         warnings += [*job.warnings, *job.model.warnings]
     example = rough_plan(jobs[0], goal).loaded
-    assumptions = [
-        note
-        for note in assumptions_of(example)
-        if machine or any(words in str(note) for words in _OF_ANY_MACHINE)
-    ]
+    assumptions = assumptions_of(example)
+    if machine is None:
+        assumptions = [note for note in assumptions if isinstance(note, _OF_ANY_MACHINE)]
     return Upgrades(
         _verdict=verdict_of(pick, leading, shop.current, terms),
         pick=next(option for option in ranked if option.name == pick.name) if pick else None,
@@ -245,7 +247,7 @@ def _book(
     described: Mapping[str, tuple[Machine, float | None]],
     currency: str | None,
 ) -> PriceBook:
-    sheet = read_sheet({} if prices is None else prices, described)
+    sheet = read_sheet({} if prices is None else prices, described, currency)
     own = {name: price for name, (_, price) in described.items() if price is not None}
     return PriceBook(Sheet(sheet.prices | read_sheet(own, own).prices, sheet.currency), currency)
 

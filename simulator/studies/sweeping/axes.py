@@ -13,6 +13,7 @@ from simulator.domain.model import Model
 from simulator.domain.names import suggestion
 from simulator.domain.workload import Workload
 from simulator.engines.job import Job
+from simulator.engines.limits import check_supported
 from simulator.engines.settings import ALL_LAYERS, Settings
 from simulator.engines.values import read_value
 from simulator.errors import InputError
@@ -178,7 +179,7 @@ def with_value(job: Job, name: str, value: Any) -> Job:
 
 def _with_model(job: Job, model: Model) -> Job:
     model = job.engine.as_loaded(model, job.settings)
-    job.engine.check(model, job.settings)
+    check_supported(job.engine, model, job.settings)
     draft = mtp_head(model) if job.draft and job.draft.is_mtp_head else job.draft
     return replace(job, model=model, draft=draft)
 

@@ -123,7 +123,7 @@ class Grid:
 def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any]]:
     dimensions = depths.ndim
     every = [one.loaded for one in placed]
-    constants, steps = fitted_for(every[0].job.engine.speed_family), {}
+    constants, steps = fitted_for(every[0].job.engine.about.speed_family), {}
 
     def column(values: list[Any], dtype: type = float) -> Column:
         return np.array(values, dtype=dtype).reshape(-1, *[1] * dimensions)

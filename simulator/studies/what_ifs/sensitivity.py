@@ -109,7 +109,7 @@ def _speeds(job: Job) -> list[float]:
 def read_gbs(loaded: Loaded) -> float:
     """Give the RAM bandwidth that the prediction takes, as a measurement would give it."""
     host = rates_of(loaded.job.machine, loaded.schedule.runtime, "decode").host
-    constants = fitted_for(loaded.job.engine.speed_family)
+    constants = fitted_for(loaded.job.engine.about.speed_family)
     return float(ram_rate(host._replace(reads_remotely=False), constants) / GB)
 
 
