@@ -32,17 +32,8 @@ Sizes: TypeAlias = dict[object, Sized]
 _EXPERT_PARTS = {"gate_up": "gate_up", "gate": "gate", "up": "up", "down": "down"}
 # One operation computes gate and up, and would copy the gate on every step if they were apart.
 _FUSED_STEPS = {"gate_up": "gate_up", "(gate|up)": "up", "down": "down"}
-_WEIGHTS_SHARE = 0.95  # of a card, as a first guess
 _BLENDS = 5  # the shares tried for a tensor split, from those by bandwidth to those by memory
 _PARTS = (8, 16, 32)  # which they are rounded to; the coarser tend to fall on whole heads
-
-
-def _largest_near(guess: int, most: int, holds: Callable[[int], bool]) -> int:
-    """Each trial sizes a whole layout, so the guess and its neighbour come before any halving."""
-    guess = min(guess, most)
-    if guess and not holds(guess):
-        return guess - 1 if guess == 1 or holds(guess - 1) else largest(0, guess - 2, holds)
-    return guess if guess == most or not holds(guess + 1) else largest(guess + 1, most, holds)
 
 
 def _sized(job: Job, settings: Settings) -> Sized:
@@ -120,8 +111,7 @@ class Layouts:
         def fits_with_whole(blocks: int) -> bool:
             return self.fits(self.lean(most - blocks, base))
 
-        guess = most - self._fewest_lean_by_weight(base)
-        return most - _largest_near(guess, most - 1, fits_with_whole)
+        return most - largest(0, most - 1, fits_with_whole)
 
     def whole_layers(self, base: Settings | None = None) -> Settings:
         base = base or self.base
@@ -167,16 +157,16 @@ class Layouts:
         """On one card, each smaller N that fits once the first blocks have left it altogether."""
         if len(self.group) != 1 or not (self.may_set_n and self.may_set_layers):
             return
-        n, layers, step = self.fewest_lean(self.base), self.n_layers - 1, 0
+        n, layers = self.fewest_lean(self.base), self.n_layers - 1
 
         def fits_with(layers: int) -> bool:
             return self.fits(self.lean(n, self.base.stating(n_gpu_layers=layers)))
 
-        while (n := n - 1) > 0:
-            most = _largest_near(max(layers - step, 0), layers, fits_with)
-            if most < self.n_layers - n:  # N would then change nothing
+        while n > 1:
+            n -= 1
+            layers = largest(0, layers, fits_with)
+            if layers < self.n_layers - n:  # N would then change nothing
                 return
-            layers, step = most, layers - most
             yield self.lean(n, self.base.stating(n_gpu_layers=layers))
 
     def _bandwidths(self) -> list[float]:
@@ -218,38 +208,24 @@ class Layouts:
         by_block = np.bincount(table.layer[moved], table.n_bytes[moved])
         return min(int(np.searchsorted(by_block.cumsum(), short)) + 1, most) if short > 0 else 0
 
-    def _layers_by_weight(
-        self, base: Settings, device: int, layers: Sequence[int], is_from_end: bool
-    ) -> int:
-        """About how many layers a device holds, of those that the later devices leave."""
-        table = self.model.table
-        lean = (base.overrides[-1].end_block or 0) if base.overrides else 0
-        kept = (table.layer >= 0) & ~(table.is_expert & (table.layer < lean))
-        sizes = np.bincount(table.layer[kept], table.n_bytes[kept], self.n_layers)
-        sizes = sizes[::-1][sum(layers[device + 1 :]) :] if is_from_end else sizes
-        return int(
-            np.searchsorted(sizes.cumsum(), _WEIGHTS_SHARE * self.target[self.group[device]])
-        )
-
     def _pack(self, base: Settings, order: Sequence[int]) -> Settings:
         """Fill the devices in that order. The last of them takes what is left."""
         *filled, sink = order
-        layers = [self.n_layers * (device == sink) for device in range(len(self.group))]
+        layers = [0] * len(self.group)
+        layers[sink] = self.n_layers
 
         def moved(device: int, count: int) -> list[int]:
-            return [n + count * ((i == device) - (i == sink)) for i, n in enumerate(layers)]
+            trial = list(layers)
+            trial[device] += count
+            trial[sink] -= count
+            return trial
 
         def fits(device: int, count: int) -> bool:
-            return bool(
-                self.room(with_layers(base, moved(device, count), base.overrides))[
-                    self.group[device]
-                ]
-                >= 0
-            )
+            room = self.room(with_layers(base, moved(device, count), base.overrides))
+            return bool(room[self.group[device]] >= 0)
 
         for device in filled:
-            guess = self._layers_by_weight(base, device, layers, is_from_end=sink < device)
-            layers = moved(device, _largest_near(guess, layers[sink], partial(fits, device)))
+            layers = moved(device, largest(0, layers[sink], partial(fits, device)))
         return with_layers(base, layers, base.overrides)
 
     def topped_up(self, settings: Settings) -> Iterator[Settings]:
