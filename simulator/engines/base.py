@@ -150,6 +150,10 @@ class Engine(ABC):
         """STOPGAP"""
         if name.startswith("_") or name in ("syntax", "takes", "about"):
             raise AttributeError(name)
+        if hasattr(self.about, name) and name != "basis":
+            return getattr(self.about, name)
+        if name == "can_fit":
+            return lambda settings: self.takes.fit and settings.allows_fit
         from simulator.engines import stopgap as old
 
         return old.attribute(self, name)
