@@ -14,7 +14,7 @@ from simulator.engines.registry import engines
 from simulator.readers.machine import catalogue
 from simulator.readers.model.catalogue import catalogue_model, catalogue_spec, model_names
 from simulator.readers.model.recipes import RECIPES
-from simulator.studies.result import Noted, Result
+from simulator.studies.result import Noted, Result, worded
 from simulator.units import GIB, MIB
 
 _HARDWARE_COLUMNS = {
@@ -134,8 +134,8 @@ def listing(name: str, search: str = "") -> Listing:
         entries = [{"name": label, "base_type": recipe.base} for label, recipe in RECIPES.items()]
     elif name == "engines":
         entries = [
-            {"name": engine.name, "basis": engine.basis or "its source"}
-            for engine in engines().values()
+            {"name": about.name, "basis": worded(about.basis) if about.basis else "its source"}
+            for about in (engine.about for engine in engines().values())
         ]
     else:
         rows = list(catalogue.rows(name))

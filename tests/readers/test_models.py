@@ -48,6 +48,24 @@ def test_a_shard_a_folder_a_partial_download_and_a_blob_all_load(tmp_path):
         sim.load_model(shards[0])
 
 
+def test_an_unknown_type_is_sized_by_its_offsets_even_in_a_partial_download(tmp_path):
+    path = write_gguf(tmp_path / "m.gguf", TINY)
+    raw, q4_k, unknown = path.read_bytes(), struct.pack("<I", 12), struct.pack("<I", 99)
+    shape = struct.pack("<QQ", 256, 256)  # that of the last tensor, among others
+    path.write_bytes(raw.replace(shape + q4_k, shape + unknown)[:-1000])
+    model = sim.load_model(path)
+    assert (model.tensors[-1].type, model.file_bytes) == ("type99", TINY.file_bytes)
+
+
+def test_inspect_gives_the_sizes_that_are_worked_out_by_hand(moesim, tmp_path):
+    found = moesim("inspect", write_gguf(tmp_path / "m.gguf", TINY), "--json").json
+    (cache,) = found["caches"]
+    assert cache["f16_bytes_per_token"] == 4 * 2 * (2 * 64) * 2  # blocks, K and V, values, bytes
+    (experts,) = (group for group in found["tensors"] if group["role"] == "expert")
+    assert experts["mib"] == 4 * 3 * 8 * 256 * 144 / 2**20  # a row of Q4_K takes 144 bytes
+    assert experts["read_mib_per_token"] == experts["mib"] * 2 / 8
+
+
 def header(tensors=0, keys=0):
     return b"GGUF" + struct.pack("<IQQ", 3, tensors, keys)
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import PC
 
 import simulator as sim
-from simulator.readers.model.catalogue import catalogue_model
+from simulator.readers.model.catalogue import catalogue_model, catalogue_spec, entry_of_tag
 from simulator.readers.model.labels import label_in
 from simulator.readers.model.load import listed_on_hub
 from simulator.readers.model.named import Named, load_named_file, reconciled
@@ -178,6 +178,50 @@ def test_a_path_that_lost_a_letter_is_warned_of_and_never_printed(moesim, tmp_pa
     plan = moesim("plan", *given, *PC, "--json", "--command-file", tmp_path / "run.sh").json
     assert "<path to qwen3-30b-a3b:Q8_0>" in plan["command"]
     assert "as UTF-8" in json.dumps(plan)
+
+
+@pytest.mark.parametrize(
+    ("path", "was_run", "used"),
+    [
+        ("gpt-oss-20b-mxfp4.gguf", True, "gpt-oss-20b:MXFP4"),
+        ("gpt-oss-20b-mxfp4.gguf", False, "qwen3-30b-a3b:Q8_0"),
+        ("Qwen3-30B-A3B-Q6_K.gguf", True, "qwen3-30b-a3b:Q6_K"),
+        ("model-Q6_K.gguf", True, "qwen3-30b-a3b:Q6_K"),
+        ("Qwen3-30B-A3B-Q6_K.gguf", False, "qwen3-30b-a3b:Q8_0"),
+    ],
+)
+def test_what_was_run_stands_and_a_command_gives_way_each_with_a_warning(path, was_run, used):
+    model, (warning,) = reconciled(Named(path), sim.load_model("qwen3-30b-a3b:Q8_0"), was_run)
+    assert model.label == warning.used == used
+
+
+def test_a_header_calls_a_publishers_mix_by_its_nearest_type():
+    given = sim.load_model("qwen3-30b-a3b:UD-Q4_K_XL")
+    logged = Named(architecture="qwen3moe", params=30.53e9, quant="Q4_K_M")
+    model, warnings = reconciled(logged, given, was_run=True)
+    assert (model.quant, warnings) == ("UD-Q4_K_XL", [])
+
+
+def test_a_file_lends_its_mtp_head_to_the_model_that_is_named_beside_it():
+    given = sim.load_model("qwen3.6-35b-a3b:Q4_K_M")
+    model, _ = reconciled(Named("Qwen3.6-35B-A3B-MTP-Q4_K_M.gguf"), given, was_run=False)
+    assert (given.has_mtp_head, model.has_mtp_head) == (False, True)
+
+
+def test_a_name_is_not_believed_against_the_models_size():
+    with pytest.raises(sim.InputError, match="neither on this disk nor in the catalogue"):
+        reconciled(Named("Qwen3-30B-A3B-Q8_0.gguf", params=25e9), None, was_run=True)
+    assert entry_of_tag("deepseek-r1:671b") == "deepseek-r1"
+    assert entry_of_tag("deepseek-r1:300b") is None
+
+
+def test_an_outdated_cache_layout_is_taken_only_for_the_file_that_has_it():
+    files = [file for file in catalogue_spec("deepseek-v3").files if "legacy" in file.variant]
+    assert files
+    for file in files:
+        by_label = sim.load_model("deepseek-v3", file.label)
+        by_size = sim.load_model("deepseek-v3", file.label, file_gib=file.size_gib)
+        assert [cache.kind for cache in (*by_label.caches, *by_size.caches)] == ["MLA", "full"]
 
 
 def test_a_file_that_was_stretched_has_the_context_in_its_name():

@@ -61,6 +61,7 @@ class Hub(BaseHTTPRequestHandler):
             return self.reply(404)
         server, size = self.server, path.stat().st_size
         first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+        first += server.shift
         if server.ignores_ranges:
             first, last = 0, size
         last = min(last, size - 1)
@@ -85,7 +86,7 @@ def hub(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.folder, server.tokens, server.paths = tmp_path / "hub", [], []
     server.sent, server.drops, server.ignores_ranges = 0, 0, False
-    server.busy, server.wait_header = 0, {}
+    server.shift, server.busy, server.wait_header = 0, 0, {}
     server.folder.mkdir()
     write_shards(server.folder, MODEL, 2, "tiny-UD-Q4_K_XL", tokens=70_000)
     write_gguf(server.folder / "tiny-Q8_0.gguf", synthetic_model(kind="Q8_0"))
@@ -141,6 +142,12 @@ def test_refusals_name_their_cause(hub, reference, cause):
 def test_a_connection_that_keeps_dropping_is_reported(hub):
     hub.drops = 100
     with pytest.raises(sim.InputError, match="connection dropped"):
+        sim.load_model("hf://owner/tiny:Q8_0")
+
+
+def test_other_bytes_than_those_asked_for_are_refused(hub):
+    hub.shift = 8
+    with pytest.raises(sim.InputError, match="wrong range"):
         sim.load_model("hf://owner/tiny:Q8_0")
 
 
