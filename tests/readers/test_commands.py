@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import simulator as sim
 from simulator.engines.settings import AUTO
+from simulator.readers.command_models import model_named
 from simulator.readers.pasted.command import read_command
 
 CASES = records(DATA / "commands.jsonl")
@@ -165,7 +166,7 @@ def test_an_entrypoint_names_the_program():
 @pytest.mark.parametrize("name", ["GLM-4.6V-Flash-Q4_K_M", "gpt-oss-120b-eagle3-Q8_0"])
 def test_a_namesake_of_another_shape_gets_no_stand_in(name):
     with pytest.raises(sim.InputError, match="nor in the catalogue"):
-        read_command(f"llama-server -m {name}.gguf").load_model()
+        model_named(read_command(f"llama-server -m {name}.gguf").flags, None, None)
 
 
 def test_nothing_pasted_is_run(tmp_path):

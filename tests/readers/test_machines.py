@@ -290,13 +290,19 @@ def test_amd_cards_are_read_from_sysfs(monkeypatch, tmp_path):
     ]
 
 
-def test_detect_on_this_computer_writes_a_usable_file_and_keeps_an_edited_one(moesim, tmp_path):
+def test_detect_on_this_computer_writes_a_usable_file_and_keeps_an_edited_one(
+    moesim, tmp_path, monkeypatch
+):
+    cpu = probes.cpu()  # It takes a second, so it is asked once.
+    monkeypatch.setattr(probes, "cpu", lambda: cpu)
+    monkeypatch.setattr(probes, "_LEAST_SCANNED_BYTES", 0)
+    monkeypatch.setattr(probes, "_TRIAL_SECONDS", 0.05)
     path = tmp_path / "here.toml"
     assert moesim("detect", "-o", path).status == 0
     assert sim.load_machine(path).ram.measured_gbs > 0
     edited = path.read_text() + "# mine\n"
     path.write_text(edited)
-    assert moesim("detect", "-o", path).status == 2
+    assert moesim("detect", "--no-measure", "-o", path).status == 2
     assert path.read_text() == edited
 
 

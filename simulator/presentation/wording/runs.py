@@ -24,6 +24,18 @@ def _placement_hidden(note: notes.PlacementHidden) -> str:
     )
 
 
+def _rpc_servers(note: notes.RpcServersAssumed) -> str:
+    if note.count:
+        return (
+            f"The backend includes RPC, and the model needs it: {note.count} more computer(s) like "
+            "this one are assumed. Describe them, and give --rpc after `--`."
+        )
+    return (
+        "The backend includes RPC, and no server is assumed. If any was used, give --rpc "
+        "after `--`."
+    )
+
+
 def _several_commands(note: pasted.SeveralCommands) -> str:
     names = ", ".join(note.entries[: pasted.LISTED_ENTRIES])
     if len(note.entries) > pasted.LISTED_ENTRIES:
@@ -53,14 +65,7 @@ SENTENCES: Wording = {
         "print it: if it was used, paste the command above the table, or give it after `--`."
     ),
     notes.CpuExpertsInferred: "The log's buffer sizes amount to --n-cpu-moe {n_cpu_moe}.",
-    notes.RpcServersAssumed: (
-        "The backend includes RPC, and the model needs it: {count} more computer(s) like this one "
-        "are assumed. Describe them, and give --rpc after `--`."
-    ),
-    notes.NoRpcServerAssumed: (
-        "The backend includes RPC, and no server is assumed. If any was used, give --rpc "
-        "after `--`."
-    ),
+    notes.RpcServersAssumed: _rpc_servers,
     pasted.WrapperNotModelled: lambda note: (
         f"{note.option} is not modelled; {_IN_PLACE_OF_A_WRAPPER[note.sets]}."
     ),

@@ -8,7 +8,7 @@ from simulator.domain.machine import MAX_GPUS, MAX_REMOTES, Cpu, Drive, Gpu, Mac
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue, notes
 from simulator.readers.machine.cards import settle_cards
-from simulator.readers.machine.chips import Chip, settle_integrated, settle_unified, unified_parts
+from simulator.readers.machine.chips import Chip, settle_integrated, settle_unified, unified_host
 from simulator.readers.machine.cluster import read_network, read_remote
 from simulator.readers.machine.description import MachineDescription
 from simulator.readers.machine.draft import Draft
@@ -48,8 +48,7 @@ def _with_host(draft: Draft, cards: list[Gpu], chip: Chip | None) -> tuple[list[
         name = draft.stated.cpu.like or draft.stated.cpu.name
         is_unlisted = name and not catalogue.index("cpus").get(name)
         if is_unlisted and (row := catalogue.index("unified").get(name)):
-            box = unified_parts(draft, row)  # It was named as a CPU, so its GPU stays idle.
-            return cards, box.cpu, box.ram
+            return cards, *unified_host(draft, row)  # It was named as a CPU, so its GPU is idle.
         return cards, *settle_host(draft, cards)
     if chip.found.table == "unified":
         gpu, cpu, ram = settle_unified(draft, chip)

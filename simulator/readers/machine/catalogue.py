@@ -2,19 +2,18 @@
 
 import csv
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from types import MappingProxyType
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from simulator.domain.machine import Cpu, Gpu, Pcie, Ram
+from simulator.domain.machine import Cpu, Gpu, Pcie
 from simulator.domain.names import Index, Omissible
 from simulator.readers.files import data_folder
 from simulator.readers.machine.spellings import tidy_chip, tidy_cpu, tidy_gpu
 
 Row: TypeAlias = Mapping[str, str]
-_TYPICAL_GHZ = 3.0  # for the few rows without a clock
+TYPICAL_GHZ = 3.0  # for the few rows without a clock
 _SERIES = r"\D*\d?"  # RTX, Ryzen 9, Core i7: anything short of the model's number
 _VERSION = r"\d+gb|\d+c|pcie|sxm\d?|blackwell|ada|100"
 _CARD = Omissible(_SERIES, rf"{_VERSION}|pro|ai|rtx|rx|instinct", _VERSION)
@@ -30,13 +29,6 @@ _INDEXES: dict[str, tuple[str, Omissible, Callable[[str], str]]] = {
     "cpus": ("CPU", _CPU, tidy_cpu),
     "drives": ("drive", Omissible(), str),
 }
-
-
-class Unified(NamedTuple):
-    gpu: Gpu
-    cpu: Cpu
-    ram: Ram
-    default_share: dict[float, float]  # by memory size
 
 
 @cache
@@ -57,6 +49,12 @@ def card_named(name: str) -> Row | None:
     """The wider table is read only for a name that the checked one lacks."""
     table = "gpus" if index("gpus").candidates(name) else "more_gpus"
     return index(table).get(name)
+
+
+def families(names: Iterable[str]) -> list[str]:
+    """Compare cards by these, since a driver often leaves out the memory that tells them apart."""
+    rows = [card_named(name) or {"family": name} for name in names]
+    return sorted(row["family"] for row in rows)
 
 
 def cpu_named(name: str) -> Cpu | None:
@@ -90,29 +88,22 @@ def gpu_of(row: Row) -> Gpu:
     )
 
 
-def chip_of(row: Row, ram: Ram) -> Gpu:
-    """A GPU inside a CPU reads the host's RAM. The caller sets its share of that."""
-    memory = {"vram_gib": "0", "bandwidth_gbs": "0", "memory_type": "", "kind": "integrated"}
-    gpu = gpu_of({**row, **memory, "pcie_gen": "4", "pcie_lanes": "16"})
-    return replace(gpu, bandwidth_gbs=ram.peak_gbs)
-
-
 def gpu_family(family: str) -> list[Row]:
     listed = [row for row in rows("gpus") if row["family"] == family]
     return listed or [row for row in rows("more_gpus") if row["family"] == family]
 
 
-def _read_cap_gbs(architecture: str) -> float | None:
+def read_cap_gbs(architecture: str) -> float | None:
     caps = (row for row in rows("read_caps") if re.fullmatch(row["architecture"], architecture))
     return next((float(row["read_gbs"]) for row in caps), None)
 
 
 def cpu_of(row: Row) -> Cpu:
-    clocks = [float(row[key]) for key in ("base_ghz", "boost_ghz") if row[key]] or [_TYPICAL_GHZ]
+    clocks = [float(row[key]) for key in ("base_ghz", "boost_ghz") if row[key]] or [TYPICAL_GHZ]
     usual = float(row["max_mts"] or memory_kinds()[row["memory_type"]]["typical_mts"])
     others = [kind.rsplit("-", 1) for kind in row["other_memory"].split("|") if kind]
     ccds = int(row["ccds"] or 1)
-    cap = _read_cap_gbs(row["architecture"]) if row["monolithic"] != "yes" else None
+    cap = read_cap_gbs(row["architecture"]) if row["monolithic"] != "yes" else None
     return Cpu(
         name=row["name"],
         vendor=row["vendor"],
@@ -129,47 +120,4 @@ def cpu_of(row: Row) -> Cpu:
         read_cap_gbs=cap and cap * ccds,
         ccds=ccds,
         launch_usd=optional(row["launch_usd"]),
-    )
-
-
-def unified_of(row: Row) -> Unified:
-    sizes = [float(size) for size in row["memory_options_gib"].split("|")]
-    shares = [float(share) for share in row["gpu_share_default"].split("|")]
-    ram = Ram(
-        sizes[-1], row["memory_type"], float(row["memory_mts"]), int(row["bus_width_bits"]) / 64
-    )
-    gpu = Gpu(
-        name=row["name"],
-        vendor=row["vendor"],
-        architecture=row["gpu_architecture"],
-        kind="integrated",
-        vram_gib=sizes[-1] * shares[-1],
-        bandwidth_gbs=float(row["bandwidth_gbs"]),
-        fp32_tflops=float(row["gpu_fp32_tflops"]),
-        matrix_tflops=float(row["gpu_fp16_matrix_tflops"] or 0),
-        compute_units=int(row["gpu_cores"]),
-        connector=Pcie(4, 16),
-        launch_usd=optional(row["launch_usd"]),
-    )
-    listed = index("cpus").entries.get(row["name"])
-    cpu = cpu_of(listed) if listed else _cpu_inside(row, ram)
-    return Unified(gpu, cpu, ram, dict(zip(sizes, shares, strict=True)))
-
-
-def _cpu_inside(row: Row, ram: Ram) -> Cpu:
-    cores = int(row["cpu_cores"] or 16)
-    return Cpu(
-        name=row["name"],
-        vendor=row["vendor"],
-        architecture=row["gpu_architecture"],
-        kind="mobile",
-        cores=cores,
-        performance_cores=int(row["cpu_performance_cores"] or cores),
-        threads=cores,
-        ghz=_TYPICAL_GHZ,
-        isa="neon" if row["vendor"] in ("Apple", "NVIDIA") else "avx2",
-        channels=float(ram.channels),
-        memory_mts={ram.type: float(ram.mts)},
-        pcie=Pcie(4, 4),
-        read_cap_gbs=_read_cap_gbs(row["gpu_architecture"]),
     )

@@ -1,19 +1,24 @@
 """Settle a GPU that shares the host's memory, together with that host."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from simulator.domain.machine import Cpu, Gpu, Ram
+from simulator.domain.machine import Cpu, Gpu, Pcie, Ram
 from simulator.readers.machine import catalogue, notes
 from simulator.readers.machine.description import CpuDescription, GpuDescription, RamDescription
 from simulator.readers.machine.draft import Draft
 from simulator.readers.machine.gpus import Found
 from simulator.readers.machine.host import settle_host
+from simulator.units import Quantity
 
 _TYPICAL_SHARED_GIB, _DEFAULT_SHARE = 32, 0.5  # for a GPU inside an ordinary CPU
 # How far AMD's and Intel's drivers let the GPU's share be raised: 124 of 128 GiB, 96 on Windows.
 _RAISED_SHARE = {"linux": 124 / 128, "windows": 0.75, "wsl": 0.75}
+# What a card's row has and a chip's lacks. The memory's figures are set afterwards.
+_NO_CARD = {
+    "kind": "integrated", "vram_gib": "0", "bandwidth_gbs": "0", "memory_type": "",
+    "pcie_gen": "4", "pcie_lanes": "16",
+}  # fmt: skip
 
 
 class Chip(NamedTuple):
@@ -27,50 +32,86 @@ def settle_integrated(draft: Draft, chip: Chip, cards: list[Gpu]) -> tuple[Gpu, 
     if not ram.size_gib:
         ram = replace(ram, size_gib=_TYPICAL_SHARED_GIB)
         draft.assumed["ram_size"] = notes.SharedMemoryAssumed(_TYPICAL_SHARED_GIB, False)
-    gpu = catalogue.chip_of(chip.found.row, ram)
-    return _with_share(draft, chip.stated, gpu, ram, {0: _DEFAULT_SHARE}), cpu, ram
+    gpu = _gpu_of(chip.found.row, ram.peak_gbs)
+    return _with_share(draft, chip.stated, gpu, ram, _DEFAULT_SHARE), cpu, ram
 
 
 def settle_unified(draft: Draft, chip: Chip) -> tuple[Gpu, Cpu, Ram]:
-    _drop_foreign_parts(draft, chip.found.row)
-    gpu, cpu, ram, shares = unified_parts(draft, chip.found.row)
-    return _with_share(draft, chip.stated, gpu, ram, shares), cpu, ram
+    row = chip.found.row
+    _drop_foreign_parts(draft, row)
+    cpu, ram = unified_host(draft, row)
+    bandwidth_gbs = float(row["bandwidth_gbs"]) * ram.peak_gbs / _own_ram(row).peak_gbs
+    gpu = _gpu_of({name.removeprefix("gpu_"): cell for name, cell in row.items()}, bandwidth_gbs)
+    sizes, shares = _numbers(row["memory_options_gib"]), _numbers(row["gpu_share_default"])
+    nearest = min(sizes, key=lambda size: abs(size - (ram.size_gib or 0)))
+    return _with_share(draft, chip.stated, gpu, ram, shares[sizes.index(nearest)]), cpu, ram
 
 
-def unified_parts(draft: Draft, row: catalogue.Row) -> catalogue.Unified:
+def unified_host(draft: Draft, row: catalogue.Row) -> tuple[Cpu, Ram]:
     """Apply what was stated of the CPU and the memory to a unified-memory machine."""
-    stated, sold = draft.stated, catalogue.unified_of(row)
-    cpu = stated.cpu.applied_to(catalogue.cpu_named(stated.cpu.name) or sold.cpu)
-    ram = replace(sold.ram, **stated.ram.model_dump(exclude_none=True))
-    if not stated.ram.size_gib:
-        draft.assumed["ram_size"] = notes.SharedMemoryAssumed(max(sold.default_share), True)
-    bandwidth_gbs = sold.gpu.bandwidth_gbs * ram.peak_gbs / sold.ram.peak_gbs
-    return sold._replace(gpu=replace(sold.gpu, bandwidth_gbs=bandwidth_gbs), cpu=cpu, ram=ram)
+    stated, own = draft.stated, _own_ram(row)
+    if own.size_gib and not stated.ram.size_gib:
+        draft.assumed["ram_size"] = notes.SharedMemoryAssumed(own.size_gib, is_most_sold=True)
+    cpu = stated.cpu.applied_to(catalogue.cpu_named(stated.cpu.name) or _own_cpu(row))
+    return cpu, replace(own, **stated.ram.model_dump(exclude_none=True))
+
+
+def _numbers(cell: str) -> list[float]:
+    return [float(item) for item in cell.split("|")]
+
+
+def _gpu_of(row: catalogue.Row, bandwidth_gbs: Quantity) -> Gpu:
+    as_a_card = {**row, **_NO_CARD, "compute_units": row.get("compute_units") or row["cores"]}
+    return replace(catalogue.gpu_of(as_a_card), bandwidth_gbs=bandwidth_gbs)
+
+
+def _own_ram(row: catalogue.Row) -> Ram:
+    most_gib, channels = max(_numbers(row["memory_options_gib"])), int(row["bus_width_bits"]) / 64
+    return Ram(most_gib, row["memory_type"], float(row["memory_mts"]), channels)
+
+
+def _own_cpu(row: catalogue.Row) -> Cpu:
+    if listed := catalogue.index("cpus").entries.get(row["name"]):
+        return catalogue.cpu_of(listed)
+    cores = int(row["cpu_cores"] or 16)
+    return Cpu(
+        name=row["name"],
+        vendor=row["vendor"],
+        architecture=row["gpu_architecture"],
+        kind="mobile",
+        cores=cores,
+        performance_cores=int(row["cpu_performance_cores"] or cores),
+        threads=cores,
+        ghz=catalogue.TYPICAL_GHZ,
+        isa="neon" if row["vendor"] in ("Apple", "NVIDIA") else "avx2",
+        channels=float(_own_ram(row).channels),
+        memory_mts={row["memory_type"]: float(row["memory_mts"])},
+        pcie=Pcie(4, 4),
+        read_cap_gbs=catalogue.read_cap_gbs(row["gpu_architecture"]),
+    )
 
 
 def _drop_foreign_parts(draft: Draft, row: catalogue.Row) -> None:
     """A unified-memory machine cannot have the CPU or the system of some other computer."""
-    stated, sold, name = draft.stated, catalogue.unified_of(row), row["name"]
+    stated, own, name = draft.stated, _own_ram(row), row["name"]
     cpu, ram = catalogue.cpu_named(stated.cpu.name), stated.ram
     comes_in_desktops = name.startswith("Radeon")
-    if cpu and (cpu.vendor != sold.cpu.vendor or not (cpu.kind == "mobile" or comes_in_desktops)):
+    if cpu and (cpu.vendor != row["vendor"] or not (cpu.kind == "mobile" or comes_in_desktops)):
         draft.warnings.append(notes.OtherCpuLeftOut(name, stated.cpu.name))
         stated = stated.changed(cpu=CpuDescription(), ram=RamDescription(size_gib=ram.size_gib))
-    elif ram.type and ram.mts and ram.type != sold.ram.type and ram.mts != sold.ram.mts:
-        own_mts = float(sold.ram.mts)
-        draft.warnings.append(notes.OtherRamGiven(name, sold.ram.type, own_mts, ram.type, ram.mts))
-    if sold.cpu.vendor == "Apple" and stated.os in ("windows", "wsl"):
+    elif ram.type and ram.mts and ram.type != own.type and ram.mts != own.mts:
+        draft.warnings.append(
+            notes.OtherRamGiven(name, own.type, float(own.mts), ram.type, ram.mts)
+        )
+    if row["vendor"] == "Apple" and stated.os in ("windows", "wsl"):
         draft.warnings.append(notes.MacRunsMacos(name))
         stated = stated.changed(os=None, backend=None)
     draft.stated = stated
 
 
-def _with_share(
-    draft: Draft, stated: GpuDescription, gpu: Gpu, ram: Ram, shares: Mapping[float, float]
-) -> Gpu:
-    """Give the GPU its share of the memory. `shares` has the default for each size of memory."""
+def _with_share(draft: Draft, stated: GpuDescription, gpu: Gpu, ram: Ram, default: float) -> Gpu:
+    """Give the GPU its share of the memory."""
     size = ram.size_gib or 0
-    default = shares[min(shares, key=lambda option: abs(option - size))]
     most = default
     if gpu.vendor in ("AMD", "Intel"):
         most = max(default, _RAISED_SHARE.get(draft.stated.os or "linux", 0))

@@ -93,7 +93,7 @@ class _Merger:
         own = [gpu.name for gpu in self.own_gpus]
         if names == own:
             self._take_free_memory([card for card, _ in used])
-        if _families(names) == _families(own):
+        if catalogue.families(names) == catalogue.families(own):
             return False
         self.change(gpu=[_described(card, found) for card, found in used], unified=None)
         if own:
@@ -155,12 +155,6 @@ class _Merger:
         elif seen != getattr(self.given, topic, None):
             self.change(**{topic: seen})
             self.shown_by_command.append(topic)
-
-
-def _families(names: list[str]) -> list[str]:
-    """A driver often leaves out the memory that tells the cards of one family apart."""
-    rows = {name: catalogue.card_named(name) for name in names}
-    return sorted((rows[name] or {"family": name})["family"] for name in names)
 
 
 def _described(card: SeenCard, found: Found | None) -> GpuDescription:

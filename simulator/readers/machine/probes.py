@@ -24,6 +24,7 @@ _DISPLAY_KEYS = (
     r"HKLM:\SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}\0*"
 )
 _TRIALS, _TRIAL_SECONDS = 3, 0.5
+_LEAST_SCANNED_BYTES = 2 * GIB
 
 
 def _output(*command: str) -> str:
@@ -170,7 +171,7 @@ def apple_gpu_cores() -> int | None:
 
 def read_bandwidth_gbs(threads: int) -> float:
     """Every core scans a buffer of its own, together far larger than any cache."""
-    total = min(max(2 * GIB, 64 * MIB * threads), psutil.virtual_memory().available // 4)
+    total = min(max(_LEAST_SCANNED_BYTES, 64 * MIB * threads), psutil.virtual_memory().available // 4)
     size = total // threads
     together = Barrier(threads)
 

@@ -1,7 +1,6 @@
 """Names of parts as drivers, `lscpu`, `lspci` and logs spell them."""
 
 import re
-from functools import lru_cache
 
 _LONGEST_NAME = 300
 _GPU_NOISE = re.compile(
@@ -16,7 +15,6 @@ _CPU_NOISE = re.compile(
 _SIZE = re.compile(r"(?<![a-z\d])(\d+) ?gi?b\b")
 
 
-@lru_cache(maxsize=4096)
 def tidy_gpu(name: str) -> str:
     """Use lower case, and put 'laptop' and the memory size last, where the catalogue has them."""
     text = _GPU_NOISE.sub(" ", name[:_LONGEST_NAME].lower())
@@ -29,7 +27,6 @@ def tidy_gpu(name: str) -> str:
     return " ".join(words)
 
 
-@lru_cache(maxsize=4096)
 def tidy_cpu(name: str) -> str:
     text = _CPU_NOISE.sub(" ", name[:_LONGEST_NAME].lower())
     return " ".join(text.split())

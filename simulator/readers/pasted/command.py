@@ -18,7 +18,7 @@ from simulator.engines.parser import (
 from simulator.engines.registry import engine_started_by
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
-from simulator.readers.command_models import model_named, reference_in
+from simulator.readers.command_models import reference_in
 from simulator.readers.files import STRAIGHT_QUOTES, UNREADABLE, tidied
 from simulator.readers.model.named import Named, identified
 from simulator.readers.pasted import notes
@@ -48,9 +48,6 @@ class Pasted:
     @property
     def model_path(self) -> str:
         return reference_in(self.flags.extras).removeprefix("hf://")
-
-    def load_model(self, file_gib: float | None = None, given: Model | None = None) -> Model | None:
-        return model_named(self.flags, given, file_gib)
 
 
 class CommandText(NamedTuple):

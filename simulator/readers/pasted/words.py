@@ -12,8 +12,6 @@ DASH = re.compile(r"^[-\u2010-\u2015]+")  # which starts a flag, also as a web p
 
 def split_words(text: str, escapes: bool = False) -> list[str]:
     """Quotes group words. Without `escapes`, a backslash is a letter like any other."""
-    if not re.search(r"""["'\\]""", text):  # shlex is slow
-        return re.findall(r"[^ \t\r\n]+", text)
     lexer = shlex.shlex(text, posix=True)
     lexer.whitespace_split = True
     lexer.commenters = ""

@@ -78,8 +78,4 @@ class CpuExpertsInferred(Note):
 
 
 class RpcServersAssumed(Note):
-    count: int
-
-
-class NoRpcServerAssumed(Note):
-    pass
+    count: int  # which may be 0

@@ -19,7 +19,7 @@ def placed_job(run: Run, found: Found, model: Model, machine: Machine, warnings:
     job = job_of(run, model, machine)
     if found.has_rpc and not job.settings.rpc:
         servers = _servers_needed(job)
-        warnings.append(notes.RpcServersAssumed(servers) if servers else notes.NoRpcServerAssumed())
+        warnings.append(notes.RpcServersAssumed(servers))
         if servers:
             addresses = ",".join(f"remote{number + 1}" for number in range(servers))
             flags = f"--rpc {addresses} {run.flags_text}"
