@@ -235,7 +235,7 @@ def test_detect_turns_probes_into_a_machine(monkeypatch, tmp_path):
         tmp_path,
         system="windows",
         ram_gib=63.2,
-        memory_modules=[("DDR5", 6000)] * 2,
+        memory_modules=[("DDR5", 6400), ("DDR5", 6000)],  # They run at the slower speed.
         cpu={
             "name": ("AMD Ryzen 9 7950X 16-Core Processor"),
             "sockets": 1,
