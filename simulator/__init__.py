@@ -28,7 +28,10 @@ if TYPE_CHECKING:
     from simulator.studies.diagnosis.diagnose import Diagnosis, diagnose
     from simulator.studies.measuring.measure import measure
     from simulator.studies.planning.plan import Plan, plan
-    from simulator.studies.predict import Memory, Prediction, Speed, predict
+    from simulator.studies.predict import predict
+    from simulator.studies.prediction.memory import Memory
+    from simulator.studies.prediction.record import Prediction
+    from simulator.studies.prediction.speed import Speed
     from simulator.studies.sweeping.sweep import Sweep, sweep
     from simulator.studies.what_ifs.sensitivity import Sensitivity, sensitivity
     from simulator.studies.what_ifs.solve import Solution, solve
@@ -74,13 +77,13 @@ _HOMES = {
     "Diagnosis": "studies.diagnosis.diagnose",
     "InputError": "errors",
     "Machine": "domain.machine",
-    "Memory": "studies.predict",
+    "Memory": "studies.prediction.memory",
     "Model": "domain.model",
     "Plan": "studies.planning.plan",
-    "Prediction": "studies.predict",
+    "Prediction": "studies.prediction.record",
     "Sensitivity": "studies.what_ifs.sensitivity",
     "Solution": "studies.what_ifs.solve",
-    "Speed": "studies.predict",
+    "Speed": "studies.prediction.speed",
     "Sweep": "studies.sweeping.sweep",
     "Upgrades": "studies.buying.upgrades",
     "calibrate": "studies.calibrate",

@@ -1,4 +1,4 @@
-"""A package imports only from those above it, never in a circle, and the physics knows no engine."""
+"""Imports go up the packages and never in a circle, and the physics knows no engine."""
 
 import ast
 import re

@@ -16,7 +16,7 @@ def features_of(loaded: Loaded) -> list[str]:
     job, footprint, gpus = loaded.job, loaded.footprint, loaded.job.machine.all_gpus
     layout = loaded.schedule.layout
     features = {
-        job.engine.title: not job.engine.is_validated,
+        job.engine.about.title: not job.engine.about.is_validated,
         TENSOR_PARALLELISM: layout.cut is not None and len(layout.group) > 1,
         RPC: bool(job.machine.remotes),
         **{

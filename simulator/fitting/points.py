@@ -41,7 +41,7 @@ def step_on_trial(
     loaded: Loaded, phase: Phase, constants: Constants, corrections: Corrections | None = None
 ) -> Step:
     """Time the step with constants and corrections that are being fitted."""
-    own = for_engine(constants, loaded.job.engine.speed_family)
+    own = for_engine(constants, loaded.job.engine.about.speed_family)
     return time_step(counted_for(loaded, phase, corrections), own)
 
 
@@ -71,7 +71,7 @@ class Stacked:
         groups: dict[tuple[str, object], dict[int, Counted]] = defaultdict(dict)
         for row, point in enumerate(points):
             counted = with_like_cards_merged(counted_for(point.loaded, point.phase))
-            groups[point.loaded.job.engine.speed_family, counted.shape][row] = counted
+            groups[point.loaded.job.engine.about.speed_family, counted.shape][row] = counted
         self._groups = [
             (family, list(own), stacked(list(own.values()))) for (family, _), own in groups.items()
         ]

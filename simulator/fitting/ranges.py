@@ -69,7 +69,7 @@ def doubts_of(loaded: Loaded, phase: Phase) -> Doubts:
         n_small += 1
     variance = 1 + _UNVALIDATED_DOUBT**2 * n_unvalidated + _FEATURE_DOUBT**2 * len(features)
     variance += _SMALL_DOUBT**2 * n_small
-    if not job.engine.is_reference:
+    if not job.engine.about.is_reference:
         variance += _OTHER_ENGINE_DOUBT**2
     trusted: tuple[float, ...] = ()
     if job.corrections:

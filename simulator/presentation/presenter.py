@@ -6,7 +6,7 @@ Each form is imported when it is first asked for, since plotly alone outlasts a 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.presentation import wording
 from simulator.readers.files import PathLike
 from simulator.studies.result import Result
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-def sentence(note: AnyNote) -> str:
+def sentence(note: Note) -> str:
     return wording.sentence(note)
 
 

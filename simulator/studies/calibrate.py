@@ -11,7 +11,7 @@ from typing import Any
 from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
 from simulator.domain.names import words
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
 from simulator.fitting.calibration import corrections_from, stored_runs, telling_points
@@ -53,7 +53,7 @@ class Calibrated(Warned):
 
     calibration: Calibration
     runs: list[FittedRun]
-    _warnings: list[AnyNote]
+    _warnings: list[Note]
     _measured: Sequence[Measured] = ()  # without those that were stored before
 
     def save(self, path: PathLike, replace: bool = False) -> None:
@@ -108,7 +108,7 @@ def calibrate(
 
 def calibrated_on(
     measured: Sequence[Measured],
-    warnings: Sequence[AnyNote],
+    warnings: Sequence[Note],
     stored: Calibration | None = None,
     *,
     replace: bool = False,
@@ -162,7 +162,7 @@ def _host_of(machine: Machine) -> str:
     return "" if "cpu" in machine.assumed else machine.cpu.name
 
 
-def _entry_name(calibration: Calibration, runs: Sequence[Measured], warnings: list[AnyNote]) -> str:
+def _entry_name(calibration: Calibration, runs: Sequence[Measured], warnings: list[Note]) -> str:
     """A named machine stays itself while it keeps its CPU. An unnamed one is its parts."""
     rig, host = runs[0].run.rig, _host_of(runs[0].job.machine)
     labels = {one.job.machine.label for one in runs}
@@ -186,7 +186,7 @@ def _free_name(calibration: Calibration, rig: str) -> str:
     return next(name for name in names if name not in calibration.rigs)
 
 
-def _earlier_runs(calibration: Calibration, name: str, warnings: list[AnyNote]) -> list[Measured]:
+def _earlier_runs(calibration: Calibration, name: str, warnings: list[Note]) -> list[Measured]:
     """An entry that cannot be added to, such as one of version 1, moves to another name."""
     if name not in calibration.rigs:
         return []

@@ -8,13 +8,7 @@ from simulator.engines.loaded import Loaded
 from simulator.fitting.ranges import speed_range
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.help_text import with_options_help
-from simulator.studies.prediction.memory import GpuMemory as GpuMemory
-from simulator.studies.prediction.memory import HostMemory as HostMemory
-from simulator.studies.prediction.memory import Memory as Memory
-from simulator.studies.prediction.record import Prediction as Prediction
-from simulator.studies.prediction.record import prediction_from
-from simulator.studies.prediction.speed import Speed as Speed
-from simulator.studies.prediction.speed import gpu_busy as gpu_busy
+from simulator.studies.prediction.record import Prediction, prediction_from
 from simulator.studies.prediction.speed import moments_of, speed_of
 from simulator.studies.stages import load, time_of, traffic_of
 

@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.readers.files import PathLike
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Presenter(Protocol):
     """What a result needs of `presentation`."""
 
-    def sentence(self, note: AnyNote) -> str: ...
+    def sentence(self, note: Note) -> str: ...
     def text(self, result: "Result", details: bool) -> str: ...
     def markdown(self, result: "Result", details: bool) -> str: ...
     def html(self, result: "Result") -> str: ...
@@ -75,17 +75,17 @@ class Result:
         return self.presenter.html(self)
 
 
-def worded(note: AnyNote) -> str:
+def worded(note: Note) -> str:
     """For a property that shows a note to the user's program. No study reads the sentence."""
     return Result.presenter.sentence(note)
 
 
-def all_worded(notes: Iterable[AnyNote]) -> list[str]:
+def all_worded(notes: Iterable[Note]) -> list[str]:
     return [worded(note) for note in notes]
 
 
 class Warned(Result):
-    _warnings: list[AnyNote]
+    _warnings: list[Note]
 
     @property
     def warnings(self) -> list[str]:
@@ -93,7 +93,7 @@ class Warned(Result):
 
 
 class Noted(Warned):
-    _assumptions: list[AnyNote]
+    _assumptions: list[Note]
 
     @property
     def assumptions(self) -> list[str]:

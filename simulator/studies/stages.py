@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.fit import stands_down
 from simulator.engines.loaded import Loaded
-from simulator.engines.scheduling import capacity_for, schedule_of, settle
+from simulator.engines.scheduling import capacity_for, places_itself, schedule_of, settle
 from simulator.engines.settings import Settings
 from simulator.fitting.calibration import is_stale, refitted
 from simulator.fitting.fitted import fitted_for
@@ -18,14 +17,8 @@ from simulator.units import Quantity
 def load(job: Job) -> Loaded:
     """Let the engine choose what was left open, and size the memory."""
     loaded = load_settled(job, settle(job))
-    loaded.is_self_placed = _places_itself(job)
+    loaded.is_self_placed = places_itself(job)
     return loaded
-
-
-def _places_itself(job: Job) -> bool:
-    settings = job.settings
-    is_open = not settings.by_hand and not stands_down(settings, len(job.machine.all_gpus))
-    return is_open and job.engine.can_fit(settings)
 
 
 def load_settled(job: Job, settings: Settings) -> Loaded:
@@ -50,7 +43,7 @@ def traffic_of(loaded: Loaded, phase: Phase, depth: Quantity | None = None) -> C
 
 def time_of(traffic: Counted, job: Job) -> Step:
     """Turn traffic into seconds, with the constants that were fitted for the job's engine."""
-    return time_step(traffic, fitted_for(job.engine.speed_family))
+    return time_step(traffic, fitted_for(job.engine.about.speed_family))
 
 
 def step_of(loaded: Loaded, phase: Phase, depth: Quantity | None = None) -> Step:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
@@ -41,7 +41,7 @@ class Validation(Warned):
     method: str
     scores: list[Score]
     worst: list[Miss]
-    _warnings: list[AnyNote]
+    _warnings: list[Note]
     _trials: Sequence[Trial]
     outcomes: Outcomes | None = None  # of the shipped runs
 
@@ -51,7 +51,7 @@ class Validation(Warned):
         return list({id(trial.run): trial for trial in own}.values())
 
 
-def _validation(method: str, trials: Sequence[Trial], warnings: list[AnyNote]) -> Validation:
+def _validation(method: str, trials: Sequence[Trial], warnings: list[Note]) -> Validation:
     worst = []
     for quantity in ("decode", "prefill"):
         by_rig: dict[str, Trial] = {}
@@ -104,7 +104,7 @@ def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
 
 
 def score(
-    measured: Sequence[Measured], unanswered: Sequence[Run], warnings: list[AnyNote]
+    measured: Sequence[Measured], unanswered: Sequence[Run], warnings: list[Note]
 ) -> Validation:
     """Score the shipped constants on a user's runs. Grade C and failed runs are not scored."""
 

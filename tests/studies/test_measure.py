@@ -10,7 +10,7 @@ from helpers import PC, synthetic_model, write_gguf
 import simulator as sim
 from simulator.readers.calibration import load_calibration
 from simulator.readers.model.spec import spec_text
-from simulator.readers.runs.named_hardware import card_of
+from simulator.readers.runs.formats.named_hardware import card_of
 from simulator.studies.batch import batch
 from simulator.studies.measuring.cards import check_cards
 

@@ -115,7 +115,9 @@ WRITERS = {
 
 
 def test_an_output_replaces_an_empty_file_or_its_own_kind_alone(moesim, folder, monkeypatch):
-    monkeypatch.setattr("simulator.readers.machine.detect.detect", lambda _: ({"cpu": "7950X"}, []))
+    monkeypatch.setattr(
+        "simulator.readers.machine.detect.detected", lambda _: ({"cpu": "7950X"}, [])
+    )
     for kind, words in WRITERS.items():
         (folder / f"{kind}.toml").touch()
         assert [moesim(*words, f"{kind}.toml").status for _ in range(2)] == [0, 0], kind

@@ -109,7 +109,9 @@ def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
     is_of_prefill = is_of_prefill and any(run.phase == "prefill" for run in rig.runs)
     title = "Worth changing" if rig.normal else "Likely causes, the likeliest first"
     yield Notes(title, [_described(cause, is_of_prefill) for cause in rig.causes])
-    if (better := rig.placement) and not any(better._in_words in cause.fix for cause in rig.causes):
+    better = rig.placement
+    fixes = [getattr(cause._name, "flags", None) for cause in rig.causes]
+    if better and better._arguments not in fixes:
         gain = "" if better.gain is None else f" ({percent(better.gain, '+')})"
         yield Line(
             f"A better placement would decode at {figure(better.decode_tok_s)} tok/s{gain}",

@@ -4,7 +4,7 @@ A sentence is a template over the note's fields, or a function of the note. A ro
 also has a brief form, so that many of them fit in one line.
 """
 
-from simulator.domain.notes import AnyNote, Note
+from simulator.domain.notes import Note
 from simulator.presentation.wording import (
     buying,
     diagnosis,
@@ -35,16 +35,12 @@ SENTENCES = {kind: phrase for part in _PARTS for kind, phrase in part.SENTENCES.
 BRIEFS = {kind: phrase for part in _PARTS for kind, phrase in part.BRIEFS.items()}
 
 
-def sentence(note: AnyNote) -> str:
-    if isinstance(note, str):
-        return note
+def sentence(note: Note) -> str:
     return _filled(SENTENCES[type(note)], note)
 
 
-def brief(note: AnyNote) -> str | None:
-    """The few words for a routine assumption. Any other note has none."""
-    if isinstance(note, str):
-        return None
+def brief(note: Note) -> str | None:
+    """Give the few words for a routine assumption. Any other note has none."""
     phrase = BRIEFS.get(type(note))
     return _filled(phrase, note) if phrase else None
 
@@ -61,7 +57,3 @@ def _shown(value: object) -> object:
     if type(value) is tuple:
         return ", ".join(str(_shown(item)) for item in value)
     return value
-
-
-Note.__str__ = sentence  # type: ignore
-Note.__contains__ = lambda note, words: words in sentence(note)  # type: ignore

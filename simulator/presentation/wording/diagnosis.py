@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from simulator.presentation.wording.engines import _arguments as spelled
 from simulator.presentation.wording.phrase import Wording
 from simulator.studies.diagnosis import notes
 
@@ -73,7 +74,7 @@ def _out_of_memory(fault: notes.OutOfMemory) -> _Words:
         check = "This setup is predicted not to fit."
     fix = "No placement fits; `moesim plan` says what would."
     if fault.flags is not None:
-        fix = f"Run with {fault.flags}."
+        fix = f"Run with {spelled(fault.flags)}."
     return _Words("out of memory", fact, check, fix)
 
 
@@ -84,9 +85,9 @@ def _spill(fault: notes.Spill, os: str) -> _Words:
     if fault.flags is None:
         fix = "Use a shorter context or a smaller quantisation."
     elif is_over:
-        fix = f"Run with {fault.flags}."
+        fix = f"Run with {spelled(fault.flags)}."
     else:
-        fix = f"Close other programs that use the GPU, or run with {fault.flags}."
+        fix = f"Close other programs that use the GPU, or run with {spelled(fault.flags)}."
     severity = (
         "with the busiest weights moved" if is_over else "with {amount:,} MiB more of it taken"
     )
@@ -132,16 +133,18 @@ def _of_cpu(fault: notes.Fault, os: str) -> _Words | None:
     match fault:
         case notes.TooManyThreads(threads, cores, fewer_flags, flags):
             fact = f"{threads} threads on {cores} cores"
-            check = f"Try {fewer_flags}, which should not be faster."
-            return _Words("too many threads", fact, check, f"Use {flags} or fewer.", _SLOWER_CPU)
+            check = f"Try {spelled(fewer_flags)}, which should not be faster."
+            return _Words(
+                "too many threads", fact, check, f"Use {spelled(flags)} or fewer.", _SLOWER_CPU
+            )
         case notes.CpuQuota(flags):
             fact = "containers and rented machines often get fewer CPUs than they see"
             check = "Read /sys/fs/cgroup/cpu.max, and run `nproc`."
-            fix = f"Stay well below that, as with {flags}."
+            fix = f"Stay well below that, as with {spelled(flags)}."
             return _Words("a CPU quota", fact, check, fix, _SLOWER_CPU)
         case notes.EfficiencyCores(fast, cores, flags):
             fact = f"only {fast} of {cores} cores are fast ones"
-            fix = f"Use {flags}, and {_on(os, _PIN)} on the fast cores."
+            fix = f"Use {spelled(flags)}, and {_on(os, _PIN)} on the fast cores."
             return _Words("efficiency cores", fact, _on(os, _SEE_CORES), fix, _SLOWER_CPU)
         case notes.Numa(sockets):
             fact = f"{sockets} sockets" if sockets > 1 else "the firmware can split it into nodes"
@@ -175,11 +178,13 @@ def _of_gpus(fault: notes.Fault, os: str) -> _Words | None:
             check = "The card's memory should fill when the model loads."
             fix = f"Install a {native} build, and the card's driver."
             return _Words("the GPU not in use", fact, check, fix, "on the CPU alone")
-        case notes.LayersLeft(engine, how_to_see, flags):
+        case notes.LayersLeft(engine, status_command, flags):
             fact = f"{engine} chooses how many layers go to the GPU, and is cautious"
-            fix = f"Set {flags}, shorten the context, or use llama.cpp."
-            severity = "with {amount} on the GPU"
-            return _Words("layers left on the CPU", fact, how_to_see, fix, severity)
+            fix = f"Set {spelled(flags)}, shorten the context, or use llama.cpp."
+            check = "Its log says how many layers were offloaded."
+            if status_command:
+                check = f"`{status_command}` shows the CPU's share."
+            return _Words("layers left on the CPU", fact, check, fix, "with {amount} on the GPU")
         case notes.SlowNetwork(network, latency_us):
             fact = (
                 f"the prediction takes {network}, with a round trip of {latency_us:g} microseconds"
@@ -223,7 +228,7 @@ def _of_engine(fault: notes.Fault) -> _Words:
             fact = f"the usual builds have no GPU kernel for a {keys} and {values} cache"
             check = "The CPU is then busy and the GPU nearly idle, more so as the context grows."
             severity = "at a depth of {amount:,}"
-            return _Words("attention on the CPU", fact, check, f"Use {flags}.", severity)
+            return _Words("attention on the CPU", fact, check, f"Use {spelled(flags)}.", severity)
         case notes.PoorSpeculation(accepted, is_measured):
             were = "were" if is_measured else "are assumed to be"
             fact = f"{accepted:.0%} of the drafted tokens {were} accepted"
@@ -232,13 +237,16 @@ def _of_engine(fault: notes.Fault) -> _Words:
             return _Words("poor speculation", fact, check, fix, severity)
         case notes.MappedUploads(flags):
             fact = "a prompt uploads the host's experts, which is slower from a mapped file"
-            check, fix = "Time the same prompt with the fix.", f"Use {flags}."
+            check, fix = "Time the same prompt with the fix.", f"Use {spelled(flags)}."
             return _Words("uploads from mapped memory", fact, check, fix, _SLOWER_UPLOADS)
         case notes.SmallMicroBatch(ubatch, flags, short_prompt_flags):
             fact = f"the host's experts are uploaded again for every {ubatch} tokens"
-            check, fix = "Time a prompt of a few thousand tokens with the fix.", f"Use {flags}."
+            check, fix = (
+                "Time a prompt of a few thousand tokens with the fix.",
+                f"Use {spelled(flags)}.",
+            )
             if short_prompt_flags:
-                fix = f"Use {flags}, or {short_prompt_flags} for short prompts."
+                fix = f"Use {spelled(flags)}, or {spelled(short_prompt_flags)} for short prompts."
             return _Words("a small micro-batch", fact, check, fix, _SLOWER_UPLOADS)
     raise TypeError(f"{fault!r} has no words")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from simulator.domain.machine import Machine
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.domain.workload import Phase
 from simulator.engines.loaded import Loaded
@@ -84,8 +84,8 @@ class Diagnosis(Noted):
 
     normal: bool
     rigs: list[RigDiagnosis]
-    _assumptions: list[AnyNote]
-    _warnings: list[AnyNote]
+    _assumptions: list[Note]
+    _warnings: list[Note]
     _timed: Sequence[Measured] = ()
 
 
@@ -239,7 +239,7 @@ def _diagnose_failure(failed: Measured) -> RigDiagnosis:
         asked_mib=run.asked_mib,
         card_gib=cards[0].vram_gib if cards else None,
         is_predicted=loaded.footprint.outcome != "ok",
-        flags=placement._in_words if placement else None,
+        flags=placement._arguments if placement else None,
     )
     speeds = (placement.decode_tok_s, placement.prefill_tok_s) if placement else ()
     cause = Cause.of(notes.Evidence(fault), job.machine.os, *speeds)

@@ -45,9 +45,9 @@ def engine_suspects(loaded: Loaded, reprocesses: bool) -> Iterator[Suspect]:
         yield Suspect(notes.Reprocessing(False), 0.3, slowing(TERMS, (2, 5, 15), in_decode=0))
     build, slower = job.engine.build, slowing(TERMS, (1.2, 1.5, 2))
     if not build.stated:
-        yield Suspect(notes.OldBuild(job.engine.title, None), 0.15, slower)
+        yield Suspect(notes.OldBuild(job.engine.about.title, None), 0.15, slower)
     elif build.age_years > _OLD_YEARS:
-        yield Suspect(notes.OldBuild(job.engine.title, build.age_years * 12), 0.5, slower)
+        yield Suspect(notes.OldBuild(job.engine.about.title, build.age_years * 12), 0.5, slower)
 
 
 def _at_depth(depth: int) -> Change:
@@ -104,7 +104,7 @@ def _uploads(loaded: Loaded) -> Iterator[Suspect]:
     job, settings = loaded.job, loaded.settings
     severities = [AS_DESCRIBED, *slowing(["pcie"], [1.6], in_decode=0)]
     has_room = loaded.footprint.ram_left > COMFORTABLE_RAM
-    if settings.mmap and job.engine.takes_load_mode and has_room:
+    if settings.mmap and job.engine.takes.load_mode and has_room:
         mapped = notes.MappedUploads(option_for(job, load_mode="none"))
         yield Suspect(mapped, 1.5, severities, with_settings(load_mode="none"), is_stated=True)
     if settings.ubatch < _LONG_UBATCH:

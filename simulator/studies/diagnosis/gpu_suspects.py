@@ -49,7 +49,7 @@ def gpu_suspects(loaded: Loaded) -> Iterator[Suspect]:
         )
     elif "backend" in machine.assumed and not job.engine.is_benchmark:
         yield Suspect(notes.GpuNotInUse(native), 0.1, [Severity(0, with_settings(devices=()))])
-    if not job.engine.is_reference and job.engine.leaves_layers_open(job.settings):
+    if not job.engine.about.is_reference and job.may_set_layers:
         yield _layers_left(loaded)
 
 
@@ -58,7 +58,7 @@ def _layers_left(loaded: Loaded) -> Suspect:
     layers = min(loaded.settings.n_gpu_layers, job.model.n_blocks + 1)
     fewer = sorted({int(layers * share) for share in (0.9, 0.75, 0.5, 0.25)})
     flags = option_for(job, n_gpu_layers=layers)
-    fault = notes.LayersLeft(job.engine.title, job.engine.how_to_see_layers, flags)
+    fault = notes.LayersLeft(job.engine.about.title, job.engine.about.status_command, flags)
     return Suspect(fault, 4, [Severity(n, with_settings(n_gpu_layers=n)) for n in fewer])
 
 

@@ -9,7 +9,7 @@ from simulator.physics.memory.capacity import ram_reserve_bytes
 from simulator.physics.memory.footprint import COMFORTABLE_RAM, can_spill
 from simulator.readers.machine import catalogue
 from simulator.studies.diagnosis import notes
-from simulator.studies.diagnosis.placement import flags_text, replanned
+from simulator.studies.diagnosis.placement import arguments_of, replanned
 from simulator.studies.diagnosis.suspect import (
     AS_DESCRIBED,
     Change,
@@ -65,7 +65,7 @@ def _spill(loaded: Loaded) -> Iterator[Suspect]:
     # The physics spills an even share. A driver may move what every token reads.
     severities += [one._replace(slowed=["shared_memory"], factor=4) for one in severities]
     fitting = replanned(loaded if is_over else _with_vram_taken(taken[0])(loaded))
-    fault = notes.Spill(spare_mib, flags_text(fitting) if fitting else None)
+    fault = notes.Spill(spare_mib, arguments_of(fitting) if fitting else None)
     yield Suspect(
         fault, prior, severities, lambda own: fitting or own, is_stated=is_over, is_certain=is_over
     )

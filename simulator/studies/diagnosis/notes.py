@@ -1,8 +1,9 @@
-"""What a diagnosis finds. A fault's `flags` mend it, spelled as the user's engine takes them."""
+"""What a diagnosis finds. A fault's `flags` are those that mend it."""
 
 from simulator.domain.machine import Pcie
 from simulator.domain.notes import Note
 from simulator.domain.workload import Phase
+from simulator.engines.notes import Arguments
 
 
 class Fault(Note):
@@ -45,12 +46,12 @@ class OutOfMemory(Fault):
     asked_mib: float | None
     card_gib: float | None
     is_predicted: bool
-    flags: str | None
+    flags: Arguments | None
 
 
 class Spill(Fault):
     spare_mib: float
-    flags: str | None
+    flags: Arguments | None
 
 
 class Paging(Fault):
@@ -81,18 +82,18 @@ class SlowModules(Fault):
 class TooManyThreads(Fault):
     threads: int
     cores: int
-    fewer_flags: str
-    flags: str
+    fewer_flags: Arguments
+    flags: Arguments
 
 
 class CpuQuota(Fault):
-    flags: str
+    flags: Arguments
 
 
 class EfficiencyCores(Fault):
     fast: int
     cores: int
-    flags: str
+    flags: Arguments
 
 
 class Numa(Fault):
@@ -123,8 +124,8 @@ class GpuNotInUse(Fault):
 
 class LayersLeft(Fault):
     engine: str
-    how_to_see: str
-    flags: str
+    status_command: str
+    flags: Arguments
 
 
 class SlowNetwork(Fault):
@@ -159,7 +160,7 @@ class CacheOffGpu(Fault):
 class CacheWithoutKernel(Fault):
     keys: str
     values: str
-    flags: str
+    flags: Arguments
 
 
 class PoorSpeculation(Fault):
@@ -168,10 +169,10 @@ class PoorSpeculation(Fault):
 
 
 class MappedUploads(Fault):
-    flags: str
+    flags: Arguments
 
 
 class SmallMicroBatch(Fault):
     ubatch: int
-    flags: str
-    short_prompt_flags: str | None
+    flags: Arguments
+    short_prompt_flags: Arguments | None

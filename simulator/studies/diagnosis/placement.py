@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from simulator.engines.loaded import Loaded
+from simulator.engines.notes import Arguments
 from simulator.engines.settings import PLACING
 from simulator.engines.shells import quote, usual_shell
 from simulator.studies.commands import flags_of
@@ -21,7 +22,7 @@ class Placement:
     decode_tok_s: float
     prefill_tok_s: float
     gain: float | None  # in decode; None if the run's own does not fit
-    _in_words: str = ""
+    _arguments: Arguments
 
 
 def replanned(loaded: Loaded) -> Loaded | None:
@@ -35,8 +36,9 @@ def replanned(loaded: Loaded) -> Loaded | None:
     return None if best.fit is Fit.FAILS else written_down(best).loaded
 
 
-def flags_text(loaded: Loaded) -> str:
-    return loaded.job.engine.in_words(flags_of(loaded), usual_shell(loaded.job.machine.os))
+def arguments_of(loaded: Loaded) -> Arguments:
+    shell = usual_shell(loaded.job.machine.os)
+    return Arguments(tuple(flags_of(loaded)), shell, loaded.job.engine.syntax.has_parameters)
 
 
 def better_placement(
@@ -53,5 +55,5 @@ def better_placement(
         gain = ratio - 1
     if decode <= measured_tok_s:
         return None
-    flags = quote(flags_of(other), usual_shell(loaded.job.machine.os))
-    return Placement(flags, decode, prefill, gain, flags_text(other))
+    arguments = arguments_of(other)
+    return Placement(quote(arguments.words, arguments.shell), decode, prefill, gain, arguments)

@@ -9,6 +9,7 @@ from simulator.domain.machine import Pcie
 from simulator.domain.workload import PHASES, Phase
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
+from simulator.engines.notes import Arguments
 from simulator.errors import InputError
 from simulator.readers.machine.figures import with_figures
 from simulator.studies.diagnosis.notes import Fault
@@ -80,17 +81,15 @@ def restarted(**settings: Any) -> Change:
     return lambda loaded: load(loaded.job.stating(**settings))
 
 
-def option_for(job: Job, **settings: Any) -> str:
+def option_for(job: Job, **settings: Any) -> Arguments:
     """Spell these settings as the user's engine takes them, or as the user spelled them."""
     name, value = next(iter(settings.items()))
-    own = {spelling for flag in job.engine.own_flags for spelling in flag.spellings.split()}
-    if (
-        len(settings) == 1
-        and job.spelled.get(name, "").startswith("--")
-        and job.spelled[name] in own
-    ):
-        return f"{job.spelled[name]} {value}"
+    own = {spelling for flag in job.engine.syntax.flags for spelling in flag.spellings.split()}
+    typed = job.spelled.get(name, "")
+    if len(settings) == 1 and typed.startswith("--") and typed in own:
+        return Arguments((typed, str(value)), "posix", has_parameters=False)
     blank = job.settings.only_stating(())
     usual = job.engine.arguments(blank)
     words = job.engine.arguments(blank.stating(**settings))
-    return job.engine.in_words([word for word in words if word not in usual] or words, "posix")
+    added = [word for word in words if word not in usual]
+    return Arguments(tuple(added or words), "posix", job.engine.syntax.has_parameters)

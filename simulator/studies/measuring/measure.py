@@ -10,7 +10,7 @@ import tomli_w
 from pydantic import Field
 
 from simulator.domain.machine import Machine
-from simulator.domain.notes import AnyNote, Note
+from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.domain.validation import Positive, Validated
 from simulator.engines.job import Job
@@ -21,7 +21,7 @@ from simulator.readers.files import PathLike, has_content
 from simulator.readers.jobs import Flags, make_job
 from simulator.readers.machine.assemble import assemble
 from simulator.readers.machine.description import MachineDescription
-from simulator.readers.machine.detect import detect
+from simulator.readers.machine.detect import detected
 from simulator.readers.machine.load import load_machine
 from simulator.readers.outputs import (
     MACHINE,
@@ -113,7 +113,7 @@ class _Session:
     ):
         self.program, self.output, self.announce = program, output, announce
         self.stored, self.replaces = calibration_to_add_to(output), replaces
-        self.warnings: list[AnyNote] = []
+        self.warnings: list[Note] = []
         self.waiting: list[Probe] = []
         self.done: list[Probe] = []
         self.failures: list[str] = []
@@ -131,8 +131,8 @@ class _Session:
         if path and has_content(path):
             self.say(notes.MachineFileUsed(str(path)))
             return load_machine(path)
-        described, missing = detect(measure=saves)
-        self.warnings += [f"Could not find {what}." for what in missing]
+        described, missing = detected(measure=saves)
+        self.warnings += missing
         if not path or not saves:
             return assemble(MachineDescription.parse(described))
         write_output(path, MACHINE, tomli_w.dumps(described))

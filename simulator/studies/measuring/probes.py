@@ -8,8 +8,8 @@ import numpy as np
 
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.engines.loaded import Loaded
+from simulator.engines.registry import llama_bench
 from simulator.engines.settings import ALL_LAYERS, Settings
 from simulator.fitting.components import Component, component_seconds
 from simulator.studies.planning.candidate import Candidate
@@ -48,7 +48,7 @@ class Probe(NamedTuple):
 
 
 def bench_job(job: Job, depth: int) -> Job:
-    engine = LlamaCpp("llama-bench", job.engine.build)
+    engine = llama_bench(job.engine.build)
     return replace(job.with_workload(depth=depth), engine=engine).stating(flash_attn="on")
 
 
@@ -127,4 +127,4 @@ def teaching_command(job: Job, shell: str) -> str:
     if any(lean):
         words += ["-ncmoe", ",".join(map(str, lean))]
     words += ["-fa", "1", "-d", f"0,{TEACHING_DEPTH}", "-n", "64", "-r", "2", "-o", "jsonl"]
-    return deep.engine.command(deep, words, shell)
+    return llama_bench(deep.engine.build).command_with(deep, words, shell)

@@ -1,6 +1,6 @@
 """The placements worth timing, for one choice of micro-batch. Only memory is looked at here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias

@@ -141,7 +141,7 @@ class NoFlagsForRules(Note):
 
 class RestsOnRuns(Note):
     engine: str
-    basis: str
+    basis: Note
 
 
 class Unvalidated(Note):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.engines.loaded import Loaded
 from simulator.engines.shells import quote
 from simulator.fitting.fit_chance import MemoryVerdict, sureness_of
@@ -63,8 +63,8 @@ class Prediction(Noted):
     expert_cache_hit_rate: float | None
     speculation: Speculation | None
     workload: Waiting | None
-    _assumptions: list[AnyNote]
-    _warnings: list[AnyNote]
+    _assumptions: list[Note]
+    _warnings: list[Note]
     _loaded: Loaded
 
     @cached_property

@@ -22,7 +22,7 @@ def speculation_of(loaded: Loaded, tok_s: float) -> Speculation:
         return Speculation(gain, None)
     huge_cards = tuple(replace(gpu, vram_gib=1e5, free_mib=None) for gpu in job.machine.gpus)
     roomy = replace(job.machine, gpus=huge_cards)
-    resident = replace(job, machine=roomy, settings=job.engine.all_on_gpus(job.settings))
+    resident = replace(job, machine=roomy, settings=job.settings.all_on_gpus())
     return Speculation(gain, _decode_tok_s(resident) / _decode_tok_s(replace(resident, draft=None)))
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from simulator.domain.machine import Machine
 from simulator.domain.notes import Note
-from simulator.engines.llama_cpp.assign import override_warnings
 from simulator.engines.loaded import Loaded
 from simulator.engines.parser import option_name
-from simulator.engines.scheduling import rules_without_flags
+from simulator.engines.patterns import override_warnings
+from simulator.engines.scheduling import engine_warnings, rules_without_flags
 from simulator.engines.settings import AUTO
 from simulator.fitting.features import unvalidated
 from simulator.fitting.fitted import fingerprint
@@ -99,7 +99,7 @@ def _about_settings(loaded: Loaded) -> Iterator[Note]:
         yield notes.LoopedBlocksDealt()
     if settings.moe_cache_mib and loaded.footprint.buffers.cache is None:
         yield notes.ExpertCacheUnused()
-    yield from job.engine.warnings(job, settings)
+    yield from engine_warnings(job, settings)
     if not job.machine.has_more_than_host and job.settings.n_gpu_layers not in (0, AUTO):
         yield notes.NoGpuForLayers()
     if settings.by_hand:
@@ -108,9 +108,9 @@ def _about_settings(loaded: Loaded) -> Iterator[Note]:
 
 
 def _about_evidence(loaded: Loaded) -> Iterator[Note]:
-    engine, corrections = loaded.job.engine, loaded.job.corrections
-    if engine.basis:
-        yield notes.RestsOnRuns(engine.name, engine.basis)
+    about, corrections = loaded.job.engine.about, loaded.job.corrections
+    if about.basis:
+        yield notes.RestsOnRuns(about.name, about.basis)
     if features := unvalidated(loaded):
         yield notes.Unvalidated(tuple(features))
     if corrections and corrections.constants not in ("", fingerprint()):
