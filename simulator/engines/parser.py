@@ -6,7 +6,7 @@ engine's `Syntax` adds its own, and says what it makes of those.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from simulator.domain import quantities
@@ -33,7 +33,9 @@ _HOME = re.compile(rf"^{UNRESOLVED}(\$HOME|\$\{{HOME\}}|%USERPROFILE%)/")
 _UNRESOLVED_FOLDER = re.compile(rf"^{UNRESOLVED}(?=[$%][\w{{}}:%]+[/\\])")  # a shell fills that in
 _WARNED = flag_table.WARNED | flag_table.FORK_WARNED
 _COMMON_FLAGS = (*flag_table.LLAMA_FLAGS, *flag_table.FORK_FLAGS)
-_NOT_SETTINGS = ("model", "hf", "hf_file", "n_prompt", "n_gen", "depth", "checkpoint")
+_NOTHING_STATED = Settings.model_construct()
+_MODEL_NAMES = ("model", "hf", "hf_file")
+_NOT_SETTINGS = (*_MODEL_NAMES, "n_prompt", "n_gen", "depth", "checkpoint")
 
 
 @dataclass
@@ -68,9 +70,9 @@ def parse_flags(
     parser = _Parser(engine, is_own_command)
     variables = dict(environment or {})
     words = [_HOME.sub("~/", word) for word in words_without_secrets(words)]
-    while words and (match := ASSIGNMENT.fullmatch(words[0])) and match[1].isupper():
-        variables[match[1]] = match[2]
-        del words[0]
+    while words and re.match(r"[A-Z_][A-Z\d_]*=", words[0]):
+        name, _, value = words.pop(0).partition("=")
+        variables[name] = value
     for name, value in variables.items():
         parser.variable(name, value)
     for spelling, values, typed in _grouped(words, parser.flags):
@@ -111,12 +113,12 @@ def _grouped(
             is_short = f"-{_plain(bare)}" in known or f"-{bare}" in flag_table.HARMLESS
             word = f"-{bare}" if is_short else f"--{bare}"
         name, equals, value = word.partition("=")
-        is_option = bool(equals) and f"--{_plain(name)}" in known and name.startswith(_OPTIONS)
-        if is_option or (equals and is_engine_variable(name)) or re.match(r"--?[A-Za-z]\S*$", name):
+        if equals and name.startswith(_OPTIONS) and f"--{_plain(name)}" in known:
+            name = f"--{name}"
+        if re.match(r"--?[A-Za-z]\S*$", name) or (equals and is_engine_variable(name)):
             if typed:
                 yield spelling, values, typed
-            spelling, values = f"--{name}" if is_option else name, [value] if equals else []
-            typed = [word]
+            spelling, values, typed = name, [value] if equals else [], [word]
         else:
             values.append(word)
             typed.append(word)
@@ -145,12 +147,7 @@ class _Parser:
         self.is_bench, self.is_own_command = engine.tool == "llama-bench", is_own_command
         self.has_key = False
         self.values: dict[str, Any] = {}
-        self.lists: dict[str, list[str]] = {}
-        self.spelled: dict[str, str] = {}
-        self.other_variables: dict[str, str] = {}
-        self.skipped: list[str] = []
-        self.warnings: list[Note] = []
-        self.notes: list[Note] = []
+        self.found = ParsedFlags(_NOTHING_STATED)
 
     def variable(self, name: str, value: str) -> None:
         value = without_secrets(value)
@@ -161,13 +158,13 @@ class _Parser:
         as_flag = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}"
         self._is_refused(name)
         if is_of_llama and self.is_bench:
-            self.warnings.append(notes.VariableInBench(name))
+            self.found.warnings.append(notes.VariableInBench(name))
         elif name in known and name.startswith("LLAMA_ARG_NO_"):  # whatever its value
             self._apply(name, known[name], ["1"])
         elif name in known and (value or known[name].setting == "visible_devices"):
             self._apply(name, known[name], [value])
         elif is_of_llama and name not in known and as_flag not in flag_table.HARMLESS:
-            self.warnings.append(notes.Unknown(name, tuple(known)))
+            self.found.warnings.append(notes.Unknown(name, tuple(known)))
         # The numbers of visible devices are the user's computer's, so they stay as they are.
         if name not in known or known[name].setting == "visible_devices":
             self._keep_variable(name, value)
@@ -182,11 +179,11 @@ class _Parser:
 
     def _keep_variable(self, name: str, value: str) -> None:
         if UNRESOLVED in value or PLACEHOLDER.search(without_secrets(f"{name}={value}")):
-            self.notes.append(notes.NotPrinted(name))
+            self.found.notes.append(notes.NotPrinted(name))
         elif not value and name.endswith("_VISIBLE_DEVICES"):
-            self.other_variables[name] = "-1"  # Windows would delete an empty variable
+            self.found.other_variables[name] = "-1"  # Windows would delete an empty variable
         else:
-            self.other_variables[name] = value
+            self.found.other_variables[name] = value
 
     def flag(self, spelling: str, values: list[str], typed: list[str]) -> None:
         plain = _plain(spelling)
@@ -198,7 +195,7 @@ class _Parser:
         elif plain in self.syntax.harmless:
             self._keep(plain, [spelling, *values])
         elif plain in self.flags and not self._takes(self.flags[plain]):
-            self.warnings.append(notes.NoSuchOption(spelling, self.engine.about.title))
+            self.found.warnings.append(notes.NoSuchOption(spelling, self.engine.about.title))
         elif plain in self.flags:
             is_bare = self.flags[plain].name == "-fa" and not values
             self._is_refused(BARE_FLASH_ATTN if is_bare else plain)
@@ -207,9 +204,9 @@ class _Parser:
             if not self._is_refused(plain):
                 self._keep(plain, [spelling, *values])
             if is_warned:
-                self.warnings.append(notes.NotModelled(spelling))
+                self.found.warnings.append(notes.NotModelled(spelling))
         elif self._keep(plain, typed):
-            self.warnings.append(notes.Unknown(spelling, tuple(self.flags)))
+            self.found.warnings.append(notes.Unknown(spelling, tuple(self.flags)))
 
     def _takes(self, flag: Flag) -> bool:
         borrowed = self.syntax.only_borrows
@@ -218,24 +215,24 @@ class _Parser:
     def _keep(self, plain: str, words: list[str]) -> bool:
         """Keep a flag for printed commands, unless it belongs to another program."""
         if any(UNRESOLVED in _UNRESOLVED_FOLDER.sub("", word) for word in words):
-            self.notes.append(notes.NotPrinted(words[0]))
+            self.found.notes.append(notes.NotPrinted(words[0]))
             return True
         if self.is_own_command or self.syntax.passes_on(plain) or not _is_another_engines(plain):
-            self.skipped += [word.replace(UNRESOLVED, "") for word in words]
+            self.found.skipped += tuple(word.replace(UNRESOLVED, "") for word in words)
             return True
-        self.warnings.append(notes.AnotherProgramsFlag(words[0], self.engine.label))
+        self.found.warnings.append(notes.AnotherProgramsFlag(words[0], self.engine.label))
         return False
 
     def _is_refused(self, spelling: str) -> bool:
         if spelling in self.syntax.refused:
-            self.warnings.append(self.syntax.refused[spelling])
+            self.found.warnings.append(self.syntax.refused[spelling])
         return spelling in self.syntax.refused
 
     def _apply(self, spelling: str, flag: Flag, words: list[str]) -> None:
         if words and UNRESOLVED in words[0]:
             shown = words[0].replace(UNRESOLVED, "")
             if flag.setting not in ("model", "checkpoint", "hf", "mmproj", "draft_model"):
-                self.warnings.append(notes.UnresolvedValue(spelling, shown))
+                self.found.warnings.append(notes.UnresolvedValue(spelling, shown))
                 return
             words = [shown]
         if not words and flag.sets is None:
@@ -247,7 +244,7 @@ class _Parser:
         elif flag.sets is not None and words and words[0].split(",")[0].lower() not in TRUTHS:
             words = ["1", *words]
         if len(words) > 1:
-            self.warnings.append(notes.SkippedWords(spelling, " ".join(words[1:])[:60]))
+            self.found.warnings.append(notes.SkippedWords(spelling, " ".join(words[1:])[:60]))
         try:
             self._store(spelling, flag, words[0] if words else "1")
         except InputError as error:
@@ -258,7 +255,9 @@ class _Parser:
             flag.setting == "overrides" and not self.syntax.bench_lists_overrides
         )
         if self.is_bench and flag.spellings and not is_one_list:
-            listed = self.lists.setdefault(spelling if flag.sets is not None else flag.name, [])
+            listed = self.found.lists.setdefault(
+                spelling if flag.sets is not None else flag.name, []
+            )
             is_first = not listed
             listed += _bench_values(text, flag.setting)
             if not is_first:
@@ -276,11 +275,11 @@ class _Parser:
         else:
             changes = {flag.setting: flag.sets == truth(text)}
         if changes.pop("unmodelled", False):
-            self.warnings.append(notes.NotModelled(spelling, text[:60]))
+            self.found.warnings.append(notes.NotModelled(spelling, text[:60]))
         for name in changes.keys() & _ADDING_UP:
             changes[name] = self.values.get(name, []) + changes[name]
         self.values |= changes
-        self.spelled |= dict.fromkeys(changes, spelling)
+        self.found.spelled |= dict.fromkeys(changes, spelling)
 
     def finish(self) -> ParsedFlags:
         values = self.values
@@ -288,9 +287,9 @@ class _Parser:
         if self.is_bench:
             self._finish_bench()
         wants_key = self.has_key and self.engine.tool == "server"
-        has_kept_key = "--api-key" in map(_plain, self.skipped)
+        has_kept_key = "--api-key" in map(_plain, self.found.skipped)
         if wants_key and self.syntax.passes_on("--api-key") and not has_kept_key:
-            self.skipped += ["--api-key", "$LLAMA_API_KEY"]
+            self.found.skipped += ("--api-key", "$LLAMA_API_KEY")
         if "rpc" in values:
             values["rpc"] = list(dict.fromkeys(values["rpc"]))
         extras = {name: values.pop(name) for name in _NOT_SETTINGS if name in values}
@@ -300,20 +299,13 @@ class _Parser:
             settings = self.syntax.settings_type.parse(values)
         except InputError as error:
             setting, _, rest = str(error).partition(":")
-            raise InputError(f"{self.spelled.get(setting.split('.')[0], setting)}:{rest}") from None
+            raise InputError(
+                f"{self.found.spelled.get(setting.split('.')[0], setting)}:{rest}"
+            ) from None
         if self.syntax.model_names:
             extras = self.syntax.model_names(extras, settings)
-        lists = {name: listed for name, listed in self.lists.items() if len(listed) > 1}
-        return ParsedFlags(
-            settings,
-            extras,
-            lists,
-            self.warnings,
-            tuple(self.skipped),
-            self.spelled,
-            self.other_variables,
-            self.notes,
-        )
+        lists = {name: listed for name, listed in self.found.lists.items() if len(listed) > 1}
+        return replace(self.found, settings=settings, extras=extras, lists=lists)
 
     def _finish_load_mode(self) -> None:
         """Older builds have three switches where current ones have a mode."""
@@ -321,7 +313,7 @@ class _Parser:
         if "load_mode" in self.values or (mmap is None and not mlock and not direct):
             return
         if mmap is None:
-            mmap = self.engine.apply_defaults(self.syntax.settings_type.model_construct()).mmap
+            mmap = self.engine.apply_defaults(self.found.settings).mmap
         if direct:
             self.values["load_mode"] = "dio"
         elif mmap:
@@ -339,14 +331,14 @@ class _Parser:
         if values.get("fit_target") == ["0"] and "fit_ctx" not in values:
             del values["fit_target"]
         if "n_gen" in values:
-            self.skipped += ["-n", values["n_gen"]]
+            self.found.skipped += ("-n", values["n_gen"])
 
 
 def _bench_values(text: str, setting: str) -> list[str]:
     """llama-bench runs once for each item of '8,16' and each step of '0-48+8' or '128-1024*2'."""
     found: list[str] = []
     for piece in text.split(","):
-        match = _RANGE.fullmatch(piece) if setting not in _NOT_SETTINGS[:3] else None
+        match = _RANGE.fullmatch(piece) if setting not in _MODEL_NAMES else None
         if not match:
             found.append(piece)
             continue

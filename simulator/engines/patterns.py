@@ -46,11 +46,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def check_pattern(pattern: str, names: Sequence[str]) -> None:
     """Try a pattern that could backtrack for ever in a process that can be stopped."""
     _compiled(pattern)
-    if current_sandbox():  # for which `_matching` has a stricter rule
-        return
-    repeats = len(re.findall(r"[*+{]", pattern))
-    choices = len(re.findall(r"[?(]", pattern))
-    if not re.search(r"\)[*+{]", pattern) and 3 * repeats + choices <= 10:
+    if current_sandbox() or not _may_take_long(pattern, names):  # a server refuses those outright
         return
     try:
         subprocess.run(
@@ -92,7 +88,7 @@ def matched_by(model: Model, rule: Override) -> Mask:
 @cached
 def _matching(model: Model, pattern: str) -> Mask:
     names = model.table.names
-    if current_sandbox() and _most_tries(pattern, max(map(len, names))) > _MOST_TRIES:
+    if current_sandbox() and _may_take_long(pattern, names):
         raise InputError(
             f"the pattern {pattern[:60]!r} has too many repeats and choices for this server; "
             "simplify it, or use the command line"
@@ -104,16 +100,14 @@ def _matching(model: Model, pattern: str) -> Mask:
     return np.array(found)
 
 
-def _most_tries(pattern: str, letters: int) -> float:
+def _may_take_long(pattern: str, names: Sequence[str]) -> bool:
     """Bound the ways to match from one position, since a match cannot be interrupted."""
-    if re.search(r"\)[*+{]|\(\?[^:!=<]", pattern):  # a repeated group, or flags that hide one
-        return math.inf
     repeats, groups = len(re.findall(r"[*+{]", pattern)), pattern.count("(") + 1
-    if repeats >= 20:
-        return math.inf
+    if repeats >= 20 or re.search(r"\)[*+{]|\(\?[^:!=<]", pattern):
+        return True  # a repeated group, or flags that could hide one
+    by_repeats = math.log(math.comb(max(map(len, names)) + repeats, repeats))
     by_bars = groups * math.log(pattern.count("|") / groups + 1)
-    log_of_choices = by_bars + pattern.count("?") * math.log(2)
-    return math.comb(letters + repeats, repeats) * math.exp(min(log_of_choices, 99))
+    return by_repeats + by_bars + pattern.count("?") * math.log(2) > math.log(_MOST_TRIES)
 
 
 def override_warnings(model: Model, overrides: Sequence[Override]) -> Iterator[Note]:

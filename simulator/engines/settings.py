@@ -160,8 +160,7 @@ class Settings(Validated):
         return self.stating(n_gpu_layers=ALL_LAYERS, overrides=(), by_hand=(), moe_cache_mib=0)
 
     def with_open_layers_on_gpus(self, machine: Machine) -> Self:
-        is_open = self.n_gpu_layers == AUTO or not self.states("n_gpu_layers")
-        if is_open and machine.has_more_than_host:
+        if self.leaves_layers_open and machine.has_more_than_host:
             return self.stating(n_gpu_layers=ALL_LAYERS)
         return self
 

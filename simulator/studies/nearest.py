@@ -2,16 +2,22 @@
 
 import json
 import math
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from simulator.domain.machine import tallied
+from simulator.domain.model import Model
 from simulator.engines.loaded import Loaded
+from simulator.engines.patterns import matched_by
+from simulator.engines.registry import find_engine
+from simulator.engines.settings import AUTO
+from simulator.readers.jobs import read_flags
 from simulator.readers.machine import catalogue
 from simulator.readers.runs.shipped import shipped_lines
+from simulator.units import Mask
 
 _HOW_MANY = 3
+_NO_GPU_GBS = 30  # stands in for the bandwidth of a GPU that is absent or unknown
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class MeasuredRun:
 
 
 def nearest_runs(loaded: Loaded) -> list[MeasuredRun]:
-    """The same model on like hardware with a like placement, one run a rig."""
+    """Find runs of the same model on like hardware with a like placement, one for each rig."""
     name = loaded.job.model.entry or loaded.job.model.name
     marker = json.dumps(name)
     records = [json.loads(line) for line in shipped_lines() if marker in line]
@@ -42,39 +48,46 @@ def nearest_runs(loaded: Loaded) -> list[MeasuredRun]:
 
 def _gpu_names(record: dict[str, Any]) -> list[str]:
     hardware = record["hardware"]
-    return [gpu["name"] or "GPU" for gpu in hardware.get("gpus") or []] or list(
-        filter(None, [hardware.get("unified")])
-    )
+    if hardware.get("gpus"):
+        return [gpu["name"] or "GPU" for gpu in hardware["gpus"]]
+    return [hardware["unified"]] if hardware.get("unified") else []
 
 
-def _host_share(record: dict[str, Any], n_blocks: int) -> float:
-    """Roughly how much of the model ran on the CPU, read from the flags without placing them."""
-    flags = record.get("flags") or ""
-    if not _gpu_names(record) or re.search(r"-cmoe|--cpu-moe|exps.?=CPU", flags):
-        return 1.0
-    experts, layers = (re.search(rf"-{flag} (\d+)", flags) for flag in ("ncmoe", "ngl"))
-    on_host = max(int(experts[1]) if experts else 0, n_blocks - int(layers[1]) if layers else 0)
-    return 0.5 if "=CPU" in flags else min(on_host / n_blocks, 1)
+def _gpu_gbs(record: dict[str, Any]) -> float:
+    for name in _gpu_names(record)[:1]:
+        for table in ("gpus", "unified"):
+            if row := catalogue.index(table).entries.get(name):
+                return float(row["bandwidth_gbs"])
+    return _NO_GPU_GBS
+
+
+def _stated_on_host(record: dict[str, Any], model: Model) -> Mask:
+    """Mark the tensors that a run's flags keep off the GPUs, without sizing its machine."""
+    if not _gpu_names(record):
+        return model.table.is_matrix
+    settings = read_flags(record.get("flags") or "", find_engine(record["engine"]["name"])).settings
+    n_layers = model.n_blocks + 1
+    on_gpus = n_layers if settings.n_gpu_layers == AUTO else settings.n_gpu_layers
+    on_host = model.table.layer < n_layers - on_gpus
+    for rule in reversed(settings.overrides):  # the first match wins
+        on_host[matched_by(model, rule)] = rule.device == "CPU"
+    return on_host
+
+
+def _share(tensors: Mask, model: Model) -> float:
+    table = model.table
+    return float(table.n_bytes[tensors & table.is_matrix].sum() / table.n_bytes.sum())
 
 
 def _distance(record: dict[str, Any], loaded: Loaded) -> float:
-    job, hardware = loaded.job, record["hardware"]
-    table, machine = job.model.table, job.machine
-    off_gpus = loaded.schedule.layout.off_gpus
-    share = float(table.n_bytes[off_gpus & table.is_matrix].sum() / table.n_bytes.sum())
-    names = _gpu_names(record)
-    row = names and (
-        catalogue.index("gpus").entries.get(names[0])
-        or catalogue.index("unified").entries.get(names[0])
-    )
-    theirs, ours = (
-        float(row["bandwidth_gbs"]) if row else 30,
-        machine.gpus[0].bandwidth_gbs if machine.gpus else 30,
-    )
+    job, machine, hardware = loaded.job, loaded.job.machine, record["hardware"]
+    share = _share(loaded.schedule.layout.off_gpus, job.model)
+    their_share = _share(_stated_on_host(record, job.model), job.model)
+    gpu_gbs = machine.gpus[0].bandwidth_gbs if machine.gpus else _NO_GPU_GBS
     ram_gbs = (hardware.get("ram_mts") or 4400) * (hardware.get("ram_channels") or 2) * 8 / 1000
     return float(
-        3 * abs(_host_share(record, job.model.n_blocks) - share)
-        + abs(math.log(theirs / ours)) * (1.2 - share)
+        3 * abs(their_share - share)
+        + abs(math.log(_gpu_gbs(record) / gpu_gbs)) * (1.2 - share)
         + abs(math.log(ram_gbs / machine.ram.peak_gbs)) * share
         + 0.5 * (record["engine"]["name"] != job.engine.about.name)
         + 0.3 * (record["engine"].get("backend") != machine.backend)
@@ -87,12 +100,13 @@ def _distance(record: dict[str, Any], loaded: Loaded) -> float:
 
 def _described(record: dict[str, Any]) -> MeasuredRun:
     hardware, names, source = record["hardware"], _gpu_names(record), record.get("source") or {}
-    parts = tallied(names)
     ram = "-".join(str(hardware[key]) for key in ("ram_type", "ram_mts") if hardware.get(key))
+    parts = dict.fromkeys([*tallied(names), hardware.get("cpu"), ram])
+    name, quant = record["model"]["name"], record["model"].get("quant")
     return MeasuredRun(
         rig=record["rig"],
-        hardware=", ".join(dict.fromkeys(filter(None, [*parts, hardware.get("cpu"), ram]))),
-        model=":".join(filter(None, (record["model"]["name"], record["model"].get("quant")))),
+        hardware=", ".join(part for part in parts if part),
+        model=f"{name}:{quant}" if quant else name,
         engine=record["engine"]["name"],
         flags=record.get("flags") or "",
         depth=record.get("depth"),

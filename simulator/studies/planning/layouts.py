@@ -70,7 +70,7 @@ class Layouts:
         )
 
     def room(self, settings: Settings) -> Floats:
-        """Bytes to spare on each device."""
+        """Return the bytes to spare on each device."""
         machine = self.job.machine
         is_split_by_memory = len(self.group) > 1 and not settings.tensor_split
         split = tuple(self.capacity.free[self.group]) if is_split_by_memory else None
@@ -119,7 +119,7 @@ class Layouts:
         return base.stating(n_gpu_layers=ALL_LAYERS if count == self.n_layers else count)
 
     def likely(self) -> Iterator[Settings]:
-        """The few placements among which the best nearly always is."""
+        """Yield the few placements among which the best nearly always is."""
         own = self.job.engine.placements(replace(self.job, settings=self.base), self.fits)
         if own:
             yield from own
@@ -134,7 +134,7 @@ class Layouts:
             yield self.lean(self.fewest_lean(base), base)
 
     def layer_splits(self) -> Iterator[Settings]:
-        """For when even the lean blocks do not all fit, or the GPU is hardly faster."""
+        """Yield whole layers, for when the lean blocks do not fit or the GPU is hardly faster."""
         if self.group and self.may_set_layers:
             for base in (self.base, *self.uneven):
                 yield self.whole_layers(base)
@@ -142,7 +142,7 @@ class Layouts:
                     yield self.whole_layers(self.lean(self.model.n_running_blocks, base))
 
     def corners(self) -> Iterator[Settings]:
-        """The extremes of what -ngl and N can do. Time changes evenly between them."""
+        """Yield the extremes of what -ngl and N can do. Time changes evenly between them."""
         if not self.group:
             return
         yield from self.layer_splits()
@@ -154,7 +154,7 @@ class Layouts:
             yield self.base.stating(n_gpu_layers=1)  # the output layer alone
 
     def layers_traded_for_experts(self) -> Iterator[Settings]:
-        """On one card, each smaller N that fits once the first blocks have left it altogether."""
+        """On one card, yield each smaller N that fits once the first blocks have left it."""
         if len(self.group) != 1 or not (self.may_set_n and self.may_set_layers):
             return
         n, layers = self.fewest_lean(self.base), self.n_layers - 1
@@ -173,14 +173,18 @@ class Layouts:
         return [float(self.job.machine.devices[device].bandwidth_gbs) for device in self.group]
 
     def _uneven_cuts(self) -> list[Settings]:
-        """Shares for unlike cards: by bandwidth they finish together, by memory they hold most."""
+        """Blend shares by bandwidth, which finish together, and by memory, which hold most."""
         speeds, room = np.array(self._bandwidths()), np.maximum(self.target[self.group], 1)
         if np.isinf(room).any():
             room = speeds
         blends = np.linspace(speeds / speeds.sum(), room / room.sum(), _BLENDS)
-        parts = np.concatenate([np.round(blends * n) for n in _PARTS]).clip(1).astype(int)
-        shares = dict.fromkeys(tuple(map(float, row // np.gcd.reduce(row))) for row in parts)
-        return [self.base.stating(tensor_split=one) for one in shares if len(set(one)) > 1]
+        shares = []
+        for parts in _PARTS:
+            for row in np.round(blends * parts).clip(1).astype(int):
+                in_lowest_terms = row // np.gcd.reduce(row)
+                shares.append(tuple(map(float, in_lowest_terms)))
+        uneven = [one for one in dict.fromkeys(shares) if len(set(one)) > 1]
+        return [self.base.stating(tensor_split=one) for one in uneven]
 
     def _packed(self) -> Iterator[Settings]:
         """-ncmoe empties only the first card, so give that one more layers with -ts."""

@@ -1,7 +1,8 @@
 """The ways to use a machine: which cards, in which order, on which backend, and how split."""
 
 import itertools
-from collections import Counter
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from simulator.errors import RefusedError
 from simulator.studies.planning import notes
 
 _MOST_SUBSETS = 16
+_MOST_KINDS = 4  # of card, for which each is tried as the first
 _CHOOSE_DEVICES = ("devices", "visible_devices", "tensor_split", "main_gpu")
 
 
@@ -61,26 +63,28 @@ def _groups(job: Job, everything: tuple[int, ...], skips_spares: bool) -> list[t
         return (cards[device].name, cards[device].slot, is_local) if is_card else device
 
     pool = [*everything, *(n for n in range(len(job.machine.gpus)) if n not in everything)]
-    counts = Counter(map(kind, pool))
-    choices = [(0, n) if skips_spares else range(n + 1) for n in counts.values()]
-    subsets = []
-    for chosen in itertools.islice(itertools.product(*choices), _MOST_SUBSETS + 1):
-        left = Counter(dict(zip(counts, chosen, strict=True)))
-        subsets.append(tuple(d for d in pool if _take(left, kind(d))))
-    if len(subsets) > _MOST_SUBSETS:  # then leave out the slowest, one by one
+    alike = defaultdict(list)
+    for device in pool:
+        alike[kind(device)].append(device)
+    choices = []  # for each kind, the ways to take some of its cards
+    for own in alike.values():
+        counts = (0, len(own)) if skips_spares else range(len(own) + 1)
+        choices.append([own[:count] for count in counts])
+    if math.prod(map(len, choices)) <= _MOST_SUBSETS:
+        kept = [list(itertools.chain(*chosen)) for chosen in itertools.product(*choices)]
+    else:  # leave out the slowest, one by one
         fastest = sorted(pool, key=lambda d: -cards[d].bandwidth_gbs if d < len(cards) else 0)
-        subsets = [tuple(d for d in pool if d in fastest[: n + 1]) for n in range(len(pool))]
+        kept = [fastest[:count] for count in range(1, len(pool) + 1)]
+
     groups = [everything]
-    for subset in sorted(filter(None, subsets), key=len, reverse=True):
-        firsts = {kind(device): device for device in reversed(subset)}.values()
-        leads = [d for d in firsts if job.machine.devices.is_local_gpu(d) and len(counts) < 5]
-        groups += [subset, *((d, *(o for o in subset if o != d)) for d in leads)]
-    return list(dict.fromkeys(groups))
-
-
-def _take(left: Counter[object], kind: object) -> bool:
-    left[kind] -= 1
-    return left[kind] >= 0
+    for chosen in sorted(kept, key=len, reverse=True):
+        subset = tuple(device for device in pool if device in chosen)
+        groups.append(subset)
+        firsts = {kind(device): device for device in reversed(subset)}
+        for lead in firsts.values():
+            if job.machine.devices.is_local_gpu(lead) and len(alike) <= _MOST_KINDS:
+                groups.append((lead, *(device for device in subset if device != lead)))
+    return [group for group in dict.fromkeys(groups) if group or not everything]
 
 
 def _backends(job: Job, group: Sequence[int]) -> list[str]:
@@ -90,7 +94,9 @@ def _backends(job: Job, group: Sequence[int]) -> list[str]:
         return [machine.backend]
     offered = [backends_of(card, machine.os) for card in cards]
     shared = [backend for backend in offered[0] if all(backend in other for other in offered)]
-    return ["cuda"] if "cuda" in shared else shared or [machine.backend]
+    if "cuda" in shared:
+        return ["cuda"]
+    return shared or [machine.backend]
 
 
 def _on(job: Job, group: Sequence[int], backend: str, is_usual: bool) -> Job:
