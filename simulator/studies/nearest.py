@@ -14,7 +14,6 @@ from simulator.engines.settings import AUTO
 from simulator.readers.jobs import read_flags
 from simulator.readers.machine import catalogue
 from simulator.readers.runs.shipped import shipped_lines
-from simulator.units import Mask
 
 _HOW_MANY = 3
 _NO_GPU_GBS = 30  # stands in for the bandwidth of a GPU that is absent or unknown
@@ -61,32 +60,28 @@ def _gpu_gbs(record: dict[str, Any]) -> float:
     return _NO_GPU_GBS
 
 
-def _stated_on_host(record: dict[str, Any], model: Model) -> Mask:
-    """Mark the tensors that a run's flags keep off the GPUs, without sizing its machine."""
+def _host_share(record: dict[str, Any], model: Model) -> float:
+    """Estimate how much of the blocks a run's flags keep off the GPUs, without placing them."""
     if not _gpu_names(record):
-        return model.table.is_matrix
-    settings = read_flags(record.get("flags") or "", find_engine(record["engine"]["name"])).settings
-    n_layers = model.n_blocks + 1
-    on_gpus = n_layers if settings.n_gpu_layers == AUTO else settings.n_gpu_layers
-    on_host = model.table.layer < n_layers - on_gpus
+        return 1
+    table, engine = model.table, find_engine(record["engine"]["name"])
+    settings = read_flags(record.get("flags") or "", engine).settings
+    on_gpus = model.n_blocks if settings.n_gpu_layers == AUTO else settings.n_gpu_layers
+    on_host = table.layer < model.n_blocks - on_gpus
     for rule in reversed(settings.overrides):  # the first match wins
         on_host[matched_by(model, rule)] = rule.device == "CPU"
-    return on_host
-
-
-def _share(tensors: Mask, model: Model) -> float:
-    table = model.table
-    return float(table.n_bytes[tensors & table.is_matrix].sum() / table.n_bytes.sum())
+    bulk = table.is_expert if model.n_experts else table.is_matrix
+    return float(table.n_bytes[on_host & bulk].sum() / table.n_bytes[bulk].sum())
 
 
 def _distance(record: dict[str, Any], loaded: Loaded) -> float:
     job, machine, hardware = loaded.job, loaded.job.machine, record["hardware"]
-    share = _share(loaded.schedule.layout.off_gpus, job.model)
-    their_share = _share(_stated_on_host(record, job.model), job.model)
+    table, off_gpus = job.model.table, loaded.schedule.layout.off_gpus
+    share = float(table.n_bytes[off_gpus & table.is_matrix].sum() / table.n_bytes.sum())
     gpu_gbs = machine.gpus[0].bandwidth_gbs if machine.gpus else _NO_GPU_GBS
     ram_gbs = (hardware.get("ram_mts") or 4400) * (hardware.get("ram_channels") or 2) * 8 / 1000
     return float(
-        3 * abs(their_share - share)
+        3 * abs(_host_share(record, job.model) - share)
         + abs(math.log(_gpu_gbs(record) / gpu_gbs)) * (1.2 - share)
         + abs(math.log(ram_gbs / machine.ram.peak_gbs)) * share
         + 0.5 * (record["engine"]["name"] != job.engine.about.name)

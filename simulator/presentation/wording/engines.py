@@ -59,7 +59,7 @@ def _newer(note: notes.NewerSpelling) -> str:
     return f"{note.flag} needs a build from about b{note.first_build}; {remedy}."
 
 
-def _arguments(note: notes.Arguments) -> str:
+def spelled(note: notes.Arguments) -> str:
     if not note.has_parameters:
         return quote(note.words, note.shell)
     variables = [word for word in note.words if not word[0].islower()]
@@ -119,6 +119,7 @@ def _catalogue_stands_in(note: notes.CatalogueStandsIn) -> str:
     return f"The catalogue's {note.model} stands in for {note.path}: {cause}."
 
 
+_arguments = spelled  # STOPGAP
 SENTENCES: Wording = {
     notes.Basis: lambda note: _BASES[note.kind],
     notes.Unknown: _unknown,
@@ -141,7 +142,7 @@ SENTENCES: Wording = {
         "--override-kv {text} does nothing; for this model it is "
         "{architecture}.expert_used_count=int:N."
     ),
-    notes.Arguments: _arguments,
+    notes.Arguments: spelled,
     notes.IdleOverride: _idle_override,
     notes.IdleHandRule: _idle_hand_rule,
     notes.DeviceNames: _device_names,

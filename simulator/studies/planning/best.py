@@ -8,7 +8,6 @@ from simulator.errors import RefusedError
 from simulator.studies.planning.candidate import Candidate, best_of
 from simulator.studies.planning.choice import first_choice
 from simulator.studies.planning.goal import LONG_PROMPT, Goal, with_usual_workload
-from simulator.studies.planning.layouts import Sizes
 from simulator.studies.planning.own_head import with_own_head, with_real_head
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.variants import variants
@@ -24,9 +23,9 @@ class Planned(NamedTuple):
     plain: Search  # of the job as it was given
 
 
-def best_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Planned:
+def best_plan(job: Job, goal: Goal, _: object = None) -> Planned:
     """Screen every variant, and search the job as it was given and the leaders thoroughly."""
-    screened = _screened(job, goal, sizes, skips_spares=False)
+    screened = _screened(job, goal, skips_spares=False)
     found = [candidate for own in screened.values() for candidate in own]
     plain = next(iter(screened))
     for search in dict.fromkeys([plain, *_finalists(screened)]):
@@ -34,27 +33,25 @@ def best_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Planned:
     return Planned(written_down(first_choice(found)), found, plain)
 
 
-def rough_plan(job: Job, goal: Goal, sizes: Sizes | None = None) -> Candidate:
+def rough_plan(job: Job, goal: Goal, _: object = None) -> Candidate:
     """Stand in quickly for `best_plan`, which fits wherever this does and is at least as fast."""
-    screened = _screened(job, goal, sizes, skips_spares=True)
+    screened = _screened(job, goal, skips_spares=True)
     return best_of(candidate for own in screened.values() for candidate in own)
 
 
-def _screened(
-    job: Job, goal: Goal, sizes: Sizes | None, skips_spares: bool
-) -> dict[Search, list[Candidate]]:
+def _screened(job: Job, goal: Goal, skips_spares: bool) -> dict[Search, list[Candidate]]:
     """Find each variant's rough candidates. The job as it was given comes first."""
     job = with_real_head(with_usual_workload(job, goal))
     if job.settings.states("fit_target") and "margin_mib" not in goal.model_fields_set:
         goal = goal.model_copy(update={"margin_mib": job.settings.fit_target[0]})
-    asked, sizes = job.settings.model_fields_set, {} if sizes is None else sizes
+    asked = job.settings.model_fields_set
     own, *others = variants(job, skips_spares)
-    plain = Search(own, goal, sizes, asked)
+    plain = Search(own, goal, asked)
     screened = {plain: plain.rough()}
 
     def screen(variant: Job) -> None:
         with suppress(RefusedError):
-            search = Search(variant, goal, sizes, asked)
+            search = Search(variant, goal, asked)
             screened[search] = search.rough()
 
     for variant in others:
@@ -67,15 +64,14 @@ def _screened(
 
 
 def _finalists(screened: dict[Search, list[Candidate]]) -> list[Search]:
-    leading = {search: best_of(own) for search, own in screened.items()}
-    finalists: list[Search] = []
-    top = best_of(leading.values())
+    """Take the few variants whose best candidates lead, unless they are far behind the first."""
+    leading = {best_of(own): search for search, own in screened.items()}
+    top, finalists = best_of(leading), list[Search]()
     while leading and len(finalists) < _FINALISTS:
-        best = best_of(leading.values())
+        best = best_of(leading)
         if top.fits_memory and top.beats(best, _IN_THE_RUNNING):
             break
-        finalists.append(next(search for search in leading if leading[search] is best))
-        del leading[finalists[-1]]
+        finalists.append(leading.pop(best))
     return finalists
 
 

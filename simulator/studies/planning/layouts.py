@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,15 +18,7 @@ from simulator.physics.memory.capacity import Capacity
 from simulator.physics.memory.compute import scratch_bytes
 from simulator.units import Floats
 
-
-class Sized(NamedTuple):
-    buffers: Floats  # by device
-    scratch: float  # what every card takes beside them once it runs
-    usable_share: float  # of a card, for an engine that claims only a share
-
-
-# Buffer sizes already worked out for one model and workload. Most machines can share them.
-Sizes: TypeAlias = dict[object, Sized]
+Sizes = dict[object, object]  # STOPGAP
 # What moves together, in the order of use, and the tensor that shows that a block has it.
 _EXPERT_PARTS = {"gate_up": "gate_up", "gate": "gate", "up": "up", "down": "down"}
 # One operation computes gate and up, and would copy the gate on every step if they were apart.
@@ -36,22 +27,10 @@ _BLENDS = 5  # the shares tried for a tensor split, from those by bandwidth to t
 _PARTS = (8, 16, 32)  # which they are rounded to; the coarser tend to fall on whole heads
 
 
-def _sized(job: Job, settings: Settings) -> Sized:
-    schedule = schedule_of(job, settings)
-    return Sized(
-        buffers_of(schedule, job.machine).total,
-        scratch_bytes(schedule, job.machine.backend),
-        schedule.runtime.claimed_share or 1,
-    )
-
-
 class Layouts:
     """N is the number of leading blocks whose experts (or dense FFN) stay on the host."""
 
-    def __init__(
-        self, job: Job, base: Settings, capacity: Capacity, margin_bytes: float, sizes: Sizes
-    ):
-        self.sizes = sizes
+    def __init__(self, job: Job, base: Settings, capacity: Capacity, margin_bytes: float):
         self.job, self.model, self.base, self.capacity = job, job.model, base, capacity
         self.group = list(group_of(job.machine, base))
         self.target = capacity.free - margin_bytes
@@ -71,21 +50,10 @@ class Layouts:
 
     def room(self, settings: Settings) -> Floats:
         """Return the bytes to spare on each device."""
-        machine = self.job.machine
-        is_split_by_memory = len(self.group) > 1 and not settings.tensor_split
-        split = tuple(self.capacity.free[self.group]) if is_split_by_memory else None
-        key = (
-            settings,
-            machine.backend,
-            machine.devices,
-            tuple(gpu.integrated for gpu in machine.gpus),
-            split,
-        )
-        if key not in self.sizes:
-            self.sizes[key] = _sized(self.job, settings)
-        sized = self.sizes[key]
-        sure_limit = self.capacity.size * sized.usable_share - self.kept - sized.scratch
-        return np.minimum(self.target, sure_limit) - sized.buffers
+        schedule, machine = schedule_of(self.job, settings), self.job.machine
+        usable = self.capacity.size * (schedule.runtime.claimed_share or 1)
+        sure_limit = usable - self.kept - scratch_bytes(schedule, machine.backend)
+        return np.minimum(self.target, sure_limit) - buffers_of(schedule, machine).total
 
     def fits(self, settings: Settings) -> bool:
         return bool((self.room(settings)[list(group_of(self.job.machine, settings))] >= 0).all())

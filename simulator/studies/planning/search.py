@@ -16,7 +16,7 @@ from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.planning import notes
 from simulator.studies.planning.candidate import Candidate, best_of
 from simulator.studies.planning.goal import Goal, with_context
-from simulator.studies.planning.layouts import Layouts, Sizes
+from simulator.studies.planning.layouts import Layouts
 from simulator.studies.planning.written import with_split_stated
 from simulator.studies.stages import load_settled
 from simulator.units import MIB
@@ -32,9 +32,7 @@ _DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8)
 class Search:
     """A base is the settings without a placement. Each has its own, since buffers differ."""
 
-    def __init__(
-        self, job: Job, goal: Goal, sizes: Sizes | None = None, asked: Set[str] | None = None
-    ):
+    def __init__(self, job: Job, goal: Goal, asked: Set[str] | None = None):
         if job.settings.by_hand:
             raise InputError(
                 "this study chooses the placement; `place` goes with predict and sweep"
@@ -42,7 +40,6 @@ class Search:
         self.asked = job.settings.model_fields_set if asked is None else asked
         job = with_context(_as_plans_state_it(job), goal)
         self.job, self.goal, self.capacity = job, goal, capacity_for(job)
-        self.sizes = {} if sizes is None else sizes
         self.base = settle(
             replace(job, settings=job.settings.with_open_layers_on_gpus(job.machine))
         )
@@ -53,7 +50,7 @@ class Search:
 
     def layouts(self, base: Settings | None = None) -> Layouts:
         margin_bytes = self.goal.margin_mib * MIB
-        return Layouts(self.job, base or self.base, self.capacity, margin_bytes, self.sizes)
+        return Layouts(self.job, base or self.base, self.capacity, margin_bytes)
 
     def placed(self, base: Settings) -> Candidate:
         """Find the best of the few placements among which the best nearly always is."""
