@@ -15,6 +15,16 @@ HOSTS = [
     ("Core i7-14700K", "DDR5-5600"),
     ("Core i7-7700", "DDR4-2133"),
 ]
+# From the slowest to the fastest that people run models on.
+RATES = {
+    "vram_gbs": st.floats(150, 1800),
+    "pcie_gbs": st.floats(1, 63),
+    "shared_gbs": st.floats(2, 16),
+    "ram_gbs": st.floats(20, 110),  # the hosts above are desktops
+    "ram_mts": st.floats(2133, 8000),
+    "nvme_gbs": st.floats(0.5, 14),
+    "network_gbs": st.floats(0.1, 12),
+}
 
 
 def models(
@@ -118,3 +128,8 @@ def schedules(
     model, machine = draw(model), draw(roomy_machines(gpus))
     flags = f"-c 32768 {draw(st.sampled_from(splits))}"
     return Case(model, machine, flags, draw(rules(model, len(machine.gpus))))
+
+
+def cases():
+    """Flags on a machine that may overflow, or any schedule on one that has room."""
+    return st.builds(Case, models(), machines(), placements(), st.just([])) | schedules()

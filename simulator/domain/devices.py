@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from typing_extensions import TypeVar
 
 from simulator.units import Ints, Mask, Quantity
 
-# In a layout, this marks what is cut over the whole group. It is not the index of any device.
-GROUP = -1
+# In a layout, this marks what is cut over the whole group. It is the index of no device,
+# and lies beyond every array so that using it as one fails.
+GROUP = 1_000_000
 
 
 class DeviceKind(StrEnum):
@@ -53,7 +52,7 @@ class Device(Place):
     latency_us: float = 0  # of each read from a tier or a drive
 
 
-Member = TypeVar("Member", bound=Place, covariant=True, default=Place)
+Member = TypeVar("Member", bound=Place, covariant=True)
 
 
 class Devices(Generic[Member]):
@@ -97,11 +96,3 @@ class Devices(Generic[Member]):
     def are(self, kind: DeviceKind, indices: Ints) -> Mask:
         """Tell for each index whether it is a device of this kind. GROUP is of no kind."""
         return np.asarray(np.equal.outer(indices, self._of_kind(kind)).any(axis=-1))
-
-    @property
-    def n_gpus(self) -> int:
-        return len(self.gpus)
-
-    @cached_property
-    def computer(self) -> tuple[int, ...]:
-        return tuple(member.computer for member in self._members)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from simulator.domain.devices import Device, DeviceKind, Devices, Link, LinkKind
-from simulator.domain.notes import AnyNote
+from simulator.domain.notes import Note
 from simulator.domain.store import cached_per_object
 from simulator.units import Quantity
 
@@ -16,6 +16,12 @@ MAX_GPUS, MAX_REMOTES = 32, 16
 _LAPTOP_LANES = 8
 # GB/s a lane in one direction, after line coding (PCI-SIG base specifications).
 PCIE_LANE_GBS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
+
+# What can be assumed about a machine.
+Topic: TypeAlias = Literal[
+    "gpu", "gpu_size", "gpu_share", "pcie", "cpu", "ram_size", "ram_type", "ram_speed",
+    "ram_channels", "two_channels", "drive", "os", "backend", "remote", "network",
+]  # fmt: skip
 
 
 class Pcie(NamedTuple):
@@ -139,8 +145,8 @@ class Machine:
     os: str
     backend: str
     # What was not stated, by topic, with the note that says what stands in for it.
-    assumed: Mapping[str, AnyNote] = field(default_factory=dict)
-    warnings: tuple[AnyNote, ...] = ()
+    assumed: Mapping[Topic, Note] = field(default_factory=dict)
+    warnings: tuple[Note, ...] = ()
     remotes: tuple["Machine", ...] = ()
     network: Network | None = None
     tiers: tuple[Tier, ...] = ()
@@ -202,6 +208,9 @@ class Machine:
             add(kind, 0, name, capacity_gib, bandwidth_gbs, latency_us=latency_us)
         return Devices(found)
 
+    def assuming(self, topic: Topic, note: Note) -> "Machine":
+        return replace(self, assumed={**self.assumed, topic: note})
+
     @cached_per_object
     def using(self, group: tuple[int, ...]) -> "Machine":
         """Give the machine in which cards outside the group leave their lanes to the others."""
@@ -231,12 +240,6 @@ class Machine:
             return None
         name, bandwidth_gbs, latency_us = self.network
         return Link(name, LinkKind.NETWORK, bandwidth_gbs, latency_us)
-
-    def link(self, gpu: Gpu) -> Pcie:
-        return self.pcie_of(gpu)
-
-    def link_gbs(self, gpu: Gpu) -> Quantity:
-        return self.link_of(gpu).bandwidth_gbs
 
 
 def times(count: int, name: str) -> str:

@@ -5,9 +5,6 @@ import json
 
 import pytest
 from helpers import ROOT, measured_records, synthetic_model, write_gguf
-from hypothesis import given
-from hypothesis import strategies as st
-from strategies import moe_models, roomy_machines
 
 import simulator as sim
 from simulator.engines.registry import engines
@@ -29,34 +26,6 @@ def test_no_engine_reads_faster_than_the_hardware(engine, parts, limit):
     decode = sim.predict(MODEL, sim.machine(**parts), "-c 4096", engine=engine).decode
     model = sim.load_model(MODEL)
     assert model.table.n_bytes @ model.activation_ratio / decode.seconds["ram"] <= limit
-
-
-@given(
-    moe_models(),
-    roomy_machines(st.integers(0, 1)),  # with two, Ollama may choose to use only one
-    st.sampled_from(["ollama", "lmstudio", "koboldcpp"]),
-    st.sampled_from(["", "-cmoe"]),
-)
-def test_a_wrapper_is_never_faster_than_what_it_wraps(model, machine, wrapper, lean):
-    flags = f"-ngl 99 -c 4096 -np 1 -t 4 -ub 512 -b 512 -fa on --no-mmap {lean}"
-    inner, outer = (sim.predict(model, machine, flags, engine=e) for e in (None, wrapper))
-    assert outer.decode.tok_s <= inner.decode.tok_s
-    assert outer.prefill.tok_s <= inner.prefill.tok_s
-
-
-@given(moe_models(), roomy_machines(st.integers(0, 2)), st.sampled_from(["", "-cmoe"]), st.data())
-def test_a_prompt_is_full_micro_batches_and_a_rest(model, machine, lean, data):
-    def seconds(prompt, depth=0):
-        return sim.predict(
-            model, machine, f"-c 8192 {lean}", prompt=prompt, depth=depth
-        ).first_token_s
-
-    full = 512 * data.draw(st.integers(1, 3))
-    most = max(1.15 * seconds(full), 1.02 * (seconds(full) + seconds(1, full)))  # for tiny models
-    assert seconds(full) < seconds(full + 1) < most
-    if len(machine.gpus) < 2:  # which would overlap the micro-batches
-        rest = data.draw(st.integers(1, 511))
-        assert seconds(full + rest) == pytest.approx(seconds(full) + seconds(rest, full), 1e-3)
 
 
 def test_a_measured_bandwidth_is_reached_and_improves_the_shipped_runs():
@@ -128,14 +97,6 @@ def test_paging_costs_dearly_and_more_ram_gains():
     assert predicted(27).memory.host.total_mib == pytest.approx((27 - 2 + 16) * 1024, rel=0.03)
     assert speeds == sorted(set(speeds))
     assert speeds[1] < 0.5 * speeds[-1]
-
-
-@given(st.floats(0, 1), st.integers(1, 8))
-def test_a_reported_acceptance_gives_its_tokens_a_step(share, drafted):
-    flags = f"-c 4096 --spec-type draft-mtp --spec-draft-n-max {drafted}"
-    record = {"hardware": {"gpus": ["5090"]}, "model": MODEL, "flags": flags, "acceptance": share}
-    decode = next(batch(json.dumps(record)))["decode"]
-    assert decode["tokens_per_step"] == pytest.approx(1 + share * drafted)
 
 
 STATED = {

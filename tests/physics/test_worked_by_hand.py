@@ -182,6 +182,16 @@ def test_a_batch_on_the_cpu():
     )
 
 
+@pytest.mark.parametrize(
+    ("tier", "term", "more"),
+    [("stream", "pcie", EXPERTS / 4 * Q8 / 20e9 + 4.5 * 7 * US), ("shared", "shared_memory", 0)],
+)
+def test_ram_that_is_slower_than_the_link_sets_the_pace(tier, term, more):
+    machine = sim.machine(gpu=FAST, **HOST | {"ram": {"size_gib": 64, "measured_gbs": 4}})
+    own = seconds("decode", machine, "-ngl 99 -c 4096", place=[f"experts:1={tier}"])
+    assert own[term] == pytest.approx(EXPERTS / 4 * Q8 / 4e9 + more)
+
+
 def test_spilled_vram():
     machine = sim.machine(gpu=SLOW, os="windows", **HOST)
     card = sim.predict(MODEL, machine, "-ngl 99 -c 4096").memory.gpus[0]

@@ -90,10 +90,6 @@ class Rates(NamedTuple):
     overflow_slowdown: Quantity = 1.0
 
     @property
-    def hosts(self) -> list[HostRates]:
-        return [self.host]
-
-    @property
     def host(self) -> HostRates:
         """This computer's CPU and RAM."""
         return next(one for one in self.devices if isinstance(one, HostRates) and not one.is_remote)
