@@ -4,9 +4,10 @@ No value here comes from the simulator, and none depends on the fitted constants
 """
 
 import math
+import re
 
 import pytest
-from helpers import synthetic_model
+from helpers import ROOT, synthetic_model
 
 import simulator as sim
 from simulator.fitting.constants import PRIORS
@@ -333,3 +334,9 @@ def test_a_prefetch_uploads_whole_blocks_behind_the_gpus_work():
     own = seconds("decode", machine, "-c 4096 --offload-group-size 4", engine="vllm")
     working = sum(own[term] for term in ("vram", "gpu_compute", "gpu_attention", "gpu_overhead"))
     assert own["pcie"] == pytest.approx((DENSE_BYTES + EXPERTS * Q8) / 0.5e9 + 9 * 7 * US - working)
+
+
+def test_the_model_page_has_a_row_for_every_term_and_names_every_constant():
+    page = (ROOT / "docs" / "model.md").read_text("utf-8")
+    assert sorted(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == sorted(TERMS)
+    assert [name for name in PRIORS if f"`{name}`" not in page] == []
