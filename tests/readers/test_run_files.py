@@ -87,7 +87,7 @@ def test_a_verbose_log_gives_its_overrides(pc):
 )
 def test_ollama_timings(pc, text):
     ((run, job),) = read(text, pc)
-    assert (job.engine.name, run.tg, run.pp, job.workload.prompt) == ("ollama", 9, 150, 300)
+    assert (job.engine.about.name, run.tg, run.pp, job.workload.prompt) == ("ollama", 9, 150, 300)
 
 
 @pytest.mark.parametrize(

@@ -49,11 +49,6 @@ def detected(measure: bool = True) -> tuple[dict[str, Any], list[notes.NotFound]
     return machine, missing
 
 
-def detect(measure: bool = True) -> tuple[dict[str, Any], list[str]]:
-    machine, missing = detected(measure)
-    return machine, [str(note).removeprefix("Could not find ")[:-1] for note in missing]
-
-
 def _probed_gpus(system: str, cpu: str) -> list[dict[str, Any]]:
     if system != "macos":
         return probes.nvidia_gpus() + probes.other_gpus()

@@ -171,8 +171,8 @@ def apple_gpu_cores() -> int | None:
 
 def read_bandwidth_gbs(threads: int) -> float:
     """Every core scans a buffer of its own, together far larger than any cache."""
-    total = min(max(_LEAST_SCANNED_BYTES, 64 * MIB * threads), psutil.virtual_memory().available // 4)
-    size = total // threads
+    wanted = max(_LEAST_SCANNED_BYTES, 64 * MIB * threads)
+    size = min(wanted, psutil.virtual_memory().available // 4) // threads
     together = Barrier(threads)
 
     def scan(_: int) -> list[float]:

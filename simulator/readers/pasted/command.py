@@ -9,7 +9,7 @@ from simulator.domain.model import Model
 from simulator.domain.notes import Note
 from simulator.domain.sandbox import check_time
 from simulator.engines.base import Engine
-from simulator.engines.llama_cpp.builds import Build
+from simulator.engines.builds import Build
 from simulator.engines.parser import (
     ParsedFlags,
     known_flags,
@@ -152,22 +152,22 @@ def _read(
 ) -> Pasted:
     program, words = entry.program, entry.words
     started = engine_started_by(program, words, whole.text, list(entry.variables))
-    if program.startswith("sglang") and started.is_reference:
+    if program.startswith("sglang") and started.about.is_reference:
         raise InputError("SGLang is modelled only with KTransformers, which has the flags --kt-*")
     seen = engine or started
     seen = replace(seen, tool=started.tool if program else seen.tool, build=build or seen.build)
     words = _with_model_flag(words, started if program else seen)
     kept_parameters = []
-    for name, value in whole.parameters if seen.variable_prefix == "OLLAMA_" else ():
+    for name, value in whole.parameters if seen.syntax.has_parameters else ():
         if f"--{name.replace('_', '-')}" in known_flags(seen):
             words.append(f"{name}={value.split()[0]}")
         else:
             kept_parameters.append(f"{name}={value}")
-    is_own = bool(program) and seen.name == started.name
+    is_own = bool(program) and seen.about.name == started.about.name
     flags = parse_flags([*words, *more_words], seen, entry.variables, is_own)
     flags.skipped += tuple(kept_parameters)
     # A fork's programs have llama.cpp's names, so only a path that tells them apart is kept.
-    if is_own and engine_started_by(program, (), entry.path, ()).name == seen.name:
+    if is_own and engine_started_by(program, (), entry.path, ()).about.name == seen.about.name:
         flags.program = entry.path
     backends = whole.backends | {name.lower() for name in _BACKEND.findall(" ".join(words))}
     flags.os = whole.os
@@ -182,7 +182,7 @@ def _with_model_flag(words: list[str], engine: Engine) -> list[str]:
     """Some programs take their model after a verb, or as the first word."""
     flagged = (i for i, word in enumerate(words) if DASH.match(word) or re.match(r"\w+=", word))
     lead = next(flagged, len(words))
-    if engine.model_flag is None:
+    if engine.syntax.model_flag is None:
         named = ["-m", words[lead - 1]] if lead > 1 else []
         return [*named, *words[lead:]]
     if lead == 1 and words[0].lower().endswith(".gguf"):

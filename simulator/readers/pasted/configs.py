@@ -8,9 +8,8 @@ import textwrap
 from collections import deque
 from typing import Any, TypeAlias
 
-from simulator.engines.koboldcpp import KoboldCpp
-from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.engines.parser import is_engine_variable, known_flags
+from simulator.engines.registry import find_engine
 from simulator.errors import InputError
 from simulator.readers.pasted.script import Script, read_script, with_defaults
 
@@ -51,7 +50,11 @@ def _from_kobold(text: str) -> Script:
         saved, _ = json.JSONDecoder().raw_decode(text, text.find("{"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"the .kcpps file is not JSON: {error}") from None
-    known = {spelling for flag in KoboldCpp.own_flags for spelling in flag.spellings.split()}
+    known = {
+        spelling
+        for flag in find_engine("koboldcpp").syntax.flags
+        for spelling in flag.spellings.split()
+    }
     words = ["koboldcpp"]
     for key, value in saved.items():
         flag = f"--{_KOBOLD_NAMES.get(key, key)}"
@@ -142,10 +145,10 @@ def _entry(node: dict[str, Any], macros: dict[str, str]) -> Script:
 def _as_flag(key: str, value: str) -> list[str]:
     """Write a flag with a dash that stands for one or two. A switch takes no value."""
     name = key.lower() if len(key) > 2 else key
-    is_modelled = not known_flags(LlamaCpp()).keys().isdisjoint((f"-{name}", f"--{name}"))
+    is_modelled = not known_flags(find_engine()).keys().isdisjoint((f"-{name}", f"--{name}"))
     if not is_modelled and value.lower() == "false":
         opposite = name.removeprefix("no-") if name.startswith("no-") else f"no-{name}"
-        return [f"--{opposite}"] if LlamaCpp().passes_on(f"--{opposite}") else []
+        return [f"--{opposite}"] if find_engine().syntax.passes_on(f"--{opposite}") else []
     if not value or (not is_modelled and value.lower() == "true"):
         return [f"\u2013{name}"]
     return [f"\u2013{name}", value]

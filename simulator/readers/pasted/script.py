@@ -198,7 +198,8 @@ class _Reader:
             known = self._lookup(match[1] or match[3] or match[4] or match[5])
             if known is None and match[5]:
                 return match[0]
-            found = known or match[2] if match[2] is not None else known
+            default = match[2]
+            found = known if known or default is None else default
             budget -= len(found or "")
             if budget < 0:
                 raise InputError("the command's variables expand without end")

@@ -29,7 +29,7 @@ def placed_job(run: Run, found: Found, model: Model, machine: Machine, warnings:
         warnings.append(notes.CpuExpertsHidden())
     is_placed = job.settings.states("n_gpu_layers", "overrides") or not machine.gpus
     if found.hides_placement and not is_placed and run.outcome == "ok":
-        warnings.append(notes.PlacementHidden(job.engine.is_reference))
+        warnings.append(notes.PlacementHidden(job.engine.about.is_reference))
     if run.gpu_weights_mib and job.model.n_experts and _is_all_on_gpus(job):
         return _with_inferred_experts(job, run.gpu_weights_mib)
     return job

@@ -114,7 +114,7 @@ def _with_stated(run: Run, flags: Flags, engine: str | None, build: str | None, 
     name, tool = run.engine.name, run.tool
     if engine:
         named = find_engine(engine)
-        name, tool = name or named.name, tool or named.tool
+        name, tool = name or named.about.name, tool or named.tool
     if build:
         find_engine(name, build)  # This refuses a build that the engine cannot have.
         build = f"b{build}" if str(build).isdecimal() else build

@@ -21,11 +21,10 @@ from simulator.domain.validation import (
     check_version,
 )
 from simulator.engines.base import Engine
+from simulator.engines.builds import Build
 from simulator.engines.job import Job
-from simulator.engines.llama_cpp.builds import Build
-from simulator.engines.llama_cpp.engine import TOOLS, LlamaCpp
 from simulator.engines.parser import ParsedFlags
-from simulator.engines.registry import find_engine
+from simulator.engines.registry import TOOLS, find_engine
 from simulator.errors import InputError
 from simulator.readers.calibration import DEFAULT_RIG, Calibration
 from simulator.readers.command_models import model_named
@@ -130,7 +129,7 @@ class Run(Setup):
     @property
     def is_reference(self) -> bool:
         """Say whether llama.cpp ran it, whatever its grade."""
-        return self.engine.name == LlamaCpp.name and self.outcome == "ok"
+        return self.engine.name == find_engine().about.name and self.outcome == "ok"
 
     @property
     def is_scored(self) -> bool:

@@ -1,6 +1,7 @@
 """A measured run as a record that stands alone, with no path, address or user's name in it."""
 
 import re
+from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -21,13 +22,13 @@ def record_of(measured: Measured) -> dict[str, Any]:
     accepted = None
     if "acceptance" in workload.model_fields_set:
         accepted = round(workload.reported_acceptance(job.settings.draft_tokens), 4)
-    has_build = engine.build.stated and engine.is_reference
+    has_build = engine.build.stated and engine.about.is_reference
     record = {
         "rig": "-".join(re.findall(r"[a-z\d]+", machine.label.lower())),
         "source": {"date": engine.build.date if engine.build.stated else run.source.date[:10]},
         "hardware": hardware_of(machine),
         "engine": {
-            "name": engine.name,
+            "name": engine.about.name,
             "build": f"b{engine.build.number}" if has_build else None,
             "backend": None if "backend" in machine.assumed else machine.backend,
         },
@@ -63,7 +64,7 @@ def _flags(job: Job) -> str:
         for name in ("draft_model", "mmproj")
         if settings.states(name)
     }
-    text = quote(type(engine)("server", engine.build).arguments(settings.stating(**files)))
+    text = quote(replace(engine, tool="server").arguments(settings.stating(**files)))
     for address in sorted(settings.rpc, key=len, reverse=True):  # One may be the start of another.
         text = text.replace(address, f"remote{settings.rpc.index(address) + 1}")
     return text

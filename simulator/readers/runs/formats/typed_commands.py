@@ -52,12 +52,12 @@ def with_command(found: Found, command: Pasted | None) -> Found:
         return found
     engine, typed = command.engine, command.flags.settings
     model, record = found.model or Named(), dict(found.record)
-    if engine.name != "ollama":
+    if engine.about.name != "ollama":
         shown = read_flags(record["flags"], engine).settings
         hidden = typed.only_stating(typed.model_fields_set - shown.model_fields_set)
         record["flags"] = f"{quote(engine.arguments(hidden))} {record['flags']}".strip()
         found = found._replace(hides_placement=False)
-    if not engine.is_reference and not record["engine"].get("name"):
-        record["engine"] = record["engine"] | {"name": engine.name}
+    if not engine.about.is_reference and not record["engine"].get("name"):
+        record["engine"] = record["engine"] | {"name": engine.about.name}
     model = model._replace(path=model.path or command.model_path)
     return found._replace(record=record, model=model, may_hide_n=False)
