@@ -7,6 +7,8 @@ import pytest
 from helpers import DATA, PC
 
 import simulator as sim
+from simulator.presentation.blocks import Table
+from simulator.presentation.tables import text_table
 
 MODEL = "qwen3-30b-a3b"
 
@@ -83,6 +85,19 @@ def test_users_text_stays_text_in_markdown():
     card = {"name": "[a](b) | <i> @me", "like": "RTX 3090"}
     text = sim.predict(MODEL, sim.machine(gpu=card), "-ot '```=CPU'").to_markdown()
     assert "| \\[a\\](b) \\| \\<i\\> \\@me |" in text and "\n````\n" in text
+
+
+def test_a_wide_table_wraps_its_widest_columns_and_headings():
+    rows = [["word " * 20, "1,000", "short"], ["b", "2", "short"]]
+    lines = text_table(Table("", ["Name", "Speed", "a long heading " * 4], rows), 60)
+    assert max(map(len, lines)) <= 60
+    assert (" ".join(lines).count("word"), " ".join(lines).count("heading")) == (20, 4)
+    assert re.fullmatch(r"b +2   short", lines[-1])
+
+
+def test_only_some_results_take_columns(pc):
+    with pytest.raises(sim.InputError, match="go with a sweep, a comparison or purchases"):
+        sim.predict(MODEL, pc).plot(x="depth")
 
 
 def test_routine_assumptions_take_one_line(pc):

@@ -28,7 +28,7 @@ JSON_CALLS = {
     "plan": ["plan", MODEL, *PC, "--objective", "request"],
     "plan, nothing fits": ["plan", "kimi-k2", *PC],
     "compare": ["compare", MODEL, "gpt-oss-20b", *PC],
-    "upgrade": ["upgrade", MODEL, *PC, "--prices", str(FILES / "prices.csv"), "--budget", "40"],
+    "upgrade": ["upgrade", MODEL, *PC, "--prices", str(FILES / "prices.csv"), "--budget", "12"],
     "upgrade --write-prices": ["upgrade", *PC, "--write-prices", "prices.csv"],
     "calibrate": ["calibrate", RUNS],
     "calibrate --suggest": ["calibrate", "--suggest", "--model", MODEL, *PC],

@@ -1,30 +1,39 @@
 import csv
 import itertools
+import re
 import statistics
+from dataclasses import replace
 
 import pytest
 from helpers import ROOT
 
 import simulator as sim
+from simulator.domain.corrections import Corrections
+from simulator.presentation.wording import sentence
+from simulator.readers.calibration import Calibration
 from simulator.readers.prices import read_sheet
 from simulator.studies.buying import purchases
 from simulator.studies.buying.builds import whole_builds
+from simulator.studies.buying.option import Option
 from simulator.studies.buying.pricing import PriceBook
+from simulator.studies.buying.verdict import Terms, pick_of, verdict_of
 
 OLD_PC = sim.machine(gpu="RTX 3060", cpu="Ryzen 5 5600X", ram="1x32GB DDR4-2666")
 MODEL = "qwen3-30b-a3b"
 BOOK = PriceBook(read_sheet({}), None)
 CARDS = purchases.Cards.for_sale(BOOK)
 WINDOWS_PC = sim.machine(gpu="RTX 3060", cpu="5600X", ram="32GB DDR4-3200", os="windows")
+# Stating what these tests are not about makes each search three times as quick.
+SETTLED = "-ub 512 -t 6 --moe-cache-mib 0 -sm layer -lm none --no-op-offload"
 
 
 def upgrades_of(machine):
     return list(purchases.upgrades_of(machine, CARDS))
 
 
-def with_own_prices(machine, prices, models=MODEL, **limits):
+def with_own_prices(machine, prices, models=MODEL, flags=SETTLED, **limits):
     """The prices are made up for the tests; another currency keeps the starter ones out."""
-    return sim.upgrades(models, machine, prices=prices, currency="EUR", **limits)
+    return sim.upgrades(models, machine, flags, prices=prices, currency="EUR", **limits)
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +51,53 @@ def test_each_entry_is_at_its_own_best_placement(pc):
     assert "Quality is not modelled" in result.assumptions[0]
 
 
-def test_which_models_run_above_20_tok_s(pc):
+def test_which_models_run_above_20_tok_s(pc, monkeypatch):
+    few = ["gpt-oss-120b", "kimi-k2", "llama-3-70b"]
+    monkeypatch.setattr("simulator.studies.compare.model_names", lambda: few)
     result = sim.compare(None, pc, min_tok_s=20)
-    names = {entry.prediction.model.partition(":")[0] for entry in result.entries}
-    assert "gpt-oss-120b" in names
-    assert not names & {"kimi-k2", "llama-3-70b"}
-    assert len(names) + result.below_target >= 29
+    assert [entry.prediction.model for entry in result.entries] == ["gpt-oss-120b:MXFP4"]
+    assert result.below_target == 2
+
+
+def test_a_comparison_keeps_its_entries_warnings_but_for_those_of_fitting():
+    result = sim.compare("gpt-oss-120b", WINDOWS_PC, "-b 256 -ub 512")
+    assert any("GiB short" in warning for warning in result.entries[0].prediction.warnings)
+    assert [warning[:13] for warning in result.warnings] == ["-ub is capped"]
+
+
+def test_a_longer_reply_favours_the_machine_that_decodes_faster(moesim, tmp_path):
+    """The Mac decodes this model faster, and the card reads a prompt faster."""
+    (file := tmp_path / "pc.toml").write_text(
+        'gpu = "RTX 4090"\ncpu = "5600X"\nram = "64GB DDR4-2666"'
+    )
+
+    def fastest(reply):
+        machines = ["--machine", file, "--machine", "M4 Max", "--prompt", "8000"]
+        ran = moesim("compare", "gpt-oss-120b", *machines, "--reply", reply, "--json")
+        return ran.json["entries"][0]["prediction"]["machine"]
+
+    assert "4090" in fastest(1) and "M4 Max" in fastest(8000)
+
+
+def test_purchases_are_timed_for_the_reply_that_was_asked_for(moesim, tmp_path):
+    (sheet := tmp_path / "prices.csv").write_text("item,price (EUR)\nRTX 3090,700\n")
+    asked = ["--gpu", "3060", "--cpu", "5600X", "--prices", sheet, "--budget", "700"]
+    result = moesim("upgrade", MODEL, *asked, "--reply", "2000", "--json").json
+    seconds = float(re.search(r"a request takes ([\d.]+) s", result["verdict"])[1])
+    assert seconds == pytest.approx(2000 / result["pick"]["tok_s"], rel=0.2)
+
+
+def test_a_calibration_follows_an_upgrade_but_not_a_new_host():
+    """The candidate has the same parts, so only the rule keeps the calibration from it."""
+    slow = Calibration(rigs={"mine": Corrections(host_memory=3)})
+    twin = replace(WINDOWS_PC, name="twin")
+    asked = {"objective": "decode", "candidates": [(twin, 100)], "budget": 100}
+    prices = {"32GB DDR4-3600": 50}
+    plain = with_own_prices(WINDOWS_PC, prices, **asked)
+    result = with_own_prices(WINDOWS_PC, prices, calibration=slow, **asked)
+    speeds = {option.kind: option.tok_s for option in result.options}
+    assert speeds["candidate"] == pytest.approx(plain.current.tok_s)
+    assert result.current.tok_s < speeds["faster ram"] < 0.7 * plain.current.tok_s
 
 
 def test_platforms_limit_what_can_be_bought():
@@ -169,7 +219,7 @@ def test_at_the_break_even_price_the_runner_up_wins():
 
 def test_keep_what_you_have(pc):
     for limits in ({"budget": 600}, {"target_tok_s": 50}):
-        result = sim.upgrades("gpt-oss-20b", pc, **limits)
+        result = sim.upgrades("gpt-oss-20b", pc, SETTLED, **limits)
         assert result.pick is None and result.verdict.startswith("Keep what you have")
 
 
@@ -182,7 +232,7 @@ def test_a_card_and_ram_are_bought_together_where_neither_alone_will_do():
 def test_a_sheet_overrides_starter_prices_and_currencies_do_not_mix(tmp_path):
     def ask(text):
         (sheet := tmp_path / "prices.csv").write_text(text, "utf-8")
-        return sim.upgrades(MODEL, WINDOWS_PC, prices=sheet, budget=500)
+        return sim.upgrades(MODEL, WINDOWS_PC, SETTLED, prices=sheet, budget=500)
 
     plain, euros = ask("item,price\nRTX 3090,450\n"), ask("item,Price (EUR)\nRTX 3090,450\n")
     assert plain.pick.price == 450 and "taken as USD" in " ".join(plain.warnings)
@@ -221,22 +271,59 @@ def test_shared_errors_decide_what_is_too_close():
     assert not first_is_too_close({"32GB DDR4-3200": 1, "32GB DDR4-2933": 1})
 
 
+def test_the_report_says_when_the_picks_lead_is_within_the_error():
+    def report(prices):
+        machine = sim.machine(cpu="Ryzen 5 5600X", ram="32GB DDR4-2666")
+        return with_own_prices(machine, prices, budget=3, objective="decode").to_text()
+
+    assert "lead over RTX 3090 is within" in report({"RTX 3090": 2, "RTX 4090": 3})
+    assert "lead over" not in report({"32GB DDR4-3200": 2, "RTX 4090": 3})
+
+
+def option(name, speed, price=None, card="", **more):
+    """A made-up option, whose time all goes to decoding on one card."""
+    shares = {("decode", "gpu", card): 1}
+    figures = (speed, speed, speed, speed, {MODEL: speed}, {}, None, {})
+    return Option("gpu", name, True, *figures, price=price, _speed=speed, _shares=shares, **more)
+
+
+def verdict_on(*options, budget=1000):
+    now, terms = option("now", 100), Terms(budget, None, "USD", "decode", True)
+    pick = pick_of(options, now, terms)
+    return sentence(verdict_of(pick, options, now, terms))
+
+
+def test_a_gain_must_be_large_enough_and_sure_enough():
+    assert verdict_on(option("kit", 115, 50)).startswith("Buy kit for $50: decode runs at 115")
+    assert verdict_on(option("kit", 108, 50)).endswith("kit, gains only 8%.")
+    assert "may gain 15%, but that is too unsure" in verdict_on(option("card", 115, 50, "other"))
+
+
+def test_of_nearly_equal_purchases_the_cheapest_usual_one_is_picked():
+    options = [option("server", 300, 100, _is_unusual=True), option("cheap", 301, 200)]
+    assert verdict_on(*options, option("dear", 310, 900)).startswith("Buy cheap")
+    assert verdict_on(*options, option("dear", 330, 900)).startswith("Buy dear")
+    assert verdict_on(*options, budget=None).startswith(
+        "Buy server for $100, the best value, if you accept its caveats"
+    )
+
+
 def test_from_nothing_several_cards_are_tried_and_each_model_is_shown():
-    result = sim.upgrades(["gpt-oss-120b", MODEL], budget=6000)
+    result = sim.upgrades(["gpt-oss-120b", MODEL], None, SETTLED, budget=4000)
     assert any(len(set(option.parts)) < len(option.parts) for option in result.options)
     assert all(option.fits and len(option.tok_s_by_model) == 2 for option in result.options)
-    assert result.pick.price == sum(quote.price for quote in result.pick.prices) <= 6000
+    assert result.pick.price == sum(quote.price for quote in result.pick.prices) <= 4000
 
 
 def test_what_plan_can_fit_is_not_called_a_misfit():
     laptop = sim.machine(gpu="RTX 4060 Laptop", cpu="i7-13700H", ram="18GB")
     assert sim.plan("qwen3.6-35b-a3b", laptop).fits
-    assert with_own_prices(laptop, {}, "qwen3.6-35b-a3b").current.fits
+    assert with_own_prices(laptop, {}, "qwen3.6-35b-a3b", flags="").current.fits
 
 
 def test_the_cheapest_that_reaches_a_target_does_not_depend_on_the_budget():
     wide, tight = (
-        sim.upgrades("gpt-oss-120b", WINDOWS_PC, target_tok_s=25, budget=budget)
+        sim.upgrades("gpt-oss-120b", WINDOWS_PC, SETTLED, target_tok_s=25, budget=budget)
         for budget in (None, 1900)
     )
     assert wide._usual_parts.name == tight._usual_parts.name

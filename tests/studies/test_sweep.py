@@ -67,6 +67,20 @@ def test_a_sweep_equals_point_by_point_predict(model, machine, names, is_pinned)
         assert row["vram_mib"] == pytest.approx(sum(gpu.total_mib for gpu in single.memory.gpus))
 
 
+def test_the_report_names_the_fastest_point_that_is_sure_to_run(pc):
+    result = sim.sweep("gpt-oss-120b", pc, "-c 4096", n_cpu_moe=range(18, 30))
+    sure = result["n_cpu_moe"][(result["outcome"] == "ok") & ~result["tight"]]
+    assert (result["tight"] & (result["outcome"] == "ok")).any()
+    assert f"The fastest that is sure to run is n_cpu_moe={sure.min()}:" in result.to_text()
+
+
+def test_a_sweep_over_depth_assumes_no_depth(pc):
+    def assumed(**axes):
+        return " ".join(sim.sweep("gpt-oss-20b", pc, "-c 4096", **axes).assumptions)
+
+    assert "--depth" in assumed(ubatch=[512]) and "--depth" not in assumed(depth=[2000])
+
+
 def test_fit_does_not_undo_a_sweep_of_n(pc):
     result = sim.sweep("gpt-oss-120b", pc, n_cpu_moe=range(37))
     assert (result["vram_mib"][1:] < result["vram_mib"][:-1]).all()

@@ -13,23 +13,24 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def context():
+    """The tests share it, since a new one is slow. The page keeps nothing outside its address."""
     path = browser_path()
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER)
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER)
+        yield browser.new_context(permissions=["clipboard-read", "clipboard-write"])
 
 
 @pytest.fixture
-def page(browser, url):
+def page(context, url):
     """No test may leave a script error, or a request to anywhere else."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda sent: sent.url.startswith((url, "blob:")) or faults.append(sent.url))
     page.goto(url)
     expect(page.locator("#run-answer .plot-container")).to_have_count(2)
     yield page
-    context.close()
+    page.close()
     assert faults == []
 
 
