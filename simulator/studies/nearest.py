@@ -71,7 +71,7 @@ def _host_share(record: dict[str, Any], model: Model) -> float:
     for rule in reversed(settings.overrides):  # the first match wins
         on_host[matched_by(model, rule)] = rule.device == "CPU"
     bulk = table.is_expert if model.n_experts else table.is_matrix
-    return float(table.n_bytes[on_host & bulk].sum() / table.n_bytes[bulk].sum())
+    return float(on_host[bulk].mean())
 
 
 def _distance(record: dict[str, Any], loaded: Loaded) -> float:
