@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import simulator as sim
 from simulator.engines.settings import AUTO
+from simulator.presentation.wording import sentence
 from simulator.readers.command_models import model_named
 from simulator.readers.pasted.command import read_command
 
@@ -135,7 +136,7 @@ def test_more_of_the_same_kinds(text):
     ],
 )
 def test_nothing_that_matters_is_skipped_silently(text, warning):
-    assert any(warning in found for found in read_command(text).flags.warnings)
+    assert any(warning in sentence(found) for found in read_command(text).flags.warnings)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import pytest
 from helpers import DATA, PC, records
 
 import simulator as sim
+from simulator.presentation.wording import sentence
+from simulator.readers.runs.notes import CpuExpertsHidden, PlacementHidden
 from simulator.readers.runs.reading import read_measured
 
 FORMS = DATA / "real-forms"
@@ -89,7 +91,7 @@ def test_a_files_hardware_stands_and_the_disagreement_is_said():
     other = sim.machine(gpu="RTX 4060", cpu="5600X", os="linux")
     ((_, job), *_), warnings = read_measured(FORMS / "device-info.log", None, other)
     assert (job.machine.gpus[0].name, job.machine.cpu.name) == ("RTX 3090", "Ryzen 9 7950X")
-    assert "GPU is RTX 3090, not RTX 4060" in warnings[0]
+    assert "GPU is RTX 3090, not RTX 4060" in sentence(warnings[0])
 
 
 def test_a_log_without_timings_asks_for_a_speed(moesim):
@@ -125,7 +127,7 @@ def placed(text):
 def test_a_stock_build_with_rpc_gets_no_second_computer_and_asks_for_the_hidden_n():
     [(_, settings)], warnings = placed(TABLE)
     assert settings.rpc == ()
-    assert any("shows no -ncmoe" in warning for warning in warnings)
+    assert CpuExpertsHidden() in warnings
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,7 @@ def test_a_pasted_command_supplies_what_its_output_hides(text):
     assert {(*n, own.threads, own.n_gpu_layers, own.ubatch) for n, own in runs} == {
         (30, 5, 99, 512)
     }
-    assert not any("placement" in warning or "-ncmoe" in warning for warning in warnings)
+    assert not any(isinstance(note, PlacementHidden | CpuExpertsHidden) for note in warnings)
 
 
 def test_each_command_belongs_to_the_output_below_it():
@@ -167,4 +169,4 @@ def test_a_unified_machine_keeps_no_part_of_a_desktop(pc):
     mac = sim.machine(gpu="M4 Max", cpu="9700X", ram="64GB DDR5-6000", os="windows")
     real = sim.machine(gpu="M4 Max", ram="64GB")
     assert (mac.cpu, mac.ram, mac.gpus, mac.os) == (real.cpu, real.ram, real.gpus, "macos")
-    assert "9700X" in mac.warnings[0]
+    assert "9700X" in sentence(mac.warnings[0])

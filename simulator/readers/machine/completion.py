@@ -1,6 +1,5 @@
 """Complete the machine that the user describes with the one that a log or a command shows."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from simulator.domain.backends import BACKEND_VENDOR
@@ -55,10 +54,9 @@ def completed(given: Machine | None, seen: Seen, was_run: bool) -> tuple[Machine
     if given and merger.stated is stated:
         return given, merger.warnings
     machine = built(merger.stated, figures, strict=False)
-    assumed = dict(machine.assumed)
     for topic in merger.shown_by_command:
-        assumed[topic] = notes.ShownByCommand(topic, getattr(machine, topic))
-    return replace(machine, assumed=assumed), merger.warnings
+        machine = machine.assuming(topic, notes.ShownByCommand(topic, getattr(machine, topic)))
+    return machine, merger.warnings
 
 
 class _Merger:

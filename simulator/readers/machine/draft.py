@@ -1,8 +1,8 @@
 """A machine while its parts are being settled."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from simulator.domain.machine import Topic
 from simulator.domain.notes import Note
 from simulator.readers.machine.description import MachineDescription
 
@@ -11,5 +11,5 @@ from simulator.readers.machine.description import MachineDescription
 class Draft:
     stated: MachineDescription
     strict: bool  # whether an unknown CPU or drive is an error, or gets a typical stand-in
-    assumed: dict[Any, Note] = field(default_factory=dict)
+    assumed: dict[Topic, Note] = field(default_factory=dict)
     warnings: list[Note] = field(default_factory=list)

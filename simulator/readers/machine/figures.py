@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from simulator.domain.backends import backends_of, usual_backend
-from simulator.domain.machine import MAX_GPUS, Drive, Gpu, Machine, Network, Pcie, Ram
+from simulator.domain.machine import MAX_GPUS, Drive, Gpu, Machine, Network, Pcie, Ram, Topic
 from simulator.domain.validation import Gibibytes, Mebibytes, Positive, Validated
 from simulator.errors import InputError
 from simulator.readers.machine.assemble import assemble
@@ -27,7 +27,7 @@ RATE_FIGURES = (
 )
 _OF_GPUS = {"vram_gib", "vram_gbs", "pcie", "pcie_gbs", "shared_gbs", "free_mib", "desktop_mib"}
 # The assumptions that each figure replaces.
-_SETTLES = {
+_SETTLES: dict[str, tuple[Topic, ...]] = {
     "ram_gib": ("ram_size",),
     "ram_mts": ("ram_speed",),
     "ram_channels": ("ram_channels", "two_channels"),

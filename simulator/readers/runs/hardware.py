@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from simulator.domain.machine import MAX_REMOTES, Gpu, Machine
+from simulator.domain.machine import MAX_REMOTES, Gpu, Machine, Topic
 from simulator.domain.notes import Note
 from simulator.domain.store import cached
 from simulator.domain.validation import Gibibytes, Positive, PositiveCount
@@ -18,7 +18,7 @@ from simulator.readers.runs.fields import RecordPart
 
 _COMMON_CARDS = {8: "RTX 4060", 12: "RTX 3060 12GB", 16: "RTX 5060 Ti 16GB", 24: "RTX 3090"}
 # The field of a record that stays blank for each topic that was assumed.
-_FIELD_OF_TOPIC = {
+_FIELD_OF_TOPIC: dict[Topic, str] = {
     "ram_speed": "ram_mts", "ram_channels": "ram_channels", "drive": "storage", "os": "os",
     "remote": "remote", "network": "network",
 }  # fmt: skip
@@ -64,7 +64,7 @@ class RunHardware(RecordPart):
 @cached
 def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine:
     """A rig's records share one machine, with all that is derived from it."""
-    guessed: dict[Any, Note] = {}
+    guessed: dict[Topic, Note] = {}
     cards = [_card(gpu, guessed) for gpu in hardware.gpus]
     kind = re.search(r"(LP)?DDR ?\dX?|MRDIMM", (hardware.ram_type or "").upper())
     described = {
@@ -96,7 +96,7 @@ def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine
     return replace(machine, assumed={**machine.assumed, **guessed})
 
 
-def _card(gpu: RunGpu | str | None, guessed: dict[Any, Note]) -> dict[str, Any] | str:
+def _card(gpu: RunGpu | str | None, guessed: dict[Topic, Note]) -> dict[str, Any] | str:
     """What a record leaves half said is completed, and listed in `guessed`."""
     if isinstance(gpu, str):
         return gpu
