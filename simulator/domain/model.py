@@ -12,9 +12,8 @@ import numpy as np
 from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout, passes_through
 from simulator.domain.metadata import Metadata
 from simulator.domain.model_notes import NoContextLength, UncheckedArchitecture, WindowWithoutBlocks
-from simulator.domain.notes import AnyNote, Note
+from simulator.domain.notes import Note
 from simulator.domain.routing import Routing
-from simulator.domain.store import cached
 from simulator.domain.tensor_table import TensorTable, tensor_table
 from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.errors import InputError
@@ -54,8 +53,8 @@ class Model:
     metadata: Metadata
     vocab_size: int
     tensors: tuple[Tensor, ...]
-    assumptions: tuple[AnyNote, ...] = ()
-    cautions: tuple[AnyNote, ...] = ()  # warnings from whatever read it
+    assumptions: tuple[Note, ...] = ()
+    cautions: tuple[Note, ...] = ()  # warnings from whatever read it
     estimated_mix: bool = False
     has_default_quant: bool = False  # nobody named one
     location: str = ""  # the user's own path, URL or hf:// name, as typed
@@ -190,7 +189,7 @@ class Model:
 
     @cached_property
     def tied_output(self) -> bool:
-        return "output.weight" not in self._names
+        return all(tensor.name != "output.weight" for tensor in self.tensors)
 
     @cached_property
     def table(self) -> TensorTable:
@@ -201,17 +200,18 @@ class Model:
         return table
 
     @cached_property
-    def _names(self) -> tuple[str, ...]:
-        return tuple(tensor.name for tensor in self.tensors)
-
-    @cached_property
     def stems(self) -> Mapping[int, frozenset[str]]:
         """Each block has tensors of these names, without 'blk.N.'."""
-        return dict(_stems(self._names))
+        found = defaultdict(list)
+        for tensor in self.tensors:
+            block, stem = split_name(tensor.name)
+            if block is not None:
+                found[block].append(stem)
+        return {block: frozenset(stems) for block, stems in found.items()}
 
     @cached_property
     def caches(self) -> Mapping[Cache, tuple[int, ...]]:
-        return dict(_caches(self.metadata, self.architecture, self._names, self.n_running_blocks))
+        return cache_layout(self.architecture, self.metadata, self.stems, self.n_running_blocks)
 
     @cached_property
     def warnings(self) -> tuple[Note, ...]:
@@ -224,20 +224,3 @@ class Model:
         if self.metadata.largest("attention.sliding_window") and not has_window:
             found.append(WindowWithoutBlocks())
         return tuple(found)
-
-
-# A model's quantisations have the same names and metadata, so these serve them all.
-@cached
-def _stems(names: tuple[str, ...]) -> dict[int, frozenset[str]]:
-    found = defaultdict(list)
-    for block, stem in map(split_name, names):
-        if block is not None:
-            found[block].append(stem)
-    return {block: frozenset(stems) for block, stems in found.items()}
-
-
-@cached
-def _caches(
-    metadata: Metadata, architecture: str, names: tuple[str, ...], n_running: int
-) -> dict[Cache, tuple[int, ...]]:
-    return cache_layout(architecture, metadata, _stems(names), n_running)

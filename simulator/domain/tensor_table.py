@@ -33,12 +33,8 @@ class TensorTable:
 
     def named(self, pattern: str) -> Mask:
         """Mark the tensors whose stem holds the pattern."""
-        return _holding(self.stems, pattern)[self.stem]
-
-
-@cached
-def _holding(stems: tuple[str, ...], pattern: str) -> Mask:
-    return np.array([re.search(pattern, stem) is not None for stem in stems])
+        holds = np.array([re.search(pattern, stem) is not None for stem in self.stems])
+        return holds[self.stem]
 
 
 def tensor_table(tensors: Sequence[Tensor], n_blocks: int, n_running: int) -> TensorTable:

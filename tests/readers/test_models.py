@@ -182,12 +182,12 @@ def test_a_caller_cannot_change_the_model_that_the_next_one_gets():
 def test_models_are_let_go_when_the_store_is_full(monkeypatch, pc):
     monkeypatch.setattr(STORE, "limit_bytes", 2**20)
     models = []
-    for step in range(20):
+    for step in range(8):
         model = sim.load_model("qwen3-30b-a3b", file_gib=15 + step / 7)
         sim.predict(model, pc, "-cmoe -c 4096")
         models.append(weakref.ref(model))
     gc.collect()
-    assert sum(alive() is not None for alive in models) < 8
+    assert sum(alive() is not None for alive in models) < 4
 
 
 def test_a_dotted_key_of_a_spec_needs_no_quotes(tmp_path):

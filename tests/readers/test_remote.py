@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from helpers import PC, synthetic_model, write_gguf, write_shards
 from huggingface_hub import constants
-from huggingface_hub.utils import get_session
+from huggingface_hub.utils import close_session, get_session
 
 import simulator as sim
 from simulator.readers.model.remote import _file_for
@@ -148,6 +148,13 @@ def test_a_connection_that_keeps_dropping_is_reported(hub):
 def test_other_bytes_than_those_asked_for_are_refused(hub):
     hub.shift = 8
     with pytest.raises(sim.InputError, match="wrong range"):
+        sim.load_model("hf://owner/tiny:Q8_0")
+
+
+def test_a_proxy_setting_that_cannot_be_used_is_named(monkeypatch, closed_url):
+    monkeypatch.setenv("all_proxy", closed_url.replace("http", "gopher"))
+    close_session()
+    with pytest.raises(sim.InputError, match="proxy"):
         sim.load_model("hf://owner/tiny:Q8_0")
 
 

@@ -52,7 +52,11 @@ def read_remote_shard(url: str, is_hub: bool) -> Shard:
 @contextmanager
 def reaching(name: str) -> Iterator[None]:
     """Limit the library's waits, and turn its errors into ours."""
-    hooks = get_session().event_hooks["response"]
+    try:
+        hooks = get_session().event_hooks["response"]
+    except (ImportError, ValueError, OSError) as error:
+        problem = without_secrets(str(error))
+        raise Unreachable(f"the proxy or certificate settings cannot be used: {problem}") from None
     if _refuse_long_wait not in hooks:
         hooks.append(_refuse_long_wait)
     try:

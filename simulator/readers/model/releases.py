@@ -70,9 +70,10 @@ def build_release(
     is_head_unproven = is_head_optional and not release.keeps_mtp_head and not file_gib
     if is_head_unproven or release.keeps_mtp_head is False:
         model = without_mtp_head(model)
-    context = release.context_length or spec.layout("")[0]["context_length"]
+    if release.context_length:
+        model = with_metadata(model, context_length=release.context_length)
     return replace(
-        with_metadata(model, context_length=context),
+        model,
         entry=spec.name,
         published=file.reference if file else "",
         has_projector=release.has_projector,
