@@ -87,7 +87,7 @@ def doubts_of(loaded: Loaded, phase: Phase) -> Doubts:
 
 def _guesses(loaded: Loaded) -> set[str]:
     machine = loaded.job.machine
-    topics = set(machine.assumed)
+    topics: set[str] = set(machine.assumed)
     if loaded.guesses_link:
         topics.add("link")
     if machine.cpu.kind == "server" and not machine.ram.measured_gbs:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from simulator.presentation.wording.engines import _arguments as spelled
+from simulator.presentation.wording.engines import spelled
 from simulator.presentation.wording.phrase import Wording
 from simulator.studies.diagnosis import notes
 
