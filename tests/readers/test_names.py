@@ -125,7 +125,7 @@ def test_a_family_from_lspci_is_told_apart_by_its_memory_or_else_warned_of():
     name = "Advanced Micro Devices, Inc. [AMD/ATI] Navi 31 [Radeon RX 7900 XT/7900 XTX] (rev c8)"
     sized = sim.machine(gpu={"name": name, "vram_gib": 24})
     assert (sized.gpus[0].name, sized.warnings) == ("RX 7900 XTX", ())
-    assert "RX 7900 XT or RX 7900 XTX" in sim.machine(gpu=name).warnings[0]
+    assert sim.machine(gpu=name).warnings[0].candidates == ("RX 7900 XT", "RX 7900 XTX")
     mi50 = {"name": "Radeon Pro VII/Radeon Instinct MI50 32GB", "vram_gib": 32}
     assert sim.machine(gpu=mi50).gpus[0].name == "Instinct MI50 32GB"
 
@@ -164,7 +164,7 @@ def test_an_unlisted_cpu_takes_its_relative_with_a_warning_and_a_wider_range(typ
 )
 def test_an_unlisted_gpu_takes_its_relative_with_a_warning(typed, relative):
     found = sim.machine(gpu=typed)
-    assert relative in found.warnings[0]
+    assert relative in found.warnings[0].relative
     assert "gpu" in found.assumed
 
 
