@@ -1,4 +1,4 @@
-"""How slow studies report progress without knowing who is watching."""
+"""Slow studies report their progress through this, without knowing who is watching."""
 
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar

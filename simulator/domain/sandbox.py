@@ -1,4 +1,4 @@
-"""What work done for a stranger may touch, and for how long. Other work has no such limits."""
+"""A sandbox limits what work for a stranger may touch, and for how long."""
 
 import time
 from collections.abc import Iterator, Mapping

@@ -1,1 +1,1 @@
-"""The command line, reports and plots."""
+"""This package holds the command line, the web page, reports and plots."""

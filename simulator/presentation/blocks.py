@@ -1,4 +1,4 @@
-"""The pieces that a report is made of, before it is drawn as text or as HTML."""
+"""A report is made of these blocks, before it is drawn as text, Markdown or HTML."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens without running any of it."""
+"""Write CSV that a spreadsheet opens without running any of it."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Reports as Markdown. Names come from users, and must not become links, markup or mentions."""
+"""Write reports as Markdown. Users' names must not become links, markup or mentions."""
 
 import re
 from collections.abc import Iterable

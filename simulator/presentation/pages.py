@@ -1,4 +1,4 @@
-"""Reports as HTML: a fragment for notebooks, or one page that works offline."""
+"""Write reports as HTML: a fragment for notebooks, or one page that works offline."""
 
 from collections.abc import Iterable
 from html import escape

@@ -1,4 +1,4 @@
-"""What a front end collects from its user, and the machine and job that this makes."""
+"""Make a machine and a job of what a front end collects from its user."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

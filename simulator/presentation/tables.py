@@ -1,4 +1,4 @@
-"""A table as terminal text, as Markdown and as HTML."""
+"""Draw a table as terminal text, as Markdown or as HTML."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,8 @@ def text_table(table: Table, width: int) -> list[str]:
     drawn = _empty(table, [str(column) for column in range(len(widths))])
     drawn.add_row(rows[0], divider=True)
     drawn.add_rows(rows[1:])
-    drawn.max_width = most
+    if most < max(widths):
+        drawn.max_width = most
     drawn.header, drawn.vrules = False, VRuleStyle.NONE
     framed = drawn.get_string().splitlines()
     return [line[2:-2].rstrip() for line in framed[1:-1]]

@@ -1,4 +1,4 @@
-"""Reports as terminal text."""
+"""Draw reports as terminal text."""
 
 import io
 import shutil

@@ -1,4 +1,4 @@
-"""Machines, models, quantisations or engines side by side, each at its own best placement."""
+"""Set machines, models, quantisations or engines side by side, each at its best placement."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -51,7 +51,7 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Noted):
-    """The result of `compare`.
+    """This is the result of `compare`.
 
     Attributes:
         entries: Those that fit first, the fastest at the top. Each has its `engine`,

@@ -1,4 +1,4 @@
-"""Every entry of a configuration file, checked at once."""
+"""Check every entry of a configuration file at once."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

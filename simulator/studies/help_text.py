@@ -1,4 +1,4 @@
-"""The part of `help()` that the studies share."""
+"""The studies share this part of their `help()`."""
 
 from collections.abc import Callable
 from inspect import cleandoc

@@ -93,6 +93,7 @@ def test_a_wide_table_wraps_its_widest_columns_and_headings():
     assert max(map(len, lines)) <= 60
     assert (" ".join(lines).count("word"), " ".join(lines).count("heading")) == (20, 4)
     assert re.fullmatch(r"b +2   short", lines[-1])
+    assert text_table(Table("", ["a"], [["\u65e5\u672c"]]), 60)[-1] == "\u65e5\u672c"
 
 
 def test_only_some_results_take_columns(pc):

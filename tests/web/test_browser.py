@@ -13,25 +13,26 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def context():
-    """The tests share it, since a new one is slow. The page keeps nothing outside its address."""
+def tab():
+    """The tests share one, since each new tab compiles plotly again."""
     path = browser_path()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER)
-        yield browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        yield browser.new_page(permissions=["clipboard-read", "clipboard-write"])
 
 
 @pytest.fixture
-def page(context, url):
-    """No test may leave a script error, or a request to anywhere else."""
-    page, faults = context.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda sent: sent.url.startswith((url, "blob:")) or faults.append(sent.url))
-    page.goto(url)
-    expect(page.locator("#run-answer .plot-container")).to_have_count(2)
-    yield page
-    page.close()
-    assert faults == []
+def page(tab, url):
+    """The page is loaded afresh. No test may leave a script error, or a request to elsewhere."""
+    errors, requests = [], []
+    tab.on("pageerror", lambda error: errors.append(error))
+    tab.on("request", lambda sent: requests.append(sent.url))
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    tab.goto(url)
+    expect(tab.locator("#run-answer .plot-container")).to_have_count(2)
+    yield tab
+    assert errors == []
+    assert [sent for sent in requests if not sent.startswith((url, "blob:"))] == []
 
 
 def decode(n):

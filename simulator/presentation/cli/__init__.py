@@ -1,4 +1,4 @@
-"""The command line. Results go to standard output; warnings and progress to standard error."""
+"""Run the command line. Results go to standard output, and all else to standard error."""
 
 import errno
 import io
@@ -15,15 +15,7 @@ from simulator import __version__
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.presentation.blocks import printable
-from simulator.presentation.cli import (
-    choosing,
-    describing,
-    measuring,
-    predicting,
-    serving,
-    what_ifs,
-    wiring,
-)
+from simulator.presentation.cli import choosing, describing, measuring, predicting, serving, wiring
 
 _WITHOUT_ENGINE_FLAGS = ("batch", "detect", "inspect", "list", "serve")
 _LIKE_AN_ENGINES = re.compile(r"-\w|--(n-|ctx|cpu-moe|flash)")
@@ -65,7 +57,7 @@ def moesim() -> None:
 for command in (
     predicting.predict_command, predicting.batch_command, predicting.sweep_command,
     choosing.plan_command, choosing.compare_command, choosing.upgrade_command,
-    what_ifs.sensitivity_command, what_ifs.solve_command,
+    predicting.sensitivity_command, predicting.solve_command,
     measuring.measure_command, measuring.calibrate_command, measuring.diagnose_command,
     measuring.validate_command,
     describing.inspect_command, describing.list_command, describing.detect_command,

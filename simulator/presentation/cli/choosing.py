@@ -1,4 +1,4 @@
-"""plan, compare and upgrade."""
+"""The commands plan, compare and upgrade choose flags and hardware."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""inspect, list and detect."""
+"""The commands inspect, list and detect describe models and machines."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The options that commands share."""
+"""Several commands share these options."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias

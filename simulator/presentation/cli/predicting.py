@@ -1,4 +1,4 @@
-"""predict, batch and sweep."""
+"""The commands predict, batch, sweep, sensitivity and solve take the flags as they are given."""
 
 from typing import Any
 
@@ -14,6 +14,8 @@ from simulator.studies.entries import check_entries
 from simulator.studies.predict import predict_job
 from simulator.studies.result import plain
 from simulator.studies.sweeping.sweep import sweep_job
+from simulator.studies.what_ifs.sensitivity import sensitivity_of
+from simulator.studies.what_ifs.solve import solve_job
 
 _MOST_JSON_POINTS = 500_000
 
@@ -29,9 +31,11 @@ def predict_command(**given: Any) -> None:
     The engine's flags follow `--`. Lists in a llama-bench command make it a sweep.
     """
     request = wiring.request_from(given)
-    if request.entry == "all" and "all" not in (each := request.each_entry()):
-        wiring.show(check_entries({name: own.job for name, own in each.items()}), given)
-        return
+    if request.entry == "all":
+        each = request.each_entry()
+        if "all" not in each:  # An entry may really be called that.
+            wiring.show(check_entries({name: own.job for name, own in each.items()}), given)
+            return
     job, axes = request.job_and_axes()
     if axes:
         _sweep(job, axes, given)
@@ -80,6 +84,28 @@ def sweep_command(**given: Any) -> None:
     if len(varied) < len(given["vary"]):
         raise InputError("--vary names one variable twice")
     _sweep(job, {**axes, **varied}, given)
+
+
+@click.command("sensitivity")
+@options.job_options
+@options.place_option
+@options.output_options
+def sensitivity_command(**given: Any) -> None:
+    """Which figure of the machine would gain most?"""
+    wiring.show(sensitivity_of(wiring.request_from(given).job()), given)
+
+
+@click.command("solve")
+@options.job_options
+@options.place_option
+@click.option(
+    "--for", "axis", required=True, metavar="NAME", help="An axis of `sweep`, such as ram_gbs."
+)
+@click.option("--target", required=True, metavar="TOK/S", help="The decode speed to reach.")
+@options.output_options
+def solve_command(**given: Any) -> None:
+    """How much of one figure does a decode speed take?"""
+    wiring.show(solve_job(wiring.request_from(given).job(), given["axis"], given["target"]), given)
 
 
 def _sweep(job: Job, axes: dict[str, Any], given: wiring.Given) -> None:

@@ -1,4 +1,4 @@
-"""serve."""
+"""The command serve starts the web page."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""From parsed options to a request, and from results to output."""
+"""Turn parsed options into a request, and results into output."""
 
 import json
 import sys

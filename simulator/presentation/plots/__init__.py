@@ -1,4 +1,4 @@
-"""Pictures of results, with plotly."""
+"""Draw pictures of results, with plotly."""
 
 from collections.abc import Iterable
 from functools import singledispatch

@@ -1,4 +1,4 @@
-"""Ranked speeds, and speed against price."""
+"""Draw ranked speeds, and speed against price."""
 
 import math
 import re

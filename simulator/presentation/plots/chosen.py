@@ -1,4 +1,4 @@
-"""Any column against any other, with colours and panels. No axis is dropped in silence."""
+"""Draw any column against any other, with colours and panels. No axis is dropped in silence."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -155,10 +155,13 @@ def _panels(
         subplot_titles=[_label(facet, value) for value in panels] if facet else None,
     )
     names = [facet, color, *rest]
+    # A line's key is its panel, its colour, and then the values that set its dashes.
     groups: dict[tuple[Any, ...], list[int]] = {}
     for row in range(len(columns[x])):
-        groups.setdefault(tuple(name and columns[name][row] for name in names), []).append(row)
-    styles, listed = list(dict.fromkeys(key[2:] for key in groups)), set()
+        key = tuple(columns[name][row] if name else None for name in names)
+        groups.setdefault(key, []).append(row)
+    styles = list(dict.fromkeys(key[2:] for key in groups))
+    listed = set()
     is_text = columns[x].dtype == object
     has_gaps = y.endswith("_s") and "oom" in columns.get("outcome", ())
     for key, members in groups.items():
@@ -169,7 +172,7 @@ def _panels(
         heights, style = columns[y][rows], styles.index(key[2:]) % len(_DASHES)
         if has_gaps:
             heights = np.where(columns["outcome"][rows] == "oom", np.nan, heights)
-        place = divmod(panels.index(key[0]), across)
+        down, along = divmod(panels.index(key[0]), across)
         figure.add_scatter(
             x=[text(v) for v in columns[x][rows]] if is_text else columns[x][rows],
             y=[text(v) for v in heights] if heights.dtype == object else heights,
@@ -179,8 +182,8 @@ def _panels(
             mode="markers" if is_text else "lines+markers",
             line={"color": SERIES_COLOURS[values(color).index(key[1])], "dash": _DASHES[style]},
             marker={"size": 10 if is_text else 5, "symbol": _SYMBOLS[style]},
-            row=place[0] + 1,
-            col=place[1] + 1,
+            row=down + 1,
+            col=along + 1,
         )
         listed.add(name)
     figure.update_xaxes(title=f"{x} (gaps do not fit)" if has_gaps else x, matches="x")

@@ -1,4 +1,4 @@
-"""Predicted against measured speed."""
+"""Draw predicted against measured speed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

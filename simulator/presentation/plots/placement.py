@@ -1,4 +1,4 @@
-"""A map of where each tensor and cache lives."""
+"""Draw a map of where each tensor and cache lives."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The pictures of a prediction and of a plan."""
+"""Draw the pictures of a prediction and of a plan."""
 
 from collections.abc import Iterator
 

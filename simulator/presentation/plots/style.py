@@ -1,4 +1,4 @@
-"""One look for all pictures. The colours are Okabe and Ito's, which suit colour-blind readers."""
+"""All pictures share one look. The colours are Okabe and Ito's, for colour-blind readers."""
 
 from html import escape
 

@@ -1,4 +1,4 @@
-"""Speed and VRAM along one axis, time by resource, and a heat map for two long axes."""
+"""Draw speed and VRAM along one axis, time by resource, and a heat map for two long axes."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The pictures of `sensitivity` and `solve`."""
+"""Draw the pictures of `sensitivity` and `solve`."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What each result says, as blocks of text and tables."""
+"""A report is what a result says, as blocks of text and tables."""
 
 from collections.abc import Iterable
 from functools import singledispatch

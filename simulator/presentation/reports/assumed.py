@@ -1,4 +1,4 @@
-"""Assumptions as people read them: the routine ones folded into a line."""
+"""Show assumptions as people read them, with the routine ones folded into a line."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""The report of what to buy."""
+"""Report what to buy."""
 
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit

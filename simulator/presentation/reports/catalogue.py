@@ -1,4 +1,4 @@
-"""The reports of a model's content and of a catalogue."""
+"""Report a model's content, or a catalogue's."""
 
 from collections.abc import Iterator
 from typing import Any

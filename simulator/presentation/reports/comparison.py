@@ -1,4 +1,4 @@
-"""The report of a comparison."""
+"""Report a comparison."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The report of a configuration file's entries."""
+"""Report many predictions at once: a configuration file's entries, or a batch."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any

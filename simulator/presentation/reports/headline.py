@@ -1,4 +1,4 @@
-"""The one sentence that leads an answer: does it fit, how fast is it, and what holds it back."""
+"""One sentence leads an answer: does it fit, how fast is it, and what holds it back?"""
 
 from simulator.presentation.blocks import figure
 from simulator.studies.prediction.record import Prediction

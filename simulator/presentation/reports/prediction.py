@@ -1,4 +1,4 @@
-"""The report of a prediction."""
+"""Report a prediction."""
 
 import math
 from collections.abc import Iterator

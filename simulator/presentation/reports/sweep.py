@@ -1,4 +1,4 @@
-"""The report of a sweep."""
+"""Report a sweep."""
 
 from collections.abc import Iterator
 

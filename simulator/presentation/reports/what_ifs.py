@@ -1,4 +1,4 @@
-"""The reports of `sensitivity` and `solve`."""
+"""Report the answers of `sensitivity` and `solve`."""
 
 from collections.abc import Iterator
 

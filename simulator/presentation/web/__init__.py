@@ -1,1 +1,1 @@
-"""The web page: a second front end on the same studies, which keeps no state."""
+"""The web page is a second front end on the same studies, and keeps no state."""

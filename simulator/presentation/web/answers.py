@@ -1,4 +1,4 @@
-"""Each view's answer: a study's result, with its pictures and the ways to share it."""
+"""Answer each view with a study's result, its pictures and the ways to share it."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The routes."""
+"""Route each request to its answer."""
 
 import asyncio
 import gzip

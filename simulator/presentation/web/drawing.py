@@ -1,4 +1,4 @@
-"""Reports and figures as JSON, for the page to draw."""
+"""Give reports and figures as JSON, for the page to draw."""
 
 import json
 from collections.abc import Iterable

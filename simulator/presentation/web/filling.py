@@ -1,4 +1,4 @@
-"""Ways to fill in the form: the catalogues, a pasted command, a GGUF header, this computer."""
+"""Fill in the form from the catalogues, a pasted command, a GGUF header or this computer."""
 
 from functools import cache
 from typing import Any

@@ -1,4 +1,4 @@
-"""What every request must pass: a known host name, the page's own origin, and a size limit."""
+"""Every request must have a known host name and the page's own origin, and be small enough."""
 
 import ipaddress
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""From the page's setup to a job, and from an error back to the field that caused it."""
+"""Make a job of the page's setup, and trace an error back to the field that caused it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

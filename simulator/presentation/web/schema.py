@@ -1,4 +1,4 @@
-"""What the page sends. Values are text as it was typed, so the readers explain any fault."""
+"""The page sends these records. Values are text as typed, so the readers explain any fault."""
 
 from typing import Annotated, Literal, Self
 

@@ -1,4 +1,4 @@
-"""The command and the Python that give the page's answer."""
+"""Write the command and the Python that give the page's answer."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The sliders: where each stands, what moving it changes in the setup, and its curve."""
+"""Find where each slider stands, what moving it changes in the setup, and its curve."""
 
 import math
 from typing import Any

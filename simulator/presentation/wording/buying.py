@@ -1,4 +1,4 @@
-"""The sentences about comparisons and purchases."""
+"""Word the notes about comparisons and purchases."""
 
 from simulator.presentation.wording.phrase import Wording
 from simulator.studies.buying import notes

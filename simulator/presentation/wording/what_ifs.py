@@ -1,4 +1,4 @@
-"""The sentences about sweeps and what-ifs."""
+"""Word the notes about sweeps and what-ifs."""
 
 from simulator.presentation.wording.phrase import Wording
 from simulator.studies.sweeping.notes import FixedPlacement, HeldContext

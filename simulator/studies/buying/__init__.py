@@ -1,1 +1,1 @@
-"""What to buy: the possible purchases, and their ranking."""
+"""List the possible purchases, and rank them."""

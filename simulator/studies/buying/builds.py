@@ -1,4 +1,4 @@
-"""Whole machines: a host with one to four cards, a unified-memory box, or two linked boxes."""
+"""List whole machines: a host with one to four cards, a unified-memory box, or two linked."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,8 +34,10 @@ def _with_cards(
     bare = make_machine(cpu=host["cpu"], ram=ram, os=None if os == "macos" else os)
     parts = (host["name"],) if host["includes_ram"] else (host["name"], ram)
     is_priced = not book.cost(parts, bare).missing
-    usual = [catalogue.gpu_of(catalogue.index("gpus").find(name)) for name in _USUAL_CARDS]
-    for card in cards.shortlist if is_priced and cards.shortlist else usual:
+    tried = cards.shortlist
+    if not is_priced or not tried:
+        tried = [catalogue.gpu_of(catalogue.index("gpus").find(name)) for name in _USUAL_CARDS]
+    for card in tried:
         for count in counts_of(card, int(host["slots"]) if is_priced else 1):
             bought = (card,) * count
             built = with_gpus(bare, bought)
@@ -49,8 +51,12 @@ def _boxes(
 ) -> Iterator[Purchase]:
     sizes = row["memory_options_gib"].split("|")
     launch = {sizes[-1]: row["max_memory_usd"], sizes[0]: row["launch_usd"]}
-    own_sizes = (n.removeprefix(f"{row['name']} ").removesuffix("GB") for n in book.own)
-    for size in dict.fromkeys([*sizes, *filter(str.isdecimal, own_sizes)]):
+    own_sizes = []
+    for item in book.own:  # The user may have priced a size that the catalogue lacks.
+        size = item.removeprefix(f"{row['name']} ").removesuffix("GB")
+        if size.isdecimal():
+            own_sizes.append(size)
+    for size in dict.fromkeys([*sizes, *own_sizes]):
         name = f"{row['name']} {size}GB"
         is_worth_asking = size == sizes[-1] and int(row["launch_year"] or 0) >= _RECENT
         if not (everything or is_worth_asking or book.quote(name)):

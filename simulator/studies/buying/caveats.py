@@ -1,4 +1,4 @@
-"""What a buyer must know of a part beside its speed, and what would not work at all."""
+"""Find what a buyer must know of a part beside its speed, and what would not work at all."""
 
 import re
 from collections.abc import Iterator, Sequence

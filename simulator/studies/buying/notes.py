@@ -1,4 +1,4 @@
-"""What a comparison and a ranking of purchases have to say, as facts."""
+"""These facts are what a comparison and a ranking of purchases have to say."""
 
 from enum import Enum, auto
 
@@ -14,14 +14,14 @@ class LeftOut(Note):
 
 
 class AboutEntry(Note):
-    """A warning about one entry of a configuration file."""
+    """This warning is about one entry of a configuration file."""
 
     entry: str
     warning: Note
 
 
 class Condition(Enum):
-    """What holds for a whole ranking."""
+    """These hold for a whole ranking."""
 
     RATED_WATTS = auto()
     REMOTES_IGNORED = auto()

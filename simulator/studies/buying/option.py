@@ -1,4 +1,4 @@
-"""A purchase with its speeds, and how sure the difference between two is."""
+"""An option is a purchase with its speeds. The difference between two has a range."""
 
 import math
 from collections import defaultdict
@@ -80,6 +80,11 @@ def job_on(purchase: Purchase, job: Job) -> Job:
     return job
 
 
+def mean_speed(plans: Sequence[Candidate]) -> float:
+    """It is rounded, so that the last bit of a sum does not decide between equal purchases."""
+    return float(f"{geometric_mean(plan.speed for plan in plans):.12g}")
+
+
 def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
     ranges = [speed_range(p.loaded, "decode", step_of(p.loaded, "decode")) for p in plans]
     by_model = {plan.loaded.job.model.label: plan for plan in plans}
@@ -105,7 +110,7 @@ def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
         launch_usd=purchase.launch_usd,
         watts=watts_of(purchase.machine),
         parts=purchase.parts,
-        _speed=geometric_mean(plan.speed for plan in plans),
+        _speed=mean_speed(plans),
         _user_tok_s=min(plan.user_decode for plan in plans),
         _misfits=tuple(name for name, plan in by_model.items() if not plan.fits),
         _is_addition=purchase.is_addition,

@@ -1,4 +1,4 @@
-"""What a purchase costs: the user's prices, and else the starter ones. None is made up."""
+"""A purchase costs the user's prices, and else the starter ones. None is made up."""
 
 from collections import Counter
 from collections.abc import Mapping

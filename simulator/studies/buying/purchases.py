@@ -1,4 +1,4 @@
-"""The changes that a machine's platform allows: cards, RAM, and both together."""
+"""List the changes that a machine's platform allows: cards, RAM, and both together."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -14,12 +14,11 @@ from simulator.errors import RefusedError
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.buying.caveats import caveats_of
 from simulator.studies.buying.notes import Caveat, Drawback, Unchecked
-from simulator.studies.buying.option import Option, job_on, option_of, ratio_range
+from simulator.studies.buying.option import Option, job_on, mean_speed, option_of, ratio_range
 from simulator.studies.buying.purchases import Purchase
 from simulator.studies.planning.best import best_plan, for_long_prompts, rough_plan
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.planning.goal import Goal
-from simulator.studies.planning.layouts import Sizes
 from simulator.units import GIB
 
 _LITTLE_RAM_GIB = 4
@@ -36,7 +35,7 @@ class Screened(NamedTuple):
 
     @property
     def speed(self) -> float:
-        return geometric_mean(plan.speed for plan in self.plans)
+        return mean_speed(self.plans)
 
     @property
     def fits(self) -> bool:
@@ -50,7 +49,6 @@ class Shop:
         self.jobs, self.goal, self.owned, self.budget = jobs, goal, owned, budget
         self.current: Option | None = None
         self.speed_to_beat = 0.0  # in screening, which finds less than a whole search does
-        self._sizes: list[Sizes] = [{} for _ in jobs]
         self._by_cpu: dict[str, list[Screened]] = {}
         tables = (job.model.table for job in jobs)
         self._needed_gib = max(t.n_bytes[t.role != Role.LOOKUP].sum() for t in tables) / GIB
@@ -77,7 +75,7 @@ class Shop:
                 return None
             timed = purchase._replace(machine=_pooled(machine))
         try:
-            plans = [rough_plan(job, self.goal, sizes) for job, sizes in self._jobs_on(timed)]
+            plans = [rough_plan(job_on(timed, job), self.goal) for job in self.jobs]
         except RefusedError:
             return None
         found = Screened(purchase, plans)
@@ -89,7 +87,11 @@ class Shop:
         """Describe a purchase by these plans, or else by those of a whole search."""
         prefill = None
         if plans is None:
-            plans, prefill = self._searched(purchase)
+            jobs = [job_on(purchase, job) for job in self.jobs]
+            plans = [best_plan(job, self.goal).best for job in jobs]
+            if not jobs[0].workload.conversation:
+                tuned = (rough_plan(*for_long_prompts(job, self.goal)) for job in jobs)
+                prefill = geometric_mean(plan.prefill for plan in tuned)
         option = option_of(purchase, plans)
         caveats = [*self._caveats(purchase, plans), *map(Unchecked, sorted(option._features))]
         option = replace(
@@ -102,17 +104,6 @@ class Shop:
             gain = option._speed / self.current._speed - 1
             option = replace(option, gain=gain, gain_low=low - 1, gain_high=high - 1)
         return option
-
-    def _jobs_on(self, purchase: Purchase) -> Iterator[tuple[Job, Sizes]]:
-        return zip([job_on(purchase, job) for job in self.jobs], self._sizes, strict=True)
-
-    def _searched(self, purchase: Purchase) -> tuple[list[Candidate], float | None]:
-        plans, prefills = [], []
-        for job, sizes in self._jobs_on(purchase):
-            plans.append(best_plan(job, self.goal, sizes).best)
-            if not job.workload.conversation:
-                prefills.append(rough_plan(*for_long_prompts(job, self.goal), sizes).prefill)
-        return plans, geometric_mean(prefills) if prefills else None
 
     def _caveats(self, purchase: Purchase, plans: Sequence[Candidate]) -> Iterator[Note]:
         yield from purchase.caveats

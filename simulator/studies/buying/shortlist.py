@@ -1,4 +1,4 @@
-"""From every purchase to the few that are worth showing."""
+"""Narrow all the purchases down to the few that are worth showing."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -47,7 +47,7 @@ class _Limits(Validated):
 
 @dataclass(frozen=True, repr=False)
 class Upgrades(Noted):
-    """The result of `upgrades`.
+    """This is the result of `upgrades`.
 
     Attributes:
         verdict: What to do, in a sentence.

@@ -1,4 +1,4 @@
-"""Which option to buy, and at what price another would win."""
+"""Decide which option to buy, and at what price another would win."""
 
 import itertools
 import math

@@ -1,1 +1,1 @@
-"""Sweeps: a grid of predictions, placed once and timed as arrays."""
+"""A sweep is a grid of predictions, placed once and timed as arrays."""

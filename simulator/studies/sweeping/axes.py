@@ -1,4 +1,4 @@
-"""What a sweep can vary, and how each value changes the job."""
+"""An axis is something that a sweep can vary. Each of its values changes the job."""
 
 import math
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""What sweeps and what-ifs assume, as facts."""
+"""These facts are what sweeps and what-ifs assume."""
 
 from simulator.domain.notes import Note
 

@@ -28,7 +28,7 @@ from simulator.studies.sweeping.grid import Grid
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sweep(Noted):
-    """The result of `sweep`. `pandas.DataFrame(result.columns)` makes a table of it.
+    """This is the result of `sweep`. `pandas.DataFrame(result.columns)` makes it a table.
 
     Attributes:
         axes: Each axis with its values.

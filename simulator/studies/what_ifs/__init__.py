@@ -1,1 +1,1 @@
-"""Which figure of a machine matters most, and how much of it is needed."""
+"""Which figure of a machine matters most, and how much of it is needed?"""

@@ -37,7 +37,7 @@ class Figure:
 
 @dataclass(frozen=True, repr=False)
 class Sensitivity(Noted):
-    """The result of `sensitivity`.
+    """This is the result of `sensitivity`.
 
     Attributes:
         figures: Each with its `name` and present `value`, and the `decode_gain` and `prefill_gain`

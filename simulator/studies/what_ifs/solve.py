@@ -26,7 +26,7 @@ LENGTHS = ("depth", "prompt", "parallel")  # more of these is asked for, not bou
 
 @dataclass(frozen=True, repr=False)
 class Solution(Noted):
-    """The result of `solve`.
+    """This is the result of `solve`.
 
     Attributes:
         axis, target_tok_s: What was asked.
