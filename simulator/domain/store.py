@@ -6,7 +6,7 @@ it is emptied, which is simpler than choosing what to drop and costs one slower 
 
 import gc
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import wraps
 from threading import Lock
 from types import FunctionType, ModuleType
@@ -18,8 +18,9 @@ from simulator.units import MIB
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_NUMBERS = {int, float, bool, type(None)}
-_NUMBER_BYTES = 24
+# These are small, or belong to the program. Each counts as one number and is not looked into.
+_LEAVES = {int, float, bool, type(None), type, FunctionType, ModuleType}
+_LEAF_BYTES = 24
 _BOOKKEEPING_BYTES = 80  # to remember that an object was counted
 _SAMPLE = 8  # items that stand for the whole of a long list
 
@@ -49,23 +50,25 @@ class Store:
 
     def _new_bytes(self, thing: Any, freeze: bool) -> float:
         """Size all that it refers to and that is not yet counted. Arrays can be made read-only."""
-        if id(thing) in self._counted or isinstance(thing, (type, FunctionType, ModuleType)):
+        if id(thing) in self._counted or isinstance(thing, type):
             return 0
         self._counted.add(id(thing))
-        own = sys.getsizeof(thing) + _BOOKKEEPING_BYTES
-        if isinstance(thing, np.ndarray):
+        parts: Sequence[Any]
+        weight = 1.0
+        if type(thing) is np.ndarray:
+            parts = [thing.base]  # A view keeps the whole array alive.
             if freeze:
-                thing.flags.writeable = False
-            return own + self._new_bytes(thing.base, freeze=False)
-        if type(thing) in (list, tuple) and len(thing) > 4 * _SAMPLE:
+                thing.setflags(write=False)
+        elif type(thing) in (list, tuple) and len(thing) > 4 * _SAMPLE:
             parts = thing[:: len(thing) // _SAMPLE]
             weight = len(thing) / len(parts)
         else:
-            parts, weight = gc.get_referents(thing), 1
-        inner = 0.0
+            parts = gc.get_referents(thing)
+        inner = float(_LEAF_BYTES * len(parts))
         for part in parts:
-            inner += _NUMBER_BYTES if type(part) in _NUMBERS else self._new_bytes(part, freeze)
-        return own + weight * inner
+            if type(part) not in _LEAVES:
+                inner += self._new_bytes(part, freeze)
+        return sys.getsizeof(thing) + _BOOKKEEPING_BYTES + weight * inner
 
 
 STORE = Store(256 * MIB)

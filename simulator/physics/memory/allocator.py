@@ -121,10 +121,10 @@ def high_water(events: list[tuple[Node, int]], sizes: list[float]) -> float:
             continue
         # Take the smallest hole that fits and, of equal ones, the highest. Otherwise take the top.
         size, start, least = sizes[index], top, math.inf
-        for low, high in end_of.items():
-            hole = high - low
-            if 0 < size <= hole and (hole < least or (hole == least and low > start)):
-                start, least = low, hole
+        if size:
+            for low, high in end_of.items():
+                if size <= high - low < least or (high - low == least and low > start):
+                    start, least = low, high - low
         placed[node] = start, start + size
         if start == top:
             top += size

@@ -1,6 +1,5 @@
 """The traffic of attention and of recurrent state."""
 
-from collections import Counter
 from operator import add
 from typing import NamedTuple
 
@@ -39,6 +38,7 @@ def readers_of(layout: Layout, running: Ints) -> list[Reader]:
     is_uploaded = ~in_place & ~on_host & (running != stored)
     ways = np.array([is_own, np.ones(len(running)), is_uploaded, in_place]).T
 
+    in_storage = sorted(set(stored.tolist()).intersection(devices.storage))
     readers = []
     for cache, having in layout.model.caches.items():
         blocks = list(having)
@@ -53,9 +53,9 @@ def readers_of(layout: Layout, running: Ints) -> list[Reader]:
                     readers.append(
                         Reader(cache, device, is_together, own, touched[device], *others)
                     )
-        for device, count in Counter(stored[blocks].tolist()).items():
-            if device in devices.storage:
-                readers.append(Reader(cache, device, is_together=False, own=count))
+        for device in in_storage:
+            count = np.count_nonzero(stored[blocks] == device)
+            readers.append(Reader(cache, device, is_together=False, own=int(count)))
     return readers
 
 

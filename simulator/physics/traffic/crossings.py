@@ -19,7 +19,7 @@ class CrossingTraffic(NamedTuple):
     reduced_bytes: float = 0.0  # over the link of each member of the group
 
 
-class Leg(NamedTuple):
+class _Leg(NamedTuple):
     """Transfers in one direction between two devices, over a whole step."""
 
     source: int
@@ -30,14 +30,14 @@ class Leg(NamedTuple):
     stalls: bool = True  # a step's first and last transfer are part of its fixed cost
 
 
-def crossing_traffic(layout: Layout, legs: list[Leg], batch: Batch) -> CrossingTraffic:
+def crossing_traffic(layout: Layout, running: Where, batch: Batch) -> CrossingTraffic:
     """A leg carries 4 bytes x values x tokens over the link of each GPU at either of its ends.
 
     Between two other computers it crosses the network twice, because it goes through this one.
     """
     devices, sent_bytes = layout.devices, [0.0] * layout.devices.size
     visits = hops = messages = network_bytes = 0.0
-    for leg in legs:
+    for leg in _legs_along_weights(layout, running) + _legs_to_caches(layout, running):
         n_bytes = F32_BYTES * (leg.values * batch.tokens + leg.output_values * batch.outputs)
         # Every member of a group has its result, and every member needs its input.
         source = layout.group[0] if leg.source == GROUP else leg.source
@@ -79,7 +79,7 @@ def crossing_traffic(layout: Layout, legs: list[Leg], batch: Batch) -> CrossingT
     return CrossingTraffic(crossings, tuple(sent_bytes), n_bytes * method.link_passes)
 
 
-def legs_along_weights(layout: Layout, running: Where) -> list[Leg]:
+def _legs_along_weights(layout: Layout, running: Where) -> list[_Leg]:
     """Follow the hidden state from product to product. Experts return theirs one by one."""
     model, table, host = layout.model, layout.model.table, layout.devices.host
     products = np.flatnonzero(table.is_matrix)
@@ -88,12 +88,14 @@ def legs_along_weights(layout: Layout, running: Where) -> list[Leg]:
     path = running.tensors[products]
     embedding = int(running.tensors[0]) if table.layer[0] < 0 else host
     legs = [
-        Leg(embedding, int(path[0]), 1, model.width, stalls=False),
-        Leg(int(path[-1]), host, 1, 0, model.vocab_size, stalls=False),
+        _Leg(embedding, int(path[0]), 1, model.width, stalls=False),
+        _Leg(int(path[-1]), host, 1, 0, model.vocab_size, stalls=False),
     ]
 
     # Each change of device lies between the product `before` and the product `after`.
     before = np.flatnonzero(path[1:] != path[:-1])
+    if not len(before):
+        return legs
     after = before + 1
     layer, is_expert = table.layer[products], table.is_expert[products]
     dense_positions = np.where(is_expert, 0, np.arange(len(path)))
@@ -107,10 +109,10 @@ def legs_along_weights(layout: Layout, running: Where) -> list[Leg]:
     by_ends = defaultdict(list)
     for source, target, n_values in np.column_stack([path[before], path[after], values]).tolist():
         by_ends[int(source), int(target)].append(n_values)
-    return legs + [Leg(*ends, len(each), sum(each)) for ends, each in by_ends.items()]
+    return legs + [_Leg(*ends, len(each), sum(each)) for ends, each in by_ends.items()]
 
 
-def legs_to_caches(layout: Layout, running: Where) -> list[Leg]:
+def _legs_to_caches(layout: Layout, running: Where) -> list[_Leg]:
     """Where a block attends away from its weights, queries go there and the result comes back."""
     model, table, host = layout.model, layout.model.table, layout.devices.host
     is_mixer = table.is_matrix & (table.role == Role.MIXER)
@@ -130,8 +132,8 @@ def legs_to_caches(layout: Layout, running: Where) -> list[Leg]:
             if mixer == attending == host and uploads_norm and layout.uploads_to is not None:
                 attending = layout.uploads_to
             if mixer != attending:
-                legs.append(Leg(mixer, attending, count, count * values))
-                legs.append(Leg(attending, mixer, count, count * values))
+                legs.append(_Leg(mixer, attending, count, count * values))
+                legs.append(_Leg(attending, mixer, count, count * values))
     return legs
 
 

@@ -1,16 +1,10 @@
 """The traffic of one batch: a decode step, or a micro-batch of a prompt."""
 
-from simulator.domain.schedule import Bulk, CacheBudget, Layout, Schedule, Where
+from simulator.domain.schedule import CacheBudget, Layout, Schedule
 from simulator.domain.store import cached
 from simulator.physics.memory.footprint import Footprint
 from simulator.physics.traffic.attention import Reader, cache_traffic, readers_of
-from simulator.physics.traffic.crossings import (
-    CrossingTraffic,
-    Leg,
-    crossing_traffic,
-    legs_along_weights,
-    legs_to_caches,
-)
+from simulator.physics.traffic.crossings import CrossingTraffic, crossing_traffic
 from simulator.physics.traffic.records import Batch, Paged, Spill, Traffic, Work
 from simulator.physics.traffic.weights import WeightTraffic, weight_traffic
 from simulator.units import Quantity
@@ -65,16 +59,9 @@ def batch_traffic(
 def _at_any_depth(
     layout: Layout, batch: Batch, uploads_all: bool, budget: CacheBudget | None
 ) -> tuple[WeightTraffic, list[Reader], CrossingTraffic]:
-    running, readers, legs = _routes(layout, layout.bulk(batch.tokens))
+    running = layout.running(layout.bulk(batch.tokens))
     weights = weight_traffic(layout, running.tensors, batch, uploads_all, budget)
-    return weights, readers, crossing_traffic(layout, legs, batch)
-
-
-@cached
-def _routes(layout: Layout, bulk: Bulk) -> tuple[Where, list[Reader], list[Leg]]:
-    running = layout.running(bulk)
-    legs = legs_along_weights(layout, running) + legs_to_caches(layout, running)
-    return running, readers_of(layout, running.caches), legs
+    return weights, readers_of(layout, running.caches), crossing_traffic(layout, running, batch)
 
 
 def _paged(layout: Layout, footprint: Footprint, batch: Batch, weights: WeightTraffic) -> Paged:
