@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
@@ -22,6 +22,7 @@ class About(NamedTuple):
     title: str  # as its makers write it
     program: str = ""  # empty if it is set up in a window or a file
     aliases: tuple[str, ...] = ()
+    started_as: tuple[str, ...] = ()  # how its program's name begins, in a pasted command
     status_command: str = ""  # shows where the layers went, if its log does not
     overhead_mib: float = 0  # of VRAM on each card, beyond what its backend takes
     speed_family: str = "llama"  # the fitted factors that it takes
@@ -84,11 +85,11 @@ class Engine(ABC):
 
     # Reading
 
-    @abstractmethod
     def is_started_by(
         self, program: str, words: Sequence[str], text: str, variables: Sequence[str]
     ) -> bool:
         """Tell whether pasted text runs this engine. `program` is empty if the text names none."""
+        return program.startswith(self.about.started_as)
 
     def recognise_build(self, text: str, date: str = "") -> Build | None:
         """Find the build that a version names. `date` decides where the text does not."""
@@ -126,34 +127,22 @@ class Engine(ABC):
 
     # Spelling
 
-    @abstractmethod
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         """Tell whether a command of its own can give this setting its value."""
+        return self.syntax.has_flag_for(setting)
 
-    @abstractmethod
     def arguments(self, settings: Settings) -> list[str]:
         """Spell the settings that are stated."""
+        return [word for flag in self.syntax.flags for word in flag.spell(settings)]
 
     def variables(self, task: Task) -> dict[str, str]:
         """Return the environment of its command, with the user's own variables."""
         return order_variables(task.machine) | dict(task.other_variables)
 
     @abstractmethod
-    def command(self, task: Task, shell: Any, old: str = "") -> str:
+    def command(self, task: Task, shell: str) -> str:
         """Spell the whole command. It is asked only of an engine that has a program."""
 
     def dialog(self, task: Task) -> dict[str, str]:
         """Return the settings by their names in its window, if it has one."""
         return {}
-
-    def __getattr__(self, name: str) -> Any:
-        """STOPGAP"""
-        if name.startswith("_") or name in ("syntax", "takes", "about"):
-            raise AttributeError(name)
-        if hasattr(self.about, name) and name != "basis":
-            return getattr(self.about, name)
-        if name == "can_fit":
-            return lambda settings: self.takes.fit and settings.allows_fit
-        from simulator.engines import stopgap as old
-
-        return old.attribute(self, name)

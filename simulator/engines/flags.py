@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from simulator.domain.notes import Note
 from simulator.engines.settings import Settings
 
+# A flag that sets two settings is spelled by the value of one.
+_STANDS_FOR = {"cache_types": "cache_type_k", "batch_and_ubatch": "ubatch"}
+
 
 class Flag(NamedTuple):
     """`spellings` start with the one to print. A flag with `sets` takes no value."""
@@ -16,11 +19,29 @@ class Flag(NamedTuple):
     sets: bool | str | None = None
     bare: str = ""  # its value where it is given without one
     takes_words: bool = False  # a list is several words, not one with commas
+    choices: Mapping[Any, str] = {}  # its word for each value that it can give, if those are few
     read: Callable[[str], dict[str, Any]] | None = None  # its own way from a value to settings
 
     @property
     def name(self) -> str:
         return self.spellings.partition(" ")[0]
+
+    def spell(self, settings: Settings, separator: str = ",") -> list[str]:
+        """Return the flag with its value, or nothing if the settings do not state one."""
+        setting = _STANDS_FOR.get(self.setting, self.setting)
+        value = getattr(settings, setting) if settings.states(setting) else None
+        if value is None:
+            return []
+        if self.choices:
+            return [self.name, self.choices[value]] if value in self.choices else []
+        if self.sets is not None:
+            return [self.name] if value == self.sets else []
+        if not isinstance(value, tuple):
+            return [self.name, value_text(value)]
+        items = [value_text(item) for item in value]
+        if self.takes_words:
+            return [self.name, *items] if items else []
+        return [self.name, separator.join(items) or "none"]
 
 
 class Syntax(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.domain.devices import GROUP, Devices
+from simulator.domain.devices import GROUP, Devices, Place
 from simulator.domain.model import Model
 from simulator.domain.schedule import AllReduce, Layout, Where
 from simulator.domain.store import cached
@@ -22,7 +22,7 @@ _LAZY_FROM_BYTES = {"on": 0, "auto": 4 * GIB, "off": np.inf}
 class _Decided(NamedTuple):
     """All that a layout depends on. Settings that agree on it share one, and what it costs."""
 
-    devices: Devices
+    devices: Devices[Place]
     group: tuple[int, ...]
     home: tuple[int, ...]
     moves: tuple[tuple[Override, int], ...]

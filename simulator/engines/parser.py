@@ -148,6 +148,7 @@ class _Parser:
         self.has_key = False
         self.values: dict[str, Any] = {}
         self.found = ParsedFlags(_NOTHING_STATED)
+        self.warn = self.found.warnings.append
 
     def variable(self, name: str, value: str) -> None:
         value = without_secrets(value)
@@ -158,13 +159,13 @@ class _Parser:
         as_flag = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}"
         self._is_refused(name)
         if is_of_llama and self.is_bench:
-            self.found.warnings.append(notes.VariableInBench(name))
+            self.warn(notes.VariableInBench(name))
         elif name in known and name.startswith("LLAMA_ARG_NO_"):  # whatever its value
             self._apply(name, known[name], ["1"])
         elif name in known and (value or known[name].setting == "visible_devices"):
             self._apply(name, known[name], [value])
         elif is_of_llama and name not in known and as_flag not in flag_table.HARMLESS:
-            self.found.warnings.append(notes.Unknown(name, tuple(known)))
+            self.warn(notes.Unknown(name, tuple(known)))
         # The numbers of visible devices are the user's computer's, so they stay as they are.
         if name not in known or known[name].setting == "visible_devices":
             self._keep_variable(name, value)
@@ -195,7 +196,7 @@ class _Parser:
         elif plain in self.syntax.harmless:
             self._keep(plain, [spelling, *values])
         elif plain in self.flags and not self._takes(self.flags[plain]):
-            self.found.warnings.append(notes.NoSuchOption(spelling, self.engine.about.title))
+            self.warn(notes.NoSuchOption(spelling, self.engine.about.title))
         elif plain in self.flags:
             is_bare = self.flags[plain].name == "-fa" and not values
             self._is_refused(BARE_FLASH_ATTN if is_bare else plain)
@@ -204,9 +205,9 @@ class _Parser:
             if not self._is_refused(plain):
                 self._keep(plain, [spelling, *values])
             if is_warned:
-                self.found.warnings.append(notes.NotModelled(spelling))
+                self.warn(notes.NotModelled(spelling))
         elif self._keep(plain, typed):
-            self.found.warnings.append(notes.Unknown(spelling, tuple(self.flags)))
+            self.warn(notes.Unknown(spelling, tuple(self.flags)))
 
     def _takes(self, flag: Flag) -> bool:
         borrowed = self.syntax.only_borrows
@@ -220,19 +221,19 @@ class _Parser:
         if self.is_own_command or self.syntax.passes_on(plain) or not _is_another_engines(plain):
             self.found.skipped += tuple(word.replace(UNRESOLVED, "") for word in words)
             return True
-        self.found.warnings.append(notes.AnotherProgramsFlag(words[0], self.engine.label))
+        self.warn(notes.AnotherProgramsFlag(words[0], self.engine.label))
         return False
 
     def _is_refused(self, spelling: str) -> bool:
         if spelling in self.syntax.refused:
-            self.found.warnings.append(self.syntax.refused[spelling])
+            self.warn(self.syntax.refused[spelling])
         return spelling in self.syntax.refused
 
     def _apply(self, spelling: str, flag: Flag, words: list[str]) -> None:
         if words and UNRESOLVED in words[0]:
             shown = words[0].replace(UNRESOLVED, "")
             if flag.setting not in ("model", "checkpoint", "hf", "mmproj", "draft_model"):
-                self.found.warnings.append(notes.UnresolvedValue(spelling, shown))
+                self.warn(notes.UnresolvedValue(spelling, shown))
                 return
             words = [shown]
         if not words and flag.sets is None:
@@ -244,7 +245,7 @@ class _Parser:
         elif flag.sets is not None and words and words[0].split(",")[0].lower() not in TRUTHS:
             words = ["1", *words]
         if len(words) > 1:
-            self.found.warnings.append(notes.SkippedWords(spelling, " ".join(words[1:])[:60]))
+            self.warn(notes.SkippedWords(spelling, " ".join(words[1:])[:60]))
         try:
             self._store(spelling, flag, words[0] if words else "1")
         except InputError as error:
@@ -255,9 +256,8 @@ class _Parser:
             flag.setting == "overrides" and not self.syntax.bench_lists_overrides
         )
         if self.is_bench and flag.spellings and not is_one_list:
-            listed = self.found.lists.setdefault(
-                spelling if flag.sets is not None else flag.name, []
-            )
+            name = flag.name if flag.sets is None else spelling
+            listed = self.found.lists.setdefault(name, [])
             is_first = not listed
             listed += _bench_values(text, flag.setting)
             if not is_first:
@@ -275,7 +275,7 @@ class _Parser:
         else:
             changes = {flag.setting: flag.sets == truth(text)}
         if changes.pop("unmodelled", False):
-            self.found.warnings.append(notes.NotModelled(spelling, text[:60]))
+            self.warn(notes.NotModelled(spelling, text[:60]))
         for name in changes.keys() & _ADDING_UP:
             changes[name] = self.values.get(name, []) + changes[name]
         self.values |= changes
@@ -299,9 +299,8 @@ class _Parser:
             settings = self.syntax.settings_type.parse(values)
         except InputError as error:
             setting, _, rest = str(error).partition(":")
-            raise InputError(
-                f"{self.found.spelled.get(setting.split('.')[0], setting)}:{rest}"
-            ) from None
+            typed = self.found.spelled.get(setting.split(".")[0], setting)
+            raise InputError(f"{typed}:{rest}") from None
         if self.syntax.model_names:
             extras = self.syntax.model_names(extras, settings)
         lists = {name: listed for name, listed in self.found.lists.items() if len(listed) > 1}

@@ -1,6 +1,7 @@
 """Placements as people and --fit describe them, written as flags."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from simulator.domain.tensors import EXPERT_PATTERN
 from simulator.engines.settings import Override, Settings
@@ -32,3 +33,17 @@ def largest(low: int, high: int, fits: Callable[[int], bool]) -> int:
         middle = (low + high) // 2
         low, high = (middle, high) if fits(middle) else (low, middle)
     return low
+
+
+def filled(
+    order: Sequence[int], n_layers: int, fits: Callable[[list[int], int], bool]
+) -> list[int]:
+    """Give each device in turn the most layers that fit. `fits` takes the counts and the device."""
+    layers = [0] * len(order)
+
+    def holds(device: int, count: int) -> bool:
+        return fits([*layers[:device], count, *layers[device + 1 :]], device)
+
+    for device in order:
+        layers[device] = largest(0, n_layers - sum(layers), partial(holds, device))
+    return layers

@@ -45,7 +45,6 @@ _OF_SERVING = ("cache_ram_mib", "checkpoints", "spec_type", "draft_model")
 
 
 class LlamaCpp(Family):
-    name = "llama.cpp"  # STOPGAP
     about = About(
         "llama.cpp", "llama.cpp", "llama-server", aliases=("llamacpp", "llama"), is_reference=True
     )
@@ -199,7 +198,3 @@ def _shares_ram(task: Task, settings: Settings) -> bool:
         return False
     in_use = group_of(machine, settings)
     return any(gpu.integrated and n in in_use for n, gpu in enumerate(machine.gpus))
-
-
-PROGRAM_TOOLS = {program: tool for tool, program in LlamaCpp.programs.items()}  # STOPGAP
-TOOLS = (*LlamaCpp.programs, "other")  # STOPGAP

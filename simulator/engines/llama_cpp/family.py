@@ -64,7 +64,7 @@ class Family(Engine):
         return self.own_syntax
 
     @cached_property
-    def _takes(self) -> Takes:
+    def takes(self) -> Takes:
         own = self.own_takes
         return own._replace(
             fit=own.fit and self.has("fit"),
@@ -74,16 +74,7 @@ class Family(Engine):
             tensor_split_in_plans=own.tensor_split_in_plans and self.has("tensor_split"),
         )
 
-    @property
-    def takes(self) -> Takes:
-        return self._takes
-
     # Reading
-
-    def is_started_by(
-        self, program: str, words: Sequence[str], text: str, variables: Sequence[str]
-    ) -> bool:
-        return program.startswith(self.about.name)
 
     def apply_defaults(self, settings: Settings) -> Settings:
         return settings.with_defaults(**self.build_defaults(settings) | dict(self.defaults))
@@ -186,7 +177,7 @@ class Family(Engine):
             return None
         owners = set(layout.home[layout.model.table.layer[layout.host_experts]].tolist())
         split = split_weights(settings, layout.group, self.free_bytes(task))
-        weights = [0.0] * len(self.free_bytes(task))
+        weights = [0.0] * layout.devices.size
         for device, weight in zip(layout.group, split, strict=True):
             if device in owners:
                 weights[device] = weight
@@ -232,9 +223,7 @@ class Family(Engine):
             variables["GGML_CUDA_DISABLE_GRAPHS"] = "1"
         return variables | dict(task.other_variables)
 
-    def command(self, task: Task, shell: Any, old: str = "") -> str:
-        if old:  # STOPGAP
-            return self.command_with(task, shell, old)  # STOPGAP
+    def command(self, task: Task, shell: str) -> str:
         words = [*self.arguments(task.settings), *self.other_words(task), *task.other_flags]
         return self.command_with(task, words, shell)
 

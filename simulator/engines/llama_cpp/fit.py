@@ -8,6 +8,7 @@ import numpy as np
 from simulator.engines.devices import buffer_name, group_of
 from simulator.engines.placements import (
     experts_on_host,
+    filled,
     largest,
     part_of_block,
     with_layers,
@@ -84,17 +85,11 @@ class _Fitter:
 
     def _fill_with_dense_parts(self) -> list[int]:
         """With every expert on the host, fill the devices from the last one backwards."""
-        layers = [0] * len(self.gpus)
 
-        def fits(device: int, count: int) -> bool:
-            trial = [*layers[:device], count, *layers[device + 1 :]]
-            return bool(self.room(self._dense_layout(trial))[device] >= 0)
+        def fits(layers: list[int], device: int) -> bool:
+            return bool(self.room(self._dense_layout(layers))[device] >= 0)
 
-        for device in reversed(range(len(layers))):
-            layers[device] = largest(
-                0, self.model.n_blocks + 1 - sum(layers), partial(fits, device)
-            )
-        return layers
+        return filled(range(len(self.gpus))[::-1], self.model.n_blocks + 1, fits)
 
     def _bring_experts_back(self, layers: list[int]) -> Settings:
         """From block 0 and the first device on, turn lean blocks into whole ones."""
@@ -128,6 +123,3 @@ class _Fitter:
             if ends[device] > start:  # it still holds lean blocks, so later devices stay lean
                 break
         return layout(count, start, [])
-
-
-stands_down = Settings.is_placed  # STOPGAP

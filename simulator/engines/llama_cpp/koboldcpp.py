@@ -40,6 +40,7 @@ class KoboldCpp(Family):
         "KoboldCpp",
         "koboldcpp",
         aliases=("kobold",),
+        started_as=("koboldcpp",),
         speed_family="wrapper",
         basis=notes.Basis("three runs"),
     )
@@ -77,7 +78,6 @@ class KoboldCpp(Family):
             --usecublas --usecuda --usevulkan --host --port --jinja --password --adminpassword
         """),
     )
-    own_flags = own_syntax.flags  # STOPGAP
     defaults = {"ctx": 8192, "load_mode": "none", "swa_full": True}
 
     def default_threads(self, machine: Machine) -> int:
@@ -102,18 +102,16 @@ class KoboldCpp(Family):
         )
 
     def arguments(self, settings: Settings) -> list[str]:
-        def has(*names: str) -> bool:
-            return settings.states(*names) and self.has_option_for(names[0], settings)
-
         words = self.dialect.override_words(settings.overrides, self.own_syntax.flags)
         for flag in self.own_syntax.flags:
             is_plain = flag.sets is None and flag.setting not in ("overrides", "ubatch")
-            if is_plain and has(flag.setting) and getattr(settings, flag.setting) != AUTO:
+            is_stated = settings.states(flag.setting)
+            if is_plain and is_stated and getattr(settings, flag.setting) != AUTO:
                 words += self.spell(flag, settings)
-        if has("ubatch", "batch"):
+        if settings.states("ubatch", "batch") and self.has_option_for("ubatch", settings):
             words += ["--batchsize", str(min(settings.batch, settings.ubatch))]
-        if has("cache_type_k"):
-            words += ["--quantkv", str(_CACHE_TYPES.index(settings.cache_type_k))]
+        if settings.states("cache_type_k") and settings.cache_type in _CACHE_TYPES:
+            words += ["--quantkv", str(_CACHE_TYPES.index(settings.cache_type))]
         for setting in sorted(_SWITCHED & settings.model_fields_set):
             words += _SWITCHES.get((setting, getattr(settings, setting)), [])
         return words

@@ -1,7 +1,5 @@
 """LM Studio."""
 
-from collections.abc import Sequence
-
 from simulator.domain.validation import Share
 from simulator.engines import notes
 from simulator.engines.base import About
@@ -44,6 +42,7 @@ class LmStudio(Family):
         "lmstudio",
         "LM Studio",
         aliases=("lms",),
+        started_as=("lms",),
         speed_family="wrapper",
         basis=notes.Basis("three runs"),
     )
@@ -63,11 +62,6 @@ class LmStudio(Family):
         model_flag=None,
     )
     defaults = {"ctx": 4096}
-
-    def is_started_by(
-        self, program: str, words: Sequence[str], text: str, variables: Sequence[str]
-    ) -> bool:
-        return program.startswith("lms")
 
     def in_common_terms(self, task: Task, settings: Settings) -> Settings:
         assert isinstance(settings, LmStudioSettings)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 from simulator.domain.model import Model
@@ -17,7 +16,7 @@ from simulator.engines.llama_cpp.flag_table import LLAMA_FLAGS, OTHER_VARIABLES
 from simulator.engines.llama_cpp.ollama_command import steps
 from simulator.engines.llama_cpp.spelling import Dialect
 from simulator.engines.patterns import pattern_text
-from simulator.engines.placements import largest, with_layers
+from simulator.engines.placements import filled, with_layers
 from simulator.engines.settings import AUTO, Settings
 from simulator.engines.task import Task
 from simulator.engines.values import own_threads
@@ -135,17 +134,15 @@ class Ollama(Family):
 
     def _whole_blocks(self, task: Task, settings: Settings, gpus: list[int]) -> Settings:
         """Place blocks with their experts, from the last backwards, on as few GPUs as will do."""
-        free, layers = self.free_bytes(task)[gpus], [0] * len(gpus)
+        free = self.free_bytes(task)[gpus]
         target = free - settings.fit_target[0] * MIB
 
-        def fits(device: int, count: int) -> bool:
-            trial = with_layers(settings, [*layers[:device], count, *layers[device + 1 :]])
-            return bool(self.measure(task, trial)[gpus[device]] <= target[device])
+        def fits(layers: list[int], device: int) -> bool:
+            taken = self.measure(task, with_layers(settings, layers))[gpus]
+            return bool(taken[device] <= target[device])
 
-        for device in sorted(range(len(gpus)), key=lambda device: -free[device]):
-            left = task.model.n_blocks + 1 - sum(layers)
-            layers[device] = largest(0, left, partial(fits, device))
-        return with_layers(settings, layers)
+        roomiest_first = sorted(range(len(gpus)), key=lambda device: -free[device])
+        return with_layers(settings, filled(roomiest_first, task.model.n_blocks + 1, fits))
 
     def refusals(self, task: Task, settings: Settings) -> Iterator[str]:
         if task.model.architecture in _ONE_SEQUENCE_ONLY and task.workload.parallel > 1:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from simulator.engines.flags import Flag, value_text
+from simulator.engines.flags import Flag
 from simulator.engines.llama_cpp.rules import FIRST_BUILD
 from simulator.engines.patterns import pattern_text
 from simulator.engines.settings import AUTO, Override, Settings
 
-_STANDS_FOR = {"cache_types": "cache_type_k", "batch_and_ubatch": "ubatch"}
 _OVERRIDE_FLAGS = {"overrides": "-ot", "cpu_moe": "-cmoe", "n_cpu_moe": "-ncmoe"}
 
 
@@ -22,12 +21,13 @@ class Dialect(NamedTuple):
 
     def spell(self, flag: Flag, settings: Settings) -> list[str]:
         """Return the flag with its value, or nothing if its setting is not stated."""
-        setting = _STANDS_FOR.get(flag.setting, flag.setting)
-        if not settings.states(setting):
+        name, setting = flag.name, flag.setting
+        words = flag.spell(settings, "/" if self.is_bench and setting != "rpc" else ",")
+        if not words or isinstance(flag.sets, str):  # the flag that takes a value says that
             return []
-        name, value = flag.name, getattr(settings, setting)
         if flag.sets is not None:
-            return self._switch(flag) if isinstance(value, bool) and value == flag.sets else []
+            return self._bench_switch(flag) if self.is_bench else words
+        value = getattr(settings, setting)
         if self._goes_without_saying(setting, value):
             return []
         match setting:
@@ -48,13 +48,7 @@ class Dialect(NamedTuple):
                 return [name, self.tensor_split_mode]
             case "n_gpu_layers" | "draft_layers" if value == AUTO:
                 return [name, "auto"]
-        if not isinstance(value, tuple):
-            return [name, value_text(value)]
-        items = [value_text(item) for item in value]
-        if flag.takes_words:
-            return [name, *items] if items else []
-        separator = "/" if self.is_bench and setting != "rpc" else ","
-        return [name, separator.join(items) or "none"]
+        return words
 
     def _goes_without_saying(self, setting: str, value: object) -> bool:
         match setting:
@@ -68,20 +62,18 @@ class Dialect(NamedTuple):
                 return value == AUTO and (self.is_bench or not self.has("fit"))
             case "threads" | "threads_batch":
                 return not value
-        return value is None
+        return False
 
-    def _switch(self, flag: Flag) -> list[str]:
-        if not self.is_bench:
-            return [flag.name]
+    def _bench_switch(self, flag: Flag) -> list[str]:
         if flag.setting == "repack":
             return ["--repack", "1" if flag.sets else "0"]
         return [] if flag.sets else [flag.name, "1"]
 
     def _old_load_flags(self, mode: str) -> list[str]:
+        if self.is_bench and mode == "dio":
+            return ["-dio", "1"]
         if self.is_bench:
-            return {"dio": ["-dio", "1"], "none": ["-mmp", "0"], "mlock": ["-mmp", "0"]}.get(
-                mode, []
-            )
+            return ["-mmp", "0"] if mode in ("none", "mlock") else []
         words = []
         if mode in ("none", "mlock", "dio"):
             words.append("--no-mmap")

@@ -26,6 +26,7 @@ class TensorSharp(Family):
         "tensorsharp",
         "TensorSharp",
         "TensorSharp.Server.Host",
+        started_as=("tensorsharp.",),
         overhead_mib=2100,
         speed_family="wrapper",
         basis=notes.Basis("one machine"),
@@ -48,11 +49,6 @@ class TensorSharp(Family):
         "load_mode": "none",
         "ctx": 8192,
     }
-
-    def is_started_by(
-        self, program: str, words: Sequence[str], text: str, variables: Sequence[str]
-    ) -> bool:
-        return program.startswith("tensorsharp.")
 
     def refusals(self, task: Task, settings: Settings) -> Iterator[str]:
         if task.machine.gpus and task.machine.backend not in _BACKENDS:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
@@ -12,7 +12,7 @@ from simulator.engines.base import About, Engine, Takes
 from simulator.engines.by_hand import placed_by_hand, unmet_rules
 from simulator.engines.checkpoints import FORMATS, as_published
 from simulator.engines.devices import device_name, group_of, visible_gpus
-from simulator.engines.flags import Flag, Syntax, spellings, value_text
+from simulator.engines.flags import Flag, Syntax, spellings
 from simulator.engines.layout import lay_out
 from simulator.engines.locations import local_name, on_hub
 from simulator.engines.placements import largest
@@ -42,7 +42,7 @@ def _model_names(names: dict[str, str], settings: Settings) -> dict[str, str]:
 
 
 class Vllm(Engine):
-    about = About("vllm", "vLLM", "vllm serve", is_validated=False)
+    about = About("vllm", "vLLM", "vllm serve", started_as=("vllm",), is_validated=False)
     takes = Takes(tensor_split_mode="tensor", long_context=False)
     syntax = Syntax(
         flags=(
@@ -55,11 +55,11 @@ class Vllm(Engine):
             Flag("--offload-prefetch-step", "offload_prefetch_step"),
             Flag("--max-model-len", "ctx"),
             Flag("--max-num-batched-tokens", "batch_and_ubatch"),
-            Flag("--kv-cache-dtype", "cache_types"),
             Flag("--gpu-memory-utilization", "gpu_memory_utilization"),
             Flag("--enforce-eager", "graphs", "", False),
             Flag("--tensor-parallel-size -tp", "tensor_parallel"),
             Flag("--pipeline-parallel-size -pp", "pipeline_parallel"),
+            Flag("--kv-cache-dtype", "cache_types", choices=_CACHE_DTYPES),
         ),
         settings_type=VllmSettings,
         harmless=spellings("""
@@ -76,11 +76,6 @@ class Vllm(Engine):
         model_names=_model_names,
         only_borrows=spellings("model hf hf_file ctx parallel ubatch cache_type_k cache_type_v"),
     )
-
-    def is_started_by(
-        self, program: str, words: Sequence[str], text: str, variables: Sequence[str]
-    ) -> bool:
-        return program.startswith("vllm")
 
     def apply_defaults(self, settings: Settings) -> Settings:
         return settings.with_defaults(
@@ -178,24 +173,9 @@ class Vllm(Engine):
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in ("cache_type_k", "cache_type_v"):
             return settings.cache_type in _CACHE_DTYPES
-        return setting in _GIVEN_OTHERWISE or self.syntax.has_flag_for(setting)
+        return setting in _GIVEN_OTHERWISE or super().has_option_for(setting, settings)
 
-    def arguments(self, settings: Settings) -> list[str]:
-        words = []
-        for flag in self.syntax.flags:
-            setting = "ubatch" if flag.setting == "batch_and_ubatch" else flag.setting
-            value = getattr(settings, setting) if settings.states(setting) else None
-            if isinstance(value, bool):
-                words += [flag.name] if value == flag.sets else []
-            elif isinstance(value, tuple):
-                words += [flag.name, *value] if value else []
-            elif value is not None:
-                words += [flag.name, value_text(value)]
-        if settings.states("cache_type_k") and settings.cache_type in _CACHE_DTYPES:
-            words += ["--kv-cache-dtype", _CACHE_DTYPES[settings.cache_type]]
-        return words
-
-    def command(self, task: Task, shell: str, old: str = "") -> str:
+    def command(self, task: Task, shell: str) -> str:
         call = [task.program or "vllm", "serve", _model_name(task.model)]
         call += [*self.arguments(task.settings), *task.other_flags]
         return shell_line(self.variables(task), call, shell)

@@ -36,16 +36,17 @@ class Layouts:
         self.target = capacity.free - margin_bytes
         self.kept = capacity.overhead + sure_headroom(job)
         self.n_layers = job.model.n_blocks + 1
-        stated, engine = job.settings, job.engine
-        self.takes_patterns = engine.takes.patterns
+        self.takes = job.engine.takes
         self.may_set_layers = job.may_set_layers
-        is_open = len(self.group) > 1 and not stated.states("tensor_split") and engine.takes.split
+        is_open = (
+            len(self.group) > 1 and not job.settings.states("tensor_split") and self.takes.split
+        )
         self.may_split = is_open and not base.splits_tensors
         self.uneven = self._uneven_cuts() if is_open and base.splits_tensors else []
         self.may_set_n = (
             all(rule.flag == "-ot" for rule in base.overrides)
-            and (self.takes_patterns or bool(self.model.n_experts))
-            and engine.takes.overrides
+            and (self.takes.patterns or bool(self.model.n_experts))
+            and self.takes.overrides
         )
 
     def room(self, settings: Settings) -> Floats:
@@ -64,7 +65,7 @@ class Layouts:
             return base
         if not self.model.n_experts:
             rule = Override(DENSE_FFN_PATTERN, "CPU", "-ot", n)
-        elif self.job.engine.takes.counts_from_first_block:
+        elif self.takes.counts_from_first_block:
             rule = Override.cpu_moe(n)
         else:  # its -ncmoe has meant two things, and a pattern only one
             [rule] = experts_on_host(0, n)
@@ -204,7 +205,7 @@ class Layouts:
         """Use what is left on each card for single expert tensors of the last lean blocks."""
         is_lean = len(settings.overrides) > len(self.base.overrides)
         n = settings.overrides[-1].end_block if is_lean else None
-        if not n or not self.takes_patterns or not self.model.n_experts or settings.splits_tensors:
+        if not n or not self.takes.patterns or not self.model.n_experts or settings.splits_tensors:
             return
         steps = _FUSED_STEPS if settings.fused_moe else _EXPERT_PARTS
         parts = [

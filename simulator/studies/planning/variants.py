@@ -103,8 +103,8 @@ def _on(job: Job, group: Sequence[int], backend: str, is_usual: bool) -> Job:
     """The devices' names also tell the backend."""
     machine = job.machine
     if backend != machine.backend:
-        assumed = {**machine.assumed, "backend": notes.FastestBackend(backend)}
-        job = replace(job, machine=replace(machine, backend=backend, assumed=assumed))
+        machine = machine.assuming("backend", notes.FastestBackend(backend))
+        job = replace(job, machine=replace(machine, backend=backend))
     elif is_usual:
         return job
     return job.stating(devices=tuple(device_name(job.machine, job.settings, d) for d in group))

@@ -1,3 +1,0 @@
-"""STOPGAP"""
-
-from simulator.engines.llama_cpp.koboldcpp import KoboldCpp as KoboldCpp

@@ -1,3 +1,0 @@
-"""STOPGAP"""
-
-from simulator.engines.patterns import override_warnings as override_warnings

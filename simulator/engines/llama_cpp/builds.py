@@ -1,3 +1,0 @@
-"""STOPGAP"""
-
-from simulator.engines.builds import Build as Build

@@ -1,3 +1,0 @@
-"""STOPGAP"""
-
-from simulator.engines.devices import order_variables as order_variables
