@@ -10,7 +10,7 @@ from simulator.engines.registry import find_engine
 from simulator.errors import RefusedError
 from simulator.presentation.request import Request
 from simulator.readers.jobs import job_from_parts
-from simulator.readers.pasted import command as pasted
+from simulator.readers.pasted import calls
 from simulator.studies.commands import command_of
 from simulator.studies.predict import predict_job
 
@@ -173,5 +173,5 @@ def test_a_configuration_is_read_once_for_all_its_entries(pc, monkeypatch):
     entry = "  m{0}:\n    cmd: llama-server -m gpt-oss-20b-mxfp4.gguf -c {0}\n"
     text = "models:\n" + "".join(entry.format(size) for size in (512, 1024, 2048))
     each = Request(None, pc, {}, command=text).each_entry()
-    monkeypatch.delattr(pasted, "read_config")
+    monkeypatch.delattr(calls, "read_config")
     assert [request.job().settings.ctx for request in each.values()] == [512, 1024, 2048]

@@ -119,7 +119,6 @@ def _catalogue_stands_in(note: notes.CatalogueStandsIn) -> str:
     return f"The catalogue's {note.model} stands in for {note.path}: {cause}."
 
 
-_arguments = spelled  # STOPGAP
 SENTENCES: Wording = {
     notes.Basis: lambda note: _BASES[note.kind],
     notes.Unknown: _unknown,
