@@ -1,10 +1,11 @@
 """What each block remembers between tokens, worked out from metadata and tensor names."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Set
 from typing import Literal, NamedTuple
 
 from simulator.domain.metadata import Metadata
+from simulator.domain.store import cached
 
 # llama.cpp fixes these periods in code: one block in so many has full attention.
 # A negative period puts that block first in its group instead of last.
@@ -49,22 +50,24 @@ class Cache(NamedTuple):
     is_borrowed: bool = False  # an earlier block's, so it is read and takes no memory
 
 
+@cached  # a model's quantisations share it
 def cache_layout(
-    architecture: str, metadata: Metadata, stems: Mapping[int, Set[str]], n_running: int
-) -> dict[Cache, tuple[int, ...]]:
-    """Map each distinct cache to the blocks that have it, a looped block once for each pass.
+    architecture: str, metadata: Metadata, stems: tuple[frozenset[str], ...]
+) -> tuple[tuple[Cache, tuple[int, ...]], ...]:
+    """Pair each distinct cache with the blocks that have it, a looped block once for each pass.
 
-    `stems` are the blocks' tensor names.
+    `stems` are the tensor names of each block that runs.
     """
     blocks: dict[Cache, list[int]] = defaultdict(list)
+    n_running = len(stems)
     first_borrower = n_running - metadata.largest("attention.shared_kv_layers")
     for block in range(0 if architecture in _WITHOUT_CACHE else n_running):
         source = metadata.at("attention.kv_source_map", block, block)
-        for cache in _caches_of(architecture, metadata, block, stems.get(block, frozenset())):
+        for cache in _caches_of(architecture, metadata, block, stems[block]):
             if block >= first_borrower or (source != block and cache.kind != "indexer"):
                 cache = cache._replace(is_borrowed=True)
             blocks[cache] += [block] * passes_through(metadata, block)
-    return {cache: tuple(found) for cache, found in blocks.items()}
+    return tuple((cache, tuple(found)) for cache, found in blocks.items())
 
 
 def passes_through(metadata: Metadata, block: int) -> int:

@@ -211,7 +211,8 @@ class Model:
 
     @cached_property
     def caches(self) -> Mapping[Cache, tuple[int, ...]]:
-        return cache_layout(self.architecture, self.metadata, self.stems, self.n_running_blocks)
+        stems = tuple(self.stems.get(block, frozenset()) for block in range(self.n_running_blocks))
+        return dict(cache_layout(self.architecture, self.metadata, stems))
 
     @cached_property
     def warnings(self) -> tuple[Note, ...]:

@@ -35,26 +35,36 @@ _OMISSIBLE = Omissible(".*", rf"coder|next|nano|super|{_NOT_A_KIND}", _NOT_A_KIN
 
 
 @cache
-def _index() -> Index[ModelSpec]:
-    paths = sorted(data_folder("model_specs").glob("*.toml"))
-    specs = [ModelSpec.parse(tomllib.loads(path.read_text("utf-8"))) for path in paths]
-    aliases = {alias: spec.name for spec in specs for alias in (spec.name, *spec.aliases)}
-    return Index("model", {spec.name: spec for spec in specs}, aliases, _OMISSIBLE)
+def _files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(data_folder("model_specs").glob("*.toml"))}
+
+
+@cache
+def _spec(name: str) -> ModelSpec:
+    return ModelSpec.parse(tomllib.loads(_files()[name].read_text("utf-8")))
+
+
+@cache
+def _index() -> Index[str]:
+    """This reads every spec, so it is used only for a name that is not a spec's file name."""
+    aliases = {alias: name for name in _files() for alias in (name, *_spec(name).aliases)}
+    return Index("model", {name: name for name in _files()}, aliases, _OMISSIBLE)
 
 
 def model_names() -> list[str]:
-    return list(_index().entries)
+    return list(_files())
 
 
 def known_name(name: str) -> str | None:
     """Return the name of the spec that has this model's shapes, if there is one."""
-    spec = _index().get(name) or _index().get(_SAME_SHAPE.sub("", name))
-    return spec.name if spec else None
+    if name in _files():
+        return name
+    return _index().get(name) or _index().get(_SAME_SHAPE.sub("", name))
 
 
 def catalogue_spec(name: str) -> ModelSpec:
     advice = "`moesim list models` shows them all; a GGUF path or hf://owner/repo:QUANT works too"
-    return _index().find(known_name(name) or name, advice)
+    return _spec(known_name(name) or _index().find(name, advice))
 
 
 def catalogue_model(name: str, quant: str | None = None, file_gib: float | None = None) -> Model:
@@ -73,6 +83,8 @@ def _built(name: str, quant: str | None, file_gib: float | None) -> Model:
 def _own_name(typed: str) -> str:
     """Spell the name as the catalogue does, and keep any ending that was typed."""
     entry = catalogue_spec(typed).name
+    if typed == entry:
+        return entry
     stem = typed if _index().get(typed) else _SAME_SHAPE.sub("", typed)
     spelling = min(_index().spellings_of(stem), key=lambda one: (one != entry, len(one)))
     if re.search("[:/]", spelling):  # a tag names no file
