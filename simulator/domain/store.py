@@ -5,7 +5,6 @@ it is emptied, which is simpler than choosing what to drop and costs one slower 
 """
 
 import gc
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import wraps
 from threading import Lock
@@ -55,20 +54,21 @@ class Store:
         self._counted.add(id(thing))
         parts: Sequence[Any]
         weight = 1.0
-        if type(thing) is np.ndarray:
+        if isinstance(thing, (tuple, list)):
+            parts = thing
+            if len(thing) > 4 * _SAMPLE:
+                parts = thing[:: len(thing) // _SAMPLE]
+                weight = len(thing) / len(parts)
+        elif isinstance(thing, np.ndarray):
             parts = [thing.base]  # A view keeps the whole array alive.
             if freeze:
                 thing.setflags(write=False)
-        elif type(thing) in (list, tuple) and len(thing) > 4 * _SAMPLE:
-            parts = thing[:: len(thing) // _SAMPLE]
-            weight = len(thing) / len(parts)
         else:
             parts = gc.get_referents(thing)
-        inner = float(_LEAF_BYTES * len(parts))
+        inner = 0.0
         for part in parts:
-            if type(part) not in _LEAVES:
-                inner += self._new_bytes(part, freeze)
-        return sys.getsizeof(thing) + _BOOKKEEPING_BYTES + weight * inner
+            inner += _LEAF_BYTES if type(part) in _LEAVES else self._new_bytes(part, freeze)
+        return float(thing.__sizeof__() + _BOOKKEEPING_BYTES + weight * inner)
 
 
 STORE = Store(256 * MIB)

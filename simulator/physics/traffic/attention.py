@@ -34,7 +34,9 @@ def readers_of(layout: Layout, running: Ints) -> list[Reader]:
     """List who reads each cache, given the device that attends in each block."""
     stored, devices, in_place = layout.stored.caches, layout.devices, layout.caches_in_place
     on_host = running == devices.host
-    is_own = ~in_place & ~(on_host & devices.are(DeviceKind.TIER, stored))
+    is_own = ~in_place
+    if devices.tiers:  # The CPU reads a tier directly, and not from RAM.
+        is_own &= ~(on_host & devices.are(DeviceKind.TIER, stored))
     is_uploaded = ~in_place & ~on_host & (running != stored)
     ways = np.array([is_own, np.ones(len(running)), is_uploaded, in_place]).T
 

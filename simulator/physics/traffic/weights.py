@@ -65,7 +65,7 @@ def weight_traffic(
 
     uploaded_bytes, uploads = table.n_bytes * uploaded, np.ceil(uploaded)
     routed_bytes = np.zeros(len(stored))
-    if not uploads_all:  # Neighbouring experts go in one upload.
+    if not uploads_all and uploads.any():  # Neighbouring experts go in one upload.
         runs = np.maximum(model.n_experts * uploaded * (1 - uploaded), 1)
         uploads = np.where(table.is_expert, uploads * runs, uploads)
         if batch.tokens > _CACHED_BATCH:
@@ -95,9 +95,10 @@ def weight_traffic(
         )
         return list(zip(weights, kernels, fetches, strict=True))
 
-    whole = layout.whole_shares(running)
-    work = whole * (1 - left_to_cpu)
-    work[devices.host] += left_to_cpu
+    whole = work = layout.whole_shares(running)
+    if cache:
+        work = whole * (1 - left_to_cpu)
+        work[devices.host] += left_to_cpu
     in_turn = summed(work, whole, work)
     for device in devices.storage:
         is_here = stored == device
