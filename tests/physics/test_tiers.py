@@ -26,6 +26,24 @@ def test_past_vram_nvidia_on_linux_fails_while_windows_and_radeons_on_vulkan_spi
     assert windows.decode.gpu_busy > 0.8 > roomy.decode.gpu_busy
 
 
+def test_windows_lends_at_most_half_of_its_ram():
+    def predicted(gib):
+        return sim.predict("gpt-oss-120b", desktop(ram=f"{gib}GB", os="windows"), "-ngl 99 -c 4096")
+
+    assert 46 < predicted(98).memory.gpus[0].spilled_mib / 1024 < 49
+    assert (predicted(98).outcome, predicted(92).outcome) == ("spill", "oom")
+
+
+def test_reserved_vram_is_taken_from_the_first_card_alone():
+    machine = desktop(gpu="2x RTX 3060")
+    plain, reserved = (
+        sim.predict(QWEN, machine, "-ngl 99 -ts 1,1 -c 4096", reserve_mib=mib).memory.gpus
+        for mib in (0, 1000)
+    )
+    added = [new.total_mib - old.total_mib for new, old in zip(reserved, plain, strict=True)]
+    assert added == pytest.approx([1000, 0])
+
+
 def test_past_ram_mapped_weights_page_and_others_fail():
     small = desktop(ram="32GB DDR5-6000")
     mapped, read = (

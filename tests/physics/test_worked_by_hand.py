@@ -5,15 +5,19 @@ No value here comes from the simulator, and none depends on the fitted constants
 
 import math
 import re
+from unittest.mock import ANY
 
 import pytest
 from helpers import ROOT, synthetic_model
 
 import simulator as sim
+from simulator.domain.corrections import Corrections
 from simulator.fitting.constants import PRIORS
 from simulator.fitting.fitted import for_engine
+from simulator.physics.merging import with_like_cards_merged
 from simulator.physics.step import time_step
-from simulator.physics.timing.step import TERMS
+from simulator.physics.timing.rates import corrected
+from simulator.physics.timing.step import HOST_TERMS, TERMS
 from simulator.studies.stages import traffic_of
 
 US = 1e-6
@@ -67,9 +71,16 @@ FLAGS = "-ngl 99 -ts 2,3 -c 4096 -t 8"
 PLACE = ["experts:0=nvme", "experts:1=stream", "experts:2=shared", "cache:3=ram"]
 
 
-def seconds(phase, machine, flags, model=MODEL, **options):
-    loaded = sim.predict(model, machine, flags, **options)._loaded
-    return time_step(traffic_of(loaded, phase), for_engine(CONSTANTS, "llama")).seconds
+def counted(phase, machine, flags, model=MODEL, **options):
+    return traffic_of(sim.predict(model, machine, flags, **options)._loaded, phase)
+
+
+def timed(step, **constants):
+    return time_step(step, for_engine(CONSTANTS | constants, "llama")).seconds
+
+
+def seconds(*setup, **options):
+    return timed(counted(*setup, **options))
 
 
 def exactly(terms):
@@ -334,6 +345,112 @@ def test_a_prefetch_uploads_whole_blocks_behind_the_gpus_work():
     own = seconds("decode", machine, "-c 4096 --offload-group-size 4", engine="vllm")
     working = sum(own[term] for term in ("vram", "gpu_compute", "gpu_attention", "gpu_overhead"))
     assert own["pcie"] == pytest.approx((DENSE_BYTES + EXPERTS * Q8) / 0.5e9 + 9 * 7 * US - working)
+
+
+def growth(before, after):
+    """Give the factor by which each term changed, for those that did."""
+    factors = {term: after[term] / before[term] for term in TERMS if before[term]}
+    return {term: factor for term, factor in factors.items() if factor != pytest.approx(1)}
+
+
+@pytest.mark.parametrize(
+    ("constant", "parts", "factors"),
+    [
+        ("link_windows", {"os": "windows"}, {"pcie": 2}),
+        ("link_vulkan", {"backend": "vulkan"}, {"pcie": 2}),
+        ("visit_vulkan_us", {"backend": "vulkan"}, {"handover": 2}),
+        ("host_windows", {"os": "windows"}, dict.fromkeys((*HOST_TERMS, "handover"), 2)),
+        ("weak_core_drag", {"cpu": "14700K"}, dict.fromkeys(HOST_TERMS, 2)),
+        ("fixed_rocm", {"gpu": "RX 7900 XTX"}, {"gpu_overhead": 2}),
+        ("fixed_old_cuda", {"gpu": "Tesla P40"}, {"gpu_overhead": 2}),
+        ("fixed_blackwell", {"gpu": "RTX 5090"}, {"gpu_overhead": 2}),
+        (
+            "hbm_share",
+            {"gpu": "A100 80GB"},
+            {"vram": 0.5, "gpu_compute": ANY, "gpu_attention": ANY},
+        ),
+        ("barrier_across_dies", {"cpu": "7950X"}, {"cpu_compute": pytest.approx(1.9, abs=0.1)}),
+    ],
+)
+def test_doubling_a_constant_changes_its_own_terms_and_only_where_it_applies(
+    constant, parts, factors
+):
+    def doubled(machine):
+        place = ["experts:0=ram", "experts:1=stream", "cache:2=ram"]
+        step = counted("decode", machine, "-ngl 99 -c 4096 -t 20", place=place)
+        return growth(timed(step, **{constant: 1}), timed(step, **{constant: 2}))
+
+    plain = {"gpu": FAST, **HOST}
+    found = doubled(sim.machine(**plain | parts))
+    assert {term: round(factor, 6) for term, factor in found.items()} == factors
+    assert doubled(sim.machine(**plain)) == {}
+
+
+def test_a_builds_age_adds_to_kernels_products_and_barriers():
+    step = counted("decode", sim.machine(gpu=FAST, **HOST), "-ngl 99 -ncmoe 1 -c 4096 -t 8")
+    runtime = step.rates.runtime._replace(age_years=2)
+    new, old = timed(step), timed(step._replace(rates=step.rates._replace(runtime=runtime)))
+    more = 2 * PRIORS["per_year"]
+    assert growth(new, old) == {
+        "gpu_overhead": pytest.approx(1 + more), "gpu_compute": ANY, "cpu_compute": ANY,
+    }  # fmt: skip
+    assert old["cpu_compute"] - new["cpu_compute"] == pytest.approx(more * 3 * (6 + 0.25 * 8) * US)
+
+
+def test_a_benchmarks_random_prompt_uploads_fewer_experts():
+    def saved(engine):
+        machine, flags = sim.machine(gpu=FAST, **HOST), "-ngl 99 -ncmoe 1"
+        step = counted("prefill", machine, flags, prompt=64, engine=engine)
+        every, half = (timed(step, random_prompt_share=share)["pcie"] for share in (1, 0.5))
+        return every - half
+
+    uploaded = EXPERTS * Q8 * (1 - 0.75 * (1 + 0.4 * 63) ** -0.5)
+    assert saved("llama-bench") == pytest.approx(uploaded / 2 * (1 / 5e9 + 1 / 20e9))
+    assert saved("llama-server") == 0
+
+
+def test_the_members_of_a_group_share_the_rate_of_ram():
+    """Each of two cards reads half of the experts, at half of the RAM's rate."""
+    machine = sim.machine(gpu=[FAST, FAST], **HOST | {"ram": {"size_gib": 64, "measured_gbs": 4}})
+    model = synthetic_model(kind="Q8_0", inner=512)  # twice the experts of MODEL
+    own = seconds("decode", machine, "-c 4096 -sm tensor", model, place=["experts:1=shared"])
+    assert own["shared_memory"] == pytest.approx(EXPERTS / 4 * Q8 / 2e9)
+
+
+def test_paging_misses_lie_between_the_routing_curve_and_chance():
+    model = synthetic_model(kind="Q8_0", width=4096, inner=4096, experts=64, used=16)
+    machine = sim.machine(**HOST | {"ram": {"size_gib": 8, "measured_gbs": 50}})
+    loaded = sim.predict(model, machine, "-c 4096")._loaded
+    held, read = loaded.footprint.expert_residency, 4 * 16 * 3 * 4096**2 * Q8
+    assert 0.25 < held < 0.5
+    missed = 0.7 * 0.6 * ((1 - held) / 0.75) ** 3 + 0.3 * (1 - held)
+    own = timed(traffic_of(loaded, "decode"), cold_share=0.3)
+    assert own["nvme"] == pytest.approx(read * missed * (1 / 2e9 + 1 / 1e9))
+
+
+@pytest.mark.parametrize(
+    ("phase", "card", "attention", "host"), [("decode", 2, 3, 6), ("prefill", 4, 5, 7)]
+)
+def test_each_factor_of_a_calibration_slows_its_own_terms(phase, card, attention, host):
+    machine = sim.machine(gpu=FAST, **HOST)
+    gpus = {
+        machine.gpus[0].name: {"decode": 2, "attention": 3, "prefill": 4, "prefill_attention": 5}
+    }
+    learnt = Corrections(gpus=gpus, host_memory=6, host_prefill=7, link=8, overhead=9, overflow=10)
+    step = counted(phase, machine, "-ngl 99 -c 4096 --no-op-offload", place=PLACE)
+    slowed = step._replace(rates=corrected(step.rates, machine, learnt, phase))
+    assert growth(timed(step), timed(slowed)) == pytest.approx({
+        "vram": card, "gpu_compute": card, "gpu_overhead": card, "gpu_attention": attention,
+        "ram": host, "cpu_compute": host, "cpu_attention": host, "pcie": 8, "activations": 8,
+        "handover": 9, "sampling": 9, "shared_memory": 10, "nvme": 10,
+    })  # fmt: skip
+
+
+def test_like_cards_merged_into_one_take_the_same_time():
+    step = counted("decode", sim.machine(gpu=[FAST, SLOW, FAST], **HOST), "-ngl 99 -c 4096")
+    merged = with_like_cards_merged(step)
+    assert len(merged.rates.devices) == len(step.rates.devices) - 1
+    assert timed(merged) == exactly(timed(step))
 
 
 def test_the_model_page_has_a_row_for_every_term_and_names_every_constant():
