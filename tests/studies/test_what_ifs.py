@@ -35,6 +35,13 @@ def test_solve_gives_the_least_value_that_reaches_the_target(pc, axis, flags):
     assert found.low < found.value
 
 
+def test_solve_gives_each_user_the_target(pc):
+    found = sim.solve(MODEL, pc, FLAGS, axis="ram_gbs", target_tok_s=20, parallel=2)
+    faster = sim.machine(gpu="RTX 3090", cpu="7950X", ram="64GB DDR5-6000", ram_gbs=found.value)
+    together = sim.predict(MODEL, faster, FLAGS, parallel=2).decode.tok_s
+    assert together == pytest.approx(40, rel=1e-3)
+
+
 def test_solve_skips_what_does_not_fit_and_says_where_it_ends(pc):
     found = sim.solve(MODEL, pc, "-c 4096", axis="n_cpu_moe", target_tok_s=33)
     assert sim.predict(MODEL, pc, f"-ngl 99 -c 4096 -ncmoe {found.value - 1}").outcome == "oom"

@@ -130,6 +130,12 @@ def test_a_buying_search_shows_progress_and_takes_edited_prices(url):
     assert ask(url, "buy", budget="lots")["field"] == "budget"
 
 
+def test_a_shared_buying_command_holds_all_that_was_asked(url):
+    asked = {"budget": "500", "currency": "EUR", "scope": "both", "prices": {"RTX 5090": "900"}}
+    *_, answer = lines(url, "buy", setup=SETUP, **asked)
+    assert "--budget 500 --currency EUR --builds --prices prices.csv" in answer["share"]["command"]
+
+
 def test_a_calibration_from_a_diagnosis_gives_the_measured_speed(url):
     answer = ask(url, "diagnose", tg="15")
     assert not answer["normal"]
