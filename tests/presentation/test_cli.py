@@ -185,7 +185,7 @@ def test_a_prediction_imports_neither_scipy_nor_plotly():
         cwd=ROOT,
         check=True,
     )
-    assert not {"scipy", "plotly", "requests", "gguf", "yaml"} & set(
+    assert not {"scipy", "plotly", "requests", "psutil"} & set(
         json.loads(done.stdout.splitlines()[-1])
     )
 

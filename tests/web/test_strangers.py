@@ -14,6 +14,7 @@ from helpers import synthetic_model, write_gguf
 
 import simulator as sim
 from simulator.domain.sandbox import Sandbox, during
+from simulator.domain.store import STORE
 from simulator.errors import TooMuchWorkError
 from simulator.presentation.web.work import MOST_SEARCHES, Workshop
 
@@ -149,7 +150,8 @@ def test_a_large_request_is_refused(url, is_chunked):
     assert reply.status_code == 413 and "512 KiB" in reply.json()["error"]
 
 
-def test_a_server_lets_go_of_the_models_that_visitors_have_left():
+def test_a_server_lets_go_of_the_models_that_visitors_have_left(monkeypatch):
+    monkeypatch.setattr(STORE, "limit_bytes", 2**18)
     with during(Sandbox(60, {}, False)):
         first = weakref.ref(sim.load_model("qwen3-0.6b", "Q4_0"))
         for bits in range(30, 50):
