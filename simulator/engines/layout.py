@@ -124,6 +124,7 @@ def _homes(
     return on_host + dealt if output_first else on_host[1:] + dealt + on_host[:1]
 
 
+@cached
 def _dealt(count: int, group: tuple[int, ...], weights: tuple[float, ...]) -> tuple[int, ...]:
     """Deal in float32, as llama.cpp does: a layer on a boundary goes by the rounding."""
     bounds = np.array(weights, dtype=np.float32).cumsum(dtype=np.float32)

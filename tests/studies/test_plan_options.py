@@ -30,7 +30,8 @@ def test_the_context_must_hold_the_reply_too():
 
 @pytest.mark.parametrize("margin_mib", [512, 4096])
 def test_the_card_is_filled_up_to_the_margin(margin_mib):
-    plan = sim.plan("qwen3-30b-a3b", PC, "-c 4096 -ub 512", margin_mib=margin_mib)
+    """The fork has no --fit, whose choice would hide a search that ignored the margin."""
+    plan = sim.plan("qwen3-30b-a3b", PC, "-c 4096 -ub 512", margin_mib=margin_mib, engine="ik")
     loaded = plan.best._loaded
     left_mib = (loaded.job.capacity().free - loaded.footprint.buffers.total)[0] / 2**20
     assert plan.fits

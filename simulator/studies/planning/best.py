@@ -23,7 +23,7 @@ class Planned(NamedTuple):
     plain: Search  # of the job as it was given
 
 
-def best_plan(job: Job, goal: Goal, _: object = None) -> Planned:
+def best_plan(job: Job, goal: Goal) -> Planned:
     """Screen every variant, and search the job as it was given and the leaders thoroughly."""
     screened = _screened(job, goal, skips_spares=False)
     found = [candidate for own in screened.values() for candidate in own]
@@ -33,7 +33,7 @@ def best_plan(job: Job, goal: Goal, _: object = None) -> Planned:
     return Planned(written_down(first_choice(found)), found, plain)
 
 
-def rough_plan(job: Job, goal: Goal, _: object = None) -> Candidate:
+def rough_plan(job: Job, goal: Goal) -> Candidate:
     """Stand in quickly for `best_plan`, which fits wherever this does and is at least as fast."""
     screened = _screened(job, goal, skips_spares=True)
     return best_of(candidate for own in screened.values() for candidate in own)

@@ -18,7 +18,6 @@ from simulator.physics.memory.capacity import Capacity
 from simulator.physics.memory.compute import scratch_bytes
 from simulator.units import Floats
 
-Sizes = dict[object, object]  # STOPGAP
 # What moves together, in the order of use, and the tensor that shows that a block has it.
 _EXPERT_PARTS = {"gate_up": "gate_up", "gate": "gate", "up": "up", "down": "down"}
 # One operation computes gate and up, and would copy the gate on every step if they were apart.
