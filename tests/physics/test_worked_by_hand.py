@@ -204,6 +204,12 @@ def test_ram_that_is_slower_than_the_link_sets_the_pace(tier, term, more):
     assert own[term] == pytest.approx(EXPERTS / 4 * Q8 / 4e9 + more)
 
 
+def test_a_cache_on_a_card_that_holds_no_layer_still_costs_a_visit():
+    machine = sim.machine(gpu=FAST, **HOST)
+    own = seconds("decode", machine, "-c 4096 -dev none", place=["cache:1-2=gpu0"])
+    assert own["handover"] == pytest.approx(2 * 80 * US)
+
+
 def test_spilled_vram():
     machine = sim.machine(gpu=SLOW, os="windows", **HOST)
     card = sim.predict(MODEL, machine, "-ngl 99 -c 4096").memory.gpus[0]
