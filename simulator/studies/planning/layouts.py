@@ -1,6 +1,6 @@
 """The placements worth timing, for one choice of micro-batch. Only memory is looked at here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -79,7 +79,8 @@ class Layouts:
         def fits_with_whole(blocks: int) -> bool:
             return self.fits(self.lean(most - blocks, base))
 
-        return most - largest(0, most - 1, fits_with_whole)
+        guess = most - self._fewest_lean_by_weight(base)
+        return most - _largest_near(min(guess, most - 1), most - 1, fits_with_whole)
 
     def whole_layers(self, base: Settings | None = None) -> Settings:
         base = base or self.base
@@ -229,3 +230,12 @@ class Layouts:
                 del parts[0]
             if settings is not before:
                 yield settings
+
+
+def _largest_near(guess: int, most: int, holds: Callable[[int], bool]) -> int:
+    """Look beside the guess first. Counts far below it can fail too, which misleads a bisection."""
+    if guess and not holds(guess):
+        return guess - 1 if holds(guess - 1) else largest(0, guess - 2, holds)
+    if guess == most or not holds(guess + 1):
+        return guess
+    return largest(guess + 1, most, holds)
