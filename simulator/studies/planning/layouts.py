@@ -126,16 +126,17 @@ class Layouts:
         """On one card, yield each smaller N that fits once the first blocks have left it."""
         if len(self.group) != 1 or not (self.may_set_n and self.may_set_layers):
             return
-        n, layers = self.fewest_lean(self.base), self.n_layers - 1
+        n, layers, step = self.fewest_lean(self.base), self.n_layers - 1, 0
 
         def fits_with(layers: int) -> bool:
             return self.fits(self.lean(n, self.base.stating(n_gpu_layers=layers)))
 
         while n > 1:
             n -= 1
-            layers = largest(0, layers, fits_with)
-            if layers < self.n_layers - n:  # N would then change nothing
+            most = _largest_near(max(layers - step, 0), layers, fits_with)
+            if most < self.n_layers - n:  # N would then change nothing
                 return
+            layers, step = most, layers - most
             yield self.lean(n, self.base.stating(n_gpu_layers=layers))
 
     def _bandwidths(self) -> list[float]:
@@ -233,7 +234,7 @@ class Layouts:
 
 
 def _largest_near(guess: int, most: int, holds: Callable[[int], bool]) -> int:
-    """Look beside the guess first. Counts far below it can fail too, which misleads a bisection."""
+    """Look beside the guess first. Counts far from it can fit or fail again, and mislead."""
     if guess and not holds(guess):
         return guess - 1 if holds(guess - 1) else largest(0, guess - 2, holds)
     if guess == most or not holds(guess + 1):
