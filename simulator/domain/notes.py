@@ -19,6 +19,3 @@ class Note:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({vars(self)})"
-
-
-AnyNote = Note

@@ -55,6 +55,7 @@ _SIGNED_QUERY = re.compile(
     r"[^\s\"']*|\$\{(?:env:)?URL_QUERY(?::\?)?\}|%URL_QUERY%)"
 )
 _REFERENCE = re.compile(r"\$\{(?:env[:.])?([\w-]+)(?::\?)?\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%")
+_PLAIN_WORD = re.compile(r"[\w.-]{0,30}")  # too short for a token, and no name with a value
 _LONGEST_CHAIN = 3  # of variables that are set from one another
 
 # What was taken out of addresses, by placeholder and place, for `address_to_fetch` alone.
@@ -100,7 +101,7 @@ def words_without_secrets(words: Sequence[str]) -> list[str]:
             kept.append(f"{name}={_placeholder(name)}" if value else word)
             option, follows_key = "" if equals else name, False
         else:
-            kept.append(without_secrets(word))
+            kept.append(word if _PLAIN_WORD.fullmatch(word) else without_secrets(word))
             follows_key = False
     return kept
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 SCREEN_COLUMNS = 100
@@ -44,7 +44,10 @@ Block: TypeAlias = Line | Code | Table | Notes
 class Detail(NamedTuple):
     """The short answer leaves this block out."""
 
-    block: Block
+    block: Block | Callable[[], Block]  # a function, if it takes long to make
+
+    def made(self) -> Block:
+        return self.block() if callable(self.block) else self.block
 
 
 BRACKETS = Line("Speeds in brackets do not fit; they are what enough memory would give.")

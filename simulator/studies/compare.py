@@ -20,7 +20,7 @@ from simulator.studies.planning.best import best_plan, for_long_prompts, rough_p
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.planning.goal import Goal, holds_workload
 from simulator.studies.planning.written import written_down
-from simulator.studies.predict import prediction_of
+from simulator.studies.predict import predict_job
 from simulator.studies.prediction.notes import (
     RamShort,
     RemoteRamShort,
@@ -164,7 +164,7 @@ def _entry(job: Job, goal: Goal, is_thorough: bool) -> Entry:
         job.model.bits_per_weight,
         job.model.file_bytes / GIB,
         best.fits,
-        prediction_of(best.loaded),
+        predict_job(best.loaded.job, best.settings),
         None if job.workload.conversation else planned(*for_long_prompts(job, goal)).prefill,
         best.speed,
         best.user_decode if would_run else 0,

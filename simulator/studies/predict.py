@@ -4,13 +4,14 @@ from typing import Unpack
 
 from simulator.domain.machine import Machine
 from simulator.engines.job import Job
-from simulator.engines.loaded import Loaded
+from simulator.engines.scheduling import places_itself, schedule_of, settle
+from simulator.engines.settings import Settings
 from simulator.fitting.ranges import speed_range
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.help_text import with_options_help
 from simulator.studies.prediction.record import Prediction, prediction_from
 from simulator.studies.prediction.speed import moments_of, speed_of
-from simulator.studies.stages import load, time_of, traffic_of
+from simulator.studies.stages import time_of, traffic_of, with_memory
 
 
 @with_options_help
@@ -37,15 +38,16 @@ def predict(
     return predict_job(make_job(model, machine, flags, **options))
 
 
-def predict_job(job: Job) -> Prediction:
-    return prediction_of(load(job))
-
-
-def prediction_of(loaded: Loaded) -> Prediction:
+def predict_job(job: Job, settled: Settings | None = None) -> Prediction:
+    """Go through the stages of docs/model.md. A plan brings settings that it has settled."""
+    settings = settled or settle(job)  # Inputs: the engine chooses what the user left open.
+    schedule = schedule_of(job, settings)  # Where each tensor is stored and computed.
+    loaded = with_memory(job, settings, schedule)  # The bytes on each device.
+    loaded.is_self_placed = not settled and places_itself(job)
     speeds = []
     for own, phase, depth in moments_of(loaded):
-        traffic = traffic_of(own, phase, depth)
-        step = time_of(traffic, own.job)
-        low, high = speed_range(own, phase, step)
+        traffic = traffic_of(own, phase, depth)  # Bytes and operations, by device and link.
+        step = time_of(traffic, job)  # Seconds, with one term for each resource.
+        low, high = speed_range(own, phase, step)  # The range that 80% of machines fall in.
         speeds.append(speed_of(step, depth, low, high))
     return prediction_from(loaded, speeds)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from simulator.domain.schedule import Schedule
 from simulator.domain.workload import Phase
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
@@ -23,9 +24,13 @@ def load(job: Job) -> Loaded:
 
 def load_settled(job: Job, settings: Settings) -> Loaded:
     """Place every tensor by settings that leave nothing open, and size the memory."""
+    return with_memory(job, settings, schedule_of(job, settings))
+
+
+def with_memory(job: Job, settings: Settings, schedule: Schedule) -> Loaded:
+    """Size the memory, and bring the job's calibration and the lanes of its cards up to date."""
     if job.corrections and is_stale(job.corrections):
         job = replace(job, corrections=refitted(job.corrections, load))
-    schedule = schedule_of(job, settings)
     if len(job.machine.gpus) > 1:
         machine = job.machine.using(schedule.layout.group)
         job = job if machine is job.machine else replace(job, machine=machine)

@@ -41,7 +41,8 @@ def predict_command(**given: Any) -> None:
         _sweep(job, axes, given)
     else:
         result = predict_job(job)
-        wiring.show(result, given, nearest_runs=plain(result.nearest_runs))
+        extra = {"nearest_runs": plain(result.nearest_runs)} if given["as_json"] else {}
+        wiring.show(result, given, **extra)
 
 
 @click.command("batch")

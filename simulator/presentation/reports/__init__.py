@@ -38,7 +38,7 @@ for report in (
 def report_of(result: object, details: bool = True) -> list[Block]:
     parts = list(_parts(result))
     if details:
-        return [part.block if isinstance(part, Detail) else part for part in parts]
+        return [part.made() if isinstance(part, Detail) else part for part in parts]
     short = [part for part in parts if not isinstance(part, Detail)]
     return short if len(short) == len(parts) else [*short, Line(_MORE)]
 

@@ -41,7 +41,9 @@ def prediction_report(result: Prediction) -> Iterator[Block | Detail]:
         yield from _remedy(result)
     yield from memory(result)
     yield from map(Detail, _time(result))
-    yield Detail(Notes("Nearest measured runs", list(map(_run_in_words, result.nearest_runs))))
+    yield Detail(
+        lambda: Notes("Nearest measured runs", list(map(_run_in_words, result.nearest_runs)))
+    )
     yield from assumed_briefly(result._assumptions)
 
 

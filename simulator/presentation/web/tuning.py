@@ -15,7 +15,7 @@ from simulator.presentation.web.schema import PageSetup, Slider, Tuning
 from simulator.presentation.web.sharing import shell_of
 from simulator.readers.machine.description import parse_ram
 from simulator.studies.commands import command_of
-from simulator.studies.predict import prediction_of
+from simulator.studies.predict import predict_job
 from simulator.studies.result import plain
 from simulator.studies.stages import load
 from simulator.studies.sweeping.axes import with_value
@@ -114,10 +114,11 @@ def _positions(loaded: Loaded) -> dict[Slider, tuple[int, list[int]]]:
 
 def tuned(asked: Tuning) -> dict[str, Any]:
     job, changes = _moved(asked.setup, asked.moved, asked.value)
-    loaded = load(job)
+    prediction = predict_job(job)
+    loaded = prediction._loaded
     answer = {
         "changes": changes,
-        "prediction": prediction_of(loaded).to_dict(),
+        "prediction": prediction.to_dict(),
         "command": command_of(loaded, shell_of(asked.setup)),
     }
     if asked.curve is None:

@@ -21,7 +21,7 @@ from simulator.studies.planning.choice import runners_up
 from simulator.studies.planning.goal import Goal, holds_workload, objective_of
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.written import written_down
-from simulator.studies.predict import prediction_of
+from simulator.studies.predict import predict_job
 from simulator.studies.prediction.record import Prediction
 from simulator.studies.result import Result, all_worded, worded
 from simulator.units import GIB, MIB
@@ -159,7 +159,7 @@ def plan_job(
 
 
 def _prediction(best: Candidate) -> Prediction:
-    prediction = prediction_of(best.loaded)
+    prediction = predict_job(best.loaded.job, best.settings)
     warnings = list(prediction._warnings)
     left = best.loaded.footprint.ram_left
     if 0 <= left < COMFORTABLE_RAM and best.loaded.job.machine.ram.size_gib:
