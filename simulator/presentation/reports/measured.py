@@ -7,8 +7,9 @@ from simulator.fitting.scores import Score
 from simulator.presentation.blocks import Block, Code, Line, Notes, Table, figure, percent, span
 from simulator.presentation.reports.assumed import assumed
 from simulator.studies.calibrate import Calibrated
-from simulator.studies.diagnosis.diagnose import Diagnosis, RigDiagnosis, Verdict
+from simulator.studies.diagnosis.diagnose import Diagnosis, RigDiagnosis
 from simulator.studies.diagnosis.ranking import Cause
+from simulator.studies.diagnosis.verdicts import Verdict
 from simulator.studies.validate import Miss, Validation
 
 _RESOURCE_WORDS = {
@@ -71,7 +72,10 @@ def diagnosis_report(result: Diagnosis) -> Iterator[Block]:
 def _verdict_on(rig: RigDiagnosis) -> str:
     if not rig.runs:
         return "did not load"
-    if not rig.normal:
+    unusual = [run for run in rig.runs if not run.is_normal]
+    if unusual and all(run.verdict == "slow" and run.is_within_spread for run in unusual):
+        return "slow, but within what such machines show"
+    if unusual:
         return "slower than it should be"
     return "faster than predicted" if all(run.verdict == "fast" for run in rig.runs) else "normal"
 
@@ -103,6 +107,9 @@ def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
     yield Line(f"{name}{rig.model} on {rig.machine}: {_verdict_on(rig)}", strong=True)
     if rig.runs:
         yield _runs_table(rig.runs)
+    if slow := [run for run in rig.runs if run.reason]:
+        worst = min(slow, key=lambda run: run.measured_tok_s / run.predicted_tok_s)
+        yield Line(f"{'At worst' if len(slow) > 1 else 'Here'}, {worst.reason}.")
     for resource, factor in rig.slowdowns.items():
         yield Line(f"{_RESOURCE_WORDS[resource]} takes {factor:.1f} times as long as it should.")
     is_of_prefill = all(run.phase == "prefill" for run in rig.runs if not run.is_normal)

@@ -167,6 +167,8 @@ def _of_gpus(fault: notes.Fault, os: str) -> _Words | None:
             check, fix = _on(os, _SEE_POWER), "Lift its power limit."
             if vendor == "NVIDIA":
                 check = "While it works, run `nvidia-smi -q -d PERFORMANCE`."
+            if vendor == "Intel":
+                fix = "Update its driver, and try both a SYCL and a Vulkan build."
             if is_mobile:
                 fix = "Plug it in and choose the fastest power mode."
             return _Words("a throttled GPU or a slow backend", fact, check, fix, _SLOWER_GPU)
@@ -221,6 +223,11 @@ def _of_engine(fault: notes.Fault) -> _Words:
             check = f"See which version of {engine} it is."
             severity = "with each step {factor:g} times as slow"
             return _Words("an old build", fact, check, "Update it.", severity)
+        case notes.WholeLayers(engine, flags):
+            fact = f"this {engine} cannot keep only the experts there"
+            check = "Time the same request with the fix."
+            fix = f"Run llama-server with {spelled(flags)}."
+            return _Words("whole layers on the CPU", fact, check, fix)
         case notes.CacheOffGpu():
             fact, check = "the cache is kept off the GPU", "Look for a CPU KV buffer in the log."
             return _Words("attention on the CPU", fact, check, "Let the GPU hold the cache.")
@@ -271,6 +278,14 @@ def _evidence(note: notes.Evidence) -> str:
 
 SENTENCES: Wording = {
     **dict.fromkeys(notes.Fault.__subclasses__(), lambda fault: _words(fault).name),
+    notes.BelowPrediction: "{phase} reaches {share:.0%} of its prediction",
+    notes.SlowerThanNoDraft: "{phase} reaches {share:.0%} of its prediction without the draft",
+    notes.BehindLikeMachines: "{phase} reaches {share:.0%} of its prediction, where {rigs} "
+    "published machines like it reach {their_share:.0%}",
+    notes.BehindOtherRuns: "{phase} reaches {share:.0%} of its prediction, where this machine's "
+    "other runs reach {their_share:.0%}",
+    notes.BehindOtherPhase: "{phase} reaches {share:.0%} of its prediction, where the other phase "
+    "reaches {its_share:.0%}",
     notes.Evidence: _evidence,
     notes.Check: lambda note: _words(note.fault, note.os).check,
     notes.Fix: lambda note: _words(note.fault, note.os).fix,

@@ -9,28 +9,22 @@ from typing import Any
 from simulator.domain.machine import Machine
 from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
-from simulator.domain.workload import Phase
-from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
 from simulator.fitting.calibration import telling_points
 from simulator.fitting.factors import fit_factors, observe
 from simulator.fitting.points import Point
-from simulator.fitting.ranges import speed_range
 from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
 from simulator.readers.jobs import Flags, ModelLike
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.studies.calibrate import by_rig
 from simulator.studies.diagnosis import notes
-from simulator.studies.diagnosis.engine_suspects import without_draft
 from simulator.studies.diagnosis.placement import Placement, better_placement
 from simulator.studies.diagnosis.ranking import Cause, ranked_causes
+from simulator.studies.diagnosis.verdicts import Verdict, verdicts_on
 from simulator.studies.prediction.assumptions import assumptions_of
 from simulator.studies.result import Noted
-from simulator.studies.stages import load, step_of
+from simulator.studies.stages import load
 
-# One healthy run in sixteen lies below its range, so a run is slow only some way below it.
-_BELOW_RANGE = {"decode": 0.92, "prefill": 0.75}
-_ALWAYS_SLOW = {"decode": 0.55, "prefill": 0.2}  # of the prediction, however wide the range
 _TOO_GOOD = 1.5  # times the top of the range
 _NOTABLE = 1.15
 _RESOURCES = {
@@ -40,22 +34,6 @@ _RESOURCES = {
     "overhead": "overhead",
     "overflow": "overflow",
 }
-
-
-@dataclass(frozen=True)
-class Verdict:
-    flags: str
-    phase: str
-    measured_tok_s: float
-    predicted_tok_s: float
-    low: float
-    high: float
-    verdict: str  # normal, fast, slow, or overflowing: as slow as its spill or paging predicts
-    _should_not_fit: bool = False
-
-    @property
-    def is_normal(self) -> bool:
-        return self.verdict in ("normal", "fast")
 
 
 @dataclass(frozen=True)
@@ -164,34 +142,9 @@ def diagnose(
     )
 
 
-def _bar(loaded: Loaded, phase: Phase) -> tuple[float, ...]:
-    """Return the speed below which a run is slow, the prediction, and its range."""
-    step = step_of(loaded, phase)
-    low, high = map(float, speed_range(loaded, phase, step))
-    bar = max(low * _BELOW_RANGE[phase], float(step.tok_s) * _ALWAYS_SLOW[phase])
-    return bar, float(step.tok_s), low, high
-
-
-def _verdict(point: Point) -> Verdict:
-    loaded, phase = point.loaded, point.phase
-    bar, predicted, low, high = _bar(loaded, phase)
-    if loaded.job.draft:  # a draft that slows the run is a fault, however well that is predicted
-        bar = max(bar, _bar(without_draft(loaded), phase)[0])
-    if point.tok_s < bar:
-        verdict = "slow"
-    elif point.tok_s > high:
-        verdict = "fast"
-    elif loaded.kind == "overflowing":
-        verdict = "overflowing"
-    else:
-        verdict = "normal"
-    is_oom = loaded.footprint.outcome == "oom"
-    return Verdict(point.run.flags_text, phase, point.tok_s, predicted, low, high, verdict, is_oom)
-
-
 def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
     points = telling_points((run, load(job)) for run, job in measured)
-    verdicts = dict(zip(points, map(_verdict, points), strict=True))
+    verdicts = verdicts_on(points)
     slow = [point for point, verdict in verdicts.items() if not verdict.is_normal]
     fastest = max(points, key=lambda p: (p.phase == "decode", verdicts[p].predicted_tok_s))
     worst = min(slow, key=lambda p: p.tok_s / verdicts[p].predicted_tok_s, default=fastest)
@@ -203,7 +156,7 @@ def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
         not slow,
         list(verdicts.values()),
         _slowdowns(points, worst) if slow else {},
-        ranked_causes(points, worst, worst.tok_s < _bar(worst.loaded, worst.phase)[0], reprocesses),
+        ranked_causes(points, worst, verdicts[worst].is_unexplained, reprocesses),
         better_placement(fastest.loaded, fastest.tok_s if fastest.phase == "decode" else 0),
     )
 

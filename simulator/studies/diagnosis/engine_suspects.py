@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from simulator.engines.loaded import Loaded
+from simulator.engines.registry import find_engine
+from simulator.engines.settings import Settings
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.physics.timing.step import TERMS
 from simulator.studies.diagnosis import notes
+from simulator.studies.diagnosis.placement import arguments_of, replanned
 from simulator.studies.diagnosis.suspect import (
     AS_DESCRIBED,
     Change,
@@ -29,7 +32,8 @@ def engine_suspects(loaded: Loaded, reprocesses: bool) -> Iterator[Suspect]:
     job = loaded.job
     depths = [job.workload.depth]
     if not job.workload.depth and not job.engine.is_benchmark:
-        most = loaded.schedule.context.cells if job.settings.ctx else job.model.training_context
+        is_known = job.settings.ctx or job.engine.takes.open_context
+        most = loaded.schedule.context.cells if is_known else job.model.training_context
         depths = sorted({min(depth, most) for depth in _DEPTHS})
         yield Suspect(notes.DeepContext(), 5, [Severity(n, _at_depth(n)) for n in depths])
     if loaded.gpus:
@@ -43,11 +47,25 @@ def engine_suspects(loaded: Loaded, reprocesses: bool) -> Iterator[Suspect]:
         yield Suspect(notes.Reprocessing(True), 30, [AS_DESCRIBED], is_stated=True, is_certain=True)
     elif forgets and not job.engine.is_benchmark:
         yield Suspect(notes.Reprocessing(False), 0.3, slowing(TERMS, (2, 5, 15), in_decode=0))
-    build, slower = job.engine.build, slowing(TERMS, (1.2, 1.5, 2))
+    build, title = job.engine.build, job.engine.about.title
     if not build.stated:
-        yield Suspect(notes.OldBuild(job.engine.about.title, None), 0.15, slower)
+        yield Suspect(notes.OldBuild(title, None), 0.15, slowing(TERMS, (1.2, 1.5, 2)))
     elif build.age_years > _OLD_YEARS:
-        yield Suspect(notes.OldBuild(job.engine.about.title, build.age_years * 12), 0.5, slower)
+        fault = notes.OldBuild(title, build.age_years * 12)
+        yield Suspect(fault, build.age_years, slowing(TERMS, (1.2, 1.5, 2, 3)))
+    if loaded.kind == "offloaded" and job.model.n_experts and not job.engine.takes.overrides:
+        yield from _whole_layers(loaded)
+
+
+def _whole_layers(loaded: Loaded) -> Iterator[Suspect]:
+    """An engine that can only move whole layers puts attention on the CPU with the experts."""
+    reference = find_engine(None)
+    settings = reference.apply_defaults(Settings())
+    job = replace(loaded.job, engine=reference, settings=settings)
+    better = replanned(replace(loaded, job=job))
+    if better:
+        fault = notes.WholeLayers(loaded.job.engine.about.title, arguments_of(better))
+        yield Suspect(fault, 0.5, [AS_DESCRIBED], lambda _: better, is_stated=True)
 
 
 def _at_depth(depth: int) -> Change:

@@ -34,9 +34,11 @@ def gpu_suspects(loaded: Loaded) -> Iterator[Suspect]:
         severities = [Severity(link, with_machine_figures(pcie=link)) for link in narrower]
         yield Suspect(notes.NarrowLink(machine.pcie_of(first), first.vendor), 1.5, severities)
     is_mobile = first.kind == "laptop" or machine.cpu.kind == "mobile"
+    # Published speeds of one Intel card differ threefold with the driver and the backend's age.
+    is_erratic = is_mobile or first.vendor == "Intel"
     yield Suspect(
         notes.Throttled(first.vendor, is_mobile),
-        1 if is_mobile else 0.4,
+        1 if is_erratic else 0.4,
         slowing(GPU_TERMS + HOST_TERMS if is_mobile else GPU_TERMS, (1.3, 1.8, 3, 6)),
     )
     native = usual_backend(cards, machine.os)

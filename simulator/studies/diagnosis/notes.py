@@ -30,6 +30,34 @@ class Fix(Note):
     os: str
 
 
+class Slowness(Note):
+    """Why a run counts as slow. A share is a measured speed over its prediction."""
+
+    phase: Phase
+    share: float
+
+
+class BelowPrediction(Slowness):
+    pass
+
+
+class SlowerThanNoDraft(Slowness):
+    pass
+
+
+class BehindLikeMachines(Slowness):
+    their_share: float
+    rigs: int
+
+
+class BehindOtherRuns(Slowness):
+    their_share: float
+
+
+class BehindOtherPhase(Slowness):
+    its_share: float
+
+
 class FarTooFast(Note):
     pass
 
@@ -151,6 +179,11 @@ class Reprocessing(Fault):
 class OldBuild(Fault):
     engine: str
     months: float | None
+
+
+class WholeLayers(Fault):
+    engine: str
+    flags: Arguments
 
 
 class CacheOffGpu(Fault):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulator.domain.workload import PHASES
+from simulator.domain.workload import PHASES, Phase
 from simulator.engines.loaded import Loaded
 from simulator.errors import RefusedError
 from simulator.fitting.points import Point
+from simulator.fitting.ranges import doubts_of, widening
 from simulator.fitting.robust import student_residual
 from simulator.studies.diagnosis.cpu_suspects import cpu_suspects
 from simulator.studies.diagnosis.engine_suspects import engine_suspects
@@ -23,7 +24,8 @@ from simulator.studies.result import worded
 from simulator.studies.stages import step_of
 
 # In log units: about how healthy machines scatter, and how one machine's runs do.
-_RIG_SCATTER, _RUN_SCATTER, _FREEDOM = {"decode": 0.2, "prefill": 0.35}, 0.1, 4
+_RIG_SCATTER: dict[Phase, float] = {"decode": 0.2, "prefill": 0.35}
+_RUN_SCATTER, _FREEDOM = 0.1, 4
 _MOST_POINTS, _MOST_CAUSES = 8, 5
 _LEAST_SHARE = 0.02  # of the best score
 _LEAST_EFFECT = 1.08  # of a cause on the slow run, or of its fix
@@ -64,17 +66,22 @@ class Cause:
 
 class _Scored(NamedTuple):
     score: float
-    is_certain: bool
+    suspect: Suspect
+    gain: float  # in speed, from mending it
     cause: Cause
+
+    @property
+    def is_worth_changing(self) -> bool:
+        return self.suspect.is_certain or (self.suspect.is_stated and self.gain >= _WORTH_MENDING)
 
 
 def ranked_causes(
     points: Sequence[Point], worst: Point, is_slow: bool, reprocesses: bool
 ) -> list[Cause]:
-    """Unless a run is slower than its description explains, only stated faults are listed."""
+    """List the likeliest causes of a slow run, and any stated fault that is worth changing."""
     step = math.ceil(len(points) / _MOST_POINTS)
     telling = list(dict.fromkeys([worst, *points[::step]]))
-    loaded = worst.loaded
+    loaded, judged = worst.loaded, [worst] if is_slow else telling
     suspects = [
         *memory_suspects(loaded),
         *cpu_suspects(loaded),
@@ -83,30 +90,33 @@ def ranked_causes(
     ]
     scored = []
     for suspect in suspects:
-        if not (is_slow or suspect.is_stated):
-            continue
-        with suppress(RefusedError):  # the engine would not run with that fix
-            mended = suspect.mend(loaded)
-            gain = max(_ratio(mended, loaded, point) for point in ([worst] if is_slow else telling))
-            if is_slow or suspect.is_certain or gain >= _WORTH_MENDING:
-                has_effect = suspect.is_certain or gain >= _LEAST_EFFECT
-                scored += _scored(suspect, telling, mended, has_effect)
+        if is_slow or suspect.is_stated:
+            with suppress(RefusedError):  # the engine would not run with that fix
+                mended = suspect.mend(loaded)
+                gain = max(_ratio(mended, loaded, point) for point in judged)
+                scored += _scored(suspect, telling, mended, gain)
+    scored.sort(key=lambda one: (not one.suspect.is_certain, -one.score))
     least = _LEAST_SHARE * max((one.score for one in scored), default=0)
-    scored.sort(key=lambda one: (not one.is_certain, -one.score))
-    kept = [one.cause for one in scored if one.is_certain or one.score >= least]
-    return kept[:_MOST_CAUSES]
+    likeliest = [one for one in scored[:_MOST_CAUSES] if is_slow and one.score >= least]
+    return [one.cause for one in scored if one in likeliest or one.is_worth_changing]
 
 
 def _ratio(mended: Loaded, loaded: Loaded, point: Point) -> float:
     return float(step_of(mended, point.phase).tok_s / step_of(loaded, point.phase).tok_s)
 
 
+def _widening(loaded: Loaded, phase: Phase) -> float:
+    """The more that was guessed about a machine, the less a cause must match its speed."""
+    return float(widening(doubts_of(loaded, phase), step_of(loaded, phase)))
+
+
 def _scored(
-    suspect: Suspect, points: Sequence[Point], mended: Loaded, has_effect: bool
+    suspect: Suspect, points: Sequence[Point], mended: Loaded, gain: float
 ) -> list[_Scored]:
     worst = points[0]
     speeds = np.array([[s.tok_s(p.loaded, p.phase) for p in points] for s in suspect.severities])
     healthy = AS_DESCRIBED.tok_s(worst.loaded, worst.phase)
+    has_effect = suspect.is_certain or gain >= _LEAST_EFFECT
     if not has_effect and speeds[:, 0].min() * _LEAST_EFFECT > healthy:
         return []
     errors = np.log([point.tok_s for point in points]) - np.log(speeds)
@@ -114,7 +124,8 @@ def _scored(
     for phase, scatter in _RIG_SCATTER.items():
         if (own := errors[:, [point.phase == phase for point in points]]).size:
             offset = np.median(own, axis=1, keepdims=True)
-            surprise += student_residual(offset[:, 0], scatter, _FREEDOM) ** 2
+            wider = _widening(worst.loaded, phase)
+            surprise += student_residual(offset[:, 0], scatter * wider, _FREEDOM) ** 2
             surprise += np.sum(student_residual(own - offset, _RUN_SCATTER, _FREEDOM) ** 2, axis=1)
     likelihood = np.exp(-surprise / 2)
     best = int(likelihood.argmax())
@@ -125,4 +136,4 @@ def _scored(
         evidence = Evidence(suspect.fault, severity.amount, severity.factor, worst.phase, speed)
     after = (float(step_of(mended, phase).tok_s) for phase in PHASES)
     cause = Cause.of(evidence, worst.loaded.job.machine.os, *after)
-    return [_Scored(suspect.prior * float(likelihood.mean()), suspect.is_certain, cause)]
+    return [_Scored(suspect.prior * float(likelihood.mean()), suspect, gain, cause)]
