@@ -177,6 +177,7 @@ class Runtime(NamedTuple):
     age_years: float = 0
     graphs: bool = True
     fuses_recurrent: bool = True
+    fuses_experts: bool = True  # under SYCL; the other backends always do
     samples: bool = True
     mixes_prompts: bool = False  # micro-batches are filled from all sequences
 
