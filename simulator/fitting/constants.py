@@ -79,7 +79,7 @@ CONSTANTS = (
         rocm=1.7,
         intel_vulkan=2,
         metal=2,
-        sycl=4,
+        sycl=2,
     ),
     # Host memory
     _share("ram_share", 0.8, "Share of the DIMM peak that a desktop reads at"),
@@ -117,6 +117,7 @@ CONSTANTS = (
     # Builds and engines
     _cost("per_year", 0.3, "Growth of fixed costs and GPU products with a build's age", _LOOSE),
     _cost("unfused_recurrent", 3, "Factor on recurrent layers before they had one kernel", _LOOSE),
+    _cost("unfused_experts", 8, "Factor on the experts' kernels before SYCL had one for all"),
     _slowdown("slowdown_wrapper", 1.2, "Factor on the CPU's work and fixed costs in a wrapper"),
     _cost("server_tuned", 1.1, "Factor on server_ram_share in ik_llama.cpp and KTransformers"),
     _cost("arithmetic_tuned", 0.5, "Factor on CPU arithmetic in those two"),

@@ -116,3 +116,16 @@ def test_whatever_is_assumed_widens_the_range(vaguer):
     exact, vague = widths(STATED), widths(STATED | vaguer)
     assert all(wide > narrow for wide, narrow in zip(vague, exact, strict=True))
     assert vague[1] > 1.1 * exact[1] or "pcie" not in vaguer
+
+
+def test_sycl_decodes_far_slower_before_it_had_one_kernel_for_the_experts():
+    def gain(gpu, backend):
+        machine = sim.machine(gpu=gpu, backend=backend)
+        before, after = (
+            sim.predict("qwen3-30b-a3b", machine, "-ngl 99 -c 4096", build=build).decode.tok_s
+            for build in ("b8850", "b8950")
+        )
+        return after / before
+
+    assert gain("Arc Pro B70", "sycl") > 1.5
+    assert gain("Arc Pro B70", "vulkan") == pytest.approx(1, abs=0.02)

@@ -91,9 +91,11 @@ def _fixed_seconds(
 ) -> Quantity:
     """Seconds = kernels x kernel_us x factors. No bandwidth shortens a kernel's launch."""
     kernels, cache = work.kernels, work.cache
+    loops_over_experts = (gpu.stack == STACKS.index("sycl")) & (rates.runtime.fuses_experts == 0)
+    per_expert_product = _PER_EXPERT_PRODUCT * only_if(loops_over_experts, c["unfused_experts"])
     count = (
         kernels.matrices
-        + kernels.expert_matrices * _PER_EXPERT_PRODUCT
+        + kernels.expert_matrices * per_expert_product
         + kernels.vectors * _PER_VECTOR
         + kernels.routers * _PER_ROUTER
         + cache.attention_layers * _PER_ATTENTION
