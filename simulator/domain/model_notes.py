@@ -27,6 +27,28 @@ class BorrowedShapes(Note):
     has_own_context: bool
 
 
+class FineTune(Note):
+    """A name that is not listed is taken as a fine-tune of one that is."""
+
+    name: str
+    base: str
+
+
+class Pruned(Note):
+    name: str
+    base: str
+    experts: int
+    base_experts: int
+
+
+class ShapedFromName(Note):
+    """Nothing is known of the model but the sizes in its name."""
+
+    name: str
+    sizes: str
+    like: str
+
+
 class Hypothetical(Note):
     name: str
     like: str

@@ -8,11 +8,12 @@ from simulator.domain.model import Model, label_in_placeholder
 from simulator.engines.notes import CatalogueStandsIn
 from simulator.engines.parser import ParsedFlags
 from simulator.errors import InputError
-from simulator.readers.model.catalogue import catalogue_entry_for
+from simulator.readers.model.catalogue import catalogue_entry_for, label_named, stem_of
 from simulator.readers.model.load import listed_on_hub, load_model
 from simulator.readers.model.named import Named, load_named_file, reconciled
+from simulator.readers.model.unlisted import unlisted_model
 
-_HUB = re.compile(r"^(hf://|hf\.co/|huggingface\.co/)")
+_HUB = re.compile(r"^(hf://|(https://)?(hf|huggingface)\.co/(?!.*/(resolve|blob|tree)/))")
 
 
 def reference_in(extras: Mapping[str, str]) -> str:
@@ -59,8 +60,11 @@ def _from_hub(reference: str, file_gib: float | None) -> Model:
     except InputError as error:
         path = reference.removeprefix("hf://")
         entry = catalogue_entry_for(path)
-        if entry is None:
+        if entry:
+            model = load_model(entry, file_gib=file_gib)
+        elif unlisted := unlisted_model(stem_of(path), label_named(path), file_gib):
+            model = unlisted
+        else:
             raise
-        model = load_model(entry, file_gib=file_gib)
         note = CatalogueStandsIn(model.label, path, str(error))
         return replace(model, assumptions=(note, *model.assumptions), location=reference)

@@ -9,7 +9,7 @@ from simulator.domain.validation import check_version, plain_number
 from simulator.errors import InputError
 from simulator.readers.files import UNREADABLE, PathLike, read_text
 from simulator.readers.machine import catalogue
-from simulator.readers.machine.description import parse_ram
+from simulator.readers.machine.typed import parse_ram
 from simulator.readers.tables import Table, read_tables
 
 _SIGNS = {"$": "USD", "\u20ac": "EUR", "\u00a3": "GBP", "\u00a5": "JPY", "\u20b9": "INR"}

@@ -4,8 +4,8 @@ import tomli_w
 import simulator as sim
 from simulator.readers.machine import catalogue, probes
 from simulator.readers.machine.completion import Seen, SeenCard, completed
-from simulator.readers.machine.description import parse_ram
 from simulator.readers.machine.detect import detected
+from simulator.readers.machine.typed import parse_ram
 
 FILE = (
     'name = "pc"\ncpu = "7950X"\nram = "2x32GB DDR5-6000"\n\n[[gpu]]\nname = "RTX 3090"\n'
@@ -81,13 +81,13 @@ def test_bad_parts_name_their_cause(parts, cause):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("2x32GB DDR5-6000", {"size_gib": 64, "modules": "2", "type": "ddr5", "mts": "6000"}),
-        ("64gb ddr4 3200mhz", {"size_gib": 64, "type": "ddr4", "mts": "3200"}),
+        ("2x32GB DDR5-6000", {"size_gib": 64, "modules": 2, "type": "ddr5", "mts": 6000}),
+        ("64gb ddr4 3200mhz", {"size_gib": 64, "type": "ddr4", "mts": 3200}),
         (
             "1 TB DDR5 4800 MT/s, 12 channels",
-            {"size_gib": 1024, "type": "ddr5", "mts": "4800", "channels": "12"},
+            {"size_gib": 1024, "type": "ddr5", "mts": 4800, "channels": 12},
         ),
-        ("64GB (2x32GB) CL30 dual channel", {"size_gib": 64, "modules": "2", "channels": 2}),
+        ("64GB (2x32GB) CL30 dual channel", {"size_gib": 64, "modules": 2, "channels": 2}),
     ],
 )
 def test_ram_as_people_type_it(text, expected):

@@ -119,9 +119,24 @@ def test_a_url_elsewhere_is_read_without_the_token(hub, monkeypatch, closed_url)
     assert set(hub.tokens) == {None}
 
 
-def test_a_pasted_hf_flag_names_the_model(hub, moesim):
-    ran = moesim("predict", *PC, "--json", "--command", "llama-server -hf owner/tiny:q8_0")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "llama-server -hf owner/tiny:q8_0",
+        "ollama run hf.co/owner/tiny:Q8_0",
+        "ollama run hf.co/owner/tiny:latest",
+        "ollama run https://huggingface.co/owner/tiny:tiny-Q8_0.gguf",
+        "vllm serve owner/tiny:Q8_0",
+    ],
+)
+def test_every_engines_name_for_a_hub_file_is_fetched(hub, moesim, command):
+    ran = moesim("predict", *PC, "--json", "--command", command)
     assert ran.json["model"] == "tiny-Q8_0:Q8_0"
+
+
+def test_the_page_of_a_repositorys_files_gives_its_revision(hub):
+    assert sim.load_model("https://huggingface.co/owner/tiny/tree/dev").quant == "Q8_0"
+    assert "/owner/tiny/resolve/dev/tiny-Q8_0.gguf" in hub.paths
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from simulator.presentation.reports.headline import OUTCOMES
 from simulator.presentation.web.reading import flag_fields, flags_stated, job_of
 from simulator.presentation.web.schema import PageSetup, Slider, Tuning
 from simulator.presentation.web.sharing import shell_of
-from simulator.readers.machine.description import parse_ram
+from simulator.readers.machine.typed import parse_ram
 from simulator.studies.commands import command_of
 from simulator.studies.predict import predict_job
 from simulator.studies.result import plain

@@ -30,6 +30,18 @@ SENTENCES: Wording = {
         "Tensors of unknown type [{type_ids}] are sized from their offsets and timed as K-quants."
     ),
     notes.BorrowedShapes: _borrowed_shapes,
+    notes.FineTune: (
+        "{name} is not in the catalogue: from its name, it is taken as a fine-tune shaped like "
+        "{base}. Give its GGUF to be exact."
+    ),
+    notes.Pruned: (
+        "{name} is not in the catalogue: from its name, it is shaped like {base} pruned to "
+        "{experts} of its {base_experts} experts. Give its GGUF to be exact."
+    ),
+    notes.ShapedFromName: (
+        "{name} is not in the catalogue: it is shaped like {like}, rescaled to the {sizes} in its "
+        "name. Its cache may be far off; give its GGUF to be exact."
+    ),
     notes.Hypothetical: (
         "{name} is hypothetical: it is shaped like {like} (--like), with {blocks} blocks and "
         "{experts_used} of {experts} experts a token."
@@ -55,5 +67,6 @@ SENTENCES: Wording = {
 }
 BRIEFS: Wording = {
     notes.DefaultQuant: "{quant}",
+    notes.FineTune: "a fine-tune shaped like {base}",
     notes.EstimatedMix: lambda note: f"a mix estimated from {_basis(note)}",
 }

@@ -8,7 +8,14 @@ from simulator.domain.machine import MAX_GPUS, MAX_REMOTES, Cpu, Drive, Gpu, Mac
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue, notes
 from simulator.readers.machine.cards import settle_cards
-from simulator.readers.machine.chips import Chip, settle_integrated, settle_unified, unified_host
+from simulator.readers.machine.chips import (
+    Chip,
+    settle_integrated,
+    settle_unified,
+    unified_host,
+    version_meant,
+    with_named_memory,
+)
 from simulator.readers.machine.cluster import read_network, read_remote
 from simulator.readers.machine.description import MachineDescription
 from simulator.readers.machine.draft import Draft
@@ -19,7 +26,7 @@ _TYPICAL_DRIVE = "NVMe PCIe 4.0"
 
 def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
     """Without `strict`, an unknown CPU or drive gets a typical stand-in instead of an error."""
-    draft = Draft(stated, strict)
+    draft = Draft(with_named_memory(stated), strict)
     cards, chip = settle_cards(draft)
     if len(cards) > MAX_GPUS:
         raise InputError(f"{len(cards)} GPUs is over the limit of {MAX_GPUS}")
@@ -46,8 +53,9 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
 def _with_host(draft: Draft, cards: list[Gpu], chip: Chip | None) -> tuple[list[Gpu], Cpu, Ram]:
     if chip is None:
         name = draft.stated.cpu.like or draft.stated.cpu.name
-        is_unlisted = name and not catalogue.index("cpus").get(name)
-        if is_unlisted and (row := catalogue.index("unified").get(name)):
+        is_unlisted = name and not catalogue.cpu_named(name)
+        if is_unlisted and (row := catalogue.unified_named(name)):
+            row = version_meant(draft, name, row)
             return cards, *unified_host(draft, row)  # It was named as a CPU, so its GPU is idle.
         return cards, *settle_host(draft, cards)
     if chip.found.table == "unified":

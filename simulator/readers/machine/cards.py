@@ -1,5 +1,6 @@
 """Settle the figures of each card."""
 
+import re
 from dataclasses import replace
 
 from simulator.domain.machine import Gpu, Pcie
@@ -9,7 +10,7 @@ from simulator.readers.machine.chips import Chip
 from simulator.readers.machine.description import GpuDescription
 from simulator.readers.machine.draft import Draft
 from simulator.readers.machine.gpus import Found, find_gpu, unknown_gpu
-from simulator.readers.machine.spellings import named_gpus
+from simulator.readers.machine.spellings import named_gpus, size_in, without_notes
 
 
 def settle_cards(draft: Draft) -> tuple[list[Gpu], Chip | None]:
@@ -17,7 +18,7 @@ def settle_cards(draft: Draft) -> tuple[list[Gpu], Chip | None]:
     cards: list[Gpu] = []
     chip, unified = None, draft.stated.unified
     for stated in [unified, *draft.stated.gpu] if unified else draft.stated.gpu:
-        name = stated.like or stated.name
+        name = _name_of_each(stated.like or stated.name, stated.count)
         found = find_gpu(name, stated.vram_gib, draft.stated.cpu.name)
         if stated is unified and (found is None or found.is_card):
             found = Found("unified", catalogue.index("unified").find(name))
@@ -38,6 +39,23 @@ def settle_cards(draft: Draft) -> tuple[list[Gpu], Chip | None]:
     if chip and chip.found.doubt:
         draft.assumed["gpu"] = chip.found.doubt
     return cards, chip
+
+
+def _name_of_each(name: str, count: int) -> str:
+    """The size beside several cards may be that of all, as in '2x RTX 3090 (48GB)'."""
+    bare, size = size_in(without_notes(name).replace("total", ""))
+    if count == 1 or not size:
+        return name
+    sized = [find_gpu(f"{bare} {gib:g}GB") for gib in (size, size / count)]
+    is_of_each, is_of_all = (found and found.is_card and not found.doubt for found in sized)
+    if is_of_all and (not is_of_each or "total" in name.lower()):
+        return f"{bare} {size / count:g}GB"
+    if is_of_all and re.search(r"\(\d+ ?gi?b( vram)?\)", name, re.IGNORECASE):
+        raise InputError(
+            f"{name!r} may give the memory of each card or of all {count}; "
+            f"write '{bare} {size:g}GB' or '{bare} {size / count:g}GB'"
+        )
+    return name
 
 
 def _listed_card(draft: Draft, stated: GpuDescription, found: Found) -> Gpu:

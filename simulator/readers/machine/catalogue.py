@@ -10,14 +10,14 @@ from typing import TypeAlias
 from simulator.domain.machine import Cpu, Gpu, Pcie
 from simulator.domain.names import Index, Omissible
 from simulator.readers.files import data_folder
-from simulator.readers.machine.spellings import tidy_chip, tidy_cpu, tidy_gpu
+from simulator.readers.machine.spellings import tidy_chip, tidy_cpu, tidy_gpu, without_notes
 
 Row: TypeAlias = Mapping[str, str]
 TYPICAL_GHZ = 3.0  # for the few rows without a clock
 _SERIES = r"\D*\d?"  # RTX, Ryzen 9, Core i7: anything short of the model's number
 _VERSION = r"\d+gb|\d+c|pcie|sxm\d?|blackwell|ada|100"
 _CARD = Omissible(_SERIES, rf"{_VERSION}|pro|ai|rtx|rx|instinct", _VERSION)
-_CPU = Omissible(_SERIES, r"(?!hx)\D+|[iew]?\d", r"(?!plus|max)\D+")
+_CPU = Omissible(_SERIES, r"(?!hx)\D+|[iew]?\d", r"(?!plus|max|qyfs)\D+")
 _CHIP = Omissible(
     ".*", r"(?!pro|max|ultra).*", r"(?!pro|max|ultra|super|1\d0[tv]|3\d\d$|\d{4}[hu]).*"
 )
@@ -58,8 +58,13 @@ def families(names: Iterable[str]) -> list[str]:
 
 
 def cpu_named(name: str) -> Cpu | None:
-    row = index("cpus").get(name)
+    bare = re.sub(r" \d{1,3}c\b", "", without_notes(name))  # Its cores are a note too.
+    row = index("cpus").get(name) or index("cpus").get(bare)
     return cpu_of(row) if row else None
+
+
+def unified_named(name: str) -> Row | None:
+    return index("unified").get(name) or index("unified").get(without_notes(name))
 
 
 def memory_kinds() -> dict[str, Row]:

@@ -1,14 +1,22 @@
 """Settle a GPU that shares the host's memory, together with that host."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
 from simulator.domain.machine import Cpu, Gpu, Pcie, Ram
+from simulator.errors import InputError
 from simulator.readers.machine import catalogue, notes
-from simulator.readers.machine.description import CpuDescription, GpuDescription, RamDescription
+from simulator.readers.machine.description import (
+    CpuDescription,
+    GpuDescription,
+    MachineDescription,
+    RamDescription,
+)
 from simulator.readers.machine.draft import Draft
 from simulator.readers.machine.gpus import Found
 from simulator.readers.machine.host import settle_host
+from simulator.readers.machine.spellings import GPU_SHARE, memory_in, size_in, tidy_chip
 from simulator.units import Quantity
 
 _TYPICAL_SHARED_GIB, _DEFAULT_SHARE = 32, 0.5  # for a GPU inside an ordinary CPU
@@ -26,6 +34,36 @@ class Chip(NamedTuple):
     found: Found
 
 
+def with_named_memory(stated: MachineDescription) -> MachineDescription:
+    """The size in a name such as 'M4 Max 64 GB' is that of the machine's memory."""
+    for part in (stated.unified, *stated.gpu, stated.cpu):
+        size = memory_in(part.name) if part else None
+        if not part or not size:
+            continue
+        if not catalogue.unified_named(part.name) or catalogue.card_named(size_in(part.name)[0]):
+            continue
+        if stated.ram.size_gib not in (None, size):
+            raise InputError(
+                f"{part.name} has {size:g} GiB, but the RAM is given as "
+                f"{stated.ram.size_gib:g} GiB; leave one of them out"
+            )
+        return stated.changed(ram=stated.ram.changed(size_gib=size))
+    return stated
+
+
+def version_meant(draft: Draft, typed: str, row: catalogue.Row) -> catalogue.Row:
+    """Without its GPU's cores, an Apple chip is the version that has the CPU and memory given."""
+    if row["vendor"] != "Apple" or f"{row['gpu_cores']}c" in tidy_chip(typed):
+        return row
+    chip = row["name"].rpartition(" ")[0]
+    versions = [one for one in catalogue.rows("unified") if one["name"].rpartition(" ")[0] == chip]
+    if cores := re.search(r"(\d+)[- ]?(c|cores?|cpu)\b", typed[:300], re.IGNORECASE):
+        versions = [one for one in versions if one["cpu_cores"] == cores[1]] or versions
+    size = draft.stated.ram.size_gib
+    versions = [one for one in versions if size in _numbers(one["memory_options_gib"])] or versions
+    return row if row in versions else versions[0]
+
+
 def settle_integrated(draft: Draft, chip: Chip, cards: list[Gpu]) -> tuple[Gpu, Cpu, Ram]:
     """The GPU inside an ordinary CPU reads whatever RAM that CPU has."""
     cpu, ram = settle_host(draft, cards)
@@ -37,7 +75,7 @@ def settle_integrated(draft: Draft, chip: Chip, cards: list[Gpu]) -> tuple[Gpu, 
 
 
 def settle_unified(draft: Draft, chip: Chip) -> tuple[Gpu, Cpu, Ram]:
-    row = chip.found.row
+    row = version_meant(draft, chip.stated.like or chip.stated.name, chip.found.row)
     _drop_foreign_parts(draft, row)
     cpu, ram = unified_host(draft, row)
     bandwidth_gbs = float(row["bandwidth_gbs"]) * ram.peak_gbs / _own_ram(row).peak_gbs
@@ -111,7 +149,9 @@ def _drop_foreign_parts(draft: Draft, row: catalogue.Row) -> None:
 
 def _with_share(draft: Draft, stated: GpuDescription, gpu: Gpu, ram: Ram, default: float) -> Gpu:
     """Give the GPU its share of the memory."""
-    size = ram.size_gib or 0
+    size, named = ram.size_gib or 0, GPU_SHARE.search(stated.name)
+    if named and named["gib"] and not stated.vram_gib:
+        stated = stated.changed(vram_gib=float(named["gib"]))
     most = default
     if gpu.vendor in ("AMD", "Intel"):
         most = max(default, _RAISED_SHARE.get(draft.stated.os or "linux", 0))

@@ -1,6 +1,5 @@
 """What a user may say about a machine, in a TOML file, in Python or on the command line."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from simulator.domain import quantities
-from simulator.domain.machine import MAX_GPUS, PCIE_LANE_GBS, Cpu, Gpu, Pcie
+from simulator.domain.machine import MAX_GPUS, Cpu, Gpu, Pcie
 from simulator.domain.validation import (
     LOWER_CASE,
     Gibibytes,
@@ -20,58 +19,9 @@ from simulator.domain.validation import (
     from_text,
     plain_key,
 )
-from simulator.errors import InputError
+from simulator.readers.machine.typed import parse_cards, parse_cpu, parse_link, parse_ram
 
-_NAMED_LINKS = {"oculink|thunderbolt5|tb5": Pcie(4, 4), "thunderbolt[34]?|tb[34]|usb4": Pcie(3, 4)}
-_CHANNEL_WORDS = {"single": 1, "dual": 2, "triple": 3, "quad": 4, "hexa": 6, "octa": 8}
 _OS_NAMES = {"mac": "macos", "darwin": "macos", "osx": "macos", "wsl2": "wsl", "ubuntu": "linux"}
-_COUNT_FIRST = re.compile(r"(?P<count>\d{1,2}) ?[x*\u00d7] ?(?P<name>.+)")
-_COUNT_LAST = re.compile(r"(?P<name>.+?)(?: x| ?[*\u00d7]) ?(?P<count>[1-8])")
-_RAM_PARTS = re.compile(
-    r"""(?:(?P<modules>\d+)\s*[x*\u00d7]\s*)?(?P<size>\d+(?:[.,]\d+)?\s*[gt](?:i?b)?)\b
-    | (?P<type>(?:lp)?ddr\s?\d x? | mrdimm)
-    | (?P<channels>\d+|single|dual|triple|quad|hexa|octa)[\s-]*(?:channels?|ch)\b
-    | (?P<mts>\d{3,5})\s*(?:mhz|mt/s|mts)?\b
-    | \b(?:cl?\d\d|ecc|[ur]dimm|so-?dimm|ram|xmp|expo|kit|at|of)\b | [\s,@()-]""",
-    re.VERBOSE,
-)
-
-
-def parse_link(text: str) -> Pcie:
-    plain = re.sub(r"pci-?e|gen|[\s_-]", "", text.lower())
-    match = re.match(r"(\d)(?:[.,]0)?x(\d{1,2})(?!\d)", plain)
-    if match and int(match[1]) in PCIE_LANE_GBS and 1 <= int(match[2]) <= 32:
-        return Pcie(int(match[1]), int(match[2]))
-    for pattern, link in _NAMED_LINKS.items():
-        if re.fullmatch(pattern, plain):
-            return link
-    raise InputError(f"{text!r} is not a link; write it like 4.0x16, oculink or thunderbolt")
-
-
-def parse_ram(text: str) -> dict[str, Any]:
-    """Read '2x32GB DDR5-6000', '64gb ddr4 3200mhz' or '512GB DDR5-4800 8ch'."""
-    plain, found = text.strip().lower(), dict[str, Any]()
-    if plain.isdecimal() and int(plain) < 1600:
-        return {"size_gib": int(plain)}
-    if _RAM_PARTS.sub("", plain) or not plain:
-        raise InputError(f"cannot read the RAM {text!r}; write it like '2x32GB DDR5-6000'")
-    for match in _RAM_PARTS.finditer(plain):
-        part: dict[str, Any] = {}
-        if match["size"]:
-            part["size_gib"] = quantities.size(match["size"], "g") * int(match["modules"] or 1)
-            part["modules"] = match["modules"]
-        elif match["channels"]:
-            part["channels"] = _CHANNEL_WORDS.get(match["channels"], match["channels"])
-        elif match.lastgroup:
-            part[match.lastgroup] = match[match.lastgroup].replace(" ", "")
-        for key, value in part.items():
-            if value is not None and found.setdefault(key, value) != value:
-                raise InputError(f"the RAM {text!r} gives two values for its {key}")
-    return found
-
-
-def _several(text: str) -> re.Match[str] | None:
-    return _COUNT_FIRST.fullmatch(text) or _COUNT_LAST.fullmatch(text)
 
 
 def _os_name(text: str) -> str:
@@ -125,9 +75,7 @@ class CpuDescription(_Named):
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, data: Any) -> Any:
-        if isinstance(data, str) and (several := _several(data)):
-            return {"name": several["name"], "sockets": several["count"]}
-        return {"name": str(data)} if isinstance(data, str | int) else data
+        return parse_cpu(str(data)) if isinstance(data, str | int) else data
 
     def applied_to(self, cpu: Cpu) -> Cpu:
         cores = self.cores or cpu.cores
@@ -185,11 +133,11 @@ class MachineDescription(_Description):
     @field_validator("gpu", mode="before")
     @classmethod
     def _as_list(cls, value: Any) -> Any:
-        cards = []
+        cards: list[Any] = []
         for card in value if isinstance(value, list | tuple) else [value]:
-            several = _several(card) if isinstance(card, str) else None
-            cards.append(several.groupdict() if several else card)
-        return [card for card in cards if str(card).lower() != "none"]
+            if str(card).lower() != "none":
+                cards += parse_cards(card) if isinstance(card, str) else [card]
+        return cards
 
 
 def with_file_keys(data: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from simulator.domain.machine import MAX_GPUS, Drive, Gpu, Machine, Network, Pci
 from simulator.domain.validation import Gibibytes, Mebibytes, Positive, Validated
 from simulator.errors import InputError
 from simulator.readers.machine.assemble import assemble
-from simulator.readers.machine.description import MachineDescription, parse_link
+from simulator.readers.machine.description import MachineDescription
 from simulator.readers.machine.notes import BackendAssumed
+from simulator.readers.machine.typed import parse_link
 
 # These change only speeds, so a sweep can give them as arrays.
 RATE_FIGURES = (

@@ -6,7 +6,13 @@ from simulator.domain.names import suggestion
 from simulator.domain.notes import Note
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue, notes, relatives
-from simulator.readers.machine.spellings import named_gpus, size_in, tidy_gpu
+from simulator.readers.machine.spellings import (
+    named_gpus,
+    noted_words,
+    size_in,
+    tidy_gpu,
+    without_notes,
+)
 
 
 class Found(NamedTuple):
@@ -25,7 +31,7 @@ def find_gpu(name: str, vram_gib: float | None = None, cpu: str = "") -> Found |
     looked_up = [_listed(member, vram_gib) for member in named_gpus(name)]
     members = [found for found in looked_up if found]
     if not members:
-        return _relative(name, cpu)
+        return _listed_with_notes(name, vram_gib) or _relative(name, cpu)
     members = [one for one in members if float(one.row.get("vram_gib", 0)) == vram_gib] or members
     names = tuple(dict.fromkeys(one.row["name"] for one in members))
     if len(names) > 1:
@@ -45,6 +51,13 @@ def _listed(name: str, vram_gib: float | None) -> Found | None:
         if row := catalogue.index("integrated").get(spelling):
             return Found("integrated", row)
     return None
+
+
+def _listed_with_notes(name: str, vram_gib: float | None) -> Found | None:
+    """A note that names a card is not dropped, since that may be a second one."""
+    if any(catalogue.index("gpus").get(word) for word in noted_words(name) if len(word) > 2):
+        return None
+    return _listed(without_notes(name), vram_gib)
 
 
 def _card_row(name: str, vram_gib: float | None) -> catalogue.Row | None:

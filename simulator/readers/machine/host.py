@@ -21,6 +21,9 @@ _MOST_GIB_IN_TWO_MODULES = 128
 def settle_host(draft: Draft, cards: list[Gpu]) -> tuple[Cpu, Ram]:
     stated = draft.stated.cpu
     listed = catalogue.cpu_named(stated.like or stated.name)
+    noted = re.search(r"\(.*?\b([1-9]\d{0,2})[ -]cores\b", stated.name[:300], re.IGNORECASE)
+    if listed and noted and not stated.cores:  # A virtual machine has only some of them.
+        stated = stated.changed(cores=min(int(noted[1]), listed.cores))
     cpu = stated.applied_to(listed or _stand_in_cpu(draft, cards))
     if stated.name and (stated.like or not listed):
         cpu = replace(cpu, name=stated.name)

@@ -10,6 +10,7 @@ from simulator.domain.validation import check_version
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, read_toml
 from simulator.readers.machine.assemble import assemble
+from simulator.readers.machine.chips import with_named_memory
 from simulator.readers.machine.description import MachineDescription, with_file_keys
 from simulator.readers.machine.figures import checked_figures, with_figures
 
@@ -83,6 +84,7 @@ def load_machine(path: PathLike, **changes: Any) -> Machine:
 
 def built(stated: MachineDescription, figures: Mapping[str, Any], strict: bool = True) -> Machine:
     """The machine keeps what it was built from, so that a log can fill the gaps later."""
+    stated = with_named_memory(stated)
     return replace(with_figures(assemble(stated, strict), figures), origin=(stated, figures))
 
 

@@ -9,7 +9,7 @@ from simulator.readers.model.recipes import RECIPES
 
 _SYNONYMS = {
     "Q3_K": "Q3_K_M", "Q4_K": "Q4_K_M", "Q5_K": "Q5_K_M", "MXFP4_MOE": "MXFP4", "FP16": "F16",
-    "AWQ": "INT4", "GPTQ": "INT4", "W4A16": "INT4", "4BIT": "INT4", "4-BIT": "INT4",
+    "AWQ": "INT4", "GPTQ": "INT4", "W4A16": "INT4", "4BIT": "INT4",
     "FP32": "F32",
 }  # fmt: skip
 # Publishers put words of their own before and after the type that a mix is based on.
@@ -20,14 +20,15 @@ _MIX = re.compile(
 _BITS_PER_WEIGHT = re.compile(r"(\d{1,2}(?:\.\d+)?) ?BPW")
 _IN_FILE_NAME = re.compile(
     r"(?<![A-Z0-9])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3})*|MXFP4(?:_MOE)?|NVFP4|B?F16|FP?32|FP16"
-    r"|(?:MX)?FP8|INT[48]|AWQ|GPTQ|W4A16|W8A(?:8|16)|[2-8]-?BIT))(?![A-Z0-9])"
+    r"|(?:MX)?FP8|INT[48]|AWQ|GPTQ|W4A16|W8A(?:8|16)|[2-8][- ]?BITS?))(?![A-Z0-9])"
 )
-# A standard label with dashes for its underscores, or without them: Q4-K-M, Q4KM.
+# A standard label with dashes or spaces for its underscores, or without them: Q4-K-M, Q4KM.
 _RUN_TOGETHER = re.compile(
-    r"(?<![A-Z0-9])(I?Q\d)-?(K|XXS|XS|NL|[SM01])(?:-?(XL|[SML]))?(?![A-Z0-9_])"
+    r"(?<![A-Z0-9])(?!IQ\d_K)(I?Q\d)[-_ ]?(K|XXS|XS|NL|[SM01])(?:[-_ ]?(XL|[SML]))?"
+    r"(?![A-Z0-9_]|\.\d)"
 )
 _FLOATS = ("F16", "BF16", "F32")
-_WHOLE_BITS = re.compile(r"([2-8])-?BIT")
+_WHOLE_BITS = re.compile(r"([2-8])BIT")
 _SCALE_BITS = 0.5  # a 16-bit scale and offset for each 64 values
 # Formats without a recipe, and the one that stores as many bits.
 _ALIKE = {"MXFP8": "FP8", "INT8": "FP8", "W8A8": "FP8", "W8A16": "FP8"}
@@ -53,6 +54,8 @@ class Label(NamedTuple):
 
 def canonical(text: str) -> str:
     upper = re.sub(r"\s*\(.*\)", "", text).strip().upper().replace("UD_", "UD-")
+    upper = upper.removeprefix("I1-")  # It says only that an importance matrix was used.
+    upper = re.sub(r"^([2-8])[- ]?BITS?$", r"\1BIT", upper)
     return _SYNONYMS.get(upper, upper)
 
 
@@ -96,5 +99,11 @@ def label_in(file_name: str) -> str | None:
     return found[-1] if found else None
 
 
+def without_labels(name: str) -> str:
+    """Return the rest of a name, in capitals."""
+    return _BITS_PER_WEIGHT.sub("", _IN_FILE_NAME.sub("", _with_underscores(name.upper())))
+
+
 def _with_underscores(text: str) -> str:
+    text = re.sub(r"(?<![A-Z0-9])UD[ _.]", "UD-", text)
     return _RUN_TOGETHER.sub(lambda match: "_".join(part for part in match.groups() if part), text)

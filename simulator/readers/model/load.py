@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from simulator.domain.model import Model, label_in_placeholder, size_in_placeholder
+from simulator.domain.model_notes import AbsentFile
 from simulator.domain.sandbox import current_sandbox
 from simulator.domain.store import cached
 from simulator.domain.validation import plain_number
@@ -18,6 +19,8 @@ from simulator.readers.model.catalogue import (
     catalogue_model,
     entry_of_tag,
     known_name,
+    label_named,
+    stem_of,
 )
 from simulator.readers.model.consistency import check_consistent
 from simulator.readers.model.from_spec import build_model, requantised
@@ -25,11 +28,16 @@ from simulator.readers.model.gguf_files import read_gguf
 from simulator.readers.model.hypothetical import Shape, hypothetical
 from simulator.readers.model.releases import hub_file_at
 from simulator.readers.model.spec import ModelSpec, read_spec
+from simulator.readers.model.unlisted import unlisted_model
 
 _ON_THE_HUB = re.compile(r"hf://\w[\w.-]*(/\w[\w.-]*)+(:[\w.-]+)?", re.ASCII)
 _HUB_PREFIX = re.compile(r"hf://|(https://)?(hf|huggingface)\.co/")
 _MOST_VISITORS_TENSORS = 10_000
 _ADDRESS_PREFIXES = ("hf://", "http://", "https://", "hf.co/", "huggingface.co/")
+_REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+gguf(:[\w.-]+|/[^:]+\.gguf)?", re.IGNORECASE)
+_PATH = re.compile(r"^[/.~]|\\|/.*(/|\.gguf$)", re.IGNORECASE)  # and so no 'owner/name'
+_OLLAMAS_LIBRARY = re.compile(r"^(registry\.)?ollama\.(com|ai)/")
+_REST_OF_TAG = re.compile(r"latest|[\d.x]+b\b", re.IGNORECASE)
 _UNITS = {"B": 1e9, "T": 1e12}
 _SIZES = re.compile(r"(\d{1,5}(?:\.\d+)?)([bt])-a(\d{1,5}(?:\.\d+)?)([bt])", re.IGNORECASE)
 
@@ -50,6 +58,7 @@ def load_model(
     Args:
         source: "name[:quant]" from the catalogue; a GGUF file, shard or folder; a model spec;
             "hf://owner/repo:QUANT"; a URL; or a hypothetical model's sizes, as in "200B-A8B".
+            A name may be spelled as a repository, a file or a tag, and be a fine-tune or pruning.
         quant: Another quantisation, such as "Q4_K_M", "UD-Q3_K_XL" or "3.5bpw".
         file_gib: The size of a catalogue model's file in GiB, which tells apart publishers' mixes
             of one label.
@@ -95,6 +104,7 @@ def file_name_in(path: str) -> str:
 def _from_name(
     text: str, quant: str | None, file_gib: float | None, shape: Mapping[str, object]
 ) -> Model:
+    text = re.sub(r"@(?=[\w.-]+$)(?!.*\.gguf$)", ":", text)  # LM Studio puts this before a label.
     name, _, label = text.rpartition(":") if ":" in text else (text, "", "")
     sizes = _SIZES.fullmatch(name.upper())
     if sizes and (shape or not known_name(name)):
@@ -110,13 +120,73 @@ def _from_name(
         name, label = text, ""
     elif tagged := entry_of_tag(text):
         name, _, label = tagged.partition(":")
-    has_folder = file_name_in(text) != text
-    if text.lower().endswith((".gguf", ".toml")) or (has_folder and not known_name(name)):
-        entry = catalogue_entry_for(text)
-        problem = "this server opens no file by its path" if current_sandbox() else "no such file"
-        offer = f". The catalogue has {entry}" if entry else ""
-        raise InputError(f"{problem}: {text}{offer}")
-    return catalogue_model(name, quant or label or None, file_gib)
+    if known_name(name) and not _REST_OF_TAG.match(label) and not _is_file_name(text):
+        return catalogue_model(name, quant or label or None, file_gib)
+    return _from_other_spelling(text, quant, file_gib, str(shape.get("like", "")))
+
+
+def _is_file_name(text: str) -> bool:
+    return text.lower().endswith((".gguf", ".toml"))
+
+
+def _from_other_spelling(text: str, quant: str | None, file_gib: float | None, like: str) -> Model:
+    """Read a repository, a file's name, a tag with its owner, or the words of one of those."""
+    if re.search(r"\s(or|and|vs\.?)\s", text, re.IGNORECASE):
+        raise InputError(f"{text!r} names several; give one model, or use `moesim compare`")
+    text = _OLLAMAS_LIBRARY.sub("", text)
+    is_repository = bool(_REPOSITORY.fullmatch(text))
+    if is_repository and (listed := listed_on_hub(f"hf://{text}", file_gib)):
+        return requantised(listed, quant)
+    if not is_repository and (_PATH.search(text) or text.lower().endswith(".toml")):
+        raise _no_such_file(text)
+    model = _recognised(text, quant, file_gib, like)
+    if model is None and _is_file_name(text):
+        raise _no_such_file(text)
+    if model is None and "/" in text:
+        raise InputError(
+            f"{text} is neither on this disk nor in the catalogue; "
+            f"if it is a repository of GGUF files on the Hub, write hf://{text}"
+        )
+    if model is None:
+        return catalogue_model(stem_of(text) or text)  # This raises the error, with suggestions.
+    if _is_file_name(text):
+        check_quant_is_known(model, text)
+    if quant or not (is_repository or _is_file_name(text)):
+        return model
+    model = replace(model, location=f"hf://{text}" if is_repository else text)
+    return model.assuming(AbsentFile(text, model.label)) if model.entry else model
+
+
+def _recognised(text: str, quant: str | None, file_gib: float | None, like: str) -> Model | None:
+    last = file_name_in(text)
+    name, _, tag = last.rpartition(":")
+    # After a colon comes a label, or the rest of the name, as in llama4:scout or qwen3:30b.
+    is_label = name and not _REST_OF_TAG.match(tag) and not known_name(last)
+    stem = stem_of(name if is_label else last)
+    label = quant or (tag.strip() if is_label else label_named(last))
+    if entry := entry_of_tag(last):
+        stem = entry.partition(":")[0]
+    is_of_a_file = last != text or _is_file_name(text)  # So a word such as 'scout' is no hint.
+    if known_name(stem) and (not is_of_a_file or catalogue_entry_for(stem)):
+        return catalogue_model(stem, label, file_gib)
+    return unlisted_model(stem, label, file_gib, like)
+
+
+def _no_such_file(text: str) -> InputError:
+    entry = catalogue_entry_for(text)
+    problem = "this server opens no file by its path" if current_sandbox() else "no such file"
+    offer = f". The catalogue has {entry}" if entry else ""
+    return InputError(f"{problem}: {text}{offer}")
+
+
+def check_quant_is_known(model: Model, path: str) -> None:
+    """A file can be in any quantisation, so none is guessed. But gpt-oss has one size in all."""
+    is_file = path.lower().endswith(".gguf")
+    if is_file and model.has_default_quant and model.architecture != "gpt-oss":
+        raise InputError(
+            f"{path} is not on this disk, and its name gives no quantisation; give the "
+            f"file's size with --file-gib, or name the model as {model.name}:QUANT"
+        )
 
 
 def _from_placeholder(text: str, quant: str | None, file_gib: float | None) -> Model:
@@ -124,12 +194,12 @@ def _from_placeholder(text: str, quant: str | None, file_gib: float | None) -> M
     if "://" in meant:  # a download, for an engine that takes only local files
         return load_model(listed_on_hub(meant, file_gib) or meant, quant, file_gib=file_gib)
     name, _, label = meant.rpartition(":")
-    if not known_name(name) and not _SIZES.fullmatch(name):  # it was a file of the user's
-        name = (catalogue_entry_for(name) or "").partition(":")[0]
-    if not name:
-        raise InputError(f"put the path of the model's file in place of {text}")
-    model = load_model(name, label, file_gib=file_gib or size_in_placeholder(text))
-    return requantised(model, quant)
+    file_gib = file_gib or size_in_placeholder(text)
+    if _SIZES.fullmatch(name):
+        return load_model(name, quant or label)
+    if model := _recognised(name, label, file_gib, like=""):
+        return requantised(model, quant)
+    raise InputError(f"put the path of the model's file in place of {text}")
 
 
 def listed_on_hub(text: str, file_gib: float | None) -> Model | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,10 +18,13 @@ from simulator.readers.model.catalogue import (
     catalogue_entry_for,
     catalogue_model,
     known_name,
+    label_named,
     model_names,
+    stem_of,
 )
 from simulator.readers.model.labels import canonical, label_in
-from simulator.readers.model.load import file_name_in, load_model
+from simulator.readers.model.load import check_quant_is_known, file_name_in, load_model
+from simulator.readers.model.unlisted import pruned_model, unlisted_model
 from simulator.units import GIB
 
 _SAME_PARAMS = 0.004  # tables round to 10 million
@@ -90,12 +94,21 @@ def identified(named: Named) -> Model | None:
 def _stand_in(named: Named) -> Model | None:
     entry = _entry_by_name(named) or _entry_by_shape(named)
     if not entry:
-        return None
+        return _unlisted(named, pruned_model)
     name, _, label = entry.partition(":")
     model = load_model(name, label or named.label, file_gib=named.file_gib)
     if named.path:
         return _at_path(model, named.path).assuming(model_notes.AbsentFile(named.path, model.label))
     return model.assuming(model_notes.RecognisedModel(named.title, model.label))
+
+
+def _unlisted(named: Named, shaped: Callable[..., Model | None]) -> Model | None:
+    for text in filter(None, (named.path, named.name)):
+        label = label_named(file_name_in(text)) or named.label
+        model = shaped(stem_of(text), label, named.file_gib)
+        if model and named.could_be(model):
+            return _at_path(model, named.path)
+    return None
 
 
 def _entry_by_name(named: Named) -> str | None:
@@ -133,16 +146,6 @@ def _at_path(model: Model, path: str) -> Model:
     return replace(model, location=path)
 
 
-def _check_quant_is_known(model: Model, named: Named) -> None:
-    """A file can be in any quantisation, so none is guessed. But gpt-oss has one size in all."""
-    is_file = named.path.lower().endswith(".gguf")
-    if is_file and model.has_default_quant and model.architecture != "gpt-oss":
-        raise InputError(
-            f"{named.path} is not on this disk, and its name gives no quantisation; give the "
-            f"file's size with --file-gib, or name the model as {model.name}:QUANT"
-        )
-
-
 def load_named_file(path: str, file_gib: float | None = None) -> Model:
     return reconciled(Named(path, file_gib=file_gib), None, was_run=False)[0]
 
@@ -157,7 +160,7 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
     if not named.title or (named.path and named.path == given.location):
         return given, []
     own = _stand_in(named) if named.path.startswith("http") else identified(named)
-    is_same_model = own.shapes_name == given.shapes_name if own else named.could_be(given)
+    is_same_model = _are_alike(own, given) if own else named.could_be(given)
     winner = own if own and was_run else given
     if not is_same_model:
         title = own.label if own else named.title
@@ -189,9 +192,14 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
     ]
 
 
+def _are_alike(one: Model, other: Model) -> bool:
+    return (one.shapes_name, one.n_experts) == (other.shapes_name, other.n_experts)
+
+
 def _required(named: Named) -> Model:
-    if model := identified(named):
-        _check_quant_is_known(model, named)
+    """A guess from the sizes in a name comes last, so it never contradicts the user."""
+    if model := identified(named) or _unlisted(named, unlisted_model):
+        check_quant_is_known(model, named.path)
         return model
     if not named.title:
         raise InputError("the output does not name its model; name the model beside it")
@@ -212,5 +220,5 @@ def _as_the_file(model: Model, own: Model | None, named: Named) -> Model:
     if own:  # a name such as model.gguf claims nothing, so the usual quantisation stands
         if own.has_mtp_head and not model.has_mtp_head and own.quant == model.quant:
             model = own
-        _check_quant_is_known(model, named)
+        check_quant_is_known(model, named.path)
     return _at_path(model, named.path)

@@ -36,7 +36,10 @@ from simulator.units import MIB
 
 _FRESH_SECONDS = 7 * 24 * 3600  # publishers do replace their files
 _PARALLEL_SHARDS = 8
-_REPOSITORY_PAGE = re.compile(r"(?:https://)?(?:hf|huggingface)\.co/+([^/]+/[^/]+)/*")
+_REPOSITORY_PAGE = re.compile(
+    r"(?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/+(?P<repository>[^/?]+/[^/?]+)"
+    r"(?:/tree/(?P<revision>[^/?]+))?/*"
+)
 _ON_THE_HUB = re.compile(
     r"hf://(?P<repository>[^/:]+/[^/:@]+)(?:@(?P<revision>refs/pr/\d+|[^/:]*))?"
     r"(?:/(?P<file>[^:]*))?(?::(?P<quant>.*))?"
@@ -48,7 +51,8 @@ def read_remote(reference: str) -> Model:
     """Read `hf://owner/repo[@revision]`, with `:QUANT` or `/file.gguf`, or the URL of a file."""
     reference = without_secrets(reference)
     if page := _REPOSITORY_PAGE.fullmatch(reference):
-        reference = f"hf://{page[1]}"
+        revision = "" if page["revision"] in (None, "main") else f"@{page['revision']}"
+        reference = f"hf://{page['repository']}{revision}"
     cached = _cache_path(reference)
     if cached.exists() and time.time() - cached.stat().st_mtime < _FRESH_SECONDS:
         with contextlib.suppress(InputError):
@@ -107,9 +111,11 @@ def _from_hub(reference: str) -> Model:
     if not match:
         raise InputError(f"{reference} is not hf://owner/repo:QUANT")
     repository, revision = match["repository"], unquote(match["revision"] or "") or None
+    tag = match["quant"] or ""
+    file = match["file"] or (tag if tag.lower().endswith(".gguf") else "")  # Ollama allows either.
     try:
-        sizes = {} if match["file"] else _listing(repository, revision)
-        file = match["file"] or _file_for(repository, list(sizes), match["quant"] or "")
+        sizes = {} if file else _listing(repository, revision)
+        file = file or _file_for(repository, list(sizes), "" if tag == "latest" else tag)
         urls = [
             hf_hub_url(repository, shard, revision=revision, endpoint=_endpoint())
             for shard in shard_names(file)

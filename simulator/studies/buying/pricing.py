@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from simulator.domain.machine import Machine
 from simulator.readers.machine import catalogue
-from simulator.readers.machine.description import parse_ram
+from simulator.readers.machine.typed import parse_ram
 from simulator.readers.prices import Sheet, agreed
 from simulator.readers.starter_prices import CURRENCY, Quote, starter_kit, starter_quotes
 
