@@ -16,6 +16,7 @@ from simulator.readers.model.named import Named, load_named_file, reconciled
         ("zai-org_GLM-4.7-Flash-Q5_K_L", "glm-4.7-flash:Q5_K_L"),
         ("GLM 4.7 Flash (q8 0)", "glm-4.7-flash:Q8_0"),
         ("GLM-4_7-Flash.i1-IQ3_KS.gguf", "glm-4.7-flash:IQ3_KS"),
+        ("GLM-4.5-Air 106B Q8_0 by unsloth", "glm-4.5-air:Q8_0"),
         ("glm-4.7-flash:latest", "glm-4.7-flash:Q4_K_M"),
         ("Qwen/Qwen3-30B-A3B-FP8", "qwen3-30b-a3b:FP8"),
         ("qwen3-30b-a3b@q8_0", "qwen3-30b-a3b:Q8_0"),
@@ -41,6 +42,8 @@ def test_a_listed_model_is_found_with_its_owner_and_label(typed, label):
         ("Qwen3.5-35B-A3B-DFlash", "unknown model"),
         ("Qwen3-Coder-Next-REAM", "is a pruning"),
         ("GLM-4.7-REAP-48", "is a pruning"),  # a share, or a number of experts
+        ("Qwen3-Coder-Next-70B", "unknown model"),
+        ("Qwen3-30B-A3B Q3_K_M (14 GB)", "--file-gib"),
         ("models/scout", "write hf://"),
         ("/models/Qwen3-30B-A3B-Q4_K_M.gguf", "no such file"),
         ("Qwen3-30B-A3B.gguf", "gives no quantisation"),
@@ -101,7 +104,13 @@ def test_the_users_model_wins_over_a_guess_but_a_pruning_is_told_apart():
     pruned = Named("GLM-4.7-Flash-REAP-23B-A3B-Q4_K_M.gguf")
     model, notes = reconciled(pruned, given, was_run=True)
     assert (model.n_experts, len(notes)) == (48, 1)
-    assert sim.load_model("Heron-30B-A3B", like="glm-4.7-flash").tensors == given.tensors
+
+
+@pytest.mark.parametrize("name", ["Heron-30B-A3B", "GLM-4.7-Flash-REAP-23B", "Heron-42B-A3B"])
+def test_an_unlisted_model_takes_the_label_of_its_file(name):
+    given = sim.load_model(name, like="glm-4.7-flash")
+    model, notes = reconciled(Named(f"/m/{name}-Q8_0.gguf"), given, was_run=False)
+    assert (model.quant, model.n_experts, notes) == ("Q8_0", given.n_experts, [])
 
 
 def test_a_repository_stays_in_the_command_and_serves_offline(moesim):
@@ -140,6 +149,9 @@ def test_a_cpu_is_found_with_its_count_and_notes(typed, sockets, listed):
         ("2x RTX 4090 (48GB total)", ["RTX 4090"] * 2),
         ("2x RTX 4090 48GB", ["RTX 4090 48GB"] * 2),
         ("2x l40s", ["L40S"] * 2),
+        ("RX 6800 (non-XT, 2 of them)", ["RX 6800"] * 2),
+        ("NVIDIA GeForce RTX 3060, 8192 MiB", ["RTX 3060 8GB"]),
+        ("RTX 4060 Ti (16 GB) x2", ["RTX 4060 Ti 16GB"] * 2),
         ("4070S", ["RTX 4070 Super"]),
         ("ASUS Dual RTX 4070", ["RTX 4070"]),
         ("Inno3D RTX 4090 X3", ["RTX 4090"]),

@@ -67,6 +67,5 @@ SENTENCES: Wording = {
 }
 BRIEFS: Wording = {
     notes.DefaultQuant: "{quant}",
-    notes.FineTune: "a fine-tune shaped like {base}",
     notes.EstimatedMix: lambda note: f"a mix estimated from {_basis(note)}",
 }

@@ -50,7 +50,8 @@ def _name_of_each(name: str, count: int) -> str:
     is_of_each, is_of_all = (found and found.is_card and not found.doubt for found in sized)
     if is_of_all and (not is_of_each or "total" in name.lower()):
         return f"{bare} {size / count:g}GB"
-    if is_of_all and re.search(r"\(\d+ ?gi?b( vram)?\)", name, re.IGNORECASE):
+    is_usual = sized[0] == find_gpu(bare)
+    if is_of_all and not is_usual and re.search(r"\(\d+ ?gi?b( vram)?\)", name, re.IGNORECASE):
         raise InputError(
             f"{name!r} may give the memory of each card or of all {count}; "
             f"write '{bare} {size:g}GB' or '{bare} {size / count:g}GB'"

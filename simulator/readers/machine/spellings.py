@@ -9,6 +9,7 @@ _GPU_NOISE = re.compile(
     r"\((?:r|tm)\)|\((?:radv|rev|dg\d|bmg|acm|lnl|mtl|arl|gfx|uuid|nvk|amd )[^)]*\)|,? *\bgfx\w+.*"
     r"|\b(corporation|generation|design|lite hash rate|lhr|founders|fe|oc|series|rev\. \w)\b"
     r"|\b(used|modded|mod|egpu|desktop|(?:video |graphics )?cards?|gpus|(?:of )?vram|each)\b"
+    r"|\b(le|limited)\b|\bno[nt][ -](ti|super|xtx?|lhr)\b"
 )
 # Only listed words are dropped: another may name a laptop, whose GPU is not the desktop's.
 _BOARDS = re.compile(
@@ -90,7 +91,8 @@ def tidy_chip(name: str) -> str:
 
 def without_notes(name: str) -> str:
     """Drop what stands in brackets or after a comma, except words that tell cards apart."""
-    text = re.sub(r"\((?:r|tm)\)", " ", name[:LONGEST_NAME].lower())
+    text = re.sub(r"\((?:r|tm)\)|\bno[nt][ -]\w+", " ", name[:LONGEST_NAME].lower())
+    text = re.sub(r"(\d{4,6}) ?mi?b\b", lambda size: f"{round(int(size[1]) / 1024)}gb", text)
     return _NOTE.sub(lambda note: f" {' '.join(_TELLS_CARDS_APART.findall(note[0]))} ", text)
 
 

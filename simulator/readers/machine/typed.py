@@ -31,7 +31,7 @@ _COUNTS = [
         r"^(\d)[sp] ",
         rf"(?:[ ,(]+x|[ (]*[*\u00d7]) ?([1-8])\)?(?=$|,| \()|(?<=[ (])([1-8]){_TIMES}\)?$",
         rf"(?<=[ (])({_WORD}|\d)[ -]{_UNITS}",
-        r"(?:(?<=\()|(?<=, ))(?:(dual|quad)|x(\d)|(\d)[xsp])(?=[,)])",
+        rf"(?:(?<=\()|(?<=, ))(?:({_WORD}|\d)(?: of them)?|x(\d)|(\d)[xsp])(?=[,)])",
     )
 ]
 _CARDS_JOINED = re.compile(r"(?<=[\dit])x([1-8])$", re.IGNORECASE)  # On a CPU, the X is its own.
@@ -41,7 +41,7 @@ _FANS = re.compile(  # These boards are named for their fans, as in 'Ventus 3X'.
 _PLURAL = re.compile(r"(?<!\b[lL]40)(?<=[\diItTxX])['\u2019]?s\b")
 _BETWEEN_CARDS = re.compile(
     r"(?:(?<!max)(?<!max )(?<!nitro)\+|&|\b(?:and|plus)\b"
-    r"|,(?! gfx)(?= ?(?:\d ?x ?)?[a-z ]{0,12}(?:\d{4}|[pv]\d0|mi\d)))"
+    r"|,(?! gfx| ?\d+ ?m)(?= ?(?:\d ?x ?)?[a-z ]{0,12}(?:\d{4}|[pv]\d0|mi\d)))"
     r"(?![^()]*\))(?=.*\d\d)",
     re.IGNORECASE,
 )

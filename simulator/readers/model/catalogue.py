@@ -26,6 +26,7 @@ _OTHER_SHAPE = re.compile(rf"\bdistill|{PRUNED.pattern}|{NOT_THE_MODEL.pattern}"
 # These say how a model is packed, or join its name to its quantisation.
 _PACKING = re.compile(
     r"-\d{5}-of-\d{5}|\b(gguf|i1|imat(rix)?|mlx|dwq|hf|latest|quant|dynamic|at|in)\b"
+    r"|-(by|from)-(unsloth|bartowski|ubergarm|mradermacher)\b"
 )
 _OWNER = re.compile(r"^(?:[a-z][a-z-]+_(?=[a-z])|(?:meta|nvidia|openai|google|unsloth|bartowski)-)")
 # A version whose dot was typed as another sign, as in GLM-4_5 or kimi-k2-5.
@@ -221,7 +222,7 @@ def _is_size_of(name: str, is_active: str, billions: str) -> bool:
     if (is_active, billions) in _SIZE_IN_NAME.findall(" ".join((spec.name, *spec.aliases))):
         return True
     params = model.active_params if is_active else model.params
-    return abs(float(billions) * 1e9 / params - 1) < 0.15
+    return abs(float(billions) * 1e9 / params - 1) < (0.15 if is_active else 0.06)
 
 
 def _entry(typed: str, label: str | None, has_mtp: bool) -> str:

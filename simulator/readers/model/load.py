@@ -133,6 +133,8 @@ def _from_other_spelling(text: str, quant: str | None, file_gib: float | None, l
     """Read a repository, a file's name, a tag with its owner, or the words of one of those."""
     if re.search(r"\s(or|and|vs\.?)\s", text, re.IGNORECASE):
         raise InputError(f"{text!r} names several; give one model, or use `moesim compare`")
+    if re.search(r"[ (]\d+(\.\d+)? ?gi?b\b", text, re.IGNORECASE):
+        raise InputError(f"leave the size out of {text!r}, and give it in GiB with --file-gib")
     text = _OLLAMAS_LIBRARY.sub("", text)
     is_repository = bool(_REPOSITORY.fullmatch(text))
     if is_repository and (listed := listed_on_hub(f"hf://{text}", file_gib)):
@@ -166,6 +168,9 @@ def _recognised(text: str, quant: str | None, file_gib: float | None, like: str)
     label = quant or (tag.strip() if is_label else label_named(last))
     if entry := entry_of_tag(last):
         stem = entry.partition(":")[0]
+    without_size = re.sub(r"-(a?[\d.]+b|1t)\b", "", stem)
+    if not known_name(stem) and known_name(without_size) and catalogue_entry_for(stem):
+        stem = without_size  # The size only confirms the name, as in 'GLM-4.5-Air 106B'.
     is_of_a_file = last != text or _is_file_name(text)  # So a word such as 'scout' is no hint.
     if known_name(stem) and (not is_of_a_file or catalogue_entry_for(stem)):
         return catalogue_model(stem, label, file_gib)

@@ -174,14 +174,14 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
     has_its_size = bool(size and abs(size * GIB / given.file_bytes - 1) < _SAME_SIZE)
     agrees = has_its_size or _is_label_of(given, label, is_from_header=not named.path)
     other_size = None if has_its_size else size
-    if not given.entry or not known_name(given.name):  # a file, which cannot be another size
+    if not given.entry:  # a file, which cannot be another size
         if agrees and not other_size:
             return given if given.location else _at_path(given, named.path), []
     elif agrees or given.has_default_quant or was_run:
         if not agrees or given.has_default_quant:
-            winner = load_model(given.name, label, file_gib=size)
+            winner = _as_another_file(given, label, size)
         elif other_size:
-            winner = load_model(given.name, given.quant, file_gib=size)
+            winner = _as_another_file(given, given.quant, size)
         else:
             winner = given
         winner = _as_the_file(winner, own, named)
@@ -190,6 +190,13 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
     return winner, [
         model_notes.OtherQuantNamed(label or given.quant, size, given.label, winner.label)
     ]
+
+
+def _as_another_file(model: Model, label: str | None, file_gib: float | None) -> Model:
+    """An unlisted model keeps its base, which its name alone may not settle."""
+    if model.requantise and label and not file_gib and not known_name(model.name):
+        return model.requantise(label)
+    return load_model(model.name, label, file_gib=file_gib, like=known_name(model.entry))
 
 
 def _are_alike(one: Model, other: Model) -> bool:

@@ -22,7 +22,7 @@ from simulator.readers.model.catalogue import (
     release_of,
 )
 from simulator.readers.model.hypothetical import Shape, hypothetical
-from simulator.readers.model.releases import Release, build_release
+from simulator.readers.model.releases import build_release
 from simulator.readers.model.spec import ByBlocks, ModelSpec
 from simulator.units import GIB
 
@@ -54,7 +54,8 @@ class _Sizes(NamedTuple):
 
 def _sizes_in(stem: str) -> _Sizes:
     """Of two totals, the last is the model's own: the first is that of its base."""
-    total, active = (["0", *pattern.findall(stem)][-1] for pattern in (_TOTAL, _ACTIVE))
+    text = re.sub(r"\b(\d(?:\.\d)?)t(?=-a\d)", lambda size: f"{float(size[1]) * 1000:g}b", stem)
+    total, active = (["0", *pattern.findall(text)][-1] for pattern in (_TOTAL, _ACTIVE))
     return _Sizes(float(total) * 1e9, float(active) * 1e9)
 
 
@@ -75,16 +76,17 @@ def unlisted_model(
         return None
     family = [name for name in _one_of_each(names_in(stem)) if catalogue_model(name).n_experts]
     family = [name for name in family if _is_moe_with(name, sizes)] or family
-    like = like or (family[0] if len(family) == 1 else "")
+    if family and not like:
+        like = min(family, key=lambda name: abs(catalogue_model(name).params - sizes.total))
     return _rescaled(stem, sizes, like, quant, file_gib)
 
 
 def _bases_of_fine_tune(stem: str, sizes: _Sizes, like: str) -> list[str]:
     """Take the strongest evidence there is. A total alone is none: dense models share those."""
-    if like:
-        return [like] if not sizes.total or sizes.has_total_of(catalogue_model(like)) else []
     if entry := catalogue_entry_for(stem):
         return [entry.partition(":")[0]]
+    if like:
+        return [like] if _is_size_of_base(sizes, catalogue_model(like)) else []
     if not sizes.total:
         return []
     parts = stem.split("-")
@@ -133,7 +135,8 @@ def _only(stem: str, bases: list[str]) -> str:
 
 
 def _fine_tune(name: str, base: str, quant: str | None, file_gib: float | None) -> Model:
-    model = catalogue_model(base, quant, file_gib)
+    with_head = catalogue_entry_for(f"{base}-mtp") if "mtp" in name.split("-") else None
+    model = catalogue_model(with_head or base, quant, file_gib)
     note = FineTune(name, model.name)
     is_sure = re.search(r"\db\b", base) and catalogue_entry_for(name)  # Both name and size agree.
     return replace(
@@ -155,6 +158,7 @@ def _rescaled(
     return replace(
         model,
         name=name,
+        entry=name,
         cautions=(ShapedFromName(name, str(sizes), pattern),),
         requantise=lambda other: _rescaled(name, sizes, like, other, None),
     )
@@ -212,12 +216,13 @@ def _unknown_pruning(stem: str) -> NoReturn:
 
 def _pruned(name: str, base: str, count: int, quant: str | None, file_gib: float | None) -> Model:
     spec, own = catalogue_spec(base), release_of(base)
-    release = Release(name, own.context_length, own.checkpoint_format, "", own.has_projector)
+    has_head = "mtp" in name.split("-")  # Nothing else shows that the pruning kept it.
+    release = own._replace(name=name, checkpoint_repository="", keeps_mtp_head=has_head)
     model = build_release(_with_experts(spec, count), release, quant, file_gib)
     return replace(
         model,
         name=name,
-        entry="",  # No listed model has its shapes.
+        entry=name,  # No listed model has its shapes, but its name gives them again.
         cautions=(Pruned(name, base, count, catalogue_model(base).n_experts),),
         requantise=partial(_pruned, name, base, count, file_gib=None),
     )
