@@ -246,3 +246,13 @@ def test_a_range_narrows_only_for_the_model_that_was_measured(pc):
         return (own.decode.high / own.decode.low) / (plain.decode.high / plain.decode.low)
 
     assert narrowing("qwen3-30b-a3b:Q8_0") < 0.9 < narrowing("gpt-oss-20b")
+
+
+@posix_only
+def test_the_single_program_stands_in_where_there_is_no_llama_bench(rig, moesim, tmp_path):
+    verb, file, *options = rig[0]()
+    options[options.index("--llama-bench") + 1] = tmp_path
+    shutil.copy(tmp_path / "llama-bench", tmp_path / "llama")
+    assert f"{tmp_path}/llama-bench -m" in moesim(verb, file, *options, "--dry-run").err
+    (tmp_path / "llama-bench").unlink()
+    assert f"{tmp_path}/llama bench -m" in moesim(verb, file, *options, "--dry-run").err

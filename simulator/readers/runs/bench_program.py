@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 from simulator.errors import InputError
 from simulator.readers.files import MAX_TEXT_BYTES, PathLike, reason, to_text
 
-_NAME = "llama-bench"
+_NAMES = ("llama-bench", "llama")  # The second is all of llama.cpp in one program.
 _USUAL_FOLDERS = ("~/llama.cpp/build/bin", "~/llama.cpp/build/bin/Release", "~/llama.cpp")
 
 
@@ -21,19 +21,21 @@ class Finished(NamedTuple):
     was_interrupted: bool = False
 
 
-def find_bench(given: PathLike | None) -> str:
-    """Take the program or folder that is given, or look on the PATH and where it is built."""
+def find_bench(given: PathLike | None) -> list[str]:
+    """Give the words that start it. Unless it is given, it is on the PATH or where it is built."""
     if given is None:
         folders = [os.environ.get("PATH", ""), *map(os.path.expanduser, _USUAL_FOLDERS)]
-        found = shutil.which(_NAME, path=os.pathsep.join(folders))
-        if found is None:
-            raise InputError(f"{_NAME} is not on the PATH; say where it is with --llama-bench")
-        return found
-    path = Path(given).expanduser().absolute()
-    found = shutil.which(str(path / _NAME if path.is_dir() else path))
-    if found is None:
-        raise InputError(f"{given} is not a program that can be run, nor a folder with {_NAME}")
-    return found
+        candidates = [shutil.which(name, path=os.pathsep.join(folders)) for name in _NAMES]
+        problem = "llama-bench is not on the PATH, nor is llama; say where with --llama-bench"
+    else:
+        path = Path(given).expanduser().absolute()
+        files = [path / name for name in _NAMES] if path.is_dir() else [path]
+        candidates = [shutil.which(str(file)) for file in files]
+        problem = f"{given} is not a program that can be run, nor a folder with llama-bench"
+    program = next(filter(None, candidates), None)
+    if program is None:
+        raise InputError(problem)
+    return [program, "bench"] if Path(program).stem.lower() == "llama" else [program]
 
 
 def run_bench(command: Sequence[str], variables: Mapping[str, str], seconds: float) -> Finished:

@@ -66,7 +66,8 @@ def measure(
         model: The path of a GGUF file.
         machine: This computer. By default it is detected, and written beside `output` as TOML.
         flags: The engine's own for every run, such as "-t 8".
-        llama_bench: The program or its folder. By default it is looked for on the PATH.
+        llama_bench: That program or `llama`, or its folder. By default it is looked for on
+            the PATH.
         minutes: The time for all benchmarks together.
         output: The calibration to write, after every benchmark. Its earlier runs are kept.
         share: A file to add the runs to as records, with no path or user's name.
@@ -106,7 +107,7 @@ def measure(
 class _Session:
     def __init__(
         self,
-        program: str,
+        program: Sequence[str],
         output: PathLike | None,
         announce: Callable[[str], None],
         replaces: bool,
@@ -142,7 +143,7 @@ class _Session:
 
     def command(self, probe: Probe) -> list[str]:
         job = probe.loaded.job
-        return [self.program, "-m", job.model.location, *probe.words, *job.other_flags]
+        return [*self.program, "-m", job.model.location, *probe.words, *job.other_flags]
 
     def choose(self, job: Job, seconds: float) -> list[Probe]:
         self.waiting = candidates(job)
