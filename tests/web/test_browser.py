@@ -145,9 +145,11 @@ def test_pins_stand_side_by_side_and_a_price_changes_the_verdict(page):
 def test_a_dropped_log_is_diagnosed_and_calibrates_the_other_views(page):
     view(page, "Is my speed normal?")
     dropping = (
-        "text => { const d = new DataTransfer(); d.items.add(new File([text], 'a.log')); return d }"
+        "bytes => { const d = new DataTransfer();"
+        " d.items.add(new File([new Uint8Array(bytes)], 'a.log')); return d }"
     )
-    data = page.evaluate_handle(dropping, (DATA / "server.log").read_text())
+    without_a_mark = (DATA / "server.log").read_text().encode("utf-16-le")
+    data = page.evaluate_handle(dropping, list(without_a_mark))
     page.dispatch_event("#text", "drop", {"dataTransfer": data})
     expect(page.locator("#diagnosis h2")).to_contain_text("slower than it should be")
     page.get_by_role("button", name="Apply as a calibration").click()

@@ -24,10 +24,11 @@ from simulator.engines.secrets import without_secrets
 from simulator.presentation.web import answers, filling
 from simulator.presentation.web.guard import Guard, is_loopback
 from simulator.presentation.web.hosting import SETTINGS_VARIABLE, Hosting
-from simulator.presentation.web.reading import blaming_setup
+from simulator.presentation.web.reading import blaming, blaming_setup
 from simulator.presentation.web.schema import (
     Asking,
     Buying,
+    Dropped,
     Measuring,
     Pasting,
     Pins,
@@ -38,6 +39,7 @@ from simulator.presentation.web.schema import (
 )
 from simulator.presentation.web.tuning import tuned
 from simulator.presentation.web.work import Answer, Workshop, as_json
+from simulator.readers.files import decode
 from simulator.readers.model.load import load_model
 from simulator.readers.runs.record import job_of
 from simulator.studies.predict import predict_job
@@ -153,6 +155,16 @@ def _add_studies(app: FastAPI, workshop: Workshop) -> None:
     @app.post("/api/header")
     def header(upload: Upload) -> Response:
         return workshop.quickly(lambda: filling.from_header(upload))
+
+    @app.post("/api/text")
+    def text(dropped: Dropped) -> Response:
+        """Give the text of a file's bytes, as the command line would read them."""
+
+        def work() -> Answer:
+            with blaming("text"):
+                return {"text": decode(dropped.content, "that file")}
+
+        return workshop.quickly(work)
 
     @app.post("/api/pins")
     def pins(asked: Pins) -> Response:

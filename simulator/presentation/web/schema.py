@@ -100,6 +100,10 @@ class Measuring(Asking):
     pp: Short = ""
 
 
+class Dropped(Body):
+    content: Base64Bytes
+
+
 class UploadedShard(Body):
     header: Base64Bytes
     file_bytes: Annotated[int, Field(ge=0, le=2**50)]

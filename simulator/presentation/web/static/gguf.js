@@ -40,7 +40,7 @@ function stripped(bytes) {
   return { header: new Blob([opening, ...kept, bytes.subarray(start, at)]), length: at };
 }
 
-const base64 = blob => new Promise(resolve => {
+export const base64 = blob => new Promise(resolve => {
   const reader = new FileReader();
   reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
   reader.readAsDataURL(blob);

@@ -3,6 +3,7 @@
 import { ask, cancel, showError } from "../api.js";
 import { blocks, button, byId, element, notes, shareBar, toast } from "../dom.js";
 import { bind, fill } from "../form.js";
+import { base64 } from "../gguf.js";
 import { change, setup, state } from "../state.js";
 
 const MOST_BYTES = 2_000_000;
@@ -32,9 +33,9 @@ async function diagnose() {
 
 async function read(file) {
   if (file.size > MOST_BYTES) return showError("diagnose", "text", "that file is over 2 MB; paste its start and a few requests");
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  const encoding = { 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0]]; // as PowerShell redirects
-  byId("text").value = new TextDecoder(encoding).decode(bytes);
+  const answer = await ask("diagnose", "text", { content: await base64(file) }, "diagnose-progress");
+  if (!answer) return;
+  byId("text").value = answer.text;
   diagnose();
 }
 
