@@ -134,7 +134,7 @@ def test_a_stock_build_with_rpc_gets_no_second_computer_and_asks_for_the_hidden_
     "text",
     [
         f"PS C:\\llama> .\\llama-bench.exe -m a.gguf -ncmoe 30 -t 5 -d 0,8192 -ngl 1\n{TABLE}",
-        f"$ ./llama-bench -m a.gguf \\\n  -ncmoe 30 \\\n  -t 5 -ub 256,1024\n{TABLE}",
+        f"$ ./llama-bench -m a.gguf \\\n  -ncmoe 30 \\\n  -t 5 -ub 512,1024\n{TABLE}",
         f"{TABLE}\nI ran:\nllama-bench -ncmoe 30 -t 5\n",
         f"me@pc:~$ llama-server -m a.gguf --n-cpu-moe 30 -t 5 -ngl 99 2>&1 | tee log\n{QUIET_LOG}",
     ],

@@ -12,6 +12,14 @@ _IN_PLACE_OF_A_WRAPPER = {
 }
 
 
+_LEFT_OUT_FOR = {
+    "no speed": "it has no speed",
+    "unknown test": "its test is not one such as pp512 or tg128 @ d4096",
+    "mixed with prompts": "its requests spent much of the time waiting for each other's prompts",
+    "no TPOT": "it has no mean TPOT, and its throughput counts the prompts' time too",
+}
+
+
 def _placement_hidden(note: notes.PlacementHidden) -> str:
     if note.is_llama_cpp:
         return (
@@ -53,8 +61,42 @@ SENTENCES: Wording = {
     notes.CommandBesideFlags: "The record has flags, so its command is not read.",
     notes.RowCutOff: "{origin}, line {line}: the row is cut off, and left out.",
     notes.RowEndsEarly: "{origin}, line {line}: the row ends early, and may be cut off.",
+    notes.ResultLeftOut: lambda note: (
+        f"{note.origin}, line {note.line}: the result is left out, since {_LEFT_OUT_FOR[note.why]}."
+    ),
+    notes.TableLeftOut: (
+        "{origin}, line {line}: the table is left out. To have it read, save it alone, with a "
+        "column tg or pp."
+    ),
+    notes.ColumnLeftOut: "{origin}: the column {column} is not read, and may matter.",
+    notes.FlagsOnlyMentioned: (
+        "Line {line} mentions {flags}, but does not plainly say that the runs used that, so it is "
+        "left out. If they did, give it after `--`."
+    ),
+    notes.FlagOverruled: "The file shows another value than {flag}; the file's is used.",
+    notes.CommandOfOtherModel: (
+        "The command in line {line} is also applied to results of another model. If their flags "
+        "differed, paste their command above them."
+    ),
+    notes.CommandEnded: (
+        "Line {line} seems to take back the placement above it, so the results below are read "
+        "without it. To be sure, paste their command there."
+    ),
+    notes.SeveralValuesHidden: (
+        "The command in line {line} has several values of {flag}, and the table has no column for "
+        "it; the first is used for every row."
+    ),
+    notes.BackendHidden: lambda note: (
+        f"The build has {' and '.join(note.backends)}, and the output does not say which ran; "
+        f"{note.assumed} is assumed. State it with --backend."
+    ),
+    notes.SequencesEstimated: (
+        "The benchmark's requests overlapped, and are taken as {count} decoded at once. Their time "
+        "includes each other's prompts; --max-concurrency 1 gives a surer figure."
+    ),
     notes.CombinedTestsLeftOut: "Tests of a prompt and a reply together (-pg) are left out.",
     notes.OnlyLastRequests: "Only the last {count:,} requests are read.",
+    notes.OnlyFirstStarts: "Only the first {count:,} starts of the server are read.",
     notes.CommandLeftOut: "The command in line {line} is left out: {error}.",
     notes.RunSkipped: "Skipped {where}: {error}",
     notes.MoreWarnings: "{count} more warnings.",

@@ -1,5 +1,7 @@
 """What the reader of measured runs assumes, or warns of."""
 
+from typing import Literal, TypeAlias
+
 from simulator.domain.notes import Note
 
 # What a record leaves half said.
@@ -36,11 +38,34 @@ class RowEndsEarly(Note):
     line: int
 
 
+LeftOutFor: TypeAlias = Literal["no speed", "unknown test", "mixed with prompts", "no TPOT"]
+
+
+class ResultLeftOut(Note):
+    origin: str
+    line: int
+    why: LeftOutFor
+
+
+class TableLeftOut(Note):
+    origin: str
+    line: int
+
+
+class ColumnLeftOut(Note):
+    origin: str
+    column: str
+
+
 class CombinedTestsLeftOut(Note):
     pass
 
 
 class OnlyLastRequests(Note):
+    count: int
+
+
+class OnlyFirstStarts(Note):
     count: int
 
 
@@ -59,6 +84,40 @@ class MoreWarnings(Note):
 
 
 class MoreRunsSkipped(Note):
+    count: int
+
+
+# Where what is stated about a run is in doubt.
+
+
+class FlagsOnlyMentioned(Note):
+    line: int
+    flags: str
+
+
+class FlagOverruled(Note):
+    flag: str
+
+
+class CommandOfOtherModel(Note):
+    line: int
+
+
+class CommandEnded(Note):
+    line: int
+
+
+class SeveralValuesHidden(Note):
+    line: int
+    flag: str
+
+
+class BackendHidden(Note):
+    backends: tuple[str, ...]
+    assumed: str
+
+
+class SequencesEstimated(Note):
     count: int
 
 

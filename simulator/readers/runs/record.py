@@ -1,7 +1,7 @@
 """The run record: one measured point, or one question for `batch`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, Literal, Self
@@ -114,7 +114,7 @@ class Run(Setup):
 
     @property
     def flags_text(self) -> str:
-        return (self.flags if isinstance(self.flags, str) else " ".join(self.flags)) or self.command
+        return self.flags if isinstance(self.flags, str) else " ".join(self.flags)
 
     @field_validator("vram_mib", mode="before")
     @classmethod
@@ -146,9 +146,12 @@ def job_of(
     model: Model | None = None,
     machine: Machine | None = None,
     calibration: Calibration | None = None,
+    after_command: Sequence[str] = (),
 ) -> Job:
     """`model` and `machine` stand in where the record does not give its own."""
-    engine, parsed, model = _engine_flags_and_model(setup, _own_model(setup) or model)
+    engine, parsed, model = _engine_flags_and_model(
+        setup, _own_model(setup) or model, after_command
+    )
     if model is None:
         raise InputError("the record names no model: give model.name or model.path")
     if setup.hardware is not None:
@@ -186,7 +189,7 @@ def _own_model(setup: Setup) -> Model | None:
 
 
 def _engine_flags_and_model(
-    setup: Setup, model: Model | None
+    setup: Setup, model: Model | None, after_command: Sequence[str]
 ) -> tuple[Engine, ParsedFlags, Model | None]:
     """A command may name the engine and the model too, but it is read only in place of flags."""
     engine = _engine(setup)
@@ -196,7 +199,7 @@ def _engine_flags_and_model(
             parsed.warnings.append(CommandBesideFlags())
         return engine, parsed, model
     named = engine if setup.engine.name else None
-    pasted = read_command(setup.command, named, (), engine.build, setup.entry or model)
+    pasted = read_command(setup.command, named, after_command, engine.build, setup.entry or model)
     engine = replace(pasted.engine, tool=engine.tool) if setup.tool else pasted.engine
     return engine, pasted.flags, model_named(pasted.flags, model, setup.model.file_gib)
 

@@ -10,16 +10,17 @@ from simulator.engines.secrets import without_secrets
 from simulator.engines.values import TRUTHS
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.named import Named, quant_of_type
-from simulator.readers.runs.formats.found import Found
+from simulator.readers.runs.formats import benchy
 from simulator.readers.runs.formats.named_hardware import (
     backend_named,
+    backends_named,
     card_of,
+    hardware_named,
     system_named,
 )
 from simulator.readers.runs.formats.output import Output
-from simulator.readers.runs.formats.typed_commands import BENCH, typed_commands, with_command
-from simulator.readers.runs.notes import CombinedTestsLeftOut
-from simulator.readers.tables import read_tables
+from simulator.readers.runs.found import Found
+from simulator.readers.runs.notes import ColumnLeftOut, CombinedTestsLeftOut
 from simulator.units import GIB
 
 # Its field names, and the shorter ones of its Markdown, with the server's flag for each.
@@ -52,50 +53,66 @@ _UNSET = {
 }
 _FORK_COLUMNS = frozenset({"fmoe", "fused_moe", "rtr", "mla", "mla_attn", "amb"})
 _SHOWS_EXPERTS = ("n_cpu_moe", "ncmoe", "ot", "fitt", "fitc")
-_TEST = re.compile(r"(pp|tg) ?(\d+)(?: ?@ ?d(\d+))?")
-_AFTER_THE_SPEED = r"\s*(\+/?-|[^\x00-\x7f]).*"  # its spread, in any encoding
+_IF_EMPTY = {"gpu_info": "", "ot": "none", "tensor_buft_overrides": "none"}
+_READ = {*_VALUE_FLAGS, *_SWITCHES, "mmap", "rpk", "repack", "model", "size", "params", "backend"}
+_HARMLESS = {"test", "t/s", "cpu_mask", "cpu_strict", "poll", "note", "notes", "comment"}
+_TEST = re.compile(r"(pp|tg) ?(\d+)(?: ?@ ?(?:d|pp)(\d+))?")  # ik_llama.cpp writes tg128@pp512
+_BUILD = re.compile(r"^build: \w+ \((\d+)\)", re.MULTILINE)
 _FIRST_REAL_BUILD = 1000  # a shallow clone calls itself build 1
 
 
-def from_json(row: Mapping[str, Any], where: str, output: Output) -> list[Found] | None:
-    return _runs(row, row.get("avg_ts"), where, output) if _is_row(row) else None
+def from_json(row: Mapping[str, Any], line: int, output: Output) -> list[Found] | None:
+    return _runs(row, row.get("avg_ts"), line, output, output.machine) if _is_row(row) else None
 
 
-def from_tables(output: Output) -> list[Found] | None:
-    tables = read_tables(output.text, output.origin, _is_row)
-    if not tables:
-        return None
-    commands = typed_commands(output.text, BENCH, [table.line for table in tables], output.warnings)
-    found = []
-    for table, command in zip(tables, commands, strict=True):
-        speed = "avg_ts" if "avg_ts" in table.columns else "t/s"
-        blank = {"gpu_info": ""} if "gpu_info" in table.columns else {}  # It means: no GPU.
+def from_tables(output: Output) -> list[Found]:
+    """The devices are printed above a table, and its build below it."""
+    tables = output.printed_tables(_is_row)
+    starts = [0, *(table.line for table in tables), len(output.lines)]
+    found, machine = [], output.machine
+    builds = set(_BUILD.findall(output.text))
+    only_build = builds.pop() if len(builds) == 1 else ""
+    for table, previous, following in zip(tables, starts, starts[2:], strict=False):
+        above = hardware_named(output.around(previous, table.line))
+        if above.cards:
+            machine = above._replace(os=above.os or machine.os)
+        build = _BUILD.search(output.around(table.line, following))
+        shared = {"build_number": build[1] if build else only_build}
+        shared |= {name: cell for name, cell in _IF_EMPTY.items() if name in table.columns}
+        if "test" in table.columns:
+            unread = [column for column in table.columns if column not in _READ | _HARMLESS]
+            output.warnings += [ColumnLeftOut(output.origin, column) for column in unread]
         for row in output.whole_rows(table):
-            if speed in row.cells:
-                tok_s = table.number(row, speed, _AFTER_THE_SPEED)
-                runs = _runs(blank | row.cells, tok_s, output.where(row.line), output)
-                found += [with_command(run, command) for run in runs]
+            if tok_s := output.speed(table, row, "t/s" if "t/s" in table.columns else "avg_ts"):
+                runs = _runs(shared | row.cells, tok_s, row.line, output, machine)
+                found += [run._replace(line=table.line) for run in runs]
+            else:
+                output.leave_out(row.line, "no speed")
     return found
 
 
 def _is_row(columns: Collection[str]) -> bool:
-    return "avg_ts" in columns or {"test", "t/s"} <= set(columns)
+    is_own = "avg_ts" in columns or {"test", "t/s"} <= set(columns)
+    return is_own and not benchy.is_header(columns)
 
 
-def _runs(row: Mapping[str, Any], tok_s: Any, where: str, output: Output) -> list[Found]:
+def _runs(
+    row: Mapping[str, Any], tok_s: Any, line: int, output: Output, around: Seen
+) -> list[Found]:
     """A test of prompt and generation together gives no run, since its one speed says neither."""
     cells = {name: whole_digits(str(value).strip()) for name, value in row.items()}
-    if "test" in cells:
-        test = _TEST.fullmatch(cells["test"].lower())
-        sizes = {test[1]: test[2], "d": test[3]} if test else {}
-    else:
-        sizes = {"pp": cells.get("n_prompt"), "tg": cells.get("n_gen"), "d": cells.get("n_depth")}
+    sizes = {"pp": cells.get("n_prompt"), "tg": cells.get("n_gen"), "d": cells.get("n_depth")}
+    if test := _TEST.fullmatch(cells.get("test", "").lower()):
+        sizes = {test[1]: test[2], "d": test[3]}
     phases = [phase for phase in ("pp", "tg") if sizes.get(phase) not in (None, "0")]
     if len(phases) != 1:
-        output.warnings.append(CombinedTestsLeftOut())
+        if phases or "+" in cells.get("test", ""):
+            output.warnings.append(CombinedTestsLeftOut())
+        else:
+            output.leave_out(line, "unknown test")
         return []
     backends = cells.get("backends") or cells.get("backend") or ""
-    backend, build = backend_named(backends), cells.get("build_number") or output.build
+    backend, build = backend_named(backends), cells.get("build_number", "")
     # `backends` lists what the program was built with, whether or not it found a device.
     if "backends" in cells and cells.get("gpu_info") == "":
         backend = "cpu"
@@ -113,10 +130,20 @@ def _runs(row: Mapping[str, Any], tok_s: Any, where: str, output: Output) -> lis
         "source": {"date": cells.get("test_time")},
         "engine": {"name": "ik" if is_fork else "", "build": f"b{build}" if has_build else None},
     }
-    model = _model(cells, output.model_path)
-    machine = _machine(cells, output.machine, model.path, backend)
-    may_hide = "test" in cells and cells.keys().isdisjoint(_SHOWS_EXPERTS)
-    return [Found(where, record, model, machine, has_rpc="RPC" in backends, may_hide_n=may_hide)]
+    model = _model(cells)
+    found = Found(
+        output.where(line),
+        record,
+        model,
+        _machine(cells, around, model.path, backend),
+        "bench",
+        line,
+        unset=_unset_flags(cells),
+        backends=backends_named(backends),
+        has_rpc="RPC" in backends,
+        may_hide_n="test" in cells and cells.keys().isdisjoint(_SHOWS_EXPERTS),
+    )
+    return [found]
 
 
 def _machine(cells: Mapping[str, str], around: Seen, path: str, backend: str | None) -> Seen:
@@ -130,7 +157,7 @@ def _machine(cells: Mapping[str, str], around: Seen, path: str, backend: str | N
     )
 
 
-def _model(cells: Mapping[str, str], path: str) -> Named:
+def _model(cells: Mapping[str, str]) -> Named:
     def amount(text: str, units: Mapping[str, float]) -> float:
         match = re.fullmatch(r"(\d{1,15}(?:[.,]\d+)?) ?(\w*)", text)
         return float(match[1].replace(",", ".")) * units.get(match[2], 0) if match else 0
@@ -139,12 +166,22 @@ def _model(cells: Mapping[str, str], path: str) -> Named:
     size = cells.get("size") or cells.get("model_size", "")
     params = cells.get("params") or cells.get("model_n_params", "")
     return Named(
-        path=without_secrets(cells.get("model_filename", path)),
+        path=without_secrets(cells.get("model_filename", "")),
         architecture=kind.partition(" ")[0],
         params=amount(params, {"": 1, "M": 1e6, "B": 1e9, "T": 1e12}),
         quant=quant_of_type(kind),
         file_gib=amount(size, {"": 1 / GIB, "MiB": 1 / 1024, "GiB": 1}) or None,
     )
+
+
+def _unset_flags(cells: Mapping[str, str]) -> str:
+    unset = [
+        f"{flag} {cells[name]}"
+        for name, flag in _VALUE_FLAGS.items()
+        if name in cells and cells[name].lower() == _UNSET.get(flag) and flag != "-dev"
+    ]
+    off = [f"{flag} 0" for name, flag in _SWITCHES.items() if cells.get(name) in ("0", "False")]
+    return " ".join([*unset, *off])
 
 
 def _flags(cells: Mapping[str, str], is_fork: bool) -> list[str]:

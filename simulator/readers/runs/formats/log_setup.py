@@ -9,8 +9,13 @@ from typing import Any
 from simulator.engines.patterns import block_pattern
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.named import Named, quant_of_type
-from simulator.readers.runs.formats.found import Found
-from simulator.readers.runs.formats.named_hardware import backend_named, card_of, hardware_named
+from simulator.readers.runs.formats.named_hardware import (
+    backend_named,
+    backends_in,
+    card_of,
+    hardware_named,
+)
+from simulator.readers.runs.found import Found
 from simulator.units import MIB
 
 _MOVED = re.compile(r"[Tt]ensor blk\.(\d{1,4})\.(\w+)\.\w+ .{0,60}overrid\w+ to (\w+)")
@@ -84,7 +89,8 @@ def setup_in(log: str, where: str, head: str = "") -> Found:
         machine = hardware_named(head)
     if is_ollama:
         machine = _as_ollama_names(machine, head or log)
-    return Found(where, record, _model(log), machine, hides_placement="-ngl" not in values)
+    found = Found(where, record, _model(log), machine, "server", backends=backends_in(log))
+    return found._replace(hides_placement="-ngl" not in values)
 
 
 def _values(log: str, is_ollama: bool, shares_cache: bool) -> dict[str, str]:
@@ -118,7 +124,7 @@ def _model(log: str) -> Named:
     size = _last(r"(?:file|model) size += ([\d.]+) GiB", log)
     read_from = _last(r"tensors from (.{1,1000}?) \(version", log)
     return Named(
-        path=read_from or _last(r"loading model '(.{1,1000}?)'", log),
+        path=read_from or _last(r"loading model '(.{1,1000}?)'|Loading Text Model: (.+)", log),
         name=_last(r"general\.name += (.+)", log).strip(),
         architecture=_last(r"\barch += (\S+)| architecture=(\S+)", log),
         params=float(params[1]) * {"M": 1e6, "B": 1e9, "T": 1e12}[params[2]] if params else 0,

@@ -4,17 +4,35 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
-from simulator.readers.runs.formats.found import Found
+from simulator.readers.model.labels import label_in
+from simulator.readers.model.named import Named
+from simulator.readers.runs.found import Found
 
-_NUMBER = r"(\d{1,12}(?:[.,]\d+)?)"
-_TIMING = re.compile(rf"(prompt )?eval time *= *{_NUMBER} ms */ *(\d{{1,9}}) (?:tokens|runs)")
+Timing: TypeAlias = tuple[int, dict[str, Any]]  # the lines before it, and its part of a record
+
+NUMBER = r"\d{1,12}(?:[.,]\d+)?"
+_TIMING = re.compile(rf"(prompt )?eval time *= *({NUMBER}) ms */ *(\d{{1,9}}) (?:tokens|runs)")
 _DRAFTED = re.compile(r"\( *(\d{1,9}) accepted / *(\d{1,9}) generated")
 _HELD = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9})")
 _SLOT = re.compile(r"\bid +(\d+) \| task")
 _CLOCK = re.compile(r"(\d{1,9})\.(\d\d)\.(\d{3})\.\d{3} [A-Z] ")  # minutes since the start
 _TELLING = re.compile(r"eval time|\| task|accepted /|stop processing")
+
+
+def number(text: str) -> float:
+    """A program prints its figures with the decimal mark of its user's language."""
+    return float(text.replace(",", "."))
+
+
+def matches_by_line(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Yield each match with the number of lines before it."""
+    lines = position = 0
+    for match in pattern.finditer(text):
+        lines += text.count("\n", position, match.start())
+        position = match.start()
+        yield lines, match
 
 
 @dataclass
@@ -30,10 +48,10 @@ class _Request:
     accepted: int = 0
     drafted: int = 0
 
-    def read(self, line: str, number: int) -> None:
+    def read(self, line: str, position: int) -> None:
         if timing := _TIMING.search(line):
-            seconds, tokens = float(timing[2].replace(",", ".")) / 1000, int(timing[3])
-            self.last_line = number
+            seconds, tokens = number(timing[2]) / 1000, int(timing[3])
+            self.last_line = position
             if timing[1]:
                 self.prompt_s, self.prompt_tokens = seconds, tokens
             elif seconds:
@@ -51,11 +69,11 @@ class _Request:
         return max((self.held or self.prompt_tokens + self.tokens) - self.tokens // 2, 0)
 
 
-def timed_runs(log: str) -> Iterator[dict[str, Any]]:
+def timed_runs(log: str) -> Iterator[Timing]:
     for group in _overlapping(_requests(log)):
         sequences, seconds = _concurrency(group)
         if sequences > 1:  # their prompts' times include waiting for each other
-            yield _decoding(group, seconds) | {"parallel": sequences}
+            yield group[0].last_line, _decoding(group, seconds) | {"parallel": sequences}
             continue
         for request in group:
             record = _decoding([request], request.decode_s) if request.tokens > 1 else {}
@@ -64,14 +82,14 @@ def timed_runs(log: str) -> Iterator[dict[str, Any]]:
                 record |= {"pp": request.prompt_tokens / request.prompt_s}
                 record |= {"prompt_tokens": request.prompt_tokens, "cached_tokens": max(cached, 0)}
             if record:
-                yield record
+                yield request.last_line, record
 
 
 def _requests(log: str) -> list[_Request]:
     found: list[_Request] = []
     by_slot: dict[str, _Request] = {}
     slot = ""  # older builds name it on the line before the timings
-    for number, line in enumerate(log.split("\n")):
+    for position, line in enumerate(log.split("\n")):
         if not _TELLING.search(line):
             continue
         if named := _SLOT.search(line):
@@ -82,10 +100,10 @@ def _requests(log: str) -> list[_Request]:
         else:
             request = request or by_slot.get("")  # Its timings may have named no slot.
         if starts:
-            request = by_slot[slot] = _Request(number, number)
+            request = by_slot[slot] = _Request(position, position)
             found.append(request)
         if request:
-            request.read(line, number)
+            request.read(line, position)
     return [request for request in found if request.tokens or request.prompt_tokens]
 
 
@@ -143,8 +161,22 @@ def ollama_timing(tg: float, pp: float | None, prompt_tokens: int) -> dict[str, 
 
 def with_timing(setup: Found, timing: dict[str, Any]) -> Found:
     record = setup.record | timing
+    record["flags"] = f"{setup.record['flags']} {timing.get('flags', '')}".strip()
+    guessed = record.pop("guessed", "")
     if length := record.pop("drafted_tokens", None):
+        record["flags"] = f"{record['flags']} --spec-draft-n-max {length}".strip()
         # The log may not say what drafts. The model's own head is the cheapest that it can be.
-        kind = "" if "--spec-type" in record["flags"] else " --spec-type draft-mtp"
-        record["flags"] = f"{record['flags']}{kind} --spec-draft-n-max {length}".strip()
-    return setup._replace(record=record)
+        guessed += " --spec-type draft-mtp"
+    return setup._replace(record=record, guessed=guessed.strip())
+
+
+def request_timing(tg: float | None, prompt_tokens: float, tokens: float) -> dict[str, Any]:
+    """A reply's speed is that of its middle."""
+    return {"tg": tg, "depth": round(prompt_tokens + tokens // 2)}
+
+
+def asked_for(setup: Found, name: Any) -> Found:
+    """Add the model that a client asked for, unless the server's own log names one."""
+    if not isinstance(name, str) or (setup.model and setup.model.title):
+        return setup
+    return setup._replace(model=Named(name=name, quant=label_in(name) or ""), is_model_hinted=True)

@@ -6,7 +6,7 @@ from simulator.readers.machine.completion import Seen, SeenCard
 
 _BACKENDS = {
     "cuda": "cuda", "rocm": "rocm", "hip": "rocm", "vulkan": "vulkan", "sycl": "sycl",
-    "metal": "metal", "mtl": "metal", "cpu": "cpu", "blas": "cpu",
+    "metal": "metal", "mtl": "metal", "cublas": "cuda", "hipblas": "rocm",
 }  # fmt: skip
 _DEVICE = r"(?P<kind>CUDA|ROCm|Vulkan|SYCL|MTL|Metal)(?P<number>\d{0,2})"
 # The most telling first. Each has a device's number and name, and perhaps its MiB.
@@ -22,24 +22,48 @@ _CARD_LINES = [
     )
 ]
 _CPU_LINE = re.compile(r"- CPU *: (.{1,120}?) \((\d+) MiB, \d+ MiB free\)")
-_WINDOWS = re.compile(
-    r"MSVC|windows-msvc|\.(?:dll|exe)\b|\b[A-Za-z]:(?:\\|/(?!/))|\\[^\\\s]+\.gguf"
+# The most telling first: what the program was built for, and then its files' names.
+_SYSTEM_SIGNS = [
+    {"windows": r"MSVC|windows-msvc", "linux": r"-linux-gnu|for Linux|\bRADV\b"},
+    {
+        "windows": r"\.(?:dll|exe)\b|\b[A-Za-z]:(?:\\|/(?!/))|\\[^\\\s]+\.gguf",
+        "linux": r"\blib[\w-]{1,40}\.so\b",
+    },
+]
+_KIND = r"(CUDA|ROCm|Vulkan|SYCL|MTL|Metal)"
+_USED = re.compile(rf"{_KIND}\d*(?:_Mapped)? +(?:model|compute) buffer|using device {_KIND}")
+_OFFERED = re.compile(
+    rf"[Ff]ound [1-9]\d* {_KIND} devices|library=(\w+)|{_KIND}\d{{0,2}} *: .{{1,120}} MiB free\)|"
+    r"ggml_(vulkan): \d+ =|(metal)\w*: GPU name"
 )
-_LINUX = re.compile(r"-linux-gnu|for Linux|\bRADV\b|\.so\b")
-_BACKEND_LINE = re.compile(
-    r"(CUDA|ROCm|Vulkan|SYCL|MTL|Metal)\d*(?:_Mapped)? +(?:model|compute) buffer|"
-    r"[Ff]ound \d+ (CUDA|ROCm|Vulkan|SYCL) devices|library=(\w+)"
-)
+
+
+def backends_named(text: str) -> tuple[str, ...]:
+    """List the GPUs' backends in a text such as 'ROCm,Vulkan' or 'Vulkan0/Vulkan1'."""
+    words = re.findall(r"[a-z]+", text.lower())
+    return tuple(dict.fromkeys(_BACKENDS[word] for word in words if word in _BACKENDS))
 
 
 def backend_named(text: str) -> str | None:
-    return next((backend for word, backend in _BACKENDS.items() if word in text.lower()), None)
+    """A text that names several does not say which was used."""
+    if re.fullmatch(r"(?:RPC,)?(?:CPU|BLAS)(?:,(?:CPU|BLAS|RPC))*", text, re.IGNORECASE):
+        return "cpu"
+    backends = backends_named(text)
+    return backends[0] if len(backends) == 1 else None
+
+
+def backends_in(log: str) -> tuple[str, ...]:
+    """List those that hold the model, or else all that found a device."""
+    lines = _USED.findall(log) or _OFFERED.findall(log)
+    return backends_named(" ".join(map("".join, lines)))
 
 
 def system_named(text: str) -> str | None:
-    if _WINDOWS.search(text):
-        return "windows"
-    return "linux" if _LINUX.search(text) else None
+    for signs in _SYSTEM_SIGNS:
+        systems = [system for system, sign in signs.items() if re.search(sign, text)]
+        if systems:
+            return systems[0] if len(systems) == 1 else None
+    return None
 
 
 def card_of(name: str, total_mib: float = 0, free_mib: float = 0) -> SeenCard:
@@ -73,12 +97,11 @@ def hardware_named(log: str) -> Seen:
         for said in devices
         if "llvmpipe" not in said["name"]
     ]
-    cpu, used = _CPU_LINE.search(log), _BACKEND_LINE.search(log)
-    kinds = "".join(said.get("kind", "") for said in devices)
+    cpu = _CPU_LINE.search(log)
     return Seen(
         tuple(cards),
         cpu[1] if cpu else "",
         round(int(cpu[2]) / 1024) if cpu else None,
         system_named(log),
-        backend_named(kinds or (used[0] if used else "")),
+        backend_named(",".join(backends_in(log))),
     )

@@ -5,12 +5,12 @@ from typing import Any
 
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.named import Named
-from simulator.readers.runs.formats.found import Found
 from simulator.readers.runs.formats.log_timings import ollama_timing, speculation, with_timing
 from simulator.readers.runs.formats.output import Output
+from simulator.readers.runs.found import Found
 
 
-def from_llama_server(reply: Mapping[str, Any], where: str, _: Output) -> list[Found] | None:
+def from_llama_server(reply: Mapping[str, Any], line: int, output: Output) -> list[Found] | None:
     timings = reply.get("timings")
     if not isinstance(timings, Mapping):
         return None
@@ -23,10 +23,10 @@ def from_llama_server(reply: Mapping[str, Any], where: str, _: Output) -> list[F
         "depth": tokens + cached,
     }
     drafts = [_count(timings, key) for key in ("predicted_n", "draft_n_accepted", "draft_n")]
-    return [_run(reply, where, timing | speculation(*drafts))]
+    return [_run(reply, line, output, timing | speculation(*drafts))]
 
 
-def from_ollama(reply: Mapping[str, Any], where: str, _: Output) -> list[Found] | None:
+def from_ollama(reply: Mapping[str, Any], line: int, output: Output) -> list[Found] | None:
     def rate(phase: str) -> float | None:
         tokens, nanoseconds = _count(reply, f"{phase}_count"), _count(reply, f"{phase}_duration")
         return tokens / nanoseconds * 1e9 if tokens and nanoseconds else None
@@ -35,7 +35,7 @@ def from_ollama(reply: Mapping[str, Any], where: str, _: Output) -> list[Found] 
     if tg is None:
         return None
     timing = ollama_timing(tg, rate("prompt_eval"), _count(reply, "prompt_eval_count"))
-    return [_run(reply, where, timing)]
+    return [_run(reply, line, output, timing)]
 
 
 def _count(fields: Mapping[str, Any], key: str) -> int:
@@ -43,7 +43,8 @@ def _count(fields: Mapping[str, Any], key: str) -> int:
     return value if isinstance(value, int) else 0
 
 
-def _run(reply: Mapping[str, Any], where: str, timing: dict[str, Any]) -> Found:
+def _run(reply: Mapping[str, Any], line: int, output: Output, timing: dict[str, Any]) -> Found:
     name = reply.get("model")
     model = Named(name=name if isinstance(name, str) else "")
-    return with_timing(Found(where, {"flags": ""}, model, Seen()), timing)
+    setup = Found(output.where(line), {"flags": ""}, model, Seen(), "server", line)
+    return with_timing(setup, timing)

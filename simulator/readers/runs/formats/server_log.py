@@ -1,44 +1,90 @@
-"""Runs from a server's log, or from the timing lines of `ollama run --verbose`."""
+"""Runs from a server's log, or from the timing lines that an engine prints after a reply."""
 
 import re
-from collections.abc import Iterator
-from itertools import accumulate, islice, pairwise
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 
+from simulator.engines.parser import parse_flags
+from simulator.engines.registry import find_engine
 from simulator.engines.secrets import without_secrets
-from simulator.readers.runs.formats.found import Found
+from simulator.readers.runs.formats import koboldcpp, lm_studio
 from simulator.readers.runs.formats.log_setup import failure_in, setup_in
-from simulator.readers.runs.formats.log_timings import ollama_timing, timed_runs, with_timing
+from simulator.readers.runs.formats.log_timings import (
+    NUMBER,
+    Timing,
+    matches_by_line,
+    number,
+    ollama_timing,
+    timed_runs,
+    with_timing,
+)
 from simulator.readers.runs.formats.output import Output
-from simulator.readers.runs.formats.typed_commands import SERVERS, typed_commands, with_command
-from simulator.readers.runs.notes import OnlyLastRequests
+from simulator.readers.runs.formats.router_log import Child, children_in
+from simulator.readers.runs.found import Found
+from simulator.readers.runs.notes import OnlyFirstStarts, OnlyLastRequests
+from simulator.readers.runs.precedence import Command, with_command
 from simulator.readers.tables import MAX_ROWS
 
-_OLLAMA = re.compile(r"(prompt )?eval (count|rate): *(\d{1,12}(?:[.,]\d+)?)")
+_OLLAMA = re.compile(rf"(prompt )?eval (count|rate): *({NUMBER})")
+_OF_CLI = re.compile(rf"\[ Prompt: [\d.,]+ t/s \| Generation: ({NUMBER}) t/s \]")
 _START = re.compile(
-    r"load_model: loading model|msg=\"starting (?:llama server|runner)\"|\bollama run \w"
+    r"load_model: loading model|msg=\"starting (?:llama server|runner)\"|\bollama run \w|"
+    r"Welcome to KoboldCpp"
 )
-_MOST_STARTS = 200
+_OF_BENCHMARKS = re.compile(r"llama_(?:perf_\w+|print_timings):.*")  # their own sums, at the end
+_MOST_STARTS = 2000
 _HEAD_LETTERS, _SETUP_LETTERS = 200_000, 5_000_000  # of a log, and of each start in it
 
 
-def from_log(output: Output) -> list[Found]:
-    """Each start of the server has its own setup. A log without timings gives its last start."""
-    log = without_secrets(output.text)
-    starts = [match.start() for match in islice(_START.finditer(log), _MOST_STARTS)] or [0]
-    parts = [log[start:end] for start, end in pairwise([0, *starts[1:], len(log)])]
-    lines_before = accumulate(log.count("\n", start, end) for start, end in pairwise([0, *starts]))
-    commands = typed_commands(log, SERVERS, [count + 1 for count in lines_before], output.warnings)
-    found: list[Found] = []
-    for part, command in zip(parts, commands, strict=True):
-        timings = list(timed_runs(part)) or list(_ollama_timings(part))
-        if timings or (part is parts[-1] and not found):
-            setup = setup_in(part[:_SETUP_LETTERS], output.origin, log[:_HEAD_LETTERS])
-            setup = with_command(setup, command)
-            found += [with_timing(setup, timing) for timing in timings] or _untimed(setup, part)
+def from_log(output: Output, is_alone: bool) -> list[Found]:
+    """Each start of a server has its own setup. A log without timings gives its last start.
+
+    `is_alone` says that the text holds no other results.
+    """
+    log = without_secrets(output.text if is_alone else _OF_BENCHMARKS.sub("", output.text))
+    children = children_in(log)
+    starts = children or list(_starts(log, output))
+    head, found = log[:_HEAD_LETTERS], list[Found]()
+    for start in starts:
+        part = "\n".join(start.lines)
+        timings = _timings(part)
+        if not timings and not (start is starts[-1] and is_alone and not found):
+            continue
+        setup = setup_in(part[:_SETUP_LETTERS], output.origin, head)
+        if start.arguments:
+            engine = find_engine()
+            command = Command.of(parse_flags(start.arguments[1:], engine, {}, True), engine)
+            setup = with_command(setup, command)._replace(program=None)
+            output.warnings += command.warnings
+        found += [with_timing(_at(setup, start, line), timing) for line, timing in timings]
+        if not timings:
+            found += _untimed(_at(setup, start, -1), part)
     if len(found) > MAX_ROWS:
         output.warnings.append(OnlyLastRequests(MAX_ROWS))
     return found[-MAX_ROWS:]
+
+
+def _starts(log: str, output: Output) -> Iterator[Child]:
+    lines = log.split("\n")
+    firsts = [line for line, _ in islice(matches_by_line(_START, log), _MOST_STARTS + 1)]
+    end = len(lines)
+    if len(firsts) > _MOST_STARTS:
+        output.warnings.append(OnlyFirstStarts(_MOST_STARTS))
+        end = firsts.pop()
+    for first, following in pairwise([0, *firsts[1:], end]):
+        yield Child([], lines[first:following], list(range(first + 1, following + 1)))
+
+
+def _at(setup: Found, start: Child, lines_before: int) -> Found:
+    return setup._replace(line=start.numbers[lines_before]) if start.numbers else setup
+
+
+def _timings(log: str) -> Sequence[Timing]:
+    """An engine that is built on llama.cpp may print its timings too, so one kind is enough."""
+    for read in (koboldcpp.timings, timed_runs, _of_ollama, lm_studio.timings, _of_cli):
+        if timings := list(read(log)):
+            return timings
+    return []
 
 
 def _untimed(setup: Found, log: str) -> list[Found]:
@@ -48,11 +94,17 @@ def _untimed(setup: Found, log: str) -> list[Found]:
     return [setup] if says_anything else []
 
 
-def _ollama_timings(log: str) -> Iterator[dict[str, Any]]:
+def _of_ollama(log: str) -> Iterator[Timing]:
     seen: dict[str, float] = {}
-    for prompt, what, value in _OLLAMA.findall(log):
-        seen[f"{prompt}{what}"] = float(value.replace(",", "."))
+    for line, match in matches_by_line(_OLLAMA, log):
+        seen[f"{match[1] or ''}{match[2]}"] = number(match[3])
         if "rate" in seen:
             tokens = int(seen.get("prompt count", 0))
-            yield ollama_timing(seen["rate"], seen.get("prompt rate") or None, tokens)
+            yield line, ollama_timing(seen["rate"], seen.get("prompt rate") or None, tokens)
             seen = {}
+
+
+def _of_cli(log: str) -> Iterator[Timing]:
+    """llama-cli does not print the prompt's length, without which its speed says nothing."""
+    for line, match in matches_by_line(_OF_CLI, log):
+        yield line, {"tg": number(match[1]) or None, "tool": "cli"}

@@ -5,11 +5,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from simulator.domain.quantities import whole_digits
-from simulator.readers.runs.formats.found import Found
 from simulator.readers.runs.formats.log_setup import setup_in
 from simulator.readers.runs.formats.output import Output
-from simulator.readers.runs.formats.typed_commands import SWEEPS, typed_commands, with_command
-from simulator.readers.tables import read_tables
+from simulator.readers.runs.found import Found
 
 _TABLE_SPEEDS = {"s_pp_t/s": "speed_pp", "s_tg_t/s": "speed_tg"}  # with their names in JSON
 _SETTINGS = {
@@ -18,32 +16,32 @@ _SETTINGS = {
 }  # fmt: skip
 
 
-def from_json(row: Mapping[str, Any], where: str, output: Output) -> list[Found] | None:
-    return [_run(row, where, output.setup)] if _is_row(row) else None
+def from_json(row: Mapping[str, Any], line: int, output: Output) -> list[Found] | None:
+    return (
+        [_run(row, output.where(line), output.setup._replace(line=line))] if _is_row(row) else None
+    )
 
 
-def from_tables(output: Output) -> list[Found] | None:
+def from_tables(output: Output) -> list[Found]:
     """A table takes the setup and the settings that were last printed before it."""
-    tables = read_tables(output.text, output.origin, _is_row)
-    if not tables:
-        return None
-    starts = [table.line for table in tables]
-    commands = typed_commands(output.text, SWEEPS, starts, output.warnings)
-    lines, found = output.text.split("\n"), []
-    setup, settings = None, dict[str, str]()
-    for table, previous, command in zip(tables, [0, *starts], commands, strict=False):
-        before = "\n".join(lines[previous : table.line])
+    tables = output.printed_tables(_is_row)
+    found, setup, settings = [], None, dict[str, str]()
+    for table, previous in zip(tables, [0, *(table.line for table in tables)], strict=False):
+        before = output.around(previous, table.line)
         own = setup_in(before, output.origin)
         if setup is None or (own.model and own.model.title):
             setup = own
         settings = _printed_settings(before) or settings
+        setup = setup._replace(line=table.line)
         for row in output.whole_rows(table):
-            cells: dict[str, Any] = settings | row.cells
-            for column, name in _TABLE_SPEEDS.items():
-                if column in row.cells or name in row.cells:
-                    cells[name] = table.number(row, column if column in row.cells else name)
-            if "n_kv" in cells:
-                found.append(with_command(_run(cells, output.where(row.line), setup), command))
+            speeds = {
+                name: output.speed(table, row, column if column in table.columns else name)
+                for column, name in _TABLE_SPEEDS.items()
+            }
+            if "n_kv" in row.cells and any(speeds.values()):
+                found.append(_run(settings | row.cells | speeds, output.where(row.line), setup))
+            else:
+                output.leave_out(row.line, "no speed")
     return found
 
 
@@ -75,4 +73,5 @@ def _run(row: Mapping[str, Any], where: str, setup: Found) -> Found:
         "pp": row.get("speed_pp") or None,
         "tg": row.get("speed_tg") or None,
     }
-    return setup._replace(where=where, record=record, hides_placement=False)
+    is_hidden = setup.hides_placement and "n_gpu_layers" not in cells
+    return setup._replace(where=where, record=record, program="sweep", hides_placement=is_hidden)

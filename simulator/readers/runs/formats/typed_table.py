@@ -8,8 +8,8 @@ from simulator.domain.names import suggestion
 from simulator.domain.quantities import whole_digits
 from simulator.domain.validation import check_version
 from simulator.errors import InputError
-from simulator.readers.runs.formats.found import Found
 from simulator.readers.runs.formats.output import Output
+from simulator.readers.runs.found import Found
 from simulator.readers.runs.notes import RowEndsEarly
 from simulator.readers.tables import Row, Table, read_tables
 
@@ -41,25 +41,42 @@ _SPELLINGS = {
     "note": "note notes comment comments remark remarks date",
 }
 _COLUMNS = {spelling: name for name, listed in _SPELLINGS.items() for spelling in listed.split()}
+NEEDED_COLUMNS = (
+    "A table needs a row for each run, and a column tg for decode or pp for prefill, in tok/s. Its "
+    "other columns can be "
+    + ", ".join(
+        listed.split()[0] for name, listed in _SPELLINGS.items() if name not in ("tg", "pp")
+    )
+)
 _WHOLE = ("depth", "prompt_tokens", "parallel", "-ngl", "-ncmoe", "-c", "-t", "-ub", "-b")
 _RATE = r"(?:t|tk|tok|toks|tokens?)(?:/|_?per_)s(?:ec(?:ond)?)?|tps"
 _TIME = r"(m?s)(?:(?:/|_per_)(?:t|tok|token))?"
 _UNIT_IN_KEY = re.compile(rf"(.*?)(?:_?[(\[](.*)[)\]]|_({_RATE}|{_TIME}|[gm]i?b))")
+_FAILED = re.compile(r"\boom\b|out of memory|crash|fail|error|^x$|did ?n.t|dnf", re.IGNORECASE)
 _UNIT_IN_CELL = r"\s*([a-z][a-z/]*)$"
 
 
-def from_tables(output: Output) -> list[Found] | None:
-    tables = [] if output.is_log else read_tables(output.text, output.origin, _is_header)
-    if not tables:
-        return None
+def from_tables(output: Output) -> list[Found]:
     found = []
-    for table in tables:
+    for table in read_tables(output.text, output.origin, _is_header):
         _check_columns(table)
+        output.table_lines.add(table.line)
+        speeds = [key for key in table.columns if _column(key)[0] in ("tg", "pp")]
         for row in table.rows:
             if row.is_cut:
                 output.warnings.append(RowEndsEarly(output.origin, row.line))
-            found.append(Found(output.where(row.line), _record(table, row)))
+            failed = [key for key in speeds if _FAILED.search(row.cells.get(key, ""))]
+            cells = {key: cell for key, cell in row.cells.items() if key not in failed}
+            if cells.keys().isdisjoint(speeds) and (failed or not _has_memory(cells)):
+                output.leave_out(row.line, "no speed")
+                continue
+            record = _record(table, row._replace(cells=cells))
+            found.append(Found(output.where(row.line), record, program="any", line=table.line))
     return found
+
+
+def _has_memory(cells: dict[str, str]) -> bool:
+    return any(_column(key)[0] == "vram_mib" for key in cells)
 
 
 def _column(key: str) -> tuple[str, str]:
@@ -78,15 +95,15 @@ def _column(key: str) -> tuple[str, str]:
 
 def _is_header(columns: list[str]) -> bool:
     held = [name for name, _ in map(_column, columns)]
-    return ("tg" in held or "pp" in held) and 2 * held.count("") <= len(held)
+    has_figure = any(re.fullmatch(r"[\d.,_]+", column) for column in columns)
+    return ("tg" in held or "pp" in held) and 2 * held.count("") <= len(held) and not has_figure
 
 
 def _check_columns(table: Table) -> None:
     held = [name for name, _ in map(_column, table.columns)]
     if "" in held:
         key = table.columns[held.index("")]
-        usual = ", ".join(spellings.split()[0] for spellings in _SPELLINGS.values())
-        hint = suggestion(key, _COLUMNS, 2) or f" The columns are {usual}"
+        hint = f"{suggestion(key, _COLUMNS, 2)} {NEEDED_COLUMNS}"
         raise InputError(f"{table.origin}: unknown column {key!r}.{hint}")
     for name in held:
         if name != "note" and held.count(name) > 1:

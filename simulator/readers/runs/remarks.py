@@ -1,0 +1,209 @@
+"""Find the commands, variables and sentences with flags in the text around some results."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from simulator.engines.base import Engine
+from simulator.engines.parser import is_engine_variable, known_flags
+from simulator.errors import InputError
+from simulator.readers.files import STRAIGHT_QUOTES
+from simulator.readers.jobs import read_flags
+from simulator.readers.runs.found import Program
+
+_LONGEST_LINE, _MOST_CONTINUED = 3000, 60
+_PROGRAM = re.compile(
+    r"\b(?:(?P<bench>llama[- ]bench)|(?P<sweep>llama[- ](?:sweep|batched)-bench)"
+    r"|(?P<server>llama[- ](?:server?|cli)|koboldcpp[\w.-]*?)|(?P<client>llama-benchy|curl|cmake))"
+    r"(?:\.exe)?[\"']?(?=[ \t]+(?:-[-\w]|[\\^`]$|\S+\.gguf))"
+    r"|\b(?:(?P<verb>ollama run|vllm serve|lms load)|(?P<other>vllm bench))(?= \S)"
+)
+_LOGGED = re.compile(
+    r"\s*(?:\[[\d: ]+\]|\d+\.\d\d\.\d{3}\.\d{3} "
+    r"|(?:warning|error|main|srv|slot|load|usage)\b.{0,30}:"
+    r"|(?:Input|Output):|Namespace\(|Welcome to Kobold|[\"{])|.{0,60}?(?:\b[a-z]+_\w+ *: |source=)"
+)
+_VARIABLE = re.compile(
+    r"(?P<lasts>\bexport +|\b(?i:set) +\"?|\$(?i:env):)?\b(?P<name>[A-Z][A-Z\d_]+)"
+    r"(?:=| = )(?P<value>\"[^\"]*\"|'[^']*'|[^\s\"`;&]*)|\bunset +(?P<unset>\w+)"
+)
+_ASSIGNMENT = re.compile(r"(?:\$ )?((?:export |set )?\$?\w+ ?= ?(?:\"[^\"]*\"|'[^']*'|\S+))\s*$")
+_FLAG = re.compile(r"(?<![\w-])(--?[a-z][\w-]*)(?=(?:[ =]+(\"[^\"]*\"|'[^']*'|[^\s`]+))?)")
+
+
+def _any_of(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w-])(?:{'|'.join(words.split())})(?![\w-])", re.IGNORECASE)
+
+
+_PLANNED = _any_of(r"next will \w+'ll would should could might maybe try plan going tomorrow")
+_DOUBTED = _any_of(r"""
+    not \w+n't never no if or vs versus than instead rather before earlier previous(?:ly)? except
+    only first second last tried crash\w* fail\w* oom error forgot suggest\w* recommend\w*
+""")
+_TAKEN_BACK = _any_of(r"without remov\w+ dropp\w+ minus")
+_ALL_TAKEN_BACK = re.compile(
+    r"\b(?:with none|(?:without|no|remov\w+)(?: the| any| that)? (?:it|them|overrides?|flags?|"
+    r"offload\w*|options?)|(?:all|fully|everything) on the GPU)\b",
+    re.IGNORECASE,
+)
+_OF_ALL = _any_of("all both each every always throughout")
+_OF_THOSE_ABOVE = _any_of("above these those this that flags settings measured")
+_ADDED = _any_of(r"add\w* also plus same too")
+
+
+class Typed(NamedTuple):
+    """This is a command, as it was typed."""
+
+    line: int
+    program: Program
+    text: str
+    variables: tuple[str, ...]  # those for it alone
+    is_planned: bool  # the words before it say that it is yet to be run
+
+
+class Variable(NamedTuple):
+    line: int
+    name: str
+    value: str | None  # None where it is unset
+
+
+class Sentence(NamedTuple):
+    line: int
+    flags: str = ""  # what the runs used
+    mentioned: str = ""  # what they may have used
+    taken_back: str = ""  # what they did not use
+    ends_placement: bool = False  # as 'without the override' does
+    is_caption: bool = False  # which the next one replaces
+    is_addition: bool = False
+    is_of_all: bool = False
+    looks_back: bool = False
+
+
+Remark: TypeAlias = Typed | Variable | Sentence
+
+
+def remarks_in(lines: list[str], engine: Engine, is_log: bool) -> Iterator[Remark]:
+    """A log holds prompts and replies, so only the sentences above it are its user's."""
+    assignments: dict[str, str] = {}  # A command may use the shell's variables.
+    reads_sentences, before = True, ""
+    for number, line in _joined(lines):
+        if _LOGGED.match(line) and not re.match(r"\s*\"[^\"]*\.exe\"|\S+@\S+:", line):
+            reads_sentences = not is_log
+            continue
+        program = _PROGRAM.search(line)
+        if line.count("|") > 2 and line.rstrip().endswith("|") and not program:
+            continue
+        variables = list(_variables(line[: program.start()] if program else line, number))
+        yield from (variable for variable, lasts in variables if lasts)
+        own = tuple(f"{one.name}={one.value}" for one, lasts in variables if not lasts)
+        if program:
+            kind = "server" if program["verb"] else program.lastgroup
+            if kind in ("bench", "sweep", "server"):
+                used = [text for name, text in assignments.items() if name in line]
+                text = "\n".join([*used, _command(line, program)])
+                is_planned = bool(_PLANNED.search(f"{before} {line[: program.start()]}"))
+                yield Typed(number, kind, text, own, is_planned)  # type: ignore[arg-type]
+        elif not variables and (assigned := _ASSIGNMENT.match(line)):
+            name = re.findall(r"\w+", assigned[1].partition("=")[0])[-1]
+            if len(assignments) < _MOST_CONTINUED or name in assignments:
+                assignments[name] = assigned[1]
+        elif reads_sentences and not any(lasts for _, lasts in variables):
+            for text in re.split(r"(?<=[a-z\d`)A-Z][.!?;]) +(?=[A-Z])", line):
+                if sentence := _sentence(text, number, engine):
+                    yield sentence
+        before = line
+
+
+def _joined(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield each line that is not blank with its number, joined with those that continue it."""
+    pieces: list[str] = []
+    for number, whole in enumerate([*lines, ""], 1):
+        line = whole[:_LONGEST_LINE].strip()
+        is_continued = line.endswith((" \\", " ^")) or (
+            line.endswith(" `") and line.count("`") == 1
+        )
+        pieces.append(line[:-1] if is_continued else line)
+        if not is_continued or len(pieces) > _MOST_CONTINUED:
+            if any(pieces):
+                text = " ".join(piece.removeprefix(">").removeprefix(">") for piece in pieces)
+                yield number - len(pieces) + 1, text.translate(STRAIGHT_QUOTES)
+            pieces = []
+
+
+def _variables(text: str, line: int) -> Iterator[tuple[Variable, bool]]:
+    """Yield each of the engine's variables, and whether it lasts beyond its line."""
+    for match in _VARIABLE.finditer(text):
+        name, lasts = match["name"] or match["unset"], match["lasts"] or ""
+        if is_engine_variable(name):
+            value = match["value"] and match["value"].strip("\"'").rstrip(".,:)")
+            is_deleted = not value and lasts and "export" not in lasts  # as Windows does
+            yield Variable(line, name, None if is_deleted else value), bool(lasts or match["unset"])
+
+
+def _command(line: str, program: re.Match[str]) -> str:
+    words = line[program.end() :]
+    if line.count("`", 0, program.start()) % 2:
+        words = words.partition("`")[0]
+    return program[0].rstrip("\"'") + words.rstrip(" .:")
+
+
+def _sentence(text: str, line: int, engine: Engine) -> Sentence | None:
+    used, taken_back, mentioned = list[str](), list[str](), list[str]()
+    is_doubted = bool(_DOUBTED.search(text))
+    if _PLANNED.search(text) or text.endswith("?"):
+        is_doubted = True
+    negation = _TAKEN_BACK.search(text)
+    for position, words, is_whole in _flags_in(text, engine):
+        if negation and position > negation.start():
+            # In 'without A, with B' it is not plain how far the first word reaches.
+            (mentioned if taken_back else taken_back).append(shlex.join(words))
+        elif is_whole:
+            (mentioned if is_doubted else used).append(shlex.join(words))
+    names = [flag.partition(" ")[0] for flag in used if not flag.startswith(("-ot", "--override"))]
+    if len(set(names)) < len(names):  # It compares several values.
+        used, mentioned = [], used + mentioned
+    ends_placement = not (used or taken_back or is_doubted) and bool(_ALL_TAKEN_BACK.search(text))
+    if not (used or taken_back or mentioned or ends_placement):
+        return None
+    return Sentence(
+        line,
+        " ".join(used),
+        " ".join(mentioned),
+        " ".join(taken_back),
+        ends_placement,
+        is_caption=text.rstrip("*_ ").endswith(":") or text.startswith(("#", "**")),
+        is_addition=bool(_ADDED.search(text)),
+        is_of_all=bool(_OF_ALL.search(text)),
+        looks_back=bool(_OF_THOSE_ABOVE.search(text)) or text.startswith("("),
+    )
+
+
+def _flags_in(text: str, engine: Engine) -> Iterator[tuple[int, list[str], bool]]:
+    """Yield each setting's position and words, and whether those are all that it needs."""
+    for variable, _ in _variables(text, 0):
+        yield text.index(variable.name), [f"{variable.name}={variable.value}"], True
+    if "-" not in text:
+        return
+    known, has_one = known_flags(engine), False
+    for match in _FLAG.finditer(text):
+        flag = known.get(match[1].replace("_", "-"))
+        # Other programs have flags of one letter too, as in 'taskset -c 0'.
+        lead = text[max(match.start() - 12, 0) : match.start()]
+        is_introduced = has_one or re.search(r"(^|with|using|and|add\w*|[:`(#*])\s*$", lead, re.I)
+        if flag is None or (len(match[1]) == 2 and not is_introduced):
+            continue
+        has_one = True
+        value = (match[2] or "").rstrip(".,:;*")
+        if value.count(")") > value.count("("):
+            value = value.removesuffix(")")
+        choices = [[match[1], value.strip("\"'")]] if value and flag.sets is None else []
+        whole = [words for words in (*choices, [match[1]]) if _is_setting(words, engine)]
+        yield match.start(), whole[0] if whole else [match[1]], bool(whole)
+
+
+def _is_setting(words: list[str], engine: Engine) -> bool:
+    try:
+        return bool(read_flags(words, engine).settings.model_fields_set)
+    except InputError:
+        return False
