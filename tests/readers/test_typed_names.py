@@ -17,6 +17,7 @@ from simulator.readers.model.named import Named, load_named_file, reconciled
         ("GLM 4.7 Flash (q8 0)", "glm-4.7-flash:Q8_0"),
         ("GLM-4_7-Flash.i1-IQ3_KS.gguf", "glm-4.7-flash:IQ3_KS"),
         ("GLM-4.5-Air 106B Q8_0 by unsloth", "glm-4.5-air:Q8_0"),
+        ("llama4:scout Q8_0", "llama-4-scout:Q8_0"),
         ("glm-4.7-flash:latest", "glm-4.7-flash:Q4_K_M"),
         ("Qwen/Qwen3-30B-A3B-FP8", "qwen3-30b-a3b:FP8"),
         ("qwen3-30b-a3b@q8_0", "qwen3-30b-a3b:Q8_0"),
@@ -124,6 +125,7 @@ def test_a_repository_stays_in_the_command_and_serves_offline(moesim):
     ("typed", "sockets", "listed"),
     [
         ("dual E5-2690 v4", 2, "Xeon E5-2690 v4"),
+        ("EPYC 7763 dual", 2, "EPYC 7763"),
         ("two EPYC 7763s", 2, "EPYC 7763"),
         ("2 Xeon 6148", 2, "Xeon Gold 6148"),
         ("EPYC 7763 (Milan, 2P, SMT off)", 2, "EPYC 7763"),

@@ -9,7 +9,8 @@ _GPU_NOISE = re.compile(
     r"\((?:r|tm)\)|\((?:radv|rev|dg\d|bmg|acm|lnl|mtl|arl|gfx|uuid|nvk|amd )[^)]*\)|,? *\bgfx\w+.*"
     r"|\b(corporation|generation|design|lite hash rate|lhr|founders|fe|oc|series|rev\. \w)\b"
     r"|\b(used|modded|mod|egpu|desktop|(?:video |graphics )?cards?|gpus|(?:of )?vram|each)\b"
-    r"|\b(le|limited)\b|\bno[nt][ -](ti|super|xtx?|lhr)\b"
+    r"|\b(le|limited)\b|"
+    r"\bno[nt][ -](ti|super|xtx?|lhr)\b|^(an?|my) (?=\D*\d0[5-9]0)"
 )
 # Only listed words are dropped: another may name a laptop, whose GPU is not the desktop's.
 _BOARDS = re.compile(
@@ -22,7 +23,7 @@ _BOARDS = re.compile(
 _BOARD_TRIMS = re.compile(  # Without a board's name, these words could mean another card.
     r"\b([xz]|[23]x|ultra|dual|twin|edge|turbo|prime|master|xtreme|extreme|elite|aero|vision|slim"
     r"|liquid|white|black|plus|evo|mini|solid|holo|airo|shadow|inspire|fighter|pure|mercury|swift"
-    r"|blower|hybrid|(?<!d )v2|a?rgb|(?<!3060 ti )gddr\dx?)\b"
+    r"|blower|hybrid|(?<!d )v2|a?rgb|ice)\b"
 )
 _NOTE = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]|, (.*)")
 _TELLS_CARDS_APART = re.compile(
@@ -30,12 +31,12 @@ _TELLS_CARDS_APART = re.compile(
     r"|blackwell|server|[eq]s)\b"
 )
 _CPU_NOISE = re.compile(
-    r"^model name\s*:|\((?:r|tm)\)|@.*|\b(w/|with )\s*radeon.*|\d+th gen\b|\b[\d.]+ ?ghz\b"
-    r"|\b(\d+|dual|quad|six|eight|twelve|sixteen)[- ](cores?|threads?)\b|\b\d+c ?/ ?\d+t\b"
-    r"|\b(naples|rome|milan|genoa|turin|zen ?\d|cpus|processors)\b"
+    r"^model name\s*:|\((?:r|tm)\)|@.*|\b(w/|with )\s*(radeon|\d{3}m\b).*|\d+th gen\b"
+    r"|\b(\d+|dual|quad|six|eight|twelve|sixteen)[- ](cores?|threads?)\b|\b\d+c[ /]*\d+t\b"
+    r"|\b(naples|rome|milan|genoa|turin|zen ?\d|cpus|processors|[\d.]+ ?ghz)\b"
 )
 _CPU_SHORTHANDS = {
-    r"\br([3579])(?=[ -]|\d{4}[a-z])": r"ryzen \1 ",
+    r"\b(?:ryzen )?r([3579])(?=[ -]|\d{4}[a-z])": r"ryzen \1 ",
     r"\b(?:core )?u([3579])(?=[ -]|\d{3})": r"core ultra \1 ",
     r"\btr(?=[ -]|\d|pro)": "threadripper ",
     r"\bryzen ?([3579]) ai\b": r"ryzen ai \1",
@@ -47,10 +48,11 @@ _COMPUTERS = re.compile(
     r"\b(macbook( ?(pro|air))?|mac ?(mini|studio|pro)|i?mac|mb[pa]|studio|framework( desktop)?"
     r"|(gmktec )?evo-x2|mini[ -]pc|20[12]\d|chip|unified|memory|ram|of|and)\b"
     r"|\b1[3-6][ -]?(inch|in\b|[\"\u201d])|\b\d+ ?(tb( ssd)?|gb ssd)\b"
+    r"|(?<=gb )lpddr\dx?(?![\w -]*\d)"
 )
 # These give only the GPU's share of a machine's memory. The second is how Windows names a chip.
 GPU_SHARE = re.compile(r"(?P<gib>\d+) ?gi?b (of |as )?vram|(gpu|graphics) \(\d+gb\)", re.IGNORECASE)
-_SIZE = re.compile(r"(?<![a-z\d.])(\d+) ?g(?:i?b)?\b(?!/s)")
+_SIZE = re.compile(r"(?<![a-z\d.])(\d+) ?g(?:i?b|igs?)?\b(?!/s)")
 
 
 @cached
@@ -61,6 +63,8 @@ def tidy_gpu(name: str) -> str:
         text = _BOARD_TRIMS.sub(" ", text)
     text = re.sub(r"\b((?:rtx ?)?[24]0[678]0 ?(?:ti ?)?)s\b", r"\1 super", text)
     text = re.sub(r"\brtx ?(\d{4}) pro\b", r"rtx pro \1", text)
+    if not re.search("3060.*gddr6x", text):  # Only this card is named for its kind of memory.
+        text = re.sub(r"\bgddr\dx?\b", " ", text)
     text, is_laptop = re.subn(r"(laptop|mobile|notebook)\b", " ", _GPU_NOISE.sub(" ", text))
     words = _SIZE.sub(" ", text).split()
     if is_laptop:

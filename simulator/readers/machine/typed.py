@@ -96,7 +96,8 @@ def parse_cards(text: str) -> list[dict[str, Any]]:
 
 def parse_cpu(text: str) -> dict[str, Any]:
     """Read 'dual E5-2680 v4' or 'EPYC 7532 (2 sockets)'."""
-    name, count = _counted(text[:LONGEST_NAME].strip())
+    # After a card's name, 'Dual' is that of its board, but a CPU has none.
+    name, count = _counted(re.sub(r"(?i) dual$", " x2", text[:LONGEST_NAME].strip()))
     return {"name": name, "sockets": count}
 
 
@@ -118,7 +119,7 @@ def parse_ram(text: str) -> dict[str, Any]:
     plain, found = text.strip().lower(), dict[str, Any]()
     if plain.isdecimal() and int(plain) < 1600:
         return {"size_gib": int(plain)}
-    plain = re.sub(r"(?<![a-z])gig(?:abyte)?s?\b", "gb", plain)
+    plain = re.sub(r"(?<![a-z])gigs?\b", "gb", plain)
     plain = re.sub(
         r"\b(\d+|two|four|eight) (?:sticks|dimms|modules) of ", lambda m: f"{_number(m[1])}x", plain
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from simulator.domain.model import Model
 from simulator.domain.model_notes import BorrowedShapes
-from simulator.domain.names import Index, Omissible, words
+from simulator.domain.names import Index, Omissible, suggestion, words
 from simulator.domain.store import cached
 from simulator.errors import InputError
 from simulator.readers.files import data_folder
@@ -87,12 +87,19 @@ def _starting_with(name: str) -> list[str]:
 
 
 def catalogue_spec(name: str) -> ModelSpec:
-    advice = "`moesim list models` shows them all; a GGUF path or hf://owner/repo:QUANT works too"
     if known := known_name(name):
         return _spec(known)
-    if len(meant := _starting_with(name)) > 1:
-        raise InputError(f"model {name!r} is ambiguous: {', '.join(meant)}")
-    return _spec(_index().find(name, advice))
+    raise unknown_model(name)
+
+
+def unknown_model(name: str) -> InputError:
+    meant = max(_starting_with(name), _index().candidates(name), key=len)
+    if len(meant) > 1:
+        return InputError(f"model {name!r} is ambiguous: {', '.join(meant)}")
+    return InputError(
+        f"unknown model {name!r}.{suggestion(name, _index().spellings)} `moesim list models` "
+        "shows them all; a GGUF path or hf://owner/repo:QUANT works too"
+    )
 
 
 def catalogue_model(name: str, quant: str | None = None, file_gib: float | None = None) -> Model:

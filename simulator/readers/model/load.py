@@ -21,6 +21,7 @@ from simulator.readers.model.catalogue import (
     known_name,
     label_named,
     stem_of,
+    unknown_model,
 )
 from simulator.readers.model.consistency import check_consistent
 from simulator.readers.model.from_spec import build_model, requantised
@@ -131,26 +132,19 @@ def _is_file_name(text: str) -> bool:
 
 def _from_other_spelling(text: str, quant: str | None, file_gib: float | None, like: str) -> Model:
     """Read a repository, a file's name, a tag with its owner, or the words of one of those."""
-    if re.search(r"\s(or|and|vs\.?)\s", text, re.IGNORECASE):
-        raise InputError(f"{text!r} names several; give one model, or use `moesim compare`")
-    if re.search(r"[ (]\d+(\.\d+)? ?gi?b\b", text, re.IGNORECASE):
-        raise InputError(f"leave the size out of {text!r}, and give it in GiB with --file-gib")
     text = _OLLAMAS_LIBRARY.sub("", text)
     is_repository = bool(_REPOSITORY.fullmatch(text))
     if is_repository and (listed := listed_on_hub(f"hf://{text}", file_gib)):
         return requantised(listed, quant)
     if not is_repository and (_PATH.search(text) or text.lower().endswith(".toml")):
         raise _no_such_file(text)
+    if re.search(r"\s(or|and|vs\.?)\s", text, re.IGNORECASE):
+        raise InputError(f"{text!r} names several; give one model, or use `moesim compare`")
+    if re.search(r"[ (]\d+(\.\d+)? ?gi?b\b", text, re.IGNORECASE):
+        raise InputError(f"leave the size out of {text!r}, and give it in GiB with --file-gib")
     model = _recognised(text, quant, file_gib, like)
-    if model is None and _is_file_name(text):
-        raise _no_such_file(text)
-    if model is None and "/" in text:
-        raise InputError(
-            f"{text} is neither on this disk nor in the catalogue; "
-            f"if it is a repository of GGUF files on the Hub, write hf://{text}"
-        )
     if model is None:
-        return catalogue_model(stem_of(text) or text)  # This raises the error, with suggestions.
+        raise _not_recognised(text)
     if _is_file_name(text):
         check_quant_is_known(model, text)
     if quant or not (is_repository or _is_file_name(text)):
@@ -163,7 +157,8 @@ def _recognised(text: str, quant: str | None, file_gib: float | None, like: str)
     last = file_name_in(text)
     name, _, tag = last.rpartition(":")
     # After a colon comes a label, or the rest of the name, as in llama4:scout or qwen3:30b.
-    is_label = name and not _REST_OF_TAG.match(tag) and not known_name(last)
+    ends_the_name = known_name(stem_of(last)) and not known_name(stem_of(name))
+    is_label = name and not ends_the_name and not _REST_OF_TAG.match(tag)
     stem = stem_of(name if is_label else last)
     label = quant or (tag.strip() if is_label else label_named(last))
     if entry := entry_of_tag(last):
@@ -175,6 +170,17 @@ def _recognised(text: str, quant: str | None, file_gib: float | None, like: str)
     if known_name(stem) and (not is_of_a_file or catalogue_entry_for(stem)):
         return catalogue_model(stem, label, file_gib)
     return unlisted_model(stem, label, file_gib, like)
+
+
+def _not_recognised(text: str) -> InputError:
+    if _is_file_name(text):
+        return _no_such_file(text)
+    if "/" in text:
+        return InputError(
+            f"{text} is neither on this disk nor in the catalogue; "
+            f"if it is a repository of GGUF files on the Hub, write hf://{text}"
+        )
+    return unknown_model(stem_of(text) or text)
 
 
 def _no_such_file(text: str) -> InputError:
