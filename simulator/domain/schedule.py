@@ -49,6 +49,14 @@ class Cut(NamedTuple):
     all_reduce: AllReduce
 
 
+class ExpertCopies(NamedTuple):
+    """A fixed share of each block's host experts, which its GPU also holds and computes."""
+
+    share: float
+    hit_rate: float  # the share of the routers' choices that fall on them
+    size_ratio: float = 1  # a copy's bytes over those in RAM, where its format is another
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     """What is stored away from where it is computed crosses the links between the two."""
@@ -71,6 +79,7 @@ class Layout:
     reads_ram_directly: bool = False  # so that an upload of weights moves nothing
     pipelined: bool = False  # micro-batches follow each other through the group
     cut: Cut | None = None
+    expert_copies: ExpertCopies | None = None
 
     def bulk(self, tokens: float) -> Bulk:
         if self.uploads_to is None or tokens < self.bulk_from_tokens:
@@ -95,6 +104,12 @@ class Layout:
         """The routed experts that are stored in this computer's RAM."""
         in_ram: Mask = self.stored.tensors == self.devices.host
         return self.model.table.is_expert & in_ram
+
+    @property
+    def copied_experts(self) -> Mask:
+        """Mark the tensors of which `expert_copies` has a share."""
+        by_cpu: Mask = self.computed.tensors == self.devices.host
+        return self.host_experts & by_cpu & (self.expert_copies is not None)
 
     @property
     def off_gpus(self) -> Mask:
@@ -154,6 +169,9 @@ class Runtime(NamedTuple):
     pinned: bool = False
     managed_memory: bool = False  # VRAM may overflow into RAM on any system
     claimed_share: float = 0  # of each card, taken whole, with the rest of it for the cache
+    least_cache_bytes: float = 0  # on each card, however short the context is
+    most_cache_bytes: float = math.inf  # to which it grows in a claimed share
+    host_padding_bytes: float = 0  # that an allocator adds to the weights in RAM
     half_masks: bool = True  # attention masks are F16 from the start
     widens_cache_in_buffer: bool = True  # a quantised cache's F16 copy, or else from a pool
     keeps_all_logits: bool = False

@@ -8,7 +8,7 @@ from simulator.domain.notes import Note
 
 
 class Basis(Note):
-    kind: Literal["three runs", "one machine", "fitted factors"]
+    kind: Literal["three runs", "one machine"]
 
 
 # Flags and variables as they were read
@@ -177,33 +177,7 @@ class OneSequenceOnly(Note):
     model: str
 
 
-class NeedsGgufPlugin(Note):
-    pass
-
-
-class IdleOffloadFilter(Note):
-    pass
-
-
-class PipelineAsTensorSplit(Note):
-    cards: int
-
-
-class FirstCardOnly(Note):
-    pass
-
-
 # Models and drafts
-
-
-class ReleasedFormat(Note):
-    quant: str
-    is_known: bool  # or else it is the usual one
-
-
-class ExpertFormat(Note):
-    experts: str
-    others: str
 
 
 class CatalogueStandsIn(Note):

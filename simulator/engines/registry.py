@@ -6,10 +6,10 @@ from dataclasses import replace
 from simulator.domain.names import suggestion, words
 from simulator.engines.base import Engine
 from simulator.engines.builds import Build
+from simulator.engines.ktransformers.engine import KTransformers
 from simulator.engines.llama_cpp.engine import LlamaCpp
 from simulator.engines.llama_cpp.ik import IkLlama
 from simulator.engines.llama_cpp.koboldcpp import KoboldCpp
-from simulator.engines.llama_cpp.ktransformers import KTransformers
 from simulator.engines.llama_cpp.lm_studio import LmStudio
 from simulator.engines.llama_cpp.ollama import Ollama
 from simulator.engines.llama_cpp.python_server import LlamaCppPython

@@ -1,18 +1,20 @@
-"""vLLM's own settings, and the weights that they keep in RAM."""
+"""The weights that vLLM keeps in RAM, and the room that they take there."""
 
+import re
+from collections import Counter
 from dataclasses import replace
-from typing import Annotated, Literal, NamedTuple, Self
+from math import ceil, log2
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from simulator.domain.devices import GROUP
 from simulator.domain.model import Model
 from simulator.domain.schedule import Layout, Where
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role
-from simulator.domain.validation import LOWER_CASE, Count, Mebibytes, Positive, PositiveCount
-from simulator.engines.settings import Settings
+from simulator.engines.servers.checkpoints import names_gguf
+from simulator.engines.vllm.settings import VllmSettings
 from simulator.units import GIB, Mask
 
 # The segments of its parameter names, which --cpu-offload-params matches whole.
@@ -23,53 +25,29 @@ _SEGMENTS = {
     Role.SHARED_EXPERT: {"mlp", "shared_expert", "shared_experts"},
     Role.DENSE_FFN: {"mlp"},
 }
+# One parameter holds gate and up, and one holds q, k and v.
+_JOINED = re.compile(r"(?<=ffn_)(gate|up)(?=\.|_exps|_shexp)|(?<=attn_)[qkv](?=\.)")
 
 
-class Offload(NamedTuple):
+class _Offload(NamedTuple):
     params: tuple[str, ...]
     budget_bytes: float = 0  # for each card
     group_size: int = 0  # of blocks, if the last few of each are prefetched instead
     in_group: int = 0
 
 
-class VllmSettings(Settings):
-    cpu_offload_gib: Mebibytes = 0
-    offload_params: tuple[str, ...] = ()
-    prefetch_params: tuple[str, ...] = ()
-    offload_backend: Annotated[Literal["auto", "uva", "prefetch"], LOWER_CASE] = "auto"
-    offload_group_size: Count = 0
-    offload_num_in_group: PositiveCount = 1
-    offload_prefetch_step: PositiveCount = 1
-    gpu_memory_utilization: Annotated[Positive, Field(le=1)] = 0.92
-    tensor_parallel: PositiveCount = 1
-    pipeline_parallel: PositiveCount = 1
-
-    @property
-    def n_cards(self) -> int:
-        return self.tensor_parallel * self.pipeline_parallel
-
-    @property
-    def prefetches(self) -> bool:
-        return bool(self.offload_group_size) and self.offload_backend != "uva"
-
-    @property
-    def offload(self) -> Offload:
-        if self.prefetches:
-            return Offload(
-                self.prefetch_params, 0, self.offload_group_size, self.offload_num_in_group
-            )
-        return Offload(self.offload_params, self.cpu_offload_gib * GIB)
-
-    def all_on_gpus(self) -> Self:
-        return super().all_on_gpus().stating(cpu_offload_gib=0)
+def offloaded(layout: Layout, settings: VllmSettings) -> Layout:
+    """Store in RAM what the settings offload. The cards still compute all of it."""
+    offload = _Offload(settings.offload_params, settings.cpu_offload_gib * GIB)
+    if settings.prefetches:
+        size, in_group = settings.offload_group_size, settings.offload_num_in_group
+        offload = _Offload(settings.prefetch_params, 0, size, in_group)
+    return _offloaded(layout, offload) if layout.group else layout
 
 
 @cached
-def offloaded(layout: Layout, offload: Offload) -> Layout:
-    """Move every tensor to its layer's card, and store the offloaded ones in RAM."""
-    model, table, devices = layout.model, layout.model.table, layout.devices
-    cards = (GROUP,) if layout.cut else layout.group
-    device = np.append(layout.home, cards[0])[table.layer]
+def _offloaded(layout: Layout, offload: _Offload) -> Layout:
+    model, table, device = layout.model, layout.model.table, layout.stored.tensors
     eligible = _named(model, offload.params) & (table.layer >= 0) & (table.layer < model.n_blocks)
     if offload.group_size:
         place_in_group = table.layer % offload.group_size
@@ -77,16 +55,11 @@ def offloaded(layout: Layout, offload: Offload) -> Layout:
     else:
         streamed = np.zeros_like(eligible)
         budget = offload.budget_bytes * (len(layout.group) if layout.cut else 1)
-        for card in cards:  # whole parameters, until the budget is spent
+        for card in (GROUP,) if layout.cut else layout.group:
             sizes = np.where(eligible & (device == card), table.n_bytes, 0)
-            streamed |= (sizes > 0) & (sizes.cumsum() - sizes < budget)
-    stored = np.where(layout.lazy, devices.drive, np.where(streamed, devices.host, device))
-    return replace(
-        layout,
-        stored=Where(stored, layout.stored.caches),
-        computed=Where(np.where(layout.lazy, devices.host, device), layout.computed.caches),
-        pipelined=False,
-    )
+            streamed |= (sizes > 0) & (sizes.cumsum() - sizes < budget)  # whole parameters
+    stored = np.where(streamed, layout.devices.host, device)
+    return replace(layout, stored=Where(stored, layout.stored.caches))
 
 
 @cached
@@ -100,3 +73,21 @@ def _named(model: Model, wanted: tuple[str, ...]) -> Mask:
         return not wanted or any(set(option.split(".")) <= segments for option in wanted)
 
     return np.array([matches(*tensor) for tensor in zip(table.names, table.role, strict=True)])
+
+
+@cached
+def pinning_padding(layout: Layout) -> float:
+    """PyTorch rounds each parameter that it pins up to a power of two. Give the bytes added.
+
+    Each card pins its own slice. In a checkpoint, the scales are a parameter of their own.
+    """
+    model, table, host = layout.model, layout.model.table, layout.devices.host
+    slices = len(layout.group) if layout.cut else 1
+    value_bits = 2 ** np.floor(np.log2(8 * table.n_bytes / table.params))
+    value_bytes = table.n_bytes if names_gguf(model) else table.params * value_bits / 8
+    parameters = Counter[tuple[str, str]]()
+    for row in np.flatnonzero((layout.stored.tensors == host) & (layout.computed.tensors != host)):
+        name = _JOINED.sub("joined", table.names[row])
+        parameters[name, "values"] += int(value_bytes[row] / slices)
+        parameters[name, "scales"] += int((table.n_bytes[row] - value_bytes[row]) / slices)
+    return float(slices * sum(2 ** ceil(log2(size)) - size for size in parameters.values() if size))

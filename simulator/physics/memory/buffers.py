@@ -47,6 +47,10 @@ def buffers_of(schedule: Schedule, machine: Machine) -> Buffers:
     state_copies = 1 + schedule.draft_tokens if runtime.keeps_draft_states else 1
     each = block_bytes(layout.model, schedule.context, state_copies, runtime.rotates_cache)
     context, compute = blocks @ each, compute_bytes(schedule, machine)
+    if runtime.least_cache_bytes:
+        cards = list(layout.group)
+        context[cards] = np.maximum(context[cards], runtime.least_cache_bytes)
+    compute[devices.host] += runtime.host_padding_bytes
     if cache:
         context += cache.n_bytes
     first = next(filter(devices.is_local_gpu, layout.group), devices.host)
@@ -85,7 +89,11 @@ def _held(
     by_role = np.bincount(table.role, table.n_bytes * is_mapped, len(Role)).tolist()
     tables, experts = by_role[Role.LOOKUP], by_role[Role.EXPERT]
     pageable = Pageable(tables, experts, dense=sum(by_role) - tables - experts)
-    return layout.tensor_shares(stored) @ sizes, blocks, expert_cache_of(layout, budget), pageable
+    weights = layout.tensor_shares(stored) @ sizes
+    if copies := layout.expert_copies:
+        copied = sizes * layout.copied_experts * copies.share * copies.size_ratio
+        weights += layout.tensor_shares(layout.home[table.layer]) @ copied
+    return weights, blocks, expert_cache_of(layout, budget), pageable
 
 
 def lazy_bytes(layout: Layout) -> float:

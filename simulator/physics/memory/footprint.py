@@ -61,7 +61,8 @@ def footprint_of(schedule: Schedule, machine: Machine, capacity: Capacity) -> Fo
             total[gpu] += overhead[gpu]
             room[gpu] = size[gpu] * (runtime.claimed_share or 1) - total[gpu]
         if is_member and runtime.claimed_share:  # The cache takes the rest of the share.
-            spare = max(room[gpu] - 1, 0)
+            growth = runtime.most_cache_bytes - float(buffers.context[gpu])
+            spare = max(min(room[gpu] - 1, growth), 0)
             buffers.context[gpu] += spare
             total[gpu] += spare
 

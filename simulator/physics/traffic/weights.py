@@ -60,6 +60,11 @@ def weight_traffic(
         uploaded = np.where(is_served, demand.read * (missed - left_to_cpu), uploaded)
         from_ram = np.where(is_served, demand.read * missed, from_ram)
         running = np.where(is_served, layout.home[table.layer], running)
+    hits: Floats = np.zeros(len(stored))  # the share of the work that falls on the GPUs' copies
+    if copies := layout.expert_copies:
+        hits = layout.copied_experts * copies.hit_rate
+        uploaded = uploaded * (1 - layout.copied_experts * copies.share)
+        from_ram = from_ram * (1 - hits)
     if layout.reads_ram_directly:
         uploaded = np.zeros(len(stored))
 
@@ -77,9 +82,13 @@ def weight_traffic(
 
     def summed(work: Floats, fetched: Floats, launched: Floats) -> list[_DeviceWeights]:
         """Each argument gives every device's share of every tensor, in that respect."""
+        read_bytes = work @ own_bytes
+        if copies:
+            extra = own_bytes * layout.copied_experts * (copies.size_ratio - 1)
+            read_bytes[devices.gpus] += work[devices.gpus] @ extra
         weights = map(
             WeightWork,
-            (work @ own_bytes).tolist(),
+            read_bytes.tolist(),
             (work @ (demand.unpacked * table.is_expert)).tolist(),
             (work @ demand.activation_bytes).tolist(),
             map(tuple, (work * demand.unpacked @ families).tolist()),
@@ -95,11 +104,17 @@ def weight_traffic(
         )
         return list(zip(weights, kernels, fetches, strict=True))
 
-    whole = work = layout.whole_shares(running)
+    whole = work = launched = layout.whole_shares(running)
+    on_group: Floats = (running == GROUP).astype(float)
     if cache:
-        work = whole * (1 - left_to_cpu)
+        work = launched = whole * (1 - left_to_cpu)
         work[devices.host] += left_to_cpu
-    in_turn = summed(work, whole, work)
+    elif copies:  # Both sides start their kernels, whichever experts are chosen.
+        hits, home = hits * (running == devices.host), layout.home[table.layer]
+        by_gpus = layout.whole_shares(home) * hits
+        work, launched = whole * (1 - hits) + by_gpus, whole + np.ceil(by_gpus)
+        on_group += hits * (home == GROUP)
+    in_turn = summed(work, whole, launched)
     for device in devices.storage:
         is_here = stored == device
         if is_here.any():
@@ -109,7 +124,7 @@ def weight_traffic(
     if layout.cut:  # Every block waits for its largest slice, so that counts for each kind.
         largest = np.zeros((len(table.stems), devices.size))
         np.maximum.at(largest, table.stem, layout.cut.tensors.T)
-        paced = np.where(running == GROUP, largest[table.stem].T, 0)
+        paced = largest[table.stem].T * on_group
         together = summed(paced, paced, np.ceil(paced))
     ram_bytes = from_ram * table.n_bytes
     return WeightTraffic(

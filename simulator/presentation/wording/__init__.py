@@ -15,6 +15,7 @@ from simulator.presentation.wording import (
     plans,
     predictions,
     runs,
+    servers,
     what_ifs,
 )
 from simulator.presentation.wording.phrase import Phrase
@@ -23,6 +24,7 @@ _PARTS = (
     models,
     machines,
     engines,
+    servers,
     runs,
     measuring,
     predictions,

@@ -8,9 +8,6 @@ from simulator.presentation.wording.phrase import Wording
 _BASES = {
     "three runs": "llama.cpp's placement; only three measured runs check it",
     "one machine": "llama.cpp's placement, with the memory that one machine's runs took",
-    "fitted factors": (
-        "all experts on the CPU with NUMA-local reads, and factors fitted to a few runs"
-    ),
 }
 _NUMBERING = {
     "bus order": (
@@ -109,11 +106,6 @@ def _slow_cache(note: notes.SlowCache) -> str:
     )
 
 
-def _released_format(note: notes.ReleasedFormat) -> str:
-    source = "as released" if note.is_known else "as most checkpoints are"
-    return f"No format was named: the weights are {note.quant}, {source}."
-
-
 def _catalogue_stands_in(note: notes.CatalogueStandsIn) -> str:
     cause = note.error.partition(". ")[0]
     return f"The catalogue's {note.model} stands in for {note.path}: {cause}."
@@ -160,15 +152,6 @@ SENTENCES: Wording = {
     notes.WouldRefuse: "{error}.",
     notes.SlowCache: _slow_cache,
     notes.OneSequenceOnly: "Ollama runs {model} one sequence at a time, as predicted.",
-    notes.NeedsGgufPlugin: "vLLM reads a GGUF file only with the package vllm-gguf-plugin.",
-    notes.IdleOffloadFilter: (
-        "--cpu-offload-params filters only --cpu-offload-gb, and --offload-params only "
-        "--offload-group-size; the other one offloads whole layers."
-    ),
-    notes.PipelineAsTensorSplit: "-tp with -pp is predicted as -tp {cards}.",
-    notes.FirstCardOnly: "vLLM uses only the first card unless -tp or -pp gives it more.",
-    notes.ReleasedFormat: _released_format,
-    notes.ExpertFormat: "The experts are {experts} (--kt-method), and the other weights {others}.",
     notes.CatalogueStandsIn: _catalogue_stands_in,
     notes.FetchedProjector: "-hf also loads a vision projector of {mib:,.0f} MiB (--no-mmproj).",
     notes.TypicalProjector: (

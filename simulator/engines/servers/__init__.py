@@ -1,0 +1,1 @@
+"""What the servers built on PyTorch share: checkpoints, cards, and a cache that fills them."""
