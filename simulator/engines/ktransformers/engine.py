@@ -97,19 +97,19 @@ class KTransformers(Server):
             yield from weights.method_refusals(task.model, task.machine, method)
 
     def settle(self, task: Task, settings: Settings) -> Settings:
-        own = on_first_cards(task, own_settings(settings))
+        own = own_settings(settings)
         if self._is_older(own):
-            own = own.resolving(overrides=(Override.cpu_moe(),))
-        else:
-            own = _with_machine_stated(task, own)
-        if own.by_hand and not unmet_rules(self._layout(task, own), own.by_hand):
-            own = own.stating(by_hand=())
-        if self._is_older(own):
-            return own
+            return self._without_idle_rules(task, own.resolving(overrides=(Override.cpu_moe(),)))
+        own = self._without_idle_rules(task, _with_machine_stated(task, on_first_cards(task, own)))
         asked = own.ctx or task.model.training_context
         if own.cache_tokens and own.cache_tokens < asked:
             own = own.stating(ctx=own.cache_tokens)
         return own.stating(ctx=self.longest_context(task, own))
+
+    def _without_idle_rules(self, task: Task, own: KTransformersSettings) -> KTransformersSettings:
+        if own.by_hand and not unmet_rules(self._layout(task, own), own.by_hand):
+            return own.stating(by_hand=())
+        return own
 
     def schedule(self, task: Task, settings: Settings) -> Schedule:
         own = own_settings(settings)
@@ -150,12 +150,12 @@ class KTransformers(Server):
 
     def own_warnings(self, task: Task, settings: Settings) -> Iterator[Note]:
         own, asked = own_settings(settings), task.settings.ctx or 0
-        yield from self.start_warnings(task, own)
         if not cards_of(task, own):
             yield notes.NeedsGpu()
         if self._is_older(own):
             yield notes.OlderProgram()
             return
+        yield from self.start_warnings(task, own)
         if own.expert_path and not own.states("gpu_experts", "gpu_expert_ratio"):
             yield notes.NoExpertCount()
         if own.ctx and own.ctx < asked:

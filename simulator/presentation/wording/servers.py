@@ -38,8 +38,8 @@ SENTENCES: Wording = {
         "onto the GPU. This predicts --kt-num-gpu-experts 0; add that."
     ),
     notes.CacheShortensContext: (
-        "The cache holds about {tokens:,} tokens, so no request reaches the context of {asked:,}. "
-        "It is set by --mem-fraction-static and --max-total-tokens."
+        "The cache cannot hold the context of {asked:,} tokens; {tokens:,} fit. Its size is set by "
+        "--mem-fraction-static and --max-total-tokens."
     ),
     notes.ExpertBiases: (
         "{model} may not run: its experts have biases, which kt-kernel 0.7.2 does not load."
