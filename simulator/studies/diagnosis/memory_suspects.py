@@ -59,8 +59,8 @@ def _spill(loaded: Loaded) -> Iterator[Suspect]:
         prior, severities = 30.0, [Severity(change=with_settings(managed_memory=True))]
     elif taken and (may_spill or "os" in job.machine.assumed):
         prior = (2.5 if may_spill else 0.5) * len(taken) / len(_TAKEN_MIB)
-        if loaded.is_self_placed or job.may_set_layers:  # it leaves out what others have taken
-            prior /= 5
+        if not may_spill and (loaded.is_self_placed or job.may_set_layers):
+            prior /= 5  # The engine would rather have placed less on the card.
         severities = [Severity(mib, _with_vram_taken(mib)) for mib in taken]
     else:
         return
