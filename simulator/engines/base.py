@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
-from simulator.domain.schedule import Schedule
+from simulator.domain.schedule import Layout, Schedule
 from simulator.engines.builds import CURRENT_BUILD, Build, build_on, numbered_build
 from simulator.engines.devices import order_variables
 from simulator.engines.flags import Syntax
@@ -109,6 +109,10 @@ class Engine(ABC):
         """Yield the message of each error that would keep it from starting."""
         return iter(())
 
+    def forcing_fit(self, settings: Settings) -> set[str]:
+        """Name the stated settings with which it places the model itself, whatever it is told."""
+        return set()
+
     @abstractmethod
     def settle(self, task: Task, settings: Settings) -> Settings:
         """Make every choice that the settings leave to the engine."""
@@ -120,6 +124,10 @@ class Engine(ABC):
     def placements(self, task: Task, fits: Callable[[Settings], bool]) -> list[Settings]:
         """List what a plan should try, if the engine places by neither layers nor overrides."""
         return []
+
+    def usual_split(self, task: Task, layout: Layout) -> tuple[float, ...]:
+        """Return a -ts that gives the layout which it chose without one."""
+        return tuple(float((layout.home == device).sum()) for device in layout.group)
 
     def own_warnings(self, task: Task, settings: Settings) -> Iterator[Note]:
         """Yield what its user should know about these settled settings."""

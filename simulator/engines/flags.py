@@ -1,6 +1,6 @@
 """How an engine is told its settings: its flags, as data that the parser reads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from simulator.domain.notes import Note
@@ -50,18 +50,23 @@ class Syntax(NamedTuple):
     flags: tuple[Flag, ...] = ()
     settings_type: type[Settings] = Settings
     harmless: frozenset[str] = frozenset()  # its flags that change no prediction
-    warned: frozenset[str] = frozenset()  # its flags that matter, and are not modelled
+    warned: frozenset[str] = frozenset()  # its flags and variables that matter, but not modelled
     variable_prefix: str = "LLAMA_ARG_"
     variables: Mapping[str, Flag] = {}  # those without that prefix
     has_parameters: bool = False  # written as name=value, beside the variables
     model_flag: str | None = "--model"  # None: the model is named after a verb
     # Puts the arguments that name its model as `model`, `hf` and `hf_file`.
     model_names: Callable[[dict[str, str], Any], dict[str, str]] | None = None
+    # Restates the arguments that are no flag with its value, such as a model that stands alone.
+    in_plain_flags: Callable[[Sequence[str]], list[str]] = list
+    # What holds where a command that starts it says nothing, if moesim would otherwise choose.
+    command_defaults: Mapping[str, Any] = {}
 
     # What it makes of llama.cpp's flags
     only_borrows: frozenset[str] | None = None  # the settings that are read from them; None is all
     passed_on: frozenset[str] = frozenset()  # those of no effect that stay in its command
     refused: Mapping[str, Note] = {}  # spellings that are read, although its program would stop
+    stops_at_borrowed: bool = False  # it has none of them, and does not start with one
     bench_lists_overrides: bool = True  # a comma in -ot then starts another run
 
     def has_flag_for(self, setting: str) -> bool:

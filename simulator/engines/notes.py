@@ -141,6 +141,21 @@ class OtherSplitMode(Note):
 
 
 class DiscardedByFit(Note):
+    engine: str
+    fit_flags: tuple[str, ...]
+    flags: tuple[str, ...]
+
+
+class LayersGuessed(Note):
+    pass
+
+
+class CpuUnlessTold(Note):
+    engine: str
+    flag: str
+
+
+class SplitForSomeModels(Note):
     pass
 
 
@@ -166,6 +181,12 @@ class UnusedRemotes(Note):
 
 class WouldRefuse(Note):
     error: str
+
+
+class NoLoader(Note):
+    engine: str
+    architecture: str
+    date: str
 
 
 class SlowCache(Note):

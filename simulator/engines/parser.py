@@ -26,12 +26,10 @@ MAX_LIST_LENGTH = 10_000
 UNRESOLVED = "\0"  # marks a word that holds a variable whose value is unknown
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?", re.ASCII)
-_OPTIONS = ("num_", "use_", "draft_")  # Ollama's, which have no dashes
 _ADDING_UP = {"overrides", "draft_overrides", "override_kv", "rpc", "spec_type"}
 _KEY_VARIABLES = ("LLAMA_API_KEY", "LLAMA_ARG_API_KEY", "VLLM_API_KEY")
 _HOME = re.compile(rf"^{UNRESOLVED}(\$HOME|\$\{{HOME\}}|%USERPROFILE%)/")
 _UNRESOLVED_FOLDER = re.compile(rf"^{UNRESOLVED}(?=[$%][\w{{}}:%]+[/\\])")  # a shell fills that in
-_WARNED = flag_table.WARNED | flag_table.FORK_WARNED
 _COMMON_FLAGS = (*flag_table.LLAMA_FLAGS, *flag_table.FORK_FLAGS)
 _NOTHING_STATED = Settings.model_construct()
 _MODEL_NAMES = ("model", "hf", "hf_file")
@@ -75,7 +73,7 @@ def parse_flags(
         variables[name] = value
     for name, value in variables.items():
         parser.variable(name, value)
-    for spelling, values, typed in _grouped(words, parser.flags):
+    for spelling, values, typed in _grouped(engine.syntax.in_plain_flags(words), engine):
         parser.flag(spelling, values, typed)
     return parser.finish()
 
@@ -102,10 +100,9 @@ def option_name(setting: str) -> str:
     return next((name for name, flag in names if flag.setting == setting), setting)
 
 
-def _grouped(
-    words: Sequence[str], known: Mapping[str, Flag]
-) -> Iterator[tuple[str, list[str], list[str]]]:
+def _grouped(words: Sequence[str], engine: Engine) -> Iterator[tuple[str, list[str], list[str]]]:
     """Yield each flag, its values (the words up to the next flag), and all of it as typed."""
+    known, syntax = known_flags(engine), engine.syntax
     spelling, values, typed = "", list[str](), list[str]()
     for word in words:
         if dashes := re.match(r"[\u2010-\u2015\u2212]+-?(?=[a-z])", word):  # blog typography
@@ -113,7 +110,8 @@ def _grouped(
             is_short = f"-{_plain(bare)}" in known or f"-{bare}" in flag_table.HARMLESS
             word = f"-{bare}" if is_short else f"--{bare}"
         name, equals, value = word.partition("=")
-        if equals and name.startswith(_OPTIONS) and f"--{_plain(name)}" in known:
+        as_flag = f"--{_plain(name)}"
+        if equals and syntax.has_parameters and (as_flag in known or syntax.passes_on(as_flag)):
             name = f"--{name}"
         if re.match(r"--?[A-Za-z]\S*$", name) or (equals and is_engine_variable(name)):
             if typed:
@@ -156,7 +154,7 @@ class _Parser:
             self.has_key = bool(value)
             return
         known, is_of_llama = self._known_variables(), name.startswith("LLAMA_ARG_")
-        as_flag = f"--{_plain(name.removeprefix('LLAMA_ARG_').lower())}"
+        as_listed = flag_table.flag_of_variable(name) if is_of_llama else name
         self._is_refused(name)
         if is_of_llama and self.is_bench:
             self.warn(notes.VariableInBench(name))
@@ -164,7 +162,9 @@ class _Parser:
             self._apply(name, known[name], ["1"])
         elif name in known and (value or known[name].setting == "visible_devices"):
             self._apply(name, known[name], [value])
-        elif is_of_llama and name not in known and as_flag not in flag_table.HARMLESS:
+        elif value and self._is_unmodelled(as_listed, [value]):
+            self.warn(notes.NotModelled(name))
+        elif is_of_llama and name not in known and not flag_table.is_listed_variable(name):
             self.warn(notes.Unknown(name, tuple(known)))
         # The numbers of visible devices are the user's computer's, so they stay as they are.
         if name not in known or known[name].setting == "visible_devices":
@@ -188,26 +188,45 @@ class _Parser:
 
     def flag(self, spelling: str, values: list[str], typed: list[str]) -> None:
         plain = _plain(spelling)
-        is_warned = plain in _WARNED or plain in self.syntax.warned
         if not spelling:
             raise InputError(f"expected an engine flag such as -ngl, not {values[0][:40]!r}")
         if spelling[0] != "-" and is_engine_variable(spelling):
             self.variable(spelling, values[0])
-        elif plain in self.syntax.harmless:
-            self._keep(plain, [spelling, *values])
+        elif plain in self.syntax.harmless or plain in self.syntax.warned:
+            self._pass_on(plain, [spelling, *values], is_parameter=typed[0][0].isalpha())
         elif plain in self.flags and not self._takes(self.flags[plain]):
             self.warn(notes.NoSuchOption(spelling, self.engine.about.title))
         elif plain in self.flags:
             is_bare = self.flags[plain].name == "-fa" and not values
             self._is_refused(BARE_FLASH_ATTN if is_bare else plain)
+            self._check_borrowed(spelling, self.flags[plain])
             self._apply(spelling, self.flags[plain], values)
-        elif is_warned or plain in flag_table.HARMLESS:
-            if not self._is_refused(plain):
-                self._keep(plain, [spelling, *values])
-            if is_warned:
-                self.warn(notes.NotModelled(spelling))
+        elif plain in flag_table.WARNED or plain in flag_table.HARMLESS:
+            self._pass_on(plain, [spelling, *values])
         elif self._keep(plain, typed):
             self.warn(notes.Unknown(spelling, tuple(self.flags)))
+
+    def _pass_on(self, plain: str, words: list[str], is_parameter: bool = False) -> None:
+        """Keep a known flag that sets nothing, and warn if it can change the answer."""
+        if not self._is_refused(plain):
+            self._keep(plain, [f"{words[0][2:]}={words[1]}"] if is_parameter else words)
+        if self._is_unmodelled(plain, words[1:]):
+            self.warn(notes.NotModelled(words[0]))
+
+    def _is_unmodelled(self, name: str, values: list[str]) -> bool:
+        """Tell whether a flag or a variable matters, and is not switched off."""
+        is_warned = name in self.syntax.warned or name in flag_table.WARNED
+        is_off = len(values) == 1 and TRUTHS.get(values[0].lower()) is False
+        return is_warned and not is_off and name not in self.syntax.harmless
+
+    def _check_borrowed(self, spelling: str, flag: Flag) -> None:
+        own = {name for one in self.syntax.flags for name in one.spellings.split()}
+        if self.is_own_command and self.syntax.stops_at_borrowed and spelling not in own:
+            instead = [
+                name for name, one in self.syntax.variables.items() if one.setting == flag.setting
+            ]
+            instead += [one.name for one in self.syntax.flags if one.setting == flag.setting]
+            self.warn(notes.RefusedSpelling(spelling, tuple(instead), self.engine.about.title))
 
     def _takes(self, flag: Flag) -> bool:
         borrowed = self.syntax.only_borrows
@@ -301,6 +320,8 @@ class _Parser:
             setting, _, rest = str(error).partition(":")
             typed = self.found.spelled.get(setting.split(".")[0], setting)
             raise InputError(f"{typed}:{rest}") from None
+        if self.is_own_command and self.syntax.command_defaults:
+            settings = settings.with_defaults(**self.syntax.command_defaults)
         if self.syntax.model_names:
             extras = self.syntax.model_names(extras, settings)
         lists = {name: listed for name, listed in self.found.lists.items() if len(listed) > 1}

@@ -12,6 +12,7 @@ from simulator.engines.llama_cpp.ik import IkLlama
 from simulator.engines.llama_cpp.koboldcpp import KoboldCpp
 from simulator.engines.llama_cpp.lm_studio import LmStudio
 from simulator.engines.llama_cpp.ollama import Ollama
+from simulator.engines.llama_cpp.programs import LLAMA_VERBS, PROGRAMS
 from simulator.engines.llama_cpp.python_server import LlamaCppPython
 from simulator.engines.llama_cpp.tensorsharp import TensorSharp
 from simulator.engines.vllm.engine import Vllm
@@ -27,8 +28,8 @@ _OTHERS = (
     Vllm(),
     LlamaCppPython(),
 )
-PROGRAM_TOOLS = {program: tool for tool, program in LlamaCpp.programs.items()}
-TOOLS = (*LlamaCpp.programs, "other")
+PROGRAM_TOOLS = {program: tool for tool, program in PROGRAMS.items()}
+TOOLS = (*PROGRAMS, "other")
 
 
 def engines() -> dict[str, Engine]:
@@ -40,6 +41,8 @@ def _letters(name: str) -> str:
 
 
 _BY_NAME: dict[str, Engine] = {name: LlamaCpp(tool) for name, tool in PROGRAM_TOOLS.items()}
+for _verb, _program in LLAMA_VERBS.items():
+    _BY_NAME[f"llama {_verb}"] = LlamaCpp(PROGRAM_TOOLS.get(_program, "cli"))
 for _engine in engines().values():
     _BY_NAME |= dict.fromkeys((_engine.about.name, *_engine.about.aliases), _engine)
 _BY_LETTERS = {_letters(name): engine for name, engine in _BY_NAME.items()}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 from simulator.domain.caches import COMPRESSING
 from simulator.domain.model import Model
@@ -12,8 +12,9 @@ from simulator.engines import notes
 from simulator.engines.base import About
 from simulator.engines.devices import group_of
 from simulator.engines.flags import Syntax, spellings
-from simulator.engines.llama_cpp.family import USUAL, Family
+from simulator.engines.llama_cpp.family import PLACED_BY_FIT, USUAL, Family
 from simulator.engines.llama_cpp.flag_table import BENCH_HARMLESS, HARMLESS, WARNED
+from simulator.engines.llama_cpp.programs import PROGRAMS
 from simulator.engines.llama_cpp.rules import refused_spellings
 from simulator.engines.locations import is_url, local_name, on_hub
 from simulator.engines.settings import CACHE_BITS, NO_LIMIT, Settings
@@ -35,8 +36,6 @@ _BENCH_SETTINGS = spellings("""
     fit_target fit_ctx ctx batch ubatch kv_offload flash_attn cache_type_k cache_type_v threads numa
     load_mode lazy_mode op_offload upload_from_tokens pinned_host repack managed_memory graphs
 """)
-# With a -fitt or a -fitc, llama-bench discards these and places the model itself.
-_PLACED_BY_FIT = frozenset({"n_gpu_layers", "tensor_split", "overrides"})
 _FIRST_RULE = {
     "moe_cache_mib": "expert_cache", "moe_cache_cpu_share": "expert_cache", "fit_target": "fit",
     "fit": "fit", "fit_ctx": "fit", "cache_ram_mib": "prompt_cache", "checkpoints": "prompt_cache",
@@ -61,17 +60,10 @@ class LlamaCpp(Family):
         draft_from_hub=True,
         draft_without_type=False,
     )
-    programs: ClassVar[dict[str, str]] = {
-        "server": "llama-server",
-        "cli": "llama-cli",
-        "llama-bench": "llama-bench",
-        "sweep-bench": "llama-sweep-bench",
-        "batched-bench": "llama-batched-bench",
-    }
 
     @property
     def program(self) -> str:
-        return self.programs.get(self.tool, self.about.program)
+        return PROGRAMS.get(self.tool, self.about.program)
 
     @property
     def label(self) -> str:
@@ -117,12 +109,13 @@ class LlamaCpp(Family):
         elif "f8_e4m3" in types and (is_latent or model.architecture in _WITHOUT_FP8):
             yield "current builds refuse an f8_e4m3 cache for this model; write q8_0"
 
-    def _is_fitting_bench(self, settings: Settings) -> bool:
-        return self.tool == "llama-bench" and settings.states("fit_target", "fit_ctx")
+    def forcing_fit(self, settings: Settings) -> set[str]:
+        is_bench = self.tool == "llama-bench"
+        return settings.model_fields_set & {"fit_target", "fit_ctx"} if is_bench else set()
 
     def in_common_terms(self, task: Task, settings: Settings) -> Settings:
-        if self._is_fitting_bench(settings):
-            settings = self.apply_defaults(settings.without(_PLACED_BY_FIT))
+        if self.forcing_fit(settings):
+            settings = self.apply_defaults(settings.without(PLACED_BY_FIT))
         if settings.load_mode == "auto" and self.has("load_mode") and _shares_ram(task, settings):
             settings = settings.resolving(load_mode="none")
             if settings.lazy_mode == "auto":
@@ -153,8 +146,7 @@ class LlamaCpp(Family):
         is_slow = is_quantised and (keys != values or keys not in _FAST_ON_CUDA)
         if has_cuda_kernels and is_slow and self.has("compact_buffers"):
             yield notes.SlowCache(keys, values)
-        if self._is_fitting_bench(task.settings) and _PLACED_BY_FIT & task.spelled.keys():
-            yield notes.DiscardedByFit()
+        yield from self.discarded_by_fit(task)
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in _FIRST_RULE and not self.has(_FIRST_RULE[setting]):

@@ -1,14 +1,16 @@
 """What the engines that follow llama.cpp's rules have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
+from simulator.domain.notes import Note
 from simulator.domain.sandbox import check_time
 from simulator.domain.schedule import CacheBudget, Layout, Runtime, Schedule
+from simulator.engines import notes
 from simulator.engines.base import Engine, Takes
 from simulator.engines.by_hand import placed_by_hand, unmet_rules
 from simulator.engines.devices import order_variables
@@ -17,6 +19,7 @@ from simulator.engines.layout import lay_out, split_weights
 from simulator.engines.llama_cpp.fit import fit
 from simulator.engines.llama_cpp.flag_table import FORK_FLAGS, LLAMA_FLAGS
 from simulator.engines.llama_cpp.hand_flags import nearest_flags
+from simulator.engines.llama_cpp.programs import verb_for
 from simulator.engines.llama_cpp.rules import FIRST_BUILD, IGNORED_VARIABLES
 from simulator.engines.llama_cpp.spelling import Dialect
 from simulator.engines.locations import local_name
@@ -39,6 +42,7 @@ USUAL = Takes(
     quantised_cache=True,
     mtp_architectures=_WITH_MTP,
 )
+PLACED_BY_FIT = frozenset({"n_gpu_layers", "tensor_split", "overrides"})
 _FORK_SETTINGS = frozenset(flag.setting for flag in FORK_FLAGS)
 
 
@@ -124,6 +128,15 @@ class Family(Engine):
             return settings.stating(n_gpu_layers=ALL_LAYERS)
         return settings
 
+    def discarded_by_fit(self, task: Task) -> Iterator[Note]:
+        """Name the user's flags that have no effect, since the engine was made to fit."""
+        forcing, placing = (
+            tuple(flag for name, flag in task.spelled.items() if name in names)
+            for names in (self.forcing_fit(task.settings), PLACED_BY_FIT)
+        )
+        if forcing and placing:
+            yield notes.DiscardedByFit(self.label, forcing, placing)
+
     def fitted(self, task: Task, settings: Settings) -> Settings:
         return fit(task, settings, self.free_bytes(task), partial(self.measure, task))
 
@@ -167,6 +180,7 @@ class Family(Engine):
             rotates_cache=self.has("rotation_buffers"),
             uploads_all_experts=not self.has("uploads_used_experts"),
             fuses_recurrent=self.has("fused_recurrent"),
+            fuses_experts=self.has("fused_sycl_experts"),
             age_years=self.build.age_years,
             mixes_prompts=self.tool == "batched-bench",
         )
@@ -230,6 +244,7 @@ class Family(Engine):
     def command_with(self, task: Task, words: Sequence[str], shell: str) -> str:
         """Spell the command that starts its program on the task's model, with these arguments."""
         program, *leading = self.program.split()
+        leading += verb_for(task.program, program)
         call = [task.program or program, *leading, *self.model_words(task.model), *words]
         return shell_line(self.variables(task), call, shell)
 

@@ -1,4 +1,7 @@
-"""The flags of llama.cpp: what each sets, and which ones do not matter."""
+"""The flags of llama.cpp: what each sets, and which ones do not matter.
+
+They are all those of its server, CLI and benchmarks at commit f5e6915c2, and some older ones.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -79,14 +82,30 @@ LLAMA_FLAGS = (
         read=lambda text: {"draft_model": f"hf://{text}"},
     ),
     Flag("--spec-draft-n-max --draft --draft-n --draft-max", "draft_tokens", "SPEC_DRAFT_N_MAX"),
-    Flag("-ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl", "draft_layers"),
+    Flag(
+        "-ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl",
+        "draft_layers",
+        "N_GPU_LAYERS_DRAFT",
+    ),
     Flag(
         "-cmoed --cpu-moe-draft --spec-draft-cpu-moe", "draft_cpu_moe", "SPEC_DRAFT_CPU_MOE", True
     ),
-    Flag("-ncmoed --n-cpu-moe-draft --spec-draft-n-cpu-moe --spec-draft-ncmoe", "draft_n_cpu_moe"),
+    Flag(
+        "-ncmoed --n-cpu-moe-draft --spec-draft-n-cpu-moe --spec-draft-ncmoe",
+        "draft_n_cpu_moe",
+        "SPEC_DRAFT_N_CPU_MOE",
+    ),
     Flag("-otd --override-tensor-draft --spec-draft-override-tensor", "draft_overrides"),
-    Flag("-ctkd --cache-type-k-draft --spec-draft-type-k", "draft_cache_type_k"),
-    Flag("-ctvd --cache-type-v-draft --spec-draft-type-v", "draft_cache_type_v"),
+    Flag(
+        "-ctkd --cache-type-k-draft --spec-draft-type-k",
+        "draft_cache_type_k",
+        "SPEC_DRAFT_CACHE_TYPE_K",
+    ),
+    Flag(
+        "-ctvd --cache-type-v-draft --spec-draft-type-v",
+        "draft_cache_type_v",
+        "SPEC_DRAFT_CACHE_TYPE_V",
+    ),
     Flag("--spec-draft-n-ubatch", "draft_ubatch", "SPEC_DRAFT_N_UBATCH"),
     Flag("-mmdev --mmproj-device", "mmproj_device"),
     Flag("--gpt-oss-20b-default", "preset", read=_preset("gpt-oss-20b"), bare="1"),
@@ -104,8 +123,8 @@ FORK_FLAGS = (
     Flag("-rtr --run-time-repack", "run_time_repack", "", True),
     Flag("-fmoe --fused-moe", "fused_moe", "", True),
     Flag("-no-fmoe --no-fused-moe", "fused_moe", "", False),
-    Flag("-mla --mla-use", "mla"),
-    Flag("-amb --attention-max-batch", "attention_max_mib"),
+    Flag("-mla --mla-use --mla-attn", "mla"),
+    Flag("-amb --attention-max-batch --attn-max-batch", "attention_max_mib"),
     Flag("--swa-compress", "swa_compress", "", True),
     Flag("-op --offload-policy", "offload_policy", read=_offload_policy),
 )
@@ -123,23 +142,27 @@ OTHER_VARIABLES = {
     "GGML_CUDA_ENABLE_UNIFIED_MEMORY": Flag("", "managed_memory", "", True),
     "GGML_CUDA_DISABLE_GRAPHS": Flag("", "graphs", "", False),
     "GGML_OP_OFFLOAD_MIN_BATCH": Flag("", "upload_from_tokens"),
+    "LLAMA_ARG_DRAFT_MAX": Flag("", "draft_tokens"),
     "LLAMA_ARG_MODEL_DRAFT": Flag("", "draft_model"),
 }
 
 # These change speed or memory in ways that are not modelled.
 WARNED = spellings("""
-    --lora --lora-scaled --control-vector -devd --device-draft --spec-draft-device -cd
-    --ctx-size-draft -C --cpu-mask -Cr --cpu-range -Cb --cpu-mask-batch -Crb --cpu-range-batch
-    --embedding --embeddings --reranking --rerank -pg --mmproj-url -mmu --shard --ple -td
-    --threads-draft --spec-draft-threads -tbd --threads-batch-draft -bs --backend-sampling
-""")
-FORK_WARNED = spellings("""
-    -ser --smart-expert-reduction -no-ooae -mqkv -muge -ger -gr --defer-experts -sas -khad
+    --lora --lora-scaled -devd --device-draft --spec-draft-device -cd --ctx-size-draft -C --cpu-mask
+    -Cr --cpu-range -Cb --cpu-mask-batch -Crb --cpu-range-batch --embedding --embeddings -embd
+    --reranking --rerank --mmproj-url -mmu --shard --ple -td --threads-draft --spec-draft-threads
+    -tbd --threads-batch-draft --spec-draft-threads-batch -bs --backend-sampling -pps -tgs
+    --spec-draft-cpu-mask -Cd --cpu-mask-draft --spec-draft-cpu-range -Crd --cpu-range-draft
+    --spec-draft-cpu-mask-batch -Cbd --cpu-mask-batch-draft --spec-synth-len --spec-synth-rates
+    --server-base -dr --docker-repo --embd-gemma-default --fim-qwen-1.5b-default
+    --fim-qwen-3b-default --fim-qwen-7b-default --fim-qwen-7b-spec --fim-qwen-14b-spec
+    --fim-qwen-30b-default --vision-gemma-4b-default --vision-gemma-12b-default GGML_CUDA_NO_PINNED
 """)
 # Of the flags that follow, those that llama-bench takes too.
 BENCH_HARMLESS = spellings("""
     -r --repetitions --prio --delay -o --output -oe -v --verbose --progress --no-warmup -hft
-    --hf-token --offline --output-err -pg -C --cpu-mask --cpu-strict --poll
+    --hf-token --offline --output-err -pg -C --cpu-mask --cpu-strict --poll -embd --embeddings
+    -h --help --version --list-devices
 """)
 # Sampling, serving, templates and logging.
 HARMLESS = spellings("""
@@ -171,5 +194,44 @@ HARMLESS = spellings("""
     --ssl-key-file --ssl-cert-file --media-path --models-autoload --no-models-autoload -sps
     --slot-prompt-similarity --reasoning-budget-message --reasoning-preserve --no-reasoning-preserve
     --prefill-assistant --no-prefill-assistant --spec-ngram-mod-n-min --spec-ngram-mod-n-max
-    --spec-ngram-mod-n-match
+    --spec-ngram-mod-n-match -pg -h --help --usage --version -cl --cache-list --completion-bash
+    --list-devices --verbose-prompt --display-prompt --cpu-strict-batch -lcs --lookup-cache-static
+    -lcd --lookup-cache-dynamic --show-timings --no-show-timings -sysf --system-prompt-file -bf
+    --binary-file --no-escape -ptc --print-token-count --prompt-cache --prompt-cache-all
+    --prompt-cache-ro -mli --multiline-input --in-prefix-bos --in-prefix --in-suffix --spm-infill
+    --adaptive-target --adaptive-decay -l --logit-bias --pooling --embd-normalize -gan --grp-attn-n
+    -gaw --grp-attn-w -ns --sequences --image --audio --video --mtmd-batch-max-tokens --video-fps
+    --video-timestamp-interval --video-ffmpeg-dir -fitp --fit-print --control-vector
+    --control-vector-scaled --control-vector-layer-range --lora-init-without-apply --junk
+    --output-file --output-format --output-err --cors-methods --cors-headers --cors-credentials
+    --no-cors-credentials --ui-config-file --webui-config-file --no-ui-mcp-proxy
+    --no-webui-mcp-proxy --ui-mcp-proxy-allow-private-urls --tools-runtime
+    --allow-unauthenticated-tools --mcp-servers-config --mcp-servers-json -ag --agent -no-ag
+    --no-agent --connect --connect-code --sse-ping-interval --media-allow-private-urls
+    --models-memory-margin --skip-chat-parsing --no-skip-chat-parsing --no-log-jsonl
+    --log-prompts-dir --log-verbose --tts-lang --tts-voice --spec-draft-cpu-strict
+    --cpu-strict-draft --spec-draft-prio --prio-draft --spec-draft-poll --poll-draft
+    --spec-draft-cpu-strict-batch --cpu-strict-batch-draft --spec-draft-prio-batch
+    --prio-batch-draft --spec-draft-poll-batch --poll-batch-draft --spec-draft-p-split
+    --draft-p-split --spec-draft-backend-sampling --no-spec-draft-backend-sampling
+    --spec-draft-sampling --spec-ngram-size-n --spec-ngram-size-m --spec-ngram-min-hits
+    --spec-ngram-simple-size-n --spec-ngram-simple-size-m --spec-ngram-simple-min-hits
+    --spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k-min-hits
+    --spec-ngram-map-k4v-size-n --spec-ngram-map-k4v-size-m --spec-ngram-map-k4v-min-hits
 """)
+# The variables of harmless flags, where they are not named after the flag.
+_HARMLESS_VARIABLES = spellings("""
+    CHECKPOINT_MIN_SPACING_NT ROPE_SCALING_TYPE FIT_ESTIMATE STATIC_PATH ENDPOINT_METRICS
+    ENDPOINT_PROPS ENDPOINT_SLOTS NO_ENDPOINT_SLOTS THINK THINK_BUDGET THINK_BUDGET_MESSAGE
+""")
+
+
+def is_listed_variable(name: str) -> bool:
+    """Tell whether llama.cpp reads this variable, although it sets nothing here."""
+    flag = flag_of_variable(name)
+    is_named_apart = name.removeprefix("LLAMA_ARG_") in _HARMLESS_VARIABLES
+    return is_named_apart or flag in HARMLESS or flag in WARNED
+
+
+def flag_of_variable(name: str) -> str:
+    return "--" + name.removeprefix("LLAMA_ARG_").lower().replace("_", "-")

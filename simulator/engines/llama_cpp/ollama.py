@@ -8,7 +8,7 @@ from simulator.domain.model import Model
 from simulator.domain.notes import Note
 from simulator.engines import notes
 from simulator.engines.base import About, Takes
-from simulator.engines.builds import CURRENT, Build, build_on
+from simulator.engines.builds import CURRENT, Build, build_on, number_on
 from simulator.engines.devices import group_of, visible_gpus
 from simulator.engines.flags import Flag, Syntax, spellings
 from simulator.engines.llama_cpp.family import USUAL, Family
@@ -22,7 +22,20 @@ from simulator.engines.task import Task
 from simulator.engines.values import own_threads
 from simulator.units import GIB, MIB
 
-# From this release, and the llama.cpp build of its day, it starts llama-server and uses --fit.
+# The date of the first tag of each series, in its repository.
+_RELEASED = {
+    0: "2023-07-08", 1: "2023-09-25", 2: "2024-07-07", 3: "2024-07-25", 4: "2024-11-05",
+    5: "2024-12-04", 6: "2025-03-11", 7: "2025-05-14", 8: "2025-05-27", 9: "2025-05-28",
+    10: "2025-07-30", 11: "2025-08-05", 12: "2025-09-18", 13: "2025-11-18", 14: "2026-01-13",
+    15: "2026-01-23", 16: "2026-02-11", 17: "2026-02-22", 18: "2026-03-13", 19: "2026-03-29",
+    20: "2026-04-02", 21: "2026-04-16", 22: "2026-04-27", 23: "2026-05-02", 24: "2026-05-14",
+    30: "2026-06-01", 31: "2026-06-29", 32: "2026-07-13",
+    33: "2026-08-20",  # the day after the last 0.32
+}  # fmt: skip
+_SERIES_BUILDS = {
+    (0, minor): number_on(*map(int, date.split("-"))) for minor, date in _RELEASED.items()
+}
+# From 0.30, it starts llama-server and uses --fit. Its trial releases came in May 2026.
 _FIRST_FITTING_RELEASE, _FIRST_FITTING_BUILD = (0, 30), 9200
 _CONTEXT_BY_VRAM = ((47, 262144), (23, 32768), (0, 4096))  # from so many GiB in all
 _BATCH_BY_CONTEXT = ((32768, 0.60, 2048), (4096, 0.75, 1024))  # above a context, below a share
@@ -46,6 +59,10 @@ def _own_head(text: str) -> dict[str, Any]:
     return {} if text == "0" else {"spec_type": ["draft-mtp"], "draft_tokens": text}
 
 
+def _one_gpu(text: str) -> dict[str, Any]:
+    return {"split_mode": "none", "main_gpu": text}
+
+
 class Ollama(Family):
     about = About(
         "ollama", "Ollama", "ollama serve", status_command="ollama ps", speed_family="wrapper"
@@ -57,12 +74,20 @@ class Ollama(Family):
             Flag("--num-batch", "batch_and_ubatch"),
             Flag("--num-thread", "threads", read=own_threads("threads")),
             Flag("--draft-num-predict", "draft_tokens", read=_own_head),
+            Flag("--main-gpu", "main_gpu", read=_one_gpu),
             Flag("--use-mmap", "mmap", "", True),
             Flag("--num-parallel", "parallel", "NUM_PARALLEL"),
             Flag("--kv-cache-type", "cache_types", "KV_CACHE_TYPE"),
             Flag("--flash-attention", "flash_attn", "FLASH_ATTENTION", bare="on"),
         ),
-        harmless=spellings("--verbose --keepalive --think --hidethinking --nowordwrap"),
+        variables={"OLLAMA_SCHED_SPREAD": Flag("", "split_mode", "", "layer")},
+        harmless=spellings("""
+            --verbose --keepalive --think --hidethinking --nowordwrap --insecure --format --truncate
+            --dimensions --num-keep --seed --num-predict --top-k --top-p --min-p --typical-p
+            --repeat-last-n --temperature --repeat-penalty --presence-penalty --frequency-penalty
+            --stop
+        """),
+        warned=spellings("OLLAMA_GPU_OVERHEAD OLLAMA_LLM_LIBRARY GPU_DEVICE_ORDINAL"),
         variable_prefix="OLLAMA_",
         has_parameters=True,
         model_flag=None,
@@ -86,11 +111,15 @@ class Ollama(Family):
         release = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(\.\S+)?", text)
         if not release:
             return super().recognise_build(text, date)
-        dated = build_on(date)
-        number = dated.number if dated else CURRENT
-        if (int(release[1]), int(release[2])) < _FIRST_FITTING_RELEASE:
-            return Build(min(number, _FIRST_FITTING_BUILD - 1), True)
-        return Build(max(number, _FIRST_FITTING_BUILD), True)
+        series, dated = (int(release[1]), int(release[2])), build_on(date)
+        first = max(number for known, number in _SERIES_BUILDS.items() if known <= series)
+        later = [number for known, number in _SERIES_BUILDS.items() if known > series]
+        last = min(later, default=CURRENT)
+        if series < _FIRST_FITTING_RELEASE:
+            last = min(last, _FIRST_FITTING_BUILD - 1)
+        # A run's date tells which release of the series it was. Later series are current.
+        number = dated.number if dated else first if later else CURRENT
+        return Build(min(max(number, first), last), True)
 
     def choose(self, task: Task, settings: Settings) -> Settings:
         machine, model = task.machine, task.model
@@ -159,6 +188,8 @@ class Ollama(Family):
             return settings.states("ubatch")
         if setting == "spec_type":
             return settings.spec_type == ("draft-mtp",) and self.starts_llama_server
+        if setting == "split_mode" and settings.split_mode == "layer":
+            return True
         if not self.starts_llama_server:  # so LLAMA_ARG_* did nothing
             return setting in _BEFORE_LLAMA_SERVER
         by_variable = (*LLAMA_FLAGS, *OTHER_VARIABLES.values())
@@ -234,6 +265,8 @@ def _variables(settings: Settings) -> Iterator[str]:
         yield f"OLLAMA_KV_CACHE_TYPE={settings.cache_type_k}"
     if settings.states("flash_attn") and settings.flash_attn != "auto":
         yield f"OLLAMA_FLASH_ATTENTION={int(settings.flash_attn == 'on')}"
+    if settings.states("split_mode") and settings.split_mode == "layer":
+        yield "OLLAMA_SCHED_SPREAD=1"
     if settings.parallel > 1:
         yield f"OLLAMA_NUM_PARALLEL={settings.parallel}"
 

@@ -73,10 +73,17 @@ class LlamaCppPython(Family):
             Flag("--hf_model_repo_id", "hf"),
         ),
         harmless=spellings("""
-            --chat-format --model-alias --cache --interrupt-requests --host --port --api-key
-            --seed
+            --chat-format --model-alias --interrupt-requests --host --port --api-key --seed
+            --rope-scaling-type --rope-freq-base --rope-freq-scale --yarn-ext-factor
+            --yarn-attn-factor --yarn-beta-fast --yarn-beta-slow --yarn-orig-ctx --mul-mat-q
+            --last-n-tokens-size --lora-base --chat-template-kwargs --cache-type --cache-size
+            --hf-tokenizer-config-path --hf-pretrained-model-name-or-path --verbose --ssl-keyfile
+            --draft-model-num-pred-tokens --ssl-certfile --disable-ping-events --root-path
         """),
-        warned=spellings("--config-file --draft-model --clip-model-path --logits-all"),
+        warned=spellings("""
+            --config-file --draft-model --clip-model-path --logits-all --vocab-only --kv-overrides
+            --rpc-servers --embedding --lora-path --numa --cache
+        """),
         model_names=_model_names,
     )
     defaults = {"n_gpu_layers": 0, "ctx": 2048, "batch": 512, "flash_attn": "off", "swa_full": True}

@@ -14,6 +14,7 @@ FIRST_BUILD = {
     "fit": 7410,
     "output_layer_first": 7470,
     "fused_recurrent": 8300,
+    "fused_sycl_experts": 8900,
     "spec_types": 9100,  # a draft model needs --spec-type
     "compact_buffers": 9500,  # F16 masks, one row of logits a sequence, -fa auto in llama-bench
     "load_mode": 10500,

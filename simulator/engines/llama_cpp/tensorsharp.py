@@ -5,13 +5,18 @@ Its memory figures are its usual excess over llama.cpp's rules in one author's s
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+from simulator.domain import quantities
+from simulator.domain.machine import Machine
+from simulator.domain.notes import Note
 from simulator.domain.schedule import Runtime
 from simulator.engines import notes
 from simulator.engines.base import About
 from simulator.engines.devices import group_of
 from simulator.engines.flags import Flag, Syntax, spellings
 from simulator.engines.llama_cpp.family import USUAL, Family
+from simulator.engines.runtime import logical_cpus
 from simulator.engines.settings import ALL_LAYERS, Settings
 from simulator.engines.shells import shell_line
 from simulator.engines.task import Task
@@ -19,6 +24,17 @@ from simulator.units import GIB
 
 _BACKENDS = {"cuda": "ggml_cuda", "vulkan": "ggml_vulkan", "metal": "ggml_metal"}
 _CONTEXT_VARIABLE = "MAX_CONTEXT"
+_UNTOLD = "untold"
+_HALVES_THREADS_ABOVE = 8  # logical CPUs
+
+
+class TensorSharpSettings(Settings):
+    backend: str = ""  # by its own name; empty for the machine's
+
+
+def _cards(text: str) -> dict[str, Any]:
+    count = quantities.count(text)
+    return {"split_mode": "layer", "tensor_split": [1] * count} if count > 1 else {}
 
 
 class TensorSharp(Family):
@@ -31,16 +47,31 @@ class TensorSharp(Family):
         speed_family="wrapper",
         basis=notes.Basis("one machine"),
     )
-    own_takes = USUAL._replace(layers=False, split=False, quantised_cache=False)
+    own_takes = USUAL._replace(
+        layers=False,
+        split=False,
+        quantised_cache=False,
+        stated_in_plans={"backend": "", "split_mode": "layer"},
+    )
     own_syntax = Syntax(
         flags=(
             Flag("--n-cpu-moe", "n_cpu_moe"),
             Flag("--cpu-moe", "cpu_moe", "", True),
             Flag("--cpu-moe-threads", "threads"),
+            Flag("--backend", "backend"),
+            Flag("--layer-split", "cards", read=_cards),
+            Flag("--model", "model"),
+            Flag("--mmproj", "mmproj"),
         ),
+        settings_type=TensorSharpSettings,
         variables={_CONTEXT_VARIABLE: Flag("", "ctx")},
-        harmless=spellings("--backend --layer-split"),
+        harmless=spellings("""
+            --max-tokens --temperature --top-k --top-p --min-p --repeat-penalty --presence-penalty
+            --frequency-penalty --seed --stop
+        """),
         warned=spellings("--tp --kv-cache-dtype"),
+        command_defaults={"backend": _UNTOLD},
+        stops_at_borrowed=True,
     )
     defaults = {
         "fit": False,
@@ -48,11 +79,32 @@ class TensorSharp(Family):
         "ubatch": 2048,
         "load_mode": "none",
         "ctx": 8192,
+        "split_mode": "none",
     }
 
     def refusals(self, task: Task, settings: Settings) -> Iterator[str]:
         if task.machine.gpus and task.machine.backend not in _BACKENDS:
             yield f"TensorSharp has no {task.machine.backend} backend; use --backend vulkan"
+
+    def in_common_terms(self, task: Task, settings: Settings) -> Settings:
+        """Unless it is told otherwise, it takes the CPU outside macOS, and then only one GPU."""
+        backend = _backend(settings)
+        if backend.endswith("cpu") or (backend == _UNTOLD and task.machine.os != "macos"):
+            return settings.resolving(devices=(), n_gpu_layers=0)
+        if "--tp" in task.other_flags:
+            return settings.resolving(split_mode="layer")
+        return settings
+
+    def default_threads(self, machine: Machine) -> int:
+        logical = logical_cpus(machine)
+        return logical // 2 if logical > _HALVES_THREADS_ABOVE else super().default_threads(machine)
+
+    def own_warnings(self, task: Task, settings: Settings) -> Iterator[Note]:
+        if task.machine.gpus and settings.devices == () and _backend(settings) == _UNTOLD:
+            flag = f"--backend {_BACKENDS.get(task.machine.backend, 'ggml_vulkan')}"
+            yield notes.CpuUnlessTold(self.about.title, flag)
+        if len(group_of(task.machine, settings)) > 1 and "split_mode" not in task.spelled:
+            yield notes.SplitForSomeModels()
 
     def runtime(self, task: Task, settings: Settings) -> Runtime:
         runtime = super().runtime(task, settings)
@@ -63,7 +115,11 @@ class TensorSharp(Family):
             return all(rule.flag in ("-cmoe", "-ncmoe") for rule in settings.overrides)
         if setting == "n_gpu_layers":  # it offloads them all
             return settings.n_gpu_layers >= 99
-        return setting in ("ctx", "threads", "mmproj", "visible_devices", "by_hand")
+        if setting == "split_mode":
+            return settings.split_mode in ("layer", "none")
+        if setting == "tensor_split":  # It takes only a number of cards.
+            return set(settings.tensor_split) == {1}
+        return setting in ("ctx", "threads", "mmproj", "backend", "visible_devices", "by_hand")
 
     def arguments(self, settings: Settings) -> list[str]:
         words = []
@@ -77,12 +133,14 @@ class TensorSharp(Family):
         return words
 
     def other_words(self, task: Task) -> list[str]:
-        """Unless it is told otherwise, it takes the CPU, and then only one GPU."""
-        words, cards = [], len(group_of(task.machine, task.settings))
-        if cards and "--backend" not in task.other_flags:
+        settings = task.settings
+        words, cards = [], len(group_of(task.machine, settings))
+        if _backend(settings) not in ("", _UNTOLD):
+            words += ["--backend", _backend(settings)]
+        elif cards:
             words += ["--backend", _BACKENDS[task.machine.backend]]
-        if cards > 1 and not {"--layer-split", "--tp"} & {*task.other_flags}:
-            words += ["--layer-split", str(cards)]
+        if cards > 1 and "--tp" not in task.other_flags:
+            words += ["--layer-split", str(min(len(settings.tensor_split) or cards, cards))]
         return words
 
     def command_with(self, task: Task, words: Sequence[str], shell: str) -> str:
@@ -90,3 +148,8 @@ class TensorSharp(Family):
         variables = self.variables(task) | {_CONTEXT_VARIABLE: str(task.settings.ctx)}
         call = [task.program or self.program, *self.model_words(task.model), *words[1:]]
         return shell_line(variables, call, shell)
+
+
+def _backend(settings: Settings) -> str:
+    assert isinstance(settings, TensorSharpSettings)
+    return settings.backend

@@ -1,5 +1,6 @@
 """The report of a plan."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from simulator.presentation.blocks import (
@@ -44,13 +45,15 @@ def plan_report(result: Plan) -> Iterator[Block | Detail]:
     if result.runners_up:
         yield Detail(Line("Runners-up", strong=True))
     for choice in result.runners_up:
-        yield from (Detail(_in_full(choice)), Detail(Code(choice.flags)))
+        yield from (Detail(_in_full(choice)), Detail(Code(_how_to_set(choice))))
     yield from assumed_briefly(best._assumptions)
 
 
 def _how_to_run(result: Plan) -> Iterator[Block]:
     if result.command:
         yield Code(result.command)
+        if re.search(r"(^| )llama-server ", result.command):
+            yield Line("If you have the single program `llama`, start with `llama serve` instead.")
     elif result.fits and result.settings:
         yield Table("In its load settings", ["Setting", "Value"], list(result.settings.items()))
     elif result.fits:
@@ -67,9 +70,14 @@ def _alternatives(choices: Sequence[Choice]) -> Iterator[Block | Detail]:
         yield Line("Alternatives", strong=True)
     for choice in choices[:_MOST_ALTERNATIVES]:
         yield Line(f"{choice.note}: decode {figure(choice.decode_tok_s)} tok/s")
-        yield code_if_short(choice.flags)
+        yield code_if_short(_how_to_set(choice))
     for choice in choices[_MOST_ALTERNATIVES:]:
-        yield from (Detail(_in_full(choice)), Detail(Code(choice.flags)))
+        yield from (Detail(_in_full(choice)), Detail(Code(_how_to_set(choice))))
+
+
+def _how_to_set(choice: Choice) -> str:
+    named = [f"{name}: {value}" for name, value in choice.settings.items()]
+    return "; ".join(named) or choice.flags
 
 
 def _in_full(choice: Choice) -> Line:

@@ -142,7 +142,17 @@ SENTENCES: Wording = {
         "{count}; its first {used} stand in."
     ),
     notes.OtherSplitMode: "-sm {mode} is predicted as {engine}'s -sm {own_mode}.",
-    notes.DiscardedByFit: "With -fitt or -fitc, llama-bench discards -ngl, -ts, -ot and -ncmoe.",
+    notes.DiscardedByFit: "With {fit_flags}, {engine} places the model and discards {flags}.",
+    notes.LayersGuessed: (
+        "Without --gpulayers, KoboldCpp guesses the layers from the file's size, and may offload "
+        "few. These speeds are for all of them; add --gpulayers 999."
+    ),
+    notes.CpuUnlessTold: "{engine} runs on the CPU alone, as predicted, unless you add {flag}.",
+    notes.SplitForSomeModels: "TensorSharp takes --layer-split for some architectures only.",
+    notes.NoLoader: (
+        "As of {date}, {engine} could not load the architecture {architecture}; "
+        "check that your build can."
+    ),
     notes.PartedGate: _parted_gate,
     notes.LikeRemotes: "Each address of --rpc is another machine like this one ([[remote]]).",
     notes.TypicalNetwork: "The network is {name} (--network).",

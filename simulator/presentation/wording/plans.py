@@ -41,9 +41,7 @@ SENTENCES: Wording = {
     ),
     notes.LittleRamLeft: "Only {gib:.1f} GiB of RAM is left for other programs.",
     notes.PlannedWithoutMtp: "{model} has no prediction head, so it is planned without MTP.",
-    notes.FitLeftOut: (
-        "-fitt and -fitc are left out: with them, llama-bench would discard the plan."
-    ),
+    notes.FitLeftOut: "The plan leaves out {flags}, with which {engine} would not follow it.",
     notes.UseBackend: "Use a {backend} build.",
     notes.LargestReaching: _largest_reaching,
     notes.NothingFits: _nothing_fits,

@@ -26,7 +26,8 @@ class PlannedWithoutMtp(Note):
 
 
 class FitLeftOut(Note):
-    pass
+    flags: tuple[str, ...]
+    engine: str
 
 
 # Advice

@@ -37,6 +37,7 @@ class Choice:
     prefill_tok_s: float
     vram_mib: float
     gain: float  # on the objective, over the first choice
+    settings: dict[str, str]  # by their names in the engine's window, if it has one
 
     @property
     def note(self) -> str:
@@ -56,7 +57,7 @@ class Plan(Result):
         objective, request_s: What was made fastest, and a whole request's seconds if it was that.
         gain_over_fit, gain_over_layer_split: 0.1 is 10% faster. None where they do not apply.
         runners_up, alternatives: Each with a `note`, `flags`, `decode_tok_s`, `prefill_tok_s`,
-            `vram_mib`, and its `gain` on the objective.
+            `vram_mib`, `settings`, and its `gain` on the objective.
         advice: Sentences on the quantisation or build chosen; and when nothing fits, what would.
     """
 
@@ -181,6 +182,7 @@ def _gain(best: Candidate, other: Candidate | None) -> float | None:
 
 def _choice(note: Note, other: Candidate, best: Candidate, shell: str) -> Choice:
     other = written_down(other)
+    job = other.loaded.job
     return Choice(
         note,
         quote(flags_of(other.loaded), shell),
@@ -188,4 +190,5 @@ def _choice(note: Note, other: Candidate, best: Candidate, shell: str) -> Choice
         other.prefill,
         float(other.loaded.vram_bytes / MIB),
         other.gain_over(best),
+        job.engine.dialog(replace(job, settings=other.settings)),
     )

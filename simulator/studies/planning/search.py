@@ -242,9 +242,10 @@ class Search:
 
 def _as_plans_state_it(job: Job) -> Job:
     """State what every plan for this engine should, and drop what would make it ignore one."""
-    if job.engine.tool == "llama-bench" and job.settings.states("fit_target", "fit_ctx"):
-        warnings = (*job.warnings, notes.FitLeftOut())
-        return replace(job.without({"fit_target", "fit_ctx"}), warnings=warnings)
+    if forcing := job.engine.forcing_fit(job.settings):
+        flags = tuple(job.spelled.get(name, name) for name in sorted(forcing))
+        warnings = (*job.warnings, notes.FitLeftOut(flags, job.engine.label))
+        job = replace(job.without(forcing), warnings=warnings)
     wanted = dict(job.engine.takes.stated_in_plans)
     if not any(cache.window for cache in job.model.caches):
         wanted.pop("swa_full", None)

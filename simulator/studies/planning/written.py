@@ -11,11 +11,11 @@ def written_down(found: Candidate) -> Candidate:
 
 def with_split_stated(found: Candidate) -> Candidate:
     """Without -ts, the split would follow what is free at launch."""
-    engine, settings, layout = found.loaded.job.engine, found.settings, found.loaded.schedule.layout
-    layers = [float((layout.home == device).sum()) for device in layout.group]
-    is_open = len(layers) > 1 and not settings.tensor_split and not settings.splits_tensors
-    if is_open and any(layers) and engine.takes.split and engine.takes.patterns:
-        return found.stating(tensor_split=tuple(layers))
+    job, settings, layout = found.loaded.job, found.settings, found.loaded.schedule.layout
+    is_open = len(layout.group) > 1 and not settings.tensor_split and not settings.splits_tensors
+    is_dealt = (layout.home != layout.devices.host).any()
+    if is_open and is_dealt and job.engine.takes.split and job.engine.takes.patterns:
+        return found.stating(tensor_split=job.engine.usual_split(job, layout))
     return found
 
 
