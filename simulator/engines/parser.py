@@ -188,6 +188,8 @@ class _Parser:
 
     def flag(self, spelling: str, values: list[str], typed: list[str]) -> None:
         plain = _plain(spelling)
+        if plain not in flag_table.WARNED:
+            plain = plain.partition(".")[0]  # vLLM sets one field of an option as -cc.mode=3
         if not spelling:
             raise InputError(f"expected an engine flag such as -ngl, not {values[0][:40]!r}")
         if spelling[0] != "-" and is_engine_variable(spelling):

@@ -116,7 +116,7 @@ def printed(pc, command, **options):
 @pytest.mark.parametrize(
     ("engine", "flags", "words"),
     [
-        ("koboldcpp", "-ctk q8_0 -ctv q8_0 -ub 1024 -cmoe", "--moecpu --gpulayers 999"),
+        ("koboldcpp", "-ctk q8_0 -ctv q8_0 -ub 1024 -cmoe", "--moecpu --contextsize"),
         ("koboldcpp", "-ctk q8_0 -ctv q8_0 -ub 1024 -cmoe", "--batchsize 1024 --quantkv 1"),
         ("vllm", "-ctk f8_e4m3 -ctv f8_e4m3", "--kv-cache-dtype fp8_e4m3"),
         ("vllm", "--kv-cache-dtype float16", "--kv-cache-dtype auto"),

@@ -125,7 +125,7 @@ def test_other_engines_spell_llama_cpp_placements(pc, engine, own, same):
     for result in (theirs, again):
         assert result.memory.host.weights_mib == ours.memory.host.weights_mib
         assert result.memory.gpus[0].context_mib == ours.memory.gpus[0].context_mib
-    assert (engine in ("ollama", "ik_llama.cpp")) != any(
+    assert (engine in ("ollama", "ik_llama.cpp", "koboldcpp")) != any(
         "rests on measured runs" in w for w in theirs.warnings
     )
 

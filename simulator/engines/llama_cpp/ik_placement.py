@@ -32,9 +32,11 @@ def _layer_bytes(layout: Layout, context: Context) -> tuple[Floats, float]:
     """Size each layer with its cache, before any override, and a card's work buffer."""
     model, table = layout.model, layout.model.table
     is_placed = table.layer >= 0
-    sizes = np.bincount(table.layer[is_placed], table.n_bytes[is_placed], model.n_blocks + 1)
-    sizes = sizes.astype(float)
-    sizes[:-1] += block_bytes(model, context, 1, False)
+    sizes = np.zeros(model.n_blocks + 1)
+    np.add.at(sizes, table.layer[is_placed], table.n_bytes[is_placed])
+    cache_bytes = block_bytes(model, context, state_copies=1, rotates=False)
+    for blocks, n_bytes in zip(model.caches.values(), cache_bytes, strict=True):
+        sizes[list(blocks)] += n_bytes
     sizes[model.n_running_blocks : -1] = 0
     embedding = next(tensor for tensor in model.tensors if tensor.name == "token_embd.weight")
     if model.tied_output:

@@ -15,8 +15,9 @@ _NUMBERED_CACHE_TYPES = {"0": "f16", "1": "q8_0", "2": "q4_0", "3": "bf16"}
 # Words after --usecuda that are now flags of their own.
 _CUDA_WORDS = {"lowvram": ["--lowvram"], "nommq": ["--nommq"], "rowsplit": ["--splitmode", "row"]}
 _SPLIT_FLAGS = ("--tensor_split", "--tensorsplit", "--tensor-split", "-ts")
+_NAMING_THE_MODEL = ("-m", "--model", "-hf", "-hfr", "--hf-repo", "-mu", "--model-url")
 _TAKING_A_GGUF = re.compile(
-    r"-md|--(model-draft|mmproj|lora|analyze|(sd|tts|music)\w+|(draft|whisper|embeddings)model)"
+    r"-md|-mm|--(model-draft|mmproj|lora|analyze|(sd|tts|music)\w+|(draft|whisper|embeddings)model)"
 )
 _WITH_NO_VALUE = spellings("""
     --sdflashattention --sdoffloadcpu --sdvaecpu --sdclipgpu --sdvaeauto --sdnotile --ttsgpu
@@ -48,7 +49,7 @@ def _in_plain_flags(words: Sequence[str]) -> list[str]:
         start = rest.index(flag) + 1
         values = list(takewhile(lambda word: word.isalnum(), rest[start:]))
         rest[start : start + len(values)] = _backend_words(flag, values, words)
-    return [*rest, *model]  # It wins over --model.
+    return [*model, *rest]
 
 
 def _names_saved_settings(words: Sequence[str]) -> bool:
@@ -57,13 +58,15 @@ def _names_saved_settings(words: Sequence[str]) -> bool:
 
 def _positional_model(words: list[str]) -> tuple[list[str], list[str]]:
     """Take out a model that follows no flag of its own, and the port after it."""
+    if any(word.partition("=")[0] in _NAMING_THE_MODEL for word in words):
+        return [], words
     flag = ""
     for index, word in enumerate(words):
         if word.startswith("-"):
             flag = word
             continue
         takes_a_file = _TAKING_A_GGUF.fullmatch(flag) and flag not in _WITH_NO_VALUE
-        is_a_value = flag in ("-m", "--model") or (takes_a_file and words[index - 1] == flag)
+        is_a_value = takes_a_file and words[index - 1] == flag
         is_first = index == 0 and "=" not in word
         is_model = word.lower().removesuffix("?download=true").endswith(".gguf")
         if is_first or (is_model and not is_a_value):

@@ -75,7 +75,7 @@ class KoboldCpp(Family):
 
     def in_common_terms(self, task: Task, settings: Settings) -> Settings:
         """Its padding counts only with --autofit, and only on the first card."""
-        first = _USUAL_PADDING_MIB
+        first: float = _USUAL_PADDING_MIB
         if self.forcing_fit(settings):
             first = settings.fit_target[0]
             settings = self.apply_defaults(settings.without(PLACED_BY_FIT | {"fit"}))

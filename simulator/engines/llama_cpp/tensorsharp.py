@@ -93,6 +93,8 @@ class TensorSharp(Family):
             return settings.resolving(devices=(), n_gpu_layers=0)
         if "--tp" in task.other_flags:
             return settings.resolving(split_mode="layer")
+        if len(settings.tensor_split) >= len(task.machine.gpus):  # It only counts the cards.
+            return settings.resolving(tensor_split=())
         return settings
 
     def default_threads(self, machine: Machine) -> int:
