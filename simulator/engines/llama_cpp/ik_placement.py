@@ -34,7 +34,7 @@ def _layer_bytes(layout: Layout, context: Context) -> tuple[Floats, float]:
     is_placed = table.layer >= 0
     sizes = np.zeros(model.n_blocks + 1)
     np.add.at(sizes, table.layer[is_placed], table.n_bytes[is_placed])
-    cache_bytes = block_bytes(model, context, state_copies=1, rotates=False)
+    cache_bytes = block_bytes(model, context, 1, False)
     for blocks, n_bytes in zip(model.caches.values(), cache_bytes, strict=True):
         sizes[list(blocks)] += n_bytes
     sizes[model.n_running_blocks : -1] = 0
