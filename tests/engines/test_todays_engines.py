@@ -187,7 +187,7 @@ def test_iks_n_cpu_moe_takes_each_cards_last_blocks(pc, two_cards):
 
     assert blocks(pc, "-ncmoe 3") == [33, 34, 35]
     assert blocks(two_cards, "-ncmoe 4 -ts 18,19") == [16, 17, 34, 35]
-    assert blocks(pc, "-ncmoe 3", build="2026-01") == [0, 1, 2]
+    assert blocks(pc, "-ngl 99 -ncmoe 3", build="2026-01") == [0, 1, 2]
     assert "-ncmoe" not in sim.plan(MODEL, two_cards, engine="ik").command
 
 

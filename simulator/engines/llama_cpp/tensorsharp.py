@@ -70,7 +70,7 @@ class TensorSharp(Family):
             --frequency-penalty --seed --stop
         """),
         warned=spellings("--tp --kv-cache-dtype"),
-        command_defaults={"backend": _UNTOLD},
+        command_defaults={"backend": _UNTOLD, "split_mode": "none"},
         stops_at_borrowed=True,
     )
     defaults = {
@@ -79,7 +79,6 @@ class TensorSharp(Family):
         "ubatch": 2048,
         "load_mode": "none",
         "ctx": 8192,
-        "split_mode": "none",
     }
 
     def refusals(self, task: Task, settings: Settings) -> Iterator[str]:

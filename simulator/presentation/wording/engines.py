@@ -148,7 +148,9 @@ SENTENCES: Wording = {
         "few. These speeds are for all of them; add --gpulayers 999."
     ),
     notes.CpuUnlessTold: "{engine} runs on the CPU alone, as predicted, unless you add {flag}.",
-    notes.SplitForSomeModels: "TensorSharp takes --layer-split for some architectures only.",
+    notes.SplitForSomeModels: (
+        "Several cards need --layer-split, which TensorSharp takes for some architectures only."
+    ),
     notes.NoLoader: (
         "As of {date}, {engine} could not load the architecture {architecture}; "
         "check that your build can."
