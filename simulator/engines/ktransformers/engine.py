@@ -14,7 +14,7 @@ from simulator.domain.model import Model
 from simulator.domain.notes import Note
 from simulator.domain.schedule import ExpertCopies, Layout, Schedule, Where
 from simulator.domain.store import cached
-from simulator.engines.base import About, Takes
+from simulator.engines.base import About
 from simulator.engines.builds import number_on
 from simulator.engines.by_hand import placed_by_hand, unmet_rules
 from simulator.engines.ktransformers import memory, weights
@@ -23,7 +23,7 @@ from simulator.engines.ktransformers.settings import KTransformersSettings, own_
 from simulator.engines.layout import lay_out
 from simulator.engines.locations import local_name
 from simulator.engines.placements import largest
-from simulator.engines.runtime import context_of, usual_threads
+from simulator.engines.runtime import usual_threads
 from simulator.engines.servers import notes
 from simulator.engines.servers.checkpoints import checkpoint_name, released_format
 from simulator.engines.servers.server import (
@@ -31,6 +31,7 @@ from simulator.engines.servers.server import (
     cards_of,
     layout_on_cards,
     on_first_cards,
+    pooled_context,
     spreads_of,
 )
 from simulator.engines.settings import ALL_LAYERS, Override, Settings
@@ -52,7 +53,6 @@ class KTransformers(Server):
         aliases=("kt",),
         speed_family="tuned",
     )
-    takes = Takes(tensor_split_mode="tensor", long_context=False)
     syntax = SYNTAX
     tensor_flag, pipeline_flag = "--tp", "--pp"
     sequences_flag, context_flag = "--max-running-requests", "--context-length"
@@ -93,13 +93,14 @@ class KTransformers(Server):
         own = own_settings(settings)
         yield from self.start_refusals(task, own)
         if not self._is_older(own) and task.model.n_experts and cards_of(task, own):
-            method = weights.method_of(task.model, own)
+            method = weights.method_on(task.machine, task.model, own)
             yield from weights.method_refusals(task.model, task.machine, method)
 
     def settle(self, task: Task, settings: Settings) -> Settings:
         own = own_settings(settings)
         if self._is_older(own):
-            return self._without_idle_rules(task, own.resolving(overrides=(Override.cpu_moe(),)))
+            own = own.resolving(overrides=(Override.cpu_moe(),))
+            return self._without_idle_rules(task, own.stating(ctx=own.ctx))
         own = self._without_idle_rules(task, _with_machine_stated(task, on_first_cards(task, own)))
         asked = own.ctx or task.model.training_context
         if own.cache_tokens and own.cache_tokens < asked:
@@ -114,7 +115,7 @@ class KTransformers(Server):
     def schedule(self, task: Task, settings: Settings) -> Schedule:
         own = own_settings(settings)
         layout = placed_by_hand(self._layout(task, own), own.by_hand)
-        schedule = Schedule(layout, context_of(task, own, layout), self.runtime(task, own))
+        schedule = Schedule(layout, pooled_context(task, own, layout), self.runtime(task, own))
         if self._is_older(own) or not layout.group:
             return schedule
         if layout.bulk(schedule.context.ubatch):
@@ -146,7 +147,9 @@ class KTransformers(Server):
             count = largest(0, task.model.n_experts, lambda n: fits(spread.stating(gpu_experts=n)))
             return spread.stating(gpu_experts=count)
 
-        return [filled(spread) for spread in spreads_of(task, base)]
+        # Each stage of a pipeline would bind its threads to the same cores.
+        spreads = spreads_of(task, base)
+        return [filled(one) for one in spreads if one.pipeline_parallel == base.pipeline_parallel]
 
     def own_warnings(self, task: Task, settings: Settings) -> Iterator[Note]:
         own, asked = own_settings(settings), task.settings.ctx or 0
@@ -199,7 +202,7 @@ def _with_machine_stated(task: Task, settings: KTransformersSettings) -> KTransf
     pools = settings.thread_pools or sockets
     cores = usual_threads(task.machine) * min(pools, sockets) // sockets
     settings = settings.stating(
-        expert_method=weights.method_of(task.model, settings),
+        expert_method=weights.method_on(task.machine, task.model, settings),
         threads=settings.threads or cores,
         thread_pools=pools,
     )

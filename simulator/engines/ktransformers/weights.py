@@ -48,6 +48,20 @@ def method_of(model: Model, settings: KTransformersSettings) -> str:
     return _METHOD_FOR.get(quant, quant)
 
 
+def method_on(machine: Machine, model: Model, settings: KTransformersSettings) -> str:
+    """Where the choice is open and the CPU cannot run the usual one, take one of the same size."""
+    method, is_open = (
+        method_of(model, settings),
+        not settings.states("expert_method", "expert_path"),
+    )
+    return "GPTQ_INT4" if is_open and _is_beyond(machine, method) else method
+
+
+def _is_beyond(machine: Machine, method: str) -> bool:
+    lacks_avx512 = machine.cpu.isa not in ("avx512", "amx") and "cpu" not in machine.assumed
+    return method.startswith("AMX") and lacks_avx512
+
+
 def as_held(model: Model, settings: KTransformersSettings) -> Model:
     """Give the model the CPU's experts and the checkpoint's other weights."""
     method, gpu_format = method_of(model, settings), checkpoint_format(model, settings)
@@ -56,25 +70,22 @@ def as_held(model: Model, settings: KTransformersSettings) -> Model:
     else:
         named, experts = as_published(model), _in_format(model, (_CONVERTED | _NATIVE)[method])
     checkpoint = named if named.quant == gpu_format else _in_format(model, gpu_format)
-    if experts.quant != checkpoint.quant:
+    if experts.quant != checkpoint.quant or named.quant != checkpoint.quant:
         in_ram = {tensor.name: tensor for tensor in experts.tensors if tensor.role == Role.EXPERT}
         tensors = tuple(in_ram.get(tensor.name, tensor) for tensor in checkpoint.tensors)
-        note = notes.ExpertFormat(experts.quant, gpu_format)
-        named = replace(named, tensors=tensors, assumptions=(*named.assumptions, note))
+        said = [notes.ExpertFormat(experts.quant, gpu_format)] if model.n_experts else []
+        named = replace(named, tensors=tensors, assumptions=(*named.assumptions, *said))
     return replace(named, has_default_quant=model.has_default_quant)
 
 
 def checkpoint_format(model: Model, settings: KTransformersSettings) -> str:
-    if not names_gguf(model) and not model.has_default_quant and not _reads_gguf(settings):
+    """A model that is named after its GGUF file does not tell the format of the checkpoint."""
+    reads_gguf = settings.expert_method == FROM_GGUF
+    if not names_gguf(model) and not model.has_default_quant and not reads_gguf:
         return model.quant
     folder = re.split(r"[/\\]", settings.checkpoint_path.rstrip("/\\"))[-1].upper()
     in_name = (name for name in re.split(r"[^A-Z\d]", folder) if name in FORMATS)
     return next(in_name, released_format(model))
-
-
-def _reads_gguf(settings: KTransformersSettings) -> bool:
-    """With it the model is named after the GGUF file, which may be BF16 like a checkpoint."""
-    return settings.expert_method == FROM_GGUF
 
 
 @cached
@@ -98,7 +109,7 @@ def paths_of(model: Model, settings: KTransformersSettings) -> dict[str, str]:
     own_folder = model.location.removeprefix("hf://") if is_checkpoint else ""
     if method == FROM_GGUF:
         experts = local_name(model)
-    elif method in _CONVERTED:
+    elif method in _CONVERTED or "GPTQ" in method:
         experts = f"<path to {model.name} converted to {method}>"
     else:
         experts = f"<path to {model.name}:{_NATIVE[method]}>"
@@ -110,8 +121,7 @@ def paths_of(model: Model, settings: KTransformersSettings) -> dict[str, str]:
 
 def method_refusals(model: Model, machine: Machine, method: str) -> Iterator[str]:
     cpu, table = machine.cpu, model.table
-    lacks_avx512 = cpu.isa not in ("avx512", "amx") and "cpu" not in machine.assumed
-    if method.startswith("AMX") and lacks_avx512:
+    if _is_beyond(machine, method):
         native = _METHOD_FOR.get(released_format(model), released_format(model))
         yield (
             f"--kt-method {method} needs AVX-512, which the {cpu.name} lacks; give --kt-method "

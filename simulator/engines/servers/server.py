@@ -9,24 +9,24 @@ import numpy as np
 from simulator.domain.devices import GROUP
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
-from simulator.domain.schedule import Layout, Runtime, Schedule, Where
+from simulator.domain.schedule import Context, Layout, Runtime, Schedule, Where
 from simulator.domain.store import cached
 from simulator.domain.validation import PositiveCount
-from simulator.engines.base import Engine
+from simulator.engines.base import Engine, Takes
 from simulator.engines.devices import device_name, visible_gpus
 from simulator.engines.layout import lay_out
 from simulator.engines.placements import largest
-from simulator.engines.runtime import runtime_of, usual_threads
+from simulator.engines.runtime import context_of, runtime_of, usual_threads
 from simulator.engines.servers import notes
 from simulator.engines.settings import Settings
 from simulator.engines.task import Task
 from simulator.physics.memory.buffers import buffers_of
 from simulator.physics.memory.footprint import footprint_of
-from simulator.units import MIB
+from simulator.units import MIB, pad
 
 CACHE_DTYPES = {"f16": "auto", "bf16": "bfloat16", "f8_e4m3": "fp8_e4m3"}
 _GIVEN_OTHERWISE = ("batch", "ubatch", "visible_devices", "by_hand")
-_CONTEXT_STEP, _SHORTEST_CONTEXT = 256, 4096
+_CONTEXT_STEP, _SHORTEST_CONTEXT, _REPLY_TOKENS = 256, 4096, 256
 # A context that a server sizes itself always fits, so it is put beyond the error of our own sums.
 _UNSURE_BYTES = 512 * MIB
 
@@ -45,6 +45,7 @@ Own = TypeVar("Own", bound=ServerSettings)
 
 
 class Server(Engine):
+    takes = Takes(tensor_split_mode="tensor", long_context=False, context_per_sequence=True)
     tensor_flag: ClassVar[str]
     pipeline_flag: ClassVar[str]
     sequences_flag: ClassVar[str]
@@ -147,6 +148,17 @@ def spreads_of(task: Task, base: Own) -> list[Own]:
                 spreads.append(base.stating(tensor_parallel=size))
         spreads.append(base.stating(pipeline_parallel=count))
     return [on_first_cards(task, spread) for spread in spreads]
+
+
+def pooled_context(task: Task, settings: Settings, layout: Layout) -> Context:
+    """The context limits one request. All share one cache, which must hold what they use."""
+    workload, longest = task.workload, settings.ctx or task.model.training_context
+    if workload.conversation:
+        each = max(workload.conversation.tokens, workload.depth)
+    else:
+        each = workload.depth + workload.prompt + _REPLY_TOKENS
+    together = settings.parallel * pad(min(each, longest)) if settings.parallel > 1 else 0
+    return context_of(task, settings.stating(ctx=max(longest, together)), layout)
 
 
 def layout_on_cards(task: Task, settings: Settings) -> Layout:

@@ -7,13 +7,13 @@ from simulator.domain.machine import Gpu
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
 from simulator.domain.schedule import Layout, Schedule
-from simulator.engines.base import About, Takes
+from simulator.engines.base import About
 from simulator.engines.by_hand import placed_by_hand, unmet_rules
 from simulator.engines.devices import group_of
 from simulator.engines.locations import local_name, on_hub
 from simulator.engines.notes import NotModelled
 from simulator.engines.placements import largest
-from simulator.engines.runtime import context_of, counted_bytes
+from simulator.engines.runtime import counted_bytes
 from simulator.engines.servers import notes
 from simulator.engines.servers.checkpoints import as_published, checkpoint_name, names_gguf
 from simulator.engines.servers.server import (
@@ -22,6 +22,7 @@ from simulator.engines.servers.server import (
     layout_on_cards,
     needed_cache_bytes,
     on_first_cards,
+    pooled_context,
     spreads_of,
 )
 from simulator.engines.settings import ALL_LAYERS, Settings
@@ -39,7 +40,6 @@ _PLANNED_SEQUENCES = 4  # so that a second request need not wait for the first
 
 class Vllm(Server):
     about = About("vllm", "vLLM", "vllm serve", started_as=("vllm",), is_validated=False)
-    takes = Takes(tensor_split_mode="tensor", long_context=False)
     syntax = SYNTAX
     tensor_flag, pipeline_flag = "-tp", "-pp"
     sequences_flag, context_flag = "--max-num-seqs", "--max-model-len"
@@ -72,7 +72,7 @@ class Vllm(Server):
             own = _with_rules_as_budget(task, own)
         if own.fits_context and not own.states("ctx"):
             return own.stating(ctx=self.longest_context(task, own))
-        return own
+        return own.stating(ctx=own.ctx or task.model.training_context)
 
     def schedule(self, task: Task, settings: Settings) -> Schedule:
         own = _own(settings)
@@ -80,16 +80,17 @@ class Vllm(Server):
         prefetches = own.prefetches and bool(task.machine.gpus)
         may_pin = own.may_pin(task.machine)
         is_pinned = may_pin and not own.disables_pinning
+        sends_whole = prefetches or own.disables_uva or not may_pin  # or else it is read in place
         runtime = self.runtime(task, own)._replace(
             claimed_share=1.0 if own.cache_bytes else own.gpu_memory_utilization,
             least_cache_bytes=own.cache_bytes or _state_bytes(task.model, own),
             most_cache_bytes=own.cache_bytes or math.inf,
-            pinned=is_pinned or (may_pin and not own.disables_uva and not prefetches),
+            pinned=is_pinned or not sends_whole,
             host_padding_bytes=pinning_padding(layout) if is_pinned else 0,
-            uploads_all_experts=prefetches or own.disables_uva or not may_pin,
+            uploads_all_experts=sends_whole,
             prefetched_blocks=own.offload_prefetch_step if prefetches else 0,
         )
-        return Schedule(layout, context_of(task, own, layout), runtime)
+        return Schedule(layout, pooled_context(task, own, layout), runtime)
 
     def placements(self, task: Task, fits: Callable[[Settings], bool]) -> list[Settings]:
         base = _own(task.settings)

@@ -62,7 +62,7 @@ def weight_traffic(
         running = np.where(is_served, layout.home[table.layer], running)
     hits: Floats = np.zeros(len(stored))  # the share of the work that falls on the GPUs' copies
     if copies := layout.expert_copies:
-        hits = layout.copied_experts * copies.hit_rate
+        hits = np.where(layout.copied_experts, copies.hit_rate, 0.0)
         uploaded = uploaded * (1 - layout.copied_experts * copies.share)
         from_ram = from_ram * (1 - hits)
     if layout.reads_ram_directly:
