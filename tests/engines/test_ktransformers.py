@@ -3,6 +3,8 @@
 import pytest
 
 import simulator as sim
+from simulator.presentation.request import Request
+from simulator.studies.predict import predict_job
 
 QWEN = "qwen3-30b-a3b"
 PARTS = {"gpu": "RTX 3090", "cpu": "7950X", "ram": "128GB"}
@@ -169,7 +171,9 @@ def test_everyday_flags_make_no_noise_but_those_that_matter_do():
         "--kt-expert-placement-strategy frequency",
         "--kt-enable-dynamic-expert-update",
     ):
-        assert f"{flag} is not modelled" in warnings(predict(flag))
+        said = warnings(predict(flag))
+        assert said.startswith(flag)
+        assert "is not modelled" in said
 
 
 @pytest.mark.parametrize("how", [{"flags": "--cpu_infer 16"}, {"flags": "", "build": "2025-03"}])

@@ -117,6 +117,7 @@ def test_some_large_cards_keep_the_small_batch(parts, tokens):
     "flags",
     [
         "-ep -q fp8 --dtype bfloat16",
+        "-cc.mode=3 --limit-mm-per-prompt.image 0",
         "--no-enable-prefix-caching --disable-log-stats --no-enforce-eager -O3",
         "--load-format fastsafetensors --generation-config vllm --uvicorn-log-level warning",
     ],
