@@ -183,3 +183,16 @@ def test_the_older_program_has_the_gguf_file_throughout(how):
     assert older.memory.gpus[0].weights_mib == same.memory.gpus[0].weights_mib
     assert "--cache_lens 8192" in older.flags
     assert "older program" in warnings(older)
+
+
+def test_window_layers_keep_the_whole_context():
+    result = predict("--max-total-tokens 32768", "gpt-oss-20b")
+    assert result.memory.gpus[0].context_mib == pytest.approx(32768 * 24 * 2 * 8 * 64 * 2 / 2**20)
+
+
+def test_prefill_on_the_gpu_takes_room_for_one_blocks_experts():
+    plain, sent = (
+        predict(f"--kt-method BF16 --kt-gpu-prefill-token-threshold {n}").memory.gpus[0]
+        for n in (0, 1024)
+    )
+    assert sent.compute_mib - plain.compute_mib == pytest.approx(128 * EXPERT_MIB / 48, rel=0.2)

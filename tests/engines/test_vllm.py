@@ -132,3 +132,17 @@ def test_harmless_flags_are_kept_in_silence(flags):
 )
 def test_flags_that_can_change_the_answer_are_warned_of(flags):
     assert "is not modelled" in warnings(predict(f"{EXPERTS} 12 {flags}"))
+
+
+def test_q_k_and_v_are_pinned_as_one_parameter():
+    flags = "--cpu-offload-params self_attn --cpu-offload-gb 9"
+    pinned = predict(flags).memory.host
+    bare = predict(f"VLLM_WEIGHT_OFFLOADING_DISABLE_PIN_MEMORY=1 {flags}").memory.host
+    assert pinned.total_mib - bare.total_mib == pytest.approx(48 * (16 - 10), abs=1)
+
+
+@pytest.mark.parametrize("engine", ["vllm", "kt"])
+def test_the_users_float_of_eight_bits_stays(engine):
+    result = sim.predict(QWEN, PC, "--kv-cache-dtype fp8_e5m2", engine=engine)
+    assert "--kv-cache-dtype fp8_e5m2" in result.flags
+    assert context(result).key_bits == 8

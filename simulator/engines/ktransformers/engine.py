@@ -176,11 +176,10 @@ class KTransformers(Server):
 
     def arguments(self, settings: Settings) -> list[str]:
         if self._is_older(settings):
-            return [word for flag in OLDER_FLAGS for word in flag.spell(settings)]
+            return self.spelled(OLDER_FLAGS, settings)
         if settings.states("expert_method") and not settings.states("gpu_expert_ratio"):
             settings = settings.stating(gpu_experts=own_settings(settings).gpu_experts)
-        settings = settings.without({"checkpoint_path", "expert_path"})
-        return [word for flag in FLAGS for word in flag.spell(settings)]
+        return self.spelled(FLAGS, settings.without({"checkpoint_path", "expert_path"}))
 
     def command(self, task: Task, shell: str) -> str:
         own, model = own_settings(task.settings), task.model

@@ -5,7 +5,7 @@ from typing import Any
 from simulator.engines.flags import Flag, Syntax, spellings
 from simulator.engines.ktransformers.settings import KTransformersSettings
 from simulator.engines.ktransformers.weights import FROM_GGUF, METHODS
-from simulator.engines.servers.server import CACHE_DTYPES
+from simulator.engines.servers.server import CACHE_FLAG
 from simulator.engines.values import read_value
 from simulator.errors import InputError
 
@@ -191,7 +191,7 @@ FLAGS = (
     Flag("--max-total-tokens", "cache_tokens"),
     Flag("--max-running-requests", "max_sequences"),
     Flag("--chunked-prefill-size", "batch_and_ubatch", read=_chunk),
-    Flag("--kv-cache-dtype", "cache_types", choices=CACHE_DTYPES),
+    CACHE_FLAG,
     Flag("--tensor-parallel-size --tp-size --tp", "tensor_parallel"),
     Flag("--pipeline-parallel-size --pp-size --pp", "pipeline_parallel"),
     Flag("--disable-cuda-graph", "graphs", sets=False),

@@ -1,8 +1,8 @@
 """The rules that vLLM and SGLang have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -14,18 +14,20 @@ from simulator.domain.store import cached
 from simulator.domain.validation import PositiveCount
 from simulator.engines.base import Engine, Takes
 from simulator.engines.devices import device_name, visible_gpus
+from simulator.engines.flags import Flag
 from simulator.engines.layout import lay_out
 from simulator.engines.placements import largest
 from simulator.engines.runtime import context_of, runtime_of, usual_threads
 from simulator.engines.servers import notes
 from simulator.engines.settings import Settings
 from simulator.engines.task import Task
+from simulator.engines.values import read_value
 from simulator.physics.memory.buffers import buffers_of
 from simulator.physics.memory.footprint import footprint_of
 from simulator.units import MIB, pad
 
-CACHE_DTYPES = {"f16": "auto", "bf16": "bfloat16", "f8_e4m3": "fp8_e4m3"}
-_GIVEN_OTHERWISE = ("batch", "ubatch", "visible_devices", "by_hand")
+_CACHE_DTYPES = {"f16": "auto", "bf16": "bfloat16", "f8_e4m3": "fp8_e4m3"}
+_GIVEN_OTHERWISE = ("batch", "ubatch", "visible_devices", "by_hand", "has_e5m2_cache")
 _CONTEXT_STEP, _SHORTEST_CONTEXT, _REPLY_TOKENS = 256, 4096, 256
 # A context that a server sizes itself always fits, so it is put beyond the error of our own sums.
 _UNSURE_BYTES = 512 * MIB
@@ -35,12 +37,19 @@ class ServerSettings(Settings):
     tensor_parallel: PositiveCount = 1
     pipeline_parallel: PositiveCount = 1
     max_sequences: PositiveCount | None = None  # that run at once
+    has_e5m2_cache: bool = False  # the other float of 8 bits, which older cards need
 
     @property
     def n_cards(self) -> int:
         return self.tensor_parallel * self.pipeline_parallel
 
 
+def _cache_dtype(text: str) -> dict[str, Any]:
+    e5m2 = {"has_e5m2_cache": True} if text == "fp8_e5m2" else {}
+    return read_value("cache_types", text) | e5m2
+
+
+CACHE_FLAG = Flag("--kv-cache-dtype", "cache_types", choices=_CACHE_DTYPES, read=_cache_dtype)
 Own = TypeVar("Own", bound=ServerSettings)
 
 
@@ -113,8 +122,17 @@ class Server(Engine):
 
     def has_option_for(self, setting: str, settings: Settings) -> bool:
         if setting in ("cache_type_k", "cache_type_v"):
-            return settings.cache_type in CACHE_DTYPES
+            return settings.cache_type in _CACHE_DTYPES
         return setting in _GIVEN_OTHERWISE or super().has_option_for(setting, settings)
+
+    def spelled(self, flags: Iterable[Flag], settings: Settings) -> list[str]:
+        words = [word for flag in flags for word in flag.spell(settings)]
+        if settings.states("has_e5m2_cache"):
+            return ["fp8_e5m2" if word == "fp8_e4m3" else word for word in words]
+        return words
+
+    def arguments(self, settings: Settings) -> list[str]:
+        return self.spelled(self.syntax.flags, settings)
 
 
 def _heads(model: Model) -> int:

@@ -25,8 +25,8 @@ _SEGMENTS = {
     Role.SHARED_EXPERT: {"mlp", "shared_expert", "shared_experts"},
     Role.DENSE_FFN: {"mlp"},
 }
-# One parameter holds gate and up, and one holds q, k and v.
-_JOINED = re.compile(r"(?<=ffn_)(gate|up)(?=\.|_exps|_shexp)|(?<=attn_)[qkv](?=\.)")
+# One parameter holds q, k and v. So it is with gate and up, but twice a size rounds as it does.
+_JOINED = re.compile(r"(?<=attn_)[qkv](?=\.)")
 
 
 class _Offload(NamedTuple):

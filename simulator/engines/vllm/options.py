@@ -5,7 +5,7 @@ from typing import Any
 
 from simulator.domain import quantities
 from simulator.engines.flags import Flag, Syntax, spellings
-from simulator.engines.servers.server import CACHE_DTYPES
+from simulator.engines.servers.server import CACHE_FLAG
 from simulator.engines.settings import Settings
 from simulator.engines.values import pieces_of
 from simulator.engines.vllm.settings import VllmSettings
@@ -188,7 +188,7 @@ _FLAGS = (
     Flag("--tensor-parallel-size -tp", "tensor_parallel"),
     Flag("--pipeline-parallel-size -pp", "pipeline_parallel"),
     Flag("--enable-expert-parallel -ep", "expert_parallel", sets=True),
-    Flag("--kv-cache-dtype", "cache_types", choices=CACHE_DTYPES),
+    CACHE_FLAG,
     Flag("--dtype", "dtype", read=_dtype),
     Flag("--quantization -q", "quantization"),
 )
