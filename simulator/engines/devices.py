@@ -60,7 +60,7 @@ def naming_notes(
     if not is_vulkan and len({gpu.name for gpu in machine.gpus}) < 2:
         return
     numbered = _numbered(machine, settings)
-    if not numbered:
+    if not numbered or settings.devices == ():
         return
     prefix = _PREFIX[machine.backend]
     cards = tuple((f"{prefix}{n}", machine.gpus[gpu].name) for n, gpu in numbered.items())

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 from simulator.engines.flags import Flag, Syntax, spellings
@@ -16,6 +16,7 @@ _NUMBERED_CACHE_TYPES = {"0": "f16", "1": "q8_0", "2": "q4_0", "3": "bf16"}
 _CUDA_WORDS = {"lowvram": ["--lowvram"], "nommq": ["--nommq"], "rowsplit": ["--splitmode", "row"]}
 _SPLIT_FLAGS = ("--tensor_split", "--tensorsplit", "--tensor-split", "-ts")
 _NAMING_THE_MODEL = ("-m", "--model", "-hf", "-hfr", "--hf-repo", "-mu", "--model-url")
+_SHARD = re.compile(r"-\d{5}-of-\d{5}\.gguf")
 _TAKING_A_GGUF = re.compile(
     r"-md|-mm|--(model-draft|mmproj|lora|analyze|(sd|tts|music)\w+|(draft|whisper|embeddings)model)"
 )
@@ -39,6 +40,7 @@ def _cache_types(text: str) -> dict[str, Any]:
 
 def _in_plain_flags(words: Sequence[str]) -> list[str]:
     """Restate what has no flag of its own: the model, and the words after a backend."""
+    words = [part for word in words for part in _cut_at_equals(word)]
     if "--config" in words or _names_saved_settings(words):
         raise InputError(
             "KoboldCpp takes its settings from the .kcpps file that this command names; "
@@ -52,14 +54,18 @@ def _in_plain_flags(words: Sequence[str]) -> list[str]:
     return [*model, *rest]
 
 
+def _cut_at_equals(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--") else [word]
+
+
 def _names_saved_settings(words: Sequence[str]) -> bool:
     return bool(words) and words[0].lower().endswith((".kcpps", ".kcppt"))
 
 
 def _positional_model(words: list[str]) -> tuple[list[str], list[str]]:
     """Take out a model that follows no flag of its own, and the port after it."""
-    if any(word.partition("=")[0] in _NAMING_THE_MODEL for word in words):
-        return [], words
+    if any(word in _NAMING_THE_MODEL for word in words):
+        return [], _without_later_shards(words)
     flag = ""
     for index, word in enumerate(words):
         if word.startswith("-"):
@@ -74,6 +80,12 @@ def _positional_model(words: list[str]) -> tuple[list[str], list[str]]:
             rest = words[:index] + words[index + 1 + len(port) :]
             return ["--model", word, *(["--port", *port] if port else [])], rest
     return [], words
+
+
+def _without_later_shards(words: list[str]) -> list[str]:
+    """--model may list every part of a model, and the first stands for them all."""
+    pairs = pairwise(["", *words])
+    return [word for before, word in pairs if not all(map(_SHARD.search, (before, word)))]
 
 
 def _backend_words(flag: str, values: list[str], words: Sequence[str]) -> list[str]:
@@ -92,7 +104,6 @@ def _backend_words(flag: str, values: list[str], words: Sequence[str]) -> list[s
 
 SYNTAX = Syntax(
     flags=(
-        Flag("--model -m", "model", takes_words=True, read=lambda t: {"model": t.split(",")[0]}),
         Flag("--gpulayers", "n_gpu_layers", bare="1"),
         Flag("--moecpu -ncmoe --n-cpu-moe", "n_cpu_moe", bare="all"),
         Flag("--overridetensors", "overrides"),
@@ -178,7 +189,7 @@ def saved_arguments(saved: Mapping[str, Any]) -> list[str]:
         if old in saved:  # Files from before these became the default say so by a false value.
             saved.setdefault(new, not saved.pop(old))
     modelled = {spelling for flag in SYNTAX.flags for spelling in flag.spellings.split()}
-    wanted = {*modelled, *SYNTAX.warned, *BACKEND_FLAGS, *_SAVED_AND_KEPT}
+    wanted = {"--model", *modelled, *SYNTAX.warned, *BACKEND_FLAGS, *_SAVED_AND_KEPT}
     words = []
     for key, value in saved.items():
         flag = f"--{key}"

@@ -256,7 +256,7 @@ def _passed_on(settings: Settings) -> Iterator[str]:
     for flag in LLAMA_FLAGS:
         if flag.variable and flag.setting not in (*_ITS_OWN, "draft_model"):
             words = Dialect(CURRENT).spell(flag, settings)
-            if words:
+            if words and words != ["-sm", "layer"]:  # OLLAMA_SCHED_SPREAD says that
                 yield f"LLAMA_ARG_{flag.variable}={words[1] if len(words) > 1 else 1}"
 
 
