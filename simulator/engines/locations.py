@@ -16,7 +16,8 @@ class OnHub(NamedTuple):
 
 
 def on_hub(model: Model) -> OnHub | None:
-    if not model.reference.startswith("hf://"):
+    """No engine's own way of naming a repository takes an @revision, so that is a download."""
+    if not model.reference.startswith("hf://") or "@" in model.reference:
         return None
     path, _, quant = model.reference.removeprefix("hf://").partition(":")
     parts = path.split("/")

@@ -112,7 +112,7 @@ def _with_context_for_workload(job: Job, settings: Settings) -> Settings:
 
 def _check_that_it_starts(job: Job, settings: Settings) -> None:
     model = job.model
-    if job.lacks_head and model.location and not model.entry:  # the file itself was read
+    if job.lacks_head and job.has_real_file:
         raise RefusedError(
             f"{model.location} has no MTP block, so the server would not start; "
             "name a separate head with -md, or leave MTP out"

@@ -39,6 +39,11 @@ class Task:
         """Tell whether it drafts with an MTP block that neither its file nor that of -md holds."""
         return self.drafts_by_mtp and not self.model.has_mtp_head and not self.settings.draft_model
 
+    @property
+    def has_real_file(self) -> bool:
+        """Tell whether the model's own file was read, and no catalogue entry stands in."""
+        return bool(self.model.location) and not self.model.entry
+
     def capacity(self, overhead_mib: float = 0) -> Capacity:
         """Return the room on each device, for an engine that takes so much more of each card."""
         return capacity_of(self.machine, overhead_mib, self.workload.reserve_mib)

@@ -63,6 +63,8 @@ def test_mtp_needs_a_head_in_a_real_file(pc):
     file = replace(sim.load_model(QWEN), entry="", location="/m/a.gguf")
     with pytest.raises(RefusedError, match="has no MTP block"):
         sim.predict(file, pc, draft="mtp")
+    with pytest.raises(RefusedError, match="has no MTP block"):
+        sim.plan(file, pc, draft="mtp")
     assert sim.predict(file, pc, "--spec-type draft-mtp -md mtp-a.gguf").speculation
     assert warned(sim.predict(QWEN, pc, draft="mtp"), "has no MTP block")
 

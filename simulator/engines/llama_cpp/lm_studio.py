@@ -28,13 +28,21 @@ _NAMES = {
     "draft_model": "Draft Model",
     "draft_tokens": "Max Draft Tokens",
 }
-_SET_OTHERWISE = ("gpu_ratio", "load_mode", "mmproj", "visible_devices", "by_hand")
+_SET_OTHERWISE = (
+    "gpu_ratio",
+    "cpu_expert_ratio",
+    "load_mode",
+    "mmproj",
+    "visible_devices",
+    "by_hand",
+)
 _SERVES_FOUR = number_on(2026, 2)  # approximate
 _EXPERTS_ON_CPU = "Number of layers for which to force MoE weights onto CPU"
 
 
 class LmStudioSettings(Settings):
     gpu_ratio: Share | None = None  # of the layers
+    cpu_expert_ratio: Share | None = None  # of the blocks, as its saved settings have it
 
     @property
     def leaves_layers_open(self) -> bool:
@@ -66,6 +74,7 @@ class LmStudio(Family):
             Flag("--context-length", "ctx"),
             Flag("--experts-on-cpu", "cpu_moe", "", True),
             Flag("--cpu-expert-layers", "n_cpu_moe"),
+            Flag("--cpu-expert-ratio", "cpu_expert_ratio"),
             Flag("--speculative-draft-mtp", "mtp", read=_own_head, bare="1"),
             Flag("--speculative-draft-model", "draft_model"),
             Flag("--speculative-draft-max-tokens", "draft_tokens"),
@@ -93,6 +102,10 @@ class LmStudio(Family):
 
     def in_common_terms(self, task: Task, settings: Settings) -> Settings:
         assert isinstance(settings, LmStudioSettings)
+        if settings.cpu_expert_ratio is not None:
+            settings = settings.with_n_cpu_moe(
+                round(settings.cpu_expert_ratio * task.model.n_blocks)
+            )
         ratio = settings.gpu_ratio
         if ratio is None:
             return settings

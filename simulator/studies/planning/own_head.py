@@ -22,7 +22,7 @@ def with_own_head(job: Job) -> Job | None:
 
 def with_real_head(job: Job) -> Job:
     """`predict` can ask what a missing head would give, but no command could use one."""
-    if not job.lacks_head:
+    if not job.lacks_head or job.has_real_file:  # Such a file is refused later.
         return job
     if not job.model.location:
         with suppress(InputError):
