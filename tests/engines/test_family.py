@@ -8,7 +8,7 @@ import simulator as sim
 from simulator.engines import notes
 from simulator.engines.parser import known_flags, parse_flags
 from simulator.engines.registry import engine_started_by, engines, find_engine
-from simulator.errors import RefusedError
+from simulator.errors import InputError, RefusedError
 from simulator.readers.jobs import job_from_parts
 from simulator.studies.commands import command_of
 from simulator.studies.stages import load
@@ -138,6 +138,12 @@ def test_tensorsharp_uses_only_the_cards_that_it_is_told_to(words, cards):
     one = loaded("tensorsharp", words)
     assert len(one.schedule.layout.group) == cards
     assert command_of(one, "posix").endswith(words)
+
+
+def test_tensorsharps_values_are_checked():
+    with pytest.raises(InputError, match="number of cards"):
+        loaded("tensorsharp", "--layer-split 65")
+    assert loaded("tensorsharp", "--backend mlx").job.warnings[0].value == "mlx"
 
 
 def test_tensorsharp_stops_at_llama_cpps_flags():

@@ -73,7 +73,7 @@ def _positional_model(words: list[str]) -> tuple[list[str], list[str]]:
             continue
         takes_a_file = _TAKING_A_GGUF.fullmatch(flag) and flag not in _WITH_NO_VALUE
         is_a_value = takes_a_file and words[index - 1] == flag
-        is_first = index == 0 and "=" not in word
+        is_first = index == 0 and "=" not in word and not word.isdecimal()
         is_model = word.lower().removesuffix("?download=true").endswith(".gguf")
         if is_first or (is_model and not is_a_value):
             port = list(takewhile(str.isdecimal, words[index + 1 : index + 2]))

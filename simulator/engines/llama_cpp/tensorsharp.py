@@ -20,11 +20,13 @@ from simulator.engines.runtime import logical_cpus
 from simulator.engines.settings import ALL_LAYERS, Settings
 from simulator.engines.shells import shell_line
 from simulator.engines.task import Task
+from simulator.errors import InputError
 from simulator.units import GIB
 
 _BACKENDS = {"cuda": "ggml_cuda", "vulkan": "ggml_vulkan", "metal": "ggml_metal"}
 _CONTEXT_VARIABLE = "MAX_CONTEXT"
 _UNTOLD = "untold"
+_MOST_CARDS = 64
 _HALVES_THREADS_ABOVE = 8  # logical CPUs
 
 
@@ -34,7 +36,14 @@ class TensorSharpSettings(Settings):
 
 def _cards(text: str) -> dict[str, Any]:
     count = quantities.count(text)
+    if not 1 <= count <= _MOST_CARDS:
+        raise InputError(f"give a number of cards from 1 to {_MOST_CARDS}, not {text}")
     return {"split_mode": "layer", "tensor_split": [1] * count} if count > 1 else {}
+
+
+def _named_backend(text: str) -> dict[str, Any]:
+    is_modelled = text.lower() in (*_BACKENDS.values(), "ggml_cpu")
+    return {"backend": text.lower(), "unmodelled": not is_modelled}
 
 
 class TensorSharp(Family):
@@ -58,7 +67,7 @@ class TensorSharp(Family):
             Flag("--n-cpu-moe", "n_cpu_moe"),
             Flag("--cpu-moe", "cpu_moe", "", True),
             Flag("--cpu-moe-threads", "threads"),
-            Flag("--backend", "backend"),
+            Flag("--backend", "backend", read=_named_backend),
             Flag("--layer-split", "cards", read=_cards),
             Flag("--model", "model"),
             Flag("--mmproj", "mmproj"),
