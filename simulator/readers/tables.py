@@ -221,6 +221,7 @@ def _rows(header: _Header, lines: list[str], origin: str, is_printed: bool) -> I
     columns, has_bars = header.columns, header.delimiter == "|"
     if len(set(_named(columns))) < len(_named(columns)):
         raise InputError(f"{origin}, line {header.line}: a column is named twice")
+    empty = _EMPTY - {"none"} if is_printed else _EMPTY  # To a program, that is a setting.
     split = _split_at_bars(header, lines) if has_bars else _split(lines, header.delimiter, origin)
     for number, cells in split:
         cells = [_TEXT_MARK.sub("", cell.strip()) for cell in cells]
@@ -241,5 +242,5 @@ def _rows(header: _Header, lines: list[str], origin: str, is_printed: bool) -> I
         if header.is_closed and not beyond and not lines[number - 1].rstrip().endswith("|"):
             is_cut, cells = True, cells[:-1]  # the last cell may have lost its end
         pairs = zip(columns, cells, strict=False)
-        kept = {column: cell for column, cell in pairs if column and cell.lower() not in _EMPTY}
+        kept = {column: cell for column, cell in pairs if column and cell.lower() not in empty}
         yield Row(line, kept, is_cut)

@@ -12,6 +12,7 @@ PC = sim.machine(gpu="RTX 4070", cpu="7700X", ram="64GB")
 RADEON = sim.machine(gpu="RX 7900 XTX", cpu="7700X", ram="64GB")
 MODEL = "qwen3moe 30B.A3B Q4_K - Medium | 17.28 GiB | 30.53 B"
 ROW = f"| {MODEL} | CUDA | 99 | tg128 | 21.20 ± 0.10 |\n"
+SWEEP = "| PP | N_KV | S_TG t/s |\n|--|--|--|\n| 512 | 1024 | 20.5 |\n"
 TIMING = "slot print_timing: id  0 | task 3 |  eval time = 4000.00 ms / {} tokens\n"
 
 
@@ -52,6 +53,19 @@ def on_cpu(runs):
         (f"All of these use --n-cpu-moe 30.\n{T}\nAfter a reboot:\n{T}", [[30], [30]]),
         (f'Flags: -fa 1 -ot "ffn_(up|down)_exps=CPU"\n{T}', [["ffn_(up|down)_exps"]]),
         (f"It has 12 GB, so no room. I used \u201c-ot exps=CPU\u201d.\n{T}", [["exps"]]),
+        (f"It does not fit, so I ran it with `-ot exps=CPU`:\n{T}", [["exps"]]),
+        (f"My first benchmark, using -ncmoe 30 and no other flags:\n{T}", [[30]]),
+        (f"The override was `exps=CPU`.\n{T}", [["exps"]]),
+        (f"Run with \u2013n-cpu-moe 30\n{T}", [[30]]),
+        (f"| Setting | Mine |\n|--|--|\n| Flags | `-ncmoe 30` |\n\n{T}", [[30]]),
+        (f"I ran llama-bench -ot exps=CPU, and here's what I got:\n{T}", [["exps"]]),
+        (f'[10:15:02] + "./my bin/llama-bench" -mmp 0 -ncmoe 30\n{T}', [[30]]),
+        (f"{T}The table above used -ncmoe 30.\nllama-bench -ncmoe 20\n{T}", [[30], [20]]),
+        (f"All runs use -ncmoe 30.\nllama-bench -t 4\n{T}llama-bench -t 8\n{T}", [[30], [30]]),
+        (f"{table(n_cpu_moe=30)}A sweep with the same settings:\n{SWEEP}", [[30], [30]]),
+        ("flags,tg,note\n-ncmoe 30,20,all warm\n-t 4,22,\n", [[30], []]),
+        (f"I usually use -ot exps=CPU.\nllama-bench -ncmoe 30\n{T}", [[30]]),
+        (f'llama-cli -p "Hi, sing and dance" -ncmoe 30\n{TIMING.format(80)}', [[30]]),
         (f"### -ncmoe 30\n{T}\n### -ncmoe 20\n{T}", [[30], [20]]),
         (f"With -ot exps=CPU:\n{T}\nWith -ncmoe 20:\n{T}", [["exps"], [20]]),
         (f"With -ncmoe 30:\n{T}\nSame, plus -t 4:\n{T}", [[30], [30]]),
@@ -166,6 +180,11 @@ def test_the_backend_is_the_one_that_ran(text, backend, is_in_doubt):
     assert (job.machine.backend, warnings) == (backend, [doubt] * is_in_doubt)
 
 
+def test_none_in_a_column_is_a_setting():
+    [(run, _)], _ = read(table(sm="none", dev="none", lm="none"))
+    assert run.flags == "-ngl 99 -sm none -dev none -lm none"
+
+
 def test_each_table_has_its_own_cards_and_build():
     card = "  Device 0: NVIDIA GeForce RTX {}, compute capability 8.9, VMM: yes\n"
     text = f"{card.format(4090)}{T}build: abc (9001)\n{card.format(5090)}{T}build: def (9002)\n"
@@ -215,6 +234,10 @@ def test_stray_text_loses_no_row_and_makes_no_noise(text):
             for cell in ("OOM", "", "n/a", "nan ± nan", "0.00 ± 0.00", "crashed at 80%")
         ),
         (T + ROW.replace("tg128", "mean"), notes.ResultLeftOut("the text", 4, "unknown test")),
+        (
+            "CtxLimit:9/99, Process:0.00s (1.00T/s), Generate:1.00s (21.20T/s)\nCtxLimit:9\n",
+            notes.RowCutOff("the text", 2),
+        ),
         (T + ROW[:50] + "\n", notes.RowCutOff("the text", 4)),
         (f"{T}\n| Old | New |\n|--|--|\n| 20.1 | 21.2 |\n", notes.TableLeftOut("the text", 5)),
         (table(ser="6,1"), notes.ColumnLeftOut("the text", "ser")),
@@ -222,15 +245,14 @@ def test_stray_text_loses_no_row_and_makes_no_noise(text):
     ],
 )
 def test_whatever_is_left_out_is_said(text, warning):
-    runs, warnings = read(text)
+    runs, warnings = read(text, "-ngl 99")
     assert ([run.tg for run, _ in runs], warnings) == ([21.2], [warning])
 
 
 def test_one_text_may_hold_several_tools_results():
-    sweep = "| PP | N_KV | S_TG t/s |\n|--|--|--|\n| 512 | 1024 | 20.5 |\n"
     own_sum = "llama_print_timings: eval time = 900.00 ms / 30 runs\n"
     row = json.dumps({"n_gen": 128, "avg_ts": 23})
-    runs, _ = read(f"{sweep}{own_sum}\n{T}\n{row}\n{TIMING.format(88)}")
+    runs, _ = read(f"{SWEEP}{own_sum}\n{T}\n{row}\n{TIMING.format(88)}")
     assert [(run.tool, run.tg) for run, _ in runs] == [
         ("sweep-bench", 20.5),
         ("llama-bench", 21.2),

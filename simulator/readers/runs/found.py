@@ -18,6 +18,7 @@ class Found(NamedTuple):
     # The text around it may say more of it, unless it is a run record, which has no program.
     program: Program | None = None
     line: int = 0  # its own, or that of its table's header
+    row_line: int = 0  # in a typed table, whose cells may hold flags
     unset: str = ""  # the flags that the output shows at their defaults
     guessed: str = ""  # the flags that it only hints at
     is_model_hinted: bool = False  # by the name that a client asked for, which may be any alias

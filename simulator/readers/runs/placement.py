@@ -24,7 +24,11 @@ def placed_job(run: Run, found: Found, model: Model, machine: Machine, warnings:
             addresses = ",".join(f"remote{number + 1}" for number in range(servers))
             flags = f"--rpc {addresses} {run.flags_text}"
             job = job_of(run.model_copy(update={"flags": flags}), job.model, job.machine)
-    if len(found.backends) > 1 and "backend" in job.machine.assumed and not job.settings.devices:
+    if (
+        len(found.backends) > 1
+        and "backend" in job.machine.assumed
+        and job.settings.devices is None
+    ):
         warnings.append(notes.BackendHidden(found.backends, job.machine.backend))
     vram_gib = sum(gpu.vram_gib for gpu in job.machine.all_gpus)
     if found.may_hide_n and _is_all_on_gpus(job) and 0 < vram_gib < job.model.file_bytes / GIB:

@@ -6,13 +6,14 @@ and last what the output only hints at. Each source fills the gaps of those befo
 
 import re
 import shlex
+from collections.abc import Set
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 from simulator.domain.notes import Note
 from simulator.domain.store import cached
 from simulator.engines.base import Engine
-from simulator.engines.notes import SkippedWords
+from simulator.engines.notes import RefusedSpelling, SkippedWords
 from simulator.engines.parser import ParsedFlags, is_engine_variable, known_flags
 from simulator.engines.shells import quote
 from simulator.readers.command_models import reference_in
@@ -61,8 +62,8 @@ class Command(NamedTuple):
         if engine.about.name != "ollama":  # Its options are not on its command line.
             words += server.arguments(settings)
         path = "" if "-m" in lists else reference_in(parsed.extras).removeprefix("hf://")
-        # The sentence that a command is in may go on after it.
-        warnings = [note for note in parsed.warnings if not isinstance(note, SkippedWords)]
+        # A sentence may go on after its command, and the build that ran took its spellings.
+        warnings = [n for n in parsed.warnings if not isinstance(n, SkippedWords | RefusedSpelling)]
         return cls(engine, quote(words), path, lists, warnings)
 
 
@@ -84,7 +85,7 @@ def topics(flags: str, engine: Engine) -> set[str]:
     return {given.topic for given in givens(flags, engine)}
 
 
-def without(flags: str, dropped: set[str] | frozenset[str], engine: Engine) -> str:
+def without(flags: str, dropped: Set[str], engine: Engine) -> str:
     listed = givens(flags, engine)
     kept = [given.text for given in listed if given.topic not in dropped]
     return flags if len(kept) == len(listed) else " ".join(kept)

@@ -13,6 +13,7 @@ from simulator.domain.sandbox import check_time
 from simulator.engines.base import Engine
 from simulator.engines.parser import known_flags
 from simulator.engines.registry import find_engine
+from simulator.engines.shells import quote
 from simulator.errors import InputError
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.named import Named
@@ -48,12 +49,15 @@ def with_statements(
     results = [list(group) for _, group in groupby(runs, lambda run: run.line)]
     state = _State(engine, flags, warnings)
     is_log = is_log and all(run.program in ("server", None) for run in runs)
-    remarks = list(remarks_in(text.split("\n"), state.engine_of(runs[0]), is_log))
+    rows = {line for run in runs if run.row_line for line in (run.line, run.row_line)}
+    lines = ["" if number in rows else line for number, line in enumerate(text.split("\n"), 1)]
+    remarks = list(remarks_in(lines, state.engine_of(runs[0]), is_log))
     stated = []
     for result, above in zip(results, _above_each(results, remarks, is_log), strict=True):
         check_time()
         state.move_on(above, result[0])
-        stated += [state.applied(run) if run.program else run for run in result]
+        state.previous = [state.applied(run) if run.program else run for run in result]
+        stated += state.previous
     return stated
 
 
@@ -66,7 +70,9 @@ def _above_each(
     commands: dict[int, list[Typed]] = defaultdict(list)
     for remark in remarks:
         gap = bisect_left(lines, remark.line)
-        if not isinstance(remark, Typed):
+        if isinstance(remark, Sentence) and remark.is_of_previous and 0 < gap < len(lines):
+            gaps[gap - 1].append(remark._replace(is_caption=True))
+        elif not isinstance(remark, Typed):
             gaps[gap].append(remark)
         elif programs & {remark.program, "any"} and not (gap == len(lines) and remark.is_planned):
             commands[gap].append(remark)
@@ -77,6 +83,8 @@ def _above_each(
             continue
         if remark.is_of_all or (remark.looks_back and len(results) == 1):
             gaps[0].append(remark._replace(taken_back="", ends_placement=False))
+        elif remark.is_of_previous:
+            gaps[-1].append(remark)
         else:
             gaps[-1].append(Sentence(remark.line, mentioned=f"{remark.flags} {remark.mentioned}"))
     return gaps
@@ -107,6 +115,10 @@ class _State:
     variables: dict[str, str | None] = field(default_factory=dict)
     general: str = ""  # the flags of sentences
     caption: str = ""
+    introduction: str = ""  # from above the command, whose gaps they only fill
+    lasting: str = ""  # which fill the gaps of later commands too
+    previous: list[Found] = field(default_factory=list)  # the result before
+    repeated: Found | None = None  # another program's run, whose settings are said to be the same
     taken_back: set[str] = field(default_factory=set)  # topics that no command gives any more
     new: list[Remark] = field(default_factory=list)  # since the result before
     read: dict[tuple[str, str | None], Command | InputError] = field(default_factory=dict)
@@ -122,20 +134,32 @@ class _State:
     def move_on(self, remarks: list[Remark], run: Found) -> None:
         self.new, is_first_sentence = remarks, True
         for remark in remarks:
+            check_time()
             if isinstance(remark, Variable):
                 self.variables[remark.name] = remark.value
             elif isinstance(remark, Typed):
                 self.commands |= {remark.program: remark, "any": remark}
                 self.general, self.caption, self.taken_back = "", "", set()
+                self.introduction, self.repeated = "", None
             elif remark.flags or remark.taken_back or remark.ends_placement:
                 self._take(remark, is_first_sentence, self.engine_of(run))
                 is_first_sentence = False
+        if any(isinstance(remark, Sentence) and remark.repeats for remark in remarks):
+            setups = {(one.record.get("flags"), one.model) for one in self.previous if one.program}
+            if len(setups) == 1 and self.previous[0].program != run.program:
+                self.repeated = self.previous[0]
 
     def _take(self, sentence: Sentence, is_first: bool, engine: Engine) -> None:
+        command_line = max((one.line for one in self.commands.values()), default=0)
+        if sentence.outlasts_commands:
+            self.lasting = filled(sentence.flags, self.lasting, engine)
+        if sentence.line < command_line:
+            self.introduction = filled(sentence.flags, self.introduction, engine)
+            return
         ended = topics(sentence.taken_back, engine)
         if is_first and not sentence.is_addition:
             self.caption = ""
-            has_own_command = any(isinstance(remark, Typed) for remark in self.new)
+            has_own_command = any(isinstance(remark, Typed) for remark in self.new[:1])
             if topics(sentence.flags, engine) & PLACING and not has_own_command:
                 ended |= PLACING
         if sentence.ends_placement:
@@ -145,6 +169,9 @@ class _State:
         self.taken_back |= ended
         self.general = without(self.general, ended, engine)
         self.caption = without(self.caption, ended, engine)
+        self.introduction = without(self.introduction, ended, engine)
+        if not sentence.outlasts_commands:
+            self.lasting = without(self.lasting, ended, engine)
         if sentence.is_caption and not sentence.is_of_all:
             self.caption = filled(sentence.flags, self.caption, engine)
         else:
@@ -154,29 +181,25 @@ class _State:
         if run.record.get("command"):  # A typed table's row may have its own.
             return run
         engine, shown = self.engine_of(run), run.record["flags"]
-        said = filled(self.caption, self.general, engine)
         typed = self.commands.get(run.program or "")
         own = typed.variables if typed else ()
-        lasting = [f"{name}={value}" for name, value in self.variables.items() if value is not None]
-        said = filled(said, filled(" ".join(own), " ".join(lasting), engine), engine)
-        said = without(said, self._idle_variables(said, run, engine), engine)
-        run = run._replace(record=run.record | {"flags": filled(shown, said, engine, run.unset)})
+        exported = [
+            f"{name}={value}" for name, value in self.variables.items() if value is not None
+        ]
+        for flags in (self.caption, self.general, quote(list(own)), quote(exported)):
+            run = _with_flags(run, flags, engine)
         if typed and (command := self._command(typed, run)):
             run = self._with_command(run, typed, command, shown)
+        placed = PLACING if typed and topics(run.record["flags"], engine) & PLACING else set()
+        run = _with_flags(run, without(self.introduction, placed, engine), engine)
+        run = _with_flags(run, self.lasting, engine)
+        if self.repeated and self.repeated.program != run.program:
+            flags = without(self.repeated.record["flags"], self.taken_back, engine)
+            run = _with_flags(run, flags, engine)
+            if run.model and not run.model.title:
+                run = run._replace(model=self.repeated.model or run.model)
         self._warn_of_mentions(run, engine)
         return run
-
-    def _idle_variables(self, flags: str, run: Found, engine: Engine) -> set[str]:
-        """An output lists only the cards that were in sight, and llama-bench has no variables."""
-        lists_cards = bool(run.machine and run.machine.cards)
-        idle = {
-            name
-            for name, backends in _HIDES_CARDS_OF.items()
-            if lists_cards or not backends.issuperset(run.backends)
-        }
-        if run.program == "bench":
-            idle |= {topic for topic in topics(flags, engine) if topic.startswith("LLAMA_ARG_")}
-        return idle
 
     def _command(self, typed: Typed, run: Found) -> Command | None:
         key = typed.text, self._engine_name(run)
@@ -223,6 +246,22 @@ class _State:
                 listed = givens(remark.mentioned, engine)
                 if open_ones := [given.text for given in listed if given.topic not in known]:
                     self.warnings.append(notes.FlagsOnlyMentioned(remark.line, " ".join(open_ones)))
+
+
+def _with_flags(run: Found, flags: str, engine: Engine) -> Found:
+    """An output lists only the cards that were in sight, and llama-bench reads no LLAMA_ARG_*."""
+    if not flags:
+        return run
+    lists_cards = bool(run.machine and run.machine.cards)
+    idle = {
+        name
+        for name, backends in _HIDES_CARDS_OF.items()
+        if lists_cards or not backends.issuperset(run.backends)
+    }
+    if run.program == "bench":
+        idle |= {topic for topic in topics(flags, engine) if topic.startswith("LLAMA_ARG_")}
+    flags = filled(run.record["flags"], without(flags, idle, engine), engine, run.unset)
+    return run._replace(record=run.record | {"flags": flags})
 
 
 def _as_output_of(run: Found, command: Command) -> Found:

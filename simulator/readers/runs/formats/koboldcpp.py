@@ -63,6 +63,11 @@ def timings(log: str) -> Iterator[Timing]:
         yield line, timing | {"guessed": f"--contextsize {limit:.0f}"}
 
 
+def cut_off_lines(log: str) -> list[int]:
+    starts = matches_by_line(re.compile("CtxLimit:"), log)
+    return [line + 1 for line, start in starts if not _REQUEST.match(log, start.start())]
+
+
 def from_benchmarks(output: Output) -> list[Found]:
     """The console has a request's line for each benchmark too, which is then read instead."""
     if "GenAmount" not in output.text or "CtxLimit:" in output.text:

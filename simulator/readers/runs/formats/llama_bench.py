@@ -53,7 +53,6 @@ _UNSET = {
 }
 _FORK_COLUMNS = frozenset({"fmoe", "fused_moe", "rtr", "mla", "mla_attn", "amb"})
 _SHOWS_EXPERTS = ("n_cpu_moe", "ncmoe", "ot", "fitt", "fitc")
-_IF_EMPTY = {"gpu_info": "", "ot": "none", "tensor_buft_overrides": "none"}
 _READ = {*_VALUE_FLAGS, *_SWITCHES, "mmap", "rpk", "repack", "model", "size", "params", "backend"}
 _HARMLESS = {"test", "t/s", "cpu_mask", "cpu_strict", "poll", "note", "notes", "comment"}
 _TEST = re.compile(r"(pp|tg) ?(\d+)(?: ?@ ?(?:d|pp)(\d+))?")  # ik_llama.cpp writes tg128@pp512
@@ -78,7 +77,8 @@ def from_tables(output: Output) -> list[Found]:
             machine = above._replace(os=above.os or machine.os)
         build = _BUILD.search(output.around(table.line, following))
         shared = {"build_number": build[1] if build else only_build}
-        shared |= {name: cell for name, cell in _IF_EMPTY.items() if name in table.columns}
+        if "gpu_info" in table.columns:
+            shared["gpu_info"] = ""  # An empty cell means that there is no GPU.
         if "test" in table.columns:
             unread = [column for column in table.columns if column not in _READ | _HARMLESS]
             output.warnings += [ColumnLeftOut(output.origin, column) for column in unread]

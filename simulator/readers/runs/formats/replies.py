@@ -5,7 +5,12 @@ from typing import Any
 
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.named import Named
-from simulator.readers.runs.formats.log_timings import ollama_timing, speculation, with_timing
+from simulator.readers.runs.formats.log_timings import (
+    asked_for,
+    ollama_timing,
+    speculation,
+    with_timing,
+)
 from simulator.readers.runs.formats.output import Output
 from simulator.readers.runs.found import Found
 
@@ -23,7 +28,10 @@ def from_llama_server(reply: Mapping[str, Any], line: int, output: Output) -> li
         "depth": tokens + cached,
     }
     drafts = [_count(timings, key) for key in ("predicted_n", "draft_n_accepted", "draft_n")]
-    return [_run(reply, line, output, timing | speculation(*drafts))]
+    run = _run(reply, line, output, timing | speculation(*drafts))
+    if str(reply.get("model")).endswith(".gguf"):
+        return [run]
+    return [asked_for(run._replace(model=Named()), reply.get("model"))]  # It may be any alias.
 
 
 def from_ollama(reply: Mapping[str, Any], line: int, output: Output) -> list[Found] | None:

@@ -21,7 +21,7 @@ from simulator.readers.runs.formats.log_timings import (
 from simulator.readers.runs.formats.output import Output
 from simulator.readers.runs.formats.router_log import Child, children_in
 from simulator.readers.runs.found import Found
-from simulator.readers.runs.notes import OnlyFirstStarts, OnlyLastRequests
+from simulator.readers.runs.notes import OnlyFirstStarts, OnlyLastRequests, RowCutOff
 from simulator.readers.runs.precedence import Command, with_command
 from simulator.readers.tables import MAX_ROWS
 
@@ -42,6 +42,7 @@ def from_log(output: Output, is_alone: bool) -> list[Found]:
     `is_alone` says that the text holds no other results.
     """
     log = without_secrets(output.text if is_alone else _OF_BENCHMARKS.sub("", output.text))
+    output.warnings += [RowCutOff(output.origin, line) for line in koboldcpp.cut_off_lines(log)]
     children = children_in(log)
     starts = children or list(_starts(log, output))
     head, found = log[:_HEAD_LETTERS], list[Found]()

@@ -71,7 +71,8 @@ def from_tables(output: Output) -> list[Found]:
                 output.leave_out(row.line, "no speed")
                 continue
             record = _record(table, row._replace(cells=cells))
-            found.append(Found(output.where(row.line), record, program="any", line=table.line))
+            run = Found(output.where(row.line), record, program="any")
+            found.append(run._replace(line=table.line, row_line=row.line))
     return found
 
 
