@@ -23,7 +23,7 @@ _CHATTER = re.compile(r".{0,40}?[a-z_]{4}: ")  # a log's line, which may hold ba
 _RULE = re.compile(r"[-:| \t]*+")  # the line below a Markdown header
 # A pattern such as (up|down) has bars too. They have no space beside them, and are in brackets.
 _BARS = [re.compile(bar) for bar in (r"(?<=\s)\||\|(?=\s)", r"\|(?![^()]{0,999}\))", r"\|")]
-_PRINTED_HEADER = re.compile(r"^build_commit|^model,|t/s")  # which may follow any chatter
+_PRINTED_HEADER = re.compile(r"^build_commit|^model,|^Timestamp,|t/s")  # may follow chatter
 _ESCAPED_BAR = "\0"  # No text has this character.
 _EMPHASIS = re.compile(r"^(\*\*|`)(.+?)\1")
 _EMPTY = {"", "-", "--", "n/a", "na", "#n/a", "null", "none", "?", "\u2013", "\u2014"}

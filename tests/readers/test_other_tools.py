@@ -138,7 +138,8 @@ KOBOLD_FLAGS = "Threads=7 Cuda_Args=['normal', '0'] BatchSize=512 FlashAttention
             OF_KOBOLDS_BENCHMARK,
         ),
         (
-            "Timestamp,Backend,Layers,Model,MaxCtx,GenAmount,ProcessingTime,ProcessingSpeed\n"
+            "Timestamp,Backend,Layers,Model,MaxCtx,GenAmount,ProcessingTime,ProcessingSpeed,"
+            "GenerationTime,GenerationSpeed,TotalTime,Output,Flags\n"
             "2026-01-01 09:00:00,koboldcpp_cublas.so,99,Qwen3-30B-A3B-Q4_K_M,2048,100,2.00,974.00,"
             f"2.50,40.00,4.50, 1 1,{KOBOLD_FLAGS}",
             OF_KOBOLDS_BENCHMARK,

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from simulator.engines.llama_cpp.programs import verb_for
 from simulator.errors import InputError
 from simulator.readers.files import MAX_TEXT_BYTES, PathLike, reason, to_text
 
@@ -35,7 +36,7 @@ def find_bench(given: PathLike | None) -> list[str]:
     program = next(filter(None, candidates), None)
     if program is None:
         raise InputError(problem)
-    return [program, "bench"] if Path(program).stem.lower() == "llama" else [program]
+    return [program, *verb_for(program, "llama-bench")]
 
 
 def run_bench(command: Sequence[str], variables: Mapping[str, str], seconds: float) -> Finished:

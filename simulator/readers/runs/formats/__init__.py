@@ -28,7 +28,7 @@ from simulator.readers.runs.notes import ResultLeftOut, RowCutOff, TableLeftOut
 from simulator.readers.tables import MAX_ROWS, tables_of_numbers
 
 _HAS_JSON = re.compile(r"^[ \t]*(\[\s*)?\{\s*\"", re.MULTILINE)
-_OF_A_BENCHMARK = re.compile('"(avg_ts|speed_tg|latency_mode)"')
+_OF_A_BENCHMARK = re.compile('"(avg_ts|speed_tg|prefix_caching_enabled)"')
 _SHOWN_COLUMNS = 12
 
 

@@ -34,7 +34,7 @@ class _Figure(Validated):
 
 class _Benchmark(Validated):
     model_config = ConfigDict(extra="ignore")
-    concurrency: PositiveCount = 1
+    concurrency: PositiveCount
     context_size: Count = 0
     prompt_size: Count
     response_size: Count
@@ -60,12 +60,15 @@ def from_tables(output: Output) -> list[Found]:
         prompt = 0  # A reply's row does not name its prompt, which is that of the row above.
         for row, name in zip(rows, names, strict=True):
             named, tok_s = _TEST.fullmatch(name.lower()), output.speed(table, row, total)
-            if not named or not tok_s:
-                output.leave_out(row.line, "no speed" if named else "unknown test")
+            if not named:
+                output.leave_out(row.line, "unknown test")
                 continue
             size, depth, sequences = (int(number or 0) for number in named.group(3, 4, 5))
             if named[2] == "pp":
                 prompt = size
+            if not tok_s:
+                output.leave_out(row.line, "no speed")
+                continue
             test = _test(prompt, depth, size, sequences or 1, is_caching and not named[1])
             setup = asked_for(output.setup, row.cells.get("model"))._replace(line=table.line)
             best = output.speed(table, row, peak)
@@ -74,7 +77,7 @@ def from_tables(output: Output) -> list[Found]:
 
 
 def from_json(report: Mapping[str, Any], line: int, output: Output) -> list[Found] | None:
-    if "latency_mode" not in report or not isinstance(report.get("benchmarks"), list):
+    if "prefix_caching_enabled" not in report or not isinstance(report.get("benchmarks"), list):
         return None
     setup, found = asked_for(output.setup, report.get("model"))._replace(line=line), []
     for listed in report["benchmarks"]:

@@ -5,6 +5,7 @@ The meaning of its figures is from gpttype_adapter.cpp and koboldcpp.py.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from simulator.readers.machine.completion import Seen
 from simulator.readers.model.labels import label_in
@@ -20,6 +21,7 @@ from simulator.readers.runs.formats.log_timings import (
 from simulator.readers.runs.formats.named_hardware import backend_named
 from simulator.readers.runs.formats.output import Output
 from simulator.readers.runs.found import Found
+from simulator.readers.tables import Row, Table
 
 _ENGINE = {"engine": {"name": "koboldcpp"}}
 _PHASE = rf": ?(?:[\d/]+ in )?({NUMBER})s\s\((?:[\d.,]+ms/T = )?({NUMBER}|inf) ?T/s\)"
@@ -27,21 +29,9 @@ _REQUEST = re.compile(
     rf"CtxLimit: ?(\d{{1,9}})/(\d{{1,9}}),(?: Amt: ?(\d{{1,9}}))?[^P]{{0,60}}"
     rf"Process(?:ed)?{_PHASE},\s+Generated?{_PHASE}"
 )
-# Its CSV does not quote the last cell, which holds commas.
-_SAVED = re.compile(
-    r"^[^,\n]{1,40},(?P<backend>koboldcpp[\w.]*),(?P<layers>-?\d{1,4}),(?P<model>[^,\n]*),"
-    r"(?P<ctx>\d{1,9}),(?P<tokens>\d{1,9}),[\d.]+,(?P<pp>\d+\.?\d*),[\d.]+,(?P<tg>\d+\.?\d*),"
-    r"(?P<flags>.*)",
-    re.MULTILINE,
-)
-_PRINTED = re.compile(
-    r"(?:^Flags: (?P<flags>.*)\s+Timestamp: .*\s+)?^Backend: (?P<backend>.*)\s+"
-    r"Layers: (?P<layers>-?\d{1,4})\s+Model: (?P<model>.*)\s+MaxCtx: (?P<ctx>\d{1,9})\s+"
-    r"GenAmount: (?P<tokens>\d{1,9})[-\s]+ProcessingTime: .*\s+"
-    r"ProcessingSpeed: (?P<pp>\d+\.?\d*)T/s\s+GenerationTime: .*\s+"
-    r"GenerationSpeed: (?P<tg>\d+\.?\d*)T/s",
-    re.MULTILINE,
-)
+_OF_A_BENCHMARK = {"layers", "model", "maxctx", "genamount", "processingspeed", "generationspeed"}
+_PRINTED = re.compile(rf"^({'|'.join(_OF_A_BENCHMARK)}|flags|backend): (.*)", re.I | re.MULTILINE)
+_LIST = re.compile(r"=\[[^\[\]\n]*\]")  # whose commas its CSV does not quote
 _FLAGS = {
     "--threads": r"\bThreads=(\d+)",
     "--blasbatchsize": r"BatchSize=(\d+)",
@@ -70,33 +60,52 @@ def cut_off_lines(log: str) -> list[int]:
 
 def from_benchmarks(output: Output) -> list[Found]:
     """The console has a request's line for each benchmark too, which is then read instead."""
-    if "GenAmount" not in output.text or "CtxLimit:" in output.text:
+    if "genamount" not in output.text.lower() or "CtxLimit:" in output.text:
         return []
+    saved = replace(output, text=_LIST.sub("=", output.text))
     found = []
-    for pattern in (_SAVED, _PRINTED):
-        for lines_before, match in matches_by_line(pattern, output.text):
-            said, line = match.groupdict(""), lines_before + 1
-            prompt = max(int(said["ctx"]) - int(said["tokens"]), 0)
-            timing = _ENGINE | request_timing(
-                float(said["tg"]) or None, prompt, int(said["tokens"])
-            )
-            timing |= {"pp": float(said["pp"]) or None, "prompt_tokens": prompt}
-            model = Named(name=said["model"], quant=label_in(said["model"]) or "")
-            machine = Seen(backend=backend_named(said["backend"]))
-            setup = Found(
-                output.where(line), {"flags": _flags(said)}, model, machine, "server", line
-            )
-            found.append(with_timing(setup._replace(hides_placement=True, may_hide_n=True), timing))
+    for table in saved.printed_tables(_OF_A_BENCHMARK.issubset) or [_printed(output)]:
+        for row in table.rows:
+            pp, tg = (output.speed(table, row, f"{n}speed") for n in ("processing", "generation"))
+            if tg and row.cells.keys() >= {"model", "layers", "maxctx", "genamount"}:
+                found.append(_benchmark(table, row, pp, tg, output))
+            else:
+                output.leave_out(row.line, "no speed")
     return found
 
 
-def _flags(said: dict[str, str]) -> str:
-    flags = [f"--contextsize {said['ctx']}"]
-    if int(said["layers"]) >= 0:
-        flags.append(f"--gpulayers {said['layers']}")
+def _printed(output: Output) -> Table:
+    """Each benchmark is a list of names and values, which ends with its speed of generation."""
+    rows, cells = [], {}
+    for lines_before, match in matches_by_line(_PRINTED, output.text):
+        cells[match[1].lower()] = match[2].strip()
+        if "generationspeed" in cells:
+            rows.append(Row(lines_before + 1, cells))
+            cells = {}
+    return Table(output.origin, [], rows, ",", 0)
+
+
+def _benchmark(table: Table, row: Row, pp: float | None, tg: float, output: Output) -> Found:
+    """Its prompt fills the context, but for the reply."""
+    layers, ctx, tokens = (round(table.number(row, n)) for n in ("layers", "maxctx", "genamount"))
+    prompt, name, shown = max(ctx - tokens, 0), row.cells["model"], row.cells.get("flags", "")
+    flags = [f"--contextsize {ctx}"]
+    if layers >= 0:
+        flags.append(f"--gpulayers {layers}")
     for flag, pattern in _FLAGS.items():
-        if shown := re.search(pattern, said["flags"]):
-            flags.append(f"{flag} {shown[1]}")
-    if "FlashAttention=True" in said["flags"]:
+        if value := re.search(pattern, shown):
+            flags.append(f"{flag} {value[1]}")
+    if "FlashAttention=True" in shown:
         flags.append("--flashattention")
-    return " ".join(flags)
+    setup = Found(
+        output.where(row.line),
+        {"flags": " ".join(flags)},
+        Named(name=name, quant=label_in(name) or ""),
+        Seen(backend=backend_named(row.cells.get("backend", ""))),
+        "server",
+        row.line,
+        hides_placement=True,
+        may_hide_n=True,
+    )
+    timing = _ENGINE | request_timing(tg, prompt, tokens)
+    return with_timing(setup, timing | {"pp": pp, "prompt_tokens": prompt})

@@ -50,8 +50,11 @@ def from_json(reply: Mapping[str, Any], line: int, output: Output) -> list[Found
     figures = {**_part(reply, "usage"), **stats}
     tg = _figure(figures, _SPEED)
     has_first_token = any(name.lower().replace("_", "").startswith("timetofirst") for name in stats)
-    if not tg or not has_first_token:
+    if not has_first_token or stats.keys().isdisjoint(_SPEED):
         return None
+    if not tg:
+        output.leave_out(line, "no speed")
+        return []
     runtime = str(_part(reply, "runtime").get("name", ""))
     if "mlx" in runtime or about.get("format") in ("mlx", "safetensors"):
         raise InputError(

@@ -65,8 +65,8 @@ def _last(pattern: str, log: str) -> str:
     return "".join(found[-1]) if found else ""
 
 
-def setup_in(log: str, where: str, head: str = "") -> Found:
-    """`head` is the start of the file, which names the hardware for every start of the server."""
+def setup_in(log: str, where: str, head: Found | None = None) -> Found:
+    """`head` is from the top of the file, which names the build and hardware for every start."""
     draft = _last(r"loading draft model '(.{1,1000}?)'", log)
     if draft:  # Its lines are like the main model's, so they are cut out.
         before, _, after = log.partition("loading draft model")
@@ -77,18 +77,22 @@ def setup_in(log: str, where: str, head: str = "") -> Found:
     if draft:
         values |= {"--spec-type": "draft-simple", "-md": draft}
     on_gpus = sum(map(float, _ON_GPUS.findall(log)))
+    engine = _engine(log, is_ollama)
     record = {
         "flags": shlex.join([*chain(*values.items()), *switches, *_overrides(log)]),
-        "engine": _engine(log, head or log, is_ollama),
+        "engine": engine,
         "source": {"date": _last(r"\btime=(20\d\d-\d\d-\d\d)", log)},
         "reprocesses_prompt": "full prompt re-processing" in log,
         "gpu_weights_mib": on_gpus if on_gpus and not _MOVED.search(log) else None,
     }
     machine = hardware_named(log)
-    if head and not machine.cards:
-        machine = hardware_named(head)
     if is_ollama:
-        machine = _as_ollama_names(machine, head or log)
+        machine = _as_ollama_names(machine, log)
+    if head and head.machine:
+        if head.record["engine"].get("name") == engine.get("name"):
+            engine |= head.record["engine"]
+        if not machine.cards or (is_ollama and head.machine.cards):
+            machine = head.machine._replace(backend=machine.backend or head.machine.backend)
     found = Found(where, record, _model(log), machine, "server", backends=backends_in(log))
     return found._replace(hides_placement="-ngl" not in values)
 
@@ -110,12 +114,12 @@ def _values(log: str, is_ollama: bool, shares_cache: bool) -> dict[str, str]:
     return values
 
 
-def _engine(log: str, head: str, is_ollama: bool) -> dict[str, Any]:
+def _engine(log: str, is_ollama: bool) -> dict[str, Any]:
     if is_ollama:
-        return {"name": "ollama", "build": _last(r"\(version (\d+\.\d+)", head)}
+        return {"name": "ollama", "build": _last(r"\(version (\d+\.\d+)", log)}
     if re.search(r"fused_moe +=|mla_attn +=", log):
         return {"name": "ik"}
-    build = _last(r"\bbuild(?:_info)?\s*[:=]? *b?(\d{4,6})\b", head)
+    build = _last(r"\bbuild(?:_info)?\s*[:=]? *b?(\d{4,6})\b", log)
     return {"build": f"b{build}" if build else ""}
 
 

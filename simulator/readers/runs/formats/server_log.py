@@ -45,7 +45,8 @@ def from_log(output: Output, is_alone: bool) -> list[Found]:
     output.warnings += [RowCutOff(output.origin, line) for line in koboldcpp.cut_off_lines(log)]
     children = children_in(log)
     starts = children or list(_starts(log, output))
-    head, found = log[:_HEAD_LETTERS], list[Found]()
+    head = setup_in(log[:_HEAD_LETTERS], output.origin) if len(starts) > 1 or children else None
+    found: list[Found] = []
     for start in starts:
         part = "\n".join(start.lines)
         timings = _timings(part)
