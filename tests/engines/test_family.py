@@ -107,6 +107,14 @@ def test_iks_split_is_of_bytes_since_march_2026():
     assert (now, then) == ([27, 22], [25, 24])
 
 
+def test_the_split_that_a_plan_writes_down_keeps_iks_own_layout():
+    flags = "-c 4096 -b 4096 -ub 4096"
+    unsplit = loaded("ik", flags, model="qwen3-30b-a3b")
+    shares = unsplit.job.engine.usual_split(unsplit.job, unsplit.schedule.layout)
+    split = loaded("ik", f"{flags} -ts {shares[0]},{shares[1]}", model="qwen3-30b-a3b")
+    assert split.schedule.layout.home.tolist() == unsplit.schedule.layout.home.tolist()
+
+
 def test_ik_once_offloaded_nothing_unasked(pc):
     now, then = (
         sim.predict(SMALL, pc, "-c 4096", engine="ik", build=build).memory.gpus[0].weights_mib
