@@ -85,6 +85,7 @@ class Request(NamedTuple):
         else:
             stated, wanted = engine if named else None, self.entry or model
             pasted = read_command(self.command, stated, self.flags, engine.build, wanted)
+            pasted.check_complete(has_model=model is not None)
             parsed, engine = pasted.flags, pasted.engine
         model = model_named(parsed, model, self.file_gib)
         if model is None:

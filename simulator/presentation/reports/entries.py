@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from simulator.presentation.blocks import Block, Line, Notes, Table, figure, span, whole
-from simulator.studies.entries import Entries
+from simulator.studies.entries import CheckedSet, Entries
 from simulator.studies.prediction.record import Prediction
 
 
@@ -12,7 +12,16 @@ def entries_report(result: Entries) -> Iterator[Block]:
     yield Line(f"{len(result.entries)} entries, each running alone", strong=True)
     columns = ["Entry", "Model", "Outcome", "Decode", "80% range", "Prefill", "VRAM MiB", "RAM MiB"]
     yield Table("", columns, [_row(e.name, e.prediction) for e in result.entries if e.prediction])
+    if result.sets:
+        columns = ["Set", "Entries", "Fullest device", "MiB", "Of MiB", "Fits"]
+        yield Table("Loaded together", columns, list(map(_set_row, result.sets)))
     yield Notes("Not answered", [f"{e.name}: {e.error}" for e in result.entries if e.error])
+
+
+def _set_row(one: CheckedSet) -> list[str]:
+    entries = ", ".join([*one.entries, *(f"{name} (not counted)" for name in one.not_counted)])
+    sizes = [whole(one.total_mib), whole(one.capacity_mib)]
+    return [one.name, entries, one.device, *sizes, "yes" if one.fits else "no"]
 
 
 def _row(name: str, p: Prediction) -> list[str]:

@@ -1,16 +1,7 @@
-"""The sentences about measured runs and pasted commands."""
+"""The sentences about measured runs."""
 
 from simulator.presentation.wording.phrase import Wording
-from simulator.readers.pasted import notes as pasted
 from simulator.readers.runs import notes
-
-_IN_PLACE_OF_A_WRAPPER = {
-    "cpus": "give the CPUs that it leaves as the machine's quota",
-    "memory": "give that limit as the machine's RAM",
-    "variables": "paste any LLAMA_ARG_* variables of that file too",
-    "cards": "describe only the cards that it passes on",
-}
-
 
 _LEFT_OUT_FOR = {
     "no speed": "it has no speed",
@@ -41,16 +32,6 @@ def _rpc_servers(note: notes.RpcServersAssumed) -> str:
     return (
         "The backend includes RPC, and no server is assumed. If any was used, give --rpc "
         "after `--`."
-    )
-
-
-def _several_commands(note: pasted.SeveralCommands) -> str:
-    names = ", ".join(note.entries[: pasted.LISTED_ENTRIES])
-    if len(note.entries) > pasted.LISTED_ENTRIES:
-        names += "..."
-    return (
-        f"The text holds {len(note.entries)} commands ({names}); {note.used} is used. "
-        "--entry picks another, or all."
     )
 
 
@@ -108,16 +89,5 @@ SENTENCES: Wording = {
     ),
     notes.CpuExpertsInferred: "The log's buffer sizes amount to --n-cpu-moe {n_cpu_moe}.",
     notes.RpcServersAssumed: _rpc_servers,
-    pasted.WrapperNotModelled: lambda note: (
-        f"{note.option} is not modelled; {_IN_PLACE_OF_A_WRAPPER[note.sets]}."
-    ),
-    pasted.ModelfileLineDropped: (
-        "A printed command keeps the Modelfile's parameters, not its {keyword}."
-    ),
-    pasted.UnreadableWord: (
-        "{word} holds a character that could not be read, so a printed command would be wrong "
-        "there; save the file as UTF-8."
-    ),
-    pasted.SeveralCommands: _several_commands,
 }
 BRIEFS: Wording = {}

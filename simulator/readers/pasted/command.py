@@ -23,20 +23,15 @@ from simulator.readers.files import STRAIGHT_QUOTES, UNREADABLE, tidied
 from simulator.readers.model.named import Named, identified
 from simulator.readers.pasted import notes
 from simulator.readers.pasted.calls import Call, calls_in
+from simulator.readers.pasted.hints import backend_of, limits_around
+from simulator.readers.pasted.llama_swap import sets_by_entry
 from simulator.readers.pasted.modelfiles import base_of, parameters_in, without_written_lines
-from simulator.readers.pasted.words import DASH
+from simulator.readers.pasted.scope import as_written
+from simulator.readers.pasted.unknowns import Gap, gaps_in, without_unknown_flags
+from simulator.readers.pasted.words import DASH, holds_command
 
 MAX_COMMAND_LENGTH = 100_000
-_AROUND_THE_ENGINE: dict[notes.Limit, str] = {
-    "cpus": r"--cpus\b|--cpuset-cpus|\btaskset\b",
-    "memory": r"--memory(?=[ =])|\bmem_limit",
-    "variables": r"--env.file|\benv_file",
-    "cards": r"--gpus\W+device=",
-}
-_WINDOWS = re.compile(r"\.(exe|bat)\b|^\s*@echo off|\^[ \t]*$", re.IGNORECASE | re.MULTILINE)
-_BACKEND = re.compile(
-    r"(?:llama\.cpp:\w+-|--use|ggml_|build[-_]|-bin-\w+-)(vulkan|rocm|sycl)", re.I
-)
+_FENCED = re.compile(r"^[ \t]*```[\w ]*\r*\n(.*?)(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -44,6 +39,13 @@ class Pasted:
     flags: ParsedFlags
     engine: Engine
     entry: str = ""
+    gaps: tuple[Gap, ...] = ()
+
+    def check_complete(self, has_model: bool) -> None:
+        """Refuse a command that lacks a value which the answer would depend on."""
+        for gap in self.gaps:
+            if not (gap.is_model and has_model):
+                raise gap.error()
 
     @property
     def model_path(self) -> str:
@@ -53,11 +55,9 @@ class Pasted:
 class CommandText(NamedTuple):
     """All that the entries of a pasted text share is read once."""
 
-    text: str
     entries: list[Call]
     parameters: list[tuple[str, str]]  # Ollama's
-    os: str | None
-    backends: set[str]
+    sets: dict[str, list[notes.Together]]  # those that hold each entry beside another
     warnings: list[Note]
 
 
@@ -65,19 +65,13 @@ def read_text(text: str) -> CommandText:
     text = _tidied(text)
     script, modelfile = without_written_lines(text)
     warnings: list[Note] = []
-    for limit, pattern in _AROUND_THE_ENGINE.items():
-        if match := re.search(pattern, text):
-            warnings.append(notes.WrapperNotModelled(match[0], limit))
     if match := re.search(r"^(SYSTEM|TEMPLATE|ADAPTER|MESSAGE) ", text, re.MULTILINE):
         warnings.append(notes.ModelfileLineDropped(match[1]))
-    return CommandText(
-        text,
-        calls_in(script, base_of(modelfile)),
-        parameters_in(f"{script}\n{modelfile}"),
-        "windows" if _WINDOWS.search(script) else None,
-        {name.lower() for name in _BACKEND.findall(text)},
-        warnings,
-    )
+    if match := re.search(r"(?m)^[^#\n]{0,99}?(?<!\S)((source|\.) \S*\.(env|conf|cfg)\b)", text):
+        warnings.append(notes.WrapperNotModelled(match[1], "variables"))
+    entries, sets = calls_in(script, base_of(modelfile))
+    parameters = parameters_in(f"{script}\n{modelfile}")
+    return CommandText(entries, parameters, sets_by_entry(sets), warnings)
 
 
 def read_command(
@@ -137,6 +131,9 @@ def _likeness(pasted: Pasted, wanted: Model | None) -> tuple[bool, ...]:
 def _tidied(text: str) -> str:
     if len(text) > MAX_COMMAND_LENGTH:
         raise InputError(f"the command is over the limit of {MAX_COMMAND_LENGTH} characters")
+    code = "\n".join(_FENCED.findall(text))
+    is_post = code and (holds_command(code) or not holds_command(text) or "LLAMA_ARG_" in code)
+    text = code if is_post else text  # Its prose is outside its code blocks.
     text = tidied(text.encode(errors="replace").decode(), "the command").translate(STRAIGHT_QUOTES)
     text = without_secrets(text)
     bare = text.strip()
@@ -151,11 +148,13 @@ def _read(
     build: Build | None,
 ) -> Pasted:
     program, words = entry.program, entry.words
-    started = engine_started_by(program, words, whole.text, list(entry.variables))
+    launcher = re.sub(r"(?i)\bik[-_.]?llama", "ik_llama", entry.launcher)
+    started = engine_started_by(program, words, launcher, list(entry.variables))
     if program.startswith("sglang") and started.about.is_reference:
         raise InputError("SGLang is modelled only with KTransformers, which has the flags --kt-*")
     seen = engine or started
     seen = replace(seen, tool=started.tool if program else seen.tool, build=build or seen.build)
+    words, missing = without_unknown_flags(words, started if program else seen)
     words = _with_model_flag(words, started if program else seen)
     kept_parameters = []
     for name, value in whole.parameters if seen.syntax.has_parameters else ():
@@ -164,18 +163,21 @@ def _read(
         else:
             kept_parameters.append(f"{name}={value}")
     is_own = bool(program) and seen.about.name == started.about.name
-    flags = parse_flags([*words, *more_words], seen, entry.variables, is_own)
+    variables = {name: as_written(value) for name, value in entry.variables.items()}
+    flags = parse_flags([*map(as_written, words), *more_words], seen, variables, is_own)
+    gaps = gaps_in(flags, seen, words, missing, more_words)
     flags.skipped += tuple(kept_parameters)
     # A fork's programs have llama.cpp's names, so only a path that tells them apart is kept.
     if is_own and engine_started_by(program, (), entry.path, ()).about.name == seen.about.name:
         flags.program = entry.path
-    backends = whole.backends | {name.lower() for name in _BACKEND.findall(" ".join(words))}
-    flags.os = whole.os
-    flags.backend = backends.pop() if len(backends) == 1 else None
-    flags.warnings += whole.warnings
+    flags.os = "windows" if entry.is_windows else None
+    flags.backend = flags.backend or backend_of(entry)
+    flags.warnings += [*limits_around(entry), *whole.warnings]
+    if entry.name in whole.sets:
+        flags.warnings.append(notes.LoadedWithOthers(tuple(whole.sets[entry.name])))
     unreadable = [word for word in words if UNREADABLE in word and not word.endswith(".gguf")]
     flags.warnings += [notes.UnreadableWord(word) for word in unreadable[:1]]
-    return Pasted(flags, seen, entry.name)
+    return Pasted(flags, seen, entry.name, tuple(gaps))
 
 
 def _with_model_flag(words: list[str], engine: Engine) -> list[str]:

@@ -12,6 +12,16 @@ _WRITING = re.compile(
     re.MULTILINE,
 )
 _PARAMETER = re.compile(r"(?:^[ \t]*|/set )parameter +(\w+) +([^\n]*\S)", re.I | re.MULTILINE)
+_BASE = re.compile(r"^[ \t]*FROM[ \t]+\"?([^\s\"]+)\"?[ \t]*$", re.MULTILINE | re.IGNORECASE)
+_SHOWN_TAG = re.compile(r"^# FROM (\S+)", re.MULTILINE)  # `ollama show` names a blob below it
+
+
+def model_of_modelfile(text: str) -> str | None:
+    """Give None for other text, a Dockerfile included."""
+    base = _BASE.search(text)
+    if not base or re.search(r"^(RUN|CMD|ENTRYPOINT|ENV) ", text, re.MULTILINE):
+        return None
+    return (("sha256" in base[1] and _SHOWN_TAG.search(text)) or base)[1]
 
 
 def without_written_lines(text: str) -> tuple[str, str]:

@@ -1,245 +1,113 @@
-"""Reduce a bash, PowerShell or cmd script to variables and lists of words."""
+"""Take a script out of the prompts and prose around it, and give it to its shell's reader."""
 
-import math
 import re
-import shlex
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 
-from simulator.engines.parser import ASSIGNMENT, UNRESOLVED
-from simulator.errors import InputError
-from simulator.readers.pasted.words import DASH, split_words
+from simulator.readers.pasted.bash import read_bash
+from simulator.readers.pasted.cmd import read_cmd
+from simulator.readers.pasted.powershell import read_powershell
+from simulator.readers.pasted.scope import Scope, Statement
+from simulator.readers.pasted.words import has_telling_flag, holds_command
 
-MAX_EXPANDED_LENGTH = 1_000_000
-_POWERSHELL = re.compile(
-    r"`[ \t]*$|^[ \t]*(\[\w+\])?\$(env:)?\w+\s*=|^[ \t]*PS [^>\n]*>|^[ \t]*& |Start-Process"
-    r"|\s'[^'\n]*[^'\"\s]''",
+_BASH = re.compile(
+    r"\A#!.*\b(ba|z|da)?sh\b|^[ \t]*(fi|done|esac)[ \t]*$"
+    r"|^(export )?\w+=(?=.*\n(.*\n){0,9}.*\$\{?\w)",  # a variable that is set, and then used
     re.MULTILINE,
 )
-_CMD = re.compile(
-    r"\^[ \t]*$|^[ \t]*(@echo |rem |set \"?\w+=)|%\w+%|(?<![\w/])[a-z]:\\|\.exe\b|^[ \t]*\.\\"
-    r"|\"\^%\"|\A(?!.*\bexport ).*[ \"][a-z]:/",
+_POWERSHELL_SCRIPT = re.compile(
+    r"[ \t]`[ \t]*$|^[ \t]*(\[[\w\[\]]+\] ?)?\$\w+\s*=|^[ \t]*PS [A-Z]:|Start-Process"
+    r"|^[ \t]*[Pp]aram\s*\(|^[ \t]*foreach ?\(\$|^[ \t]*function [\w-]+ ?\([\[$]"
+    r"|\bWrite-Host\b",
+    re.MULTILINE,
+)
+_POWERSHELL_LINE = re.compile(
+    r"^[ \t]*(\$env:\w+\s*=|PS [^>\n]*>|& |if \(!\$env:)|\s'[^'\n]*[^'\"\s]''|\$\{?env:"
+    r"|^[^`\n]*`[ \t]*\n[ \t]*-",
+    re.MULTILINE,
+)
+_CMD_SCRIPT = re.compile(r"\^[ \t]*$|^[ \t]*@echo ", re.MULTILINE | re.IGNORECASE)
+_CMD_LINE = re.compile(
+    r"^[ \t]*(rem |set (/a )?\"?\w+=)|%[a-z_]\w+%|(?<![\w/])[a-z]:\\|\.exe\b|^[ \t]*\.\\"
+    r"|\"\^%\"|^if not defined |\A(?!.*\bexport ).*[ \"][a-z]:/",
     re.MULTILINE | re.IGNORECASE,
 )
+_UNIX_PATH = re.compile(r"[\s\"'=]/(home|usr|opt|mnt|srv|Users|models|data|bin)/")
 _PROMPT = re.compile(
-    r"^[ \t]*(\([\w.-]{1,40}\) )?([\w.-]{1,60}@[^$#%\n]{1,200}[$#%] |PS [^>\n"
-    r"]{0,200}> ?|[A-Za-z]:\\[^>\n\"]{0,200}>|(>>|[$>%\u276f]) )"
+    r"^[ \t]*(\([\w.-]{1,40}\) )?(\[?[\w.-]{1,60}@[^$#%\n]{1,200}[$#%] |PS [^>\n"
+    r"]{0,200}> ?|[A-Za-z]:\\[^>\n\"]{0,200}>|More\? |(>>|[$>%\u276f]) )"
 )
-_VARIABLE = re.compile(
-    r"\$\{([\w-]+)(?:\[[@*]\])?(?::?[-=]([^{}]*))?\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%|(?<!\S)@(\w+)"
+_SENTENCE = re.compile(
+    r"(?!(?i:if|else|elseif|param|function|try|catch|for|foreach|switch|set|goto|exit|call)\b)"
+    r"[*_]*[A-Z][a-z']*[,:*]* [^=${%]*$"
+    r"|[A-Za-z'\s,()]+[:?]$|(?!for \w+ in |case )[a-z']+(,? [A-Za-z']+){4,}\.?$"
+    r"|[\w.]+ {0,9}: |\|.*\|$"  # a log or a table
 )
-_DEFAULT = re.compile(r"\$\{(\w+):?[-=]([^{}]*)\}")
-_NESTED_DEFAULT, _DEEPEST_DEFAULT = re.compile(r"\$\{\w+:?[-=][^{}]*\$\{"), 10
-_ASSIGNMENTS = {
-    "posix": re.compile(
-        r"(?:export |local |readonly |Environment=)?\"?([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL
-    ),
-    "powershell": re.compile(
-        r"(?:\[[\w\[\]]+\]\s*)?\$(?:env:)?(\w+)\s*(\+?)=\s*(.*?),?", re.DOTALL
-    ),
-    "cmd": re.compile(r"(?:set )?\"?([A-Za-z_]\w*)()=(.*)", re.IGNORECASE | re.DOTALL),
-}
-# A semicolon that leads to another rule or number is llama-bench's, not the shell's.
-_SEPARATOR = r";(?![^\s=]{0,200}=|\d)|&&|&(?=\s|$)|(?<=\s)\|\|?(?=\s)"
+_CONTINUATION = re.compile(r"(?:(?<=[\s\"'\w,|)}%*])|^)(?:[\\`^]|(?<=\s)[\\`]\s+#.*)$")
 
 
-@dataclass
-class Script:
-    variables: dict[str, str] = field(default_factory=dict)
-    statements: list[list[str]] = field(default_factory=list)
-    expanded: set[str] = field(default_factory=set)  # the variables that the script itself uses
-
-
-def dialect_of(text: str) -> str:
-    if _POWERSHELL.search(re.sub(r"`#[^`\n]*`", "", text)):
-        return "powershell"
-    has_windows_path = re.search(r"\w:\\|\.\\", text)
-    continues_as_bash = re.search(r" \\[ \t]*$", text, re.MULTILINE) and not has_windows_path
-    return "cmd" if _CMD.search(text) and not continues_as_bash else "posix"
-
-
-def _with_apostrophes(quoted: re.Match[str]) -> str:
-    text = quoted[0]
-    return text if text[0] == '"' else shlex.quote(text[1:-1].replace("''", "'"))
-
-
-def _without_documents(text: str) -> str:
-    """Here-strings and block comments go. An assigned one may hold flags, so it stays a word."""
-
-    def as_word(match: re.Match[str]) -> str:
-        return '"' + " ".join(re.sub("[\"'`]", "", match[2]).split()) + '"'
-
-    text = re.sub(r"(?s)<#(?:(?!<#).)*?#>", "", text)  # an opening ends the search, to stay linear
-    text = re.sub(r"(?s)@([\"'])[ \t]*\n((?:(?!@[\"']\s).)*?)\n[ \t]*\1@", as_word, text)
-    return re.sub(r"(?sm)^[ \t]*cat +<<-?['\"]?(\w+)['\"]?[ \t]*\n.*?^[ \t]*\1$", "", text)
-
-
-def with_defaults(text: str, lookup: Callable[[str], str | None] = lambda _: None) -> str:
-    """Resolve ${NAME:-default}, from the innermost outwards."""
-    for _ in range(_DEEPEST_DEFAULT):
-        text, count = _DEFAULT.subn(lambda match: lookup(match[1]) or match[2], text)
-        if not count:
+def read_script(text: str, variables: Mapping[str, str]) -> list[Statement]:
+    """The last statement has no words. It holds the variables that the script leaves set."""
+    code = re.sub(r"`#[^`\n]*`|(?<![^\n])[ \t]*#(?!!)(?!>).*", "", text)
+    read, is_windows = _shell_of(code)
+    lines = _lines(text)
+    for decides in (True, False):  # Some scripts start the engine only if given an argument.
+        scope = Scope(code, variables, decides)
+        read(lines, scope)
+        if any(
+            has_telling_flag(one.words) or holds_command(" ".join(one.words))
+            for one in scope.statements
+        ):
             break
-    return text
+    statements = [*scope.statements, Statement([], scope.environment())]
+    return [statement._replace(is_windows=is_windows) for statement in statements]
 
 
-def read_script(text: str, variables: dict[str, str] | None = None) -> Script:
-    text = _without_documents(text)
-    return _Reader(dialect_of(text), variables or {}).read(text)
+def _shell_of(code: str) -> tuple[Callable[[str, Scope], None], bool]:
+    """Also tell whether the script shows that the system is Windows."""
+    if _BASH.search(code):
+        return read_bash, False
+    if _POWERSHELL_SCRIPT.search(code):
+        return read_powershell, not _UNIX_PATH.search(code)
+    if _POWERSHELL_LINE.search(code):
+        return read_powershell, False
+    if re.search(r" \\[ \t]*$", code, re.MULTILINE) and not re.search(r"\w:\\|\.\\", code):
+        return read_bash, False
+    if _CMD_SCRIPT.search(code):
+        return read_cmd, True
+    return (read_cmd if _CMD_LINE.search(code) else read_bash), False
 
 
-class _Reader:
-    def __init__(self, dialect: str, variables: dict[str, str]):
-        self.dialect, self.script = dialect, Script(dict(variables))
-        inside = r'(?:\\.|[^"\\])*' if dialect == "posix" else '[^"]*'
-        self.quoted = rf"""'[^']*'|"{inside}\""""
-        self.redirection = rf"(?<=\s)(?:[\d&*]?>>?|<(?=\s))(?:&\d|\s*(?:{self.quoted}|[^\s;]+))"
-
-    def read(self, text: str) -> Script:
-        for line in self._logical_lines(text):
-            line = line.removeprefix("ExecStart=").removeprefix("ExecStart =")
-            line = self._outside_quotes(self.redirection, "", line)
-            for part in self._outside_quotes(_SEPARATOR, "\n", line).split("\n"):
-                if not (self._assign_several(part.strip()) or self._assign(part.strip())):
-                    self._add_statement(self._words(self._expand(part)))
-        return self.script
-
-    def _outside_quotes(self, pattern: str, replacement: str, text: str) -> str:
-        return re.sub(f"({self.quoted})|{pattern}", lambda match: match[1] or replacement, text)
-
-    def _uncommented(self, line: str) -> str:
-        line = re.sub(r"`#[^`]*`", "", _PROMPT.sub("", line))
+def _lines(text: str) -> str:
+    """Join continued lines more forgivingly than a shell does, and leave out prompts and prose."""
+    lines: list[str] = []
+    functions = set(re.findall(r"(?im)^[ \t]*(?:function +|(?=\w+ ?\(\)))(\w+)", text))
+    continues = False
+    for physical in text.split("\n"):
+        line = re.sub(r"`#[^`]*`", "", _PROMPT.sub("", physical)).rstrip()
+        if re.match(r"(?i)\s*(#(?!>)|@?rem\b|::)", line):
+            continue
         if len(re.findall(r"\\ +[-#]", line)) > 1:  # continuations that lost their line breaks
             line = re.sub(r"\\ +#.*?(?=\s--?[A-Za-z]|$)| \\(?= +[^# ])", " ", line)
-        if re.match(r"\s*(@?rem\b|::)", line, re.IGNORECASE):
+        line = line if continues or line.partition(" ")[0] in functions else _as_code(line)
+        mark = None if re.search(r"\w:\\\S*\\$", line) else _CONTINUATION.search(line)
+        is_wrapped = continues and lines[-1].endswith((",", "|")) and line[:1].strip()
+        lines.append("" if is_wrapped else " " if continues else "\n")
+        lines.append(line[: mark.start()] if mark else line)
+        continues = bool(mark)
+    return "".join(lines)
+
+
+def _as_code(line: str) -> str:
+    if started := re.match(r"(?:CMD|ENTRYPOINT) +\[(.*)", line):  # a Dockerfile's
+        return re.sub(r'("[^"]*")|[,\]]', r"\1 ", started[1])
+    line = re.sub(r"^(ENV|ARG) (\w+)[ =]", r"export \2=", line)
+    if re.match(r"[^`=$]*[a-z:] `[^`]+`", line) and holds_command(line):
+        return "\n".join(filter(holds_command, line.split("`")[1::2])) or line
+    if _SENTENCE.match(line) and line.count('"') % 2 == 0:
+        has_command = holds_command(line) or has_telling_flag(line.split())
+        if not has_command and not re.search(r"\b(ollama run|lms load|vllm serve) ", line):
             return ""
-        if not re.search(r"=|(^|\s)-", line):  # prose, whose apostrophes open no quote
-            line = re.sub(r"(?<=[A-Za-z])'(?=[a-z])", "", line)
-        return self._outside_quotes(r"(?:^|\s)#.*", "", line).strip()
-
-    def _logical_lines(self, text: str) -> Iterator[str]:
-        """Join continuations, the lines of an array, and those of an open quote."""
-        text = re.sub(
-            r"(?ims)^[ \t]*param\s*\((.*?)\)\s*$",
-            lambda m: self._outside_quotes(",", "\n", m[1]),
-            text,
-        )
-        pending = ""
-        for physical in text.split("\n"):
-            line = self._uncommented(physical)
-            if pending and not line and physical.strip():
-                continue
-            ends_in_folder = re.search(r"\w:\\\S*\\$", line)
-            continues = re.search(r"(^|[\s\"'\w])[\\`^]$", line) and not ends_in_folder
-            pending = f"{pending} {line[:-1] if continues else line}".strip()
-            bare = re.sub(self.quoted, "", pending)
-            starts_array = re.match(r"[^\s=]+\s*\+?=\s*@?\(", pending)
-            in_array = starts_array and bare.count("(") > bare.count(")")
-            is_open = bool(re.search(r"(^|[\s=])[\"']", bare))
-            if pending and not (continues or in_array or is_open):
-                yield pending
-                pending = ""
-        if pending:
-            yield pending
-
-    def _assign_several(self, line: str) -> bool:
-        """Read `export A=1 B=2`, and systemd's Environment="A=1" "B=2"."""
-        rest = re.sub(r"^(export |Environment=)", "", line)
-        if self.dialect != "posix" or not re.match(r"\"?\w+=[^(]", rest):
-            return False
-        pairs = [ASSIGNMENT.fullmatch(word) for word in self._words(self._expand(rest))]
-        if len(pairs) < 2 or not all(pairs):
-            return False
-        self.script.variables |= {pair[1]: pair[2] for pair in pairs if pair}
-        return True
-
-    def _assign(self, line: str) -> bool:
-        match = _ASSIGNMENTS[self.dialect].fullmatch(line)
-        if not match:
-            return False
-        name, appends, value = match.groups()
-        if line.partition(name)[0].endswith('"'):  # set "NAME=value"
-            value = value.removesuffix('"')
-        elif array := re.fullmatch(r"@?\((.*)\)", value, re.DOTALL):
-            items = array[1]
-            if self.dialect == "powershell":
-                items = self._outside_quotes(",", " ", items)
-            value = self._expand(items)
-            if appends:
-                value = f"{self._lookup(name) or ''} {value}"
-            self.script.variables[self._key(name)] = value
-            return True
-        if not line.lower().startswith(("set ", "environment=")):
-            words = self._words(self._expand(value))
-            if len(words) > 1 and self.dialect != "powershell":
-                return False  # variables in front of a command
-            value = " ".join(words)
-        else:
-            value = self._expand(value)
-        if appends:
-            value = (self._lookup(name) or "") + value
-        self.script.variables[self._key(name)] = value
-        return True
-
-    def _key(self, name: str) -> str:
-        return name if self.dialect == "posix" else name.upper()
-
-    def _lookup(self, name: str) -> str | None:
-        variables = self.script.variables
-        if name in variables or self._key(name) in variables:
-            self.script.expanded |= {name, self._key(name)}
-        return variables.get(name, variables.get(self._key(name)))
-
-    def _expand(self, text: str) -> str:
-        budget = MAX_EXPANDED_LENGTH
-
-        def value(match: re.Match[str]) -> str:
-            nonlocal budget
-            known = self._lookup(match[1] or match[3] or match[4] or match[5])
-            if known is None and match[5]:
-                return match[0]
-            default = match[2]
-            found = known if known or default is None else default
-            budget -= len(found or "")
-            if budget < 0:
-                raise InputError("the command's variables expand without end")
-            return UNRESOLVED + match[0] if found is None else found
-
-        def piece(match: re.Match[str]) -> str:
-            if match[0].startswith("'") and self.dialect != "cmd":
-                return match[0]
-            own = match[0]
-            if _NESTED_DEFAULT.search(own):
-                own = re.sub(
-                    r"\$\{(\w+)\}", lambda name: self._lookup(name[1]) or f"${name[1]}", own
-                )
-                own = with_defaults(own, self._lookup)[:MAX_EXPANDED_LENGTH]
-            return _VARIABLE.sub(value, own)
-
-        text = re.sub(r'"(\$\{\w+\[@\]\})"', r"\1", text)
-        text = re.sub(
-            r"\$\(\(( *\d{1,9}( *\* *\d{1,9}){0,4} *)\)\)",
-            lambda match: str(math.prod(map(int, match[1].split("*")))),
-            text,
-        )
-        text = re.sub(
-            r"\$\(\([^()]*\)\)|\$\([^()]*\)",
-            lambda match: UNRESOLVED + re.sub(r"\s", "_", match[0]),
-            text,
-        )
-        return re.sub(f"{self.quoted}|[^'\"]+", piece, text)
-
-    def _words(self, line: str) -> list[str]:
-        if self.dialect == "powershell":  # within single quotes, two of them are an apostrophe
-            line = re.sub(r"\"[^\"]*\"|'(?:[^']|'')*'", _with_apostrophes, line)
-        elif self.dialect == "cmd":
-            line = re.sub(r'(\\*)\1"\^%"', r"\1%", line)  # backslashes before a quote are doubled
-        return split_words(line, escapes=self.dialect == "posix")
-
-    def _add_statement(self, words: list[str]) -> None:
-        """A line that starts with a flag carries on the statement before it."""
-        statements = self.script.statements
-        if statements and words and DASH.match(words[0]):
-            statements[-1] += words
-        else:
-            statements.append(words)
+        line = re.sub(r" \([A-Za-z][^()]*\)", "", line) if '"' not in line else line
+    if "'" in line and not re.search(r"[=\"]|(^|\s)'", line):  # An apostrophe opens no quote.
+        return re.sub(r"(?<=[A-Za-z])'(?=[a-z])", "", line)
+    return line

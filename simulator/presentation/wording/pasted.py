@@ -1,0 +1,60 @@
+"""The sentences about pasted commands."""
+
+from simulator.presentation.wording.phrase import Wording
+from simulator.readers.pasted import notes
+
+_IN_PLACE_OF_A_WRAPPER = {
+    "cpus": "give the CPUs that it leaves as the machine's quota",
+    "memory": "give that limit as the machine's RAM",
+    "variables": "paste any LLAMA_ARG_* variables of that file too",
+    "cards": "describe only the cards that it passes on",
+}
+
+
+def _several_commands(note: notes.SeveralCommands) -> str:
+    names = ", ".join(note.entries[: notes.LISTED_ENTRIES])
+    if len(note.entries) > notes.LISTED_ENTRIES:
+        names += "..."
+    return (
+        f"The text holds {len(note.entries)} commands ({names}); {note.used} is used. "
+        "--entry picks another, or all."
+    )
+
+
+def _unknown_value(note: notes.UnknownValue) -> str:
+    if note.flag:
+        return (
+            f"The text does not give {note.source}, so {note.flag} is left unset; paste the "
+            "number in its place."
+        )
+    return f"The text does not give {note.source}; if it holds flags, paste them in its place."
+
+
+def _loaded_with_others(note: notes.LoadedWithOthers) -> str:
+    names = ", ".join(together.name for together in note.sets[: notes.LISTED_ENTRIES])
+    return (
+        f"llama-swap can keep other models loaded beside this one ({names}), and they are not "
+        "counted. `predict --entry all` adds them up."
+    )
+
+
+SENTENCES: Wording = {
+    notes.WrapperNotModelled: lambda note: (
+        f"{note.option} is not modelled; {_IN_PLACE_OF_A_WRAPPER[note.sets]}."
+    ),
+    notes.ModelfileLineDropped: (
+        "A printed command keeps the Modelfile's parameters, not its {keyword}."
+    ),
+    notes.UnreadableWord: (
+        "{word} holds a character that could not be read, so a printed command would be wrong "
+        "there; save the file as UTF-8."
+    ),
+    notes.SeveralCommands: _several_commands,
+    notes.UnknownValue: _unknown_value,
+    notes.LoadedWithOthers: _loaded_with_others,
+    notes.SetOverflows: (
+        "The set {name} does not fit: with {entries} loaded together, {device} is "
+        "{short_mib:,.0f} MiB short."
+    ),
+}
+BRIEFS: Wording = {}
