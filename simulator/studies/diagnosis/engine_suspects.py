@@ -32,8 +32,7 @@ def engine_suspects(loaded: Loaded, reprocesses: bool) -> Iterator[Suspect]:
     job = loaded.job
     depths = [job.workload.depth]
     if not job.workload.depth and not job.engine.is_benchmark:
-        is_known = job.settings.ctx or job.engine.takes.open_context
-        most = loaded.schedule.context.cells if is_known else job.model.training_context
+        most = loaded.schedule.context.cells if job.settings.ctx else job.model.training_context
         depths = sorted({min(depth, most) for depth in _DEPTHS})
         yield Suspect(notes.DeepContext(), 5, [Severity(n, _at_depth(n)) for n in depths])
     if loaded.gpus:
@@ -52,8 +51,9 @@ def engine_suspects(loaded: Loaded, reprocesses: bool) -> Iterator[Suspect]:
         yield Suspect(notes.OldBuild(title, None), 0.15, slowing(TERMS, (1.2, 1.5, 2)))
     elif build.age_years > _OLD_YEARS:
         fault = notes.OldBuild(title, build.age_years * 12)
-        yield Suspect(fault, build.age_years, slowing(TERMS, (1.2, 1.5, 2, 3)))
-    if loaded.kind == "offloaded" and job.model.n_experts and not job.engine.takes.overrides:
+        yield Suspect(fault, build.age_years / 2, slowing(TERMS, (1.2, 1.5, 2, 3)))
+    moves_only_layers = job.engine.takes.layers and not job.engine.takes.overrides
+    if loaded.kind == "offloaded" and job.model.n_experts and moves_only_layers:
         yield from _whole_layers(loaded)
 
 

@@ -59,8 +59,9 @@ def _spill(loaded: Loaded) -> Iterator[Suspect]:
         prior, severities = 30.0, [Severity(change=with_settings(managed_memory=True))]
     elif taken and (may_spill or "os" in job.machine.assumed):
         prior = (2.5 if may_spill else 0.5) * len(taken) / len(_TAKEN_MIB)
-        if not may_spill and (loaded.is_self_placed or job.may_set_layers):
-            prior /= 5  # The engine would rather have placed less on the card.
+        # An engine that places the model avoids VRAM that is taken. On Windows it spills anyway.
+        if job.machine.os != "windows" and (loaded.is_self_placed or job.may_set_layers):
+            prior /= 5
         severities = [Severity(mib, _with_vram_taken(mib)) for mib in taken]
     else:
         return
