@@ -181,7 +181,8 @@ def vram_range_mib(loaded: Loaded, gpu: int) -> tuple[float, float]:
     if not total:
         return 0.0, 0.0
     below, above = float(errors.below[gpu]), float(errors.above[gpu])
-    if loaded.schedule.runtime.claimed_share:
+    runtime = loaded.schedule.runtime
+    if runtime.claimed_share and footprint.buffers.context[gpu] < runtime.most_cache_bytes:
         room = float(footprint.room[gpu])
         below = max(below, min(room, 0))
         above = max(above - max(room, 0), 0)

@@ -115,3 +115,9 @@ def test_ranges_include_both_ends_and_go_to_csv(pc, tmp_path):
 def test_bad_grids(pc, axes, cause):
     with pytest.raises(sim.InputError, match=cause):
         sim.sweep("gpt-oss-20b", pc, **axes)
+
+
+@pytest.mark.parametrize("engine", ["vllm", "ktransformers"])
+def test_a_setting_that_the_engine_lacks_cannot_be_varied(pc, engine):
+    with pytest.raises(sim.InputError, match="no setting like n_cpu_moe"):
+        sim.sweep("qwen3-30b-a3b:FP8", pc, engine=engine, n_cpu_moe=[0, 10])

@@ -16,7 +16,7 @@ from simulator.studies.stages import step_of
 
 # A share is a measured speed over its prediction. These limits are judgements, and together they
 # call fewer than one in ten of the healthy shipped runs slow.
-_SLOW_SHARE = {"decode": 2 / 3, "prefill": 0.375}  # however wide the range is
+_SLOW_SHARE = {"decode": 0.66, "prefill": 0.375}  # however wide the range is
 _FAR_BELOW_RANGE = {"decode": 0.92, "prefill": 0.75}  # of a calibrated range's low end
 _BEHIND_OTHER_PHASE = {"decode": 0.4, "prefill": 0.35}
 _BEHIND_OTHER_RUNS = {"decode": 0.65, "prefill": 0.4}

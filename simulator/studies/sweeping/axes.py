@@ -166,6 +166,9 @@ def with_value(job: Job, name: str, value: Any) -> Job:
         return replace(job, machine=with_card_named(job.machine, value))
     if AXES[name].of == "size":
         return replace(job, machine=with_figures(job.machine, checked_figures({name: value})))
+    takes, title = job.engine.takes, job.engine.about.title
+    if name in ("n_cpu_moe", "n_gpu_layers") and not (takes.layers or takes.overrides):
+        raise InputError(f"{title} has no setting like {name}, so it cannot be varied")
     if name == "n_cpu_moe":
         return replace(job, settings=job.settings.with_n_cpu_moe(value))
     if AXES[name].of == "workload":
