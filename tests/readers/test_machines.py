@@ -357,3 +357,10 @@ def test_a_radeons_link_is_its_slots_and_not_the_one_inside_it(tmp_path):
         (port / "max_link_speed").write_text(f"{speed}.0 GT/s PCIe")
         (port / "current_link_width").write_text(str(width))
     assert probes._slot_link(port) == "4.0x8"
+
+
+@pytest.mark.parametrize(
+    ("flags", "isa"), [(["avx2", "avx512f"], "avx512"), (["avx2"], "avx2"), (["sse4_2"], "sse4")]
+)
+def test_the_widest_instruction_set_is_detected(flags, isa):
+    assert probes._instruction_set("X86_64", flags) == isa

@@ -174,3 +174,8 @@ def test_bad_price_sheets(tmp_path, row, cause):
     (tmp_path / "prices.csv").write_text(f"item,price\n{row}\n")
     with pytest.raises(sim.InputError, match=cause):
         read_sheet(tmp_path / "prices.csv")
+
+
+def test_two_columns_for_one_speed_are_refused(pc):
+    with pytest.raises(sim.InputError, match="two columns hold tg"):
+        sim.calibrate("ncmoe,tg,decode\n30,20,21\n", "gpt-oss-120b", pc)

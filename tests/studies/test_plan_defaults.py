@@ -219,3 +219,8 @@ def test_ollamas_context_is_each_users_and_is_not_multiplied_by_their_number(pc)
     assert planned.fits
     assert "OLLAMA_NUM_PARALLEL=4" in planned.command
     assert "OLLAMA_CONTEXT_LENGTH=16384" in planned.command
+
+
+def test_mtp_is_planned_for_decode_and_not_for_prefill(pc):
+    assert "draft-mtp" in sim.plan("qwen3.6-35b-a3b-mtp", pc, objective="decode").flags
+    assert "mtp" not in sim.plan("qwen3.6-35b-a3b-mtp", pc, objective="prefill").flags

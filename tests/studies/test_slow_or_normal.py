@@ -104,3 +104,9 @@ def test_under_a_tenth_of_healthy_published_runs_are_slow_as_the_manual_says():
     slow = sum("slow" in own for own in words) / len(words)
     assert slow < 0.1
     assert f"runs, {slow:.0%} are called slow" in (ROOT / "docs/measuring.md").read_text("utf-8")
+
+
+def test_an_old_build_is_named_with_its_age(pc):
+    slow = run(pc, tg=0.3, pp=0.3)
+    causes = sim.diagnose(MODEL, pc, runs=[slow], build="2024-12").rigs[0].causes
+    assert any(cause.evidence.startswith("it is 24 months old") for cause in causes)
