@@ -40,6 +40,7 @@ exec "$HERE/llama-server" -m "$HERE/{FILE}" -ngl 99 -ncmoe "$N" -c "$C" "$@"
     "function": f'go() {{\n local n=$1\n shift\n {RUN} -ncmoe "$n" "$@"\n}}\ngo 7 -c 8192',
     "function never called": f"serve() {{\n  {ALL}\n}}",
     "only with an argument": f'if [ "$1" = start ]; then\n  {ALL}\nelse\n  echo no\nfi',
+    "chains": f'A=1 && C=8192 && [ "$A" = 2 ] && N=1 || N=7\n{RUN} -ncmoe $N -c $C',
     "alias": f"alias serve='{ALL}'",
     "guards": '[ -z "$C" ] && C=8192\n[[ -n $BIG ]] && C=1\n[ "$N" ] || N=7\n'
     f"{RUN} -ncmoe $N -c $C",
@@ -152,7 +153,8 @@ in {{
     '  services.llama-cpp.extraFlags = [ "-ngl" "99" ] ++ [ "-ncmoe" (toString n) "-c" "8192" ];\n'
     "}",
     "nix settings": "let ctx-size = 8 * 1024; in {\n  services.llama-cpp.settings = {\n"
-    f'    inherit ctx-size;\n    model = "{FILE}"; ngl = 99; n-cpu-moe = 7; jinja = true;\n  }};\n}}',
+    f'    inherit ctx-size;\n    model = "{FILE}"; ngl = 99; n-cpu-moe = 7; jinja = true;\n'
+    "  };\n}",
     "nix unit": "{ pkgs, ... }: {\n  systemd.services.a = {\n"
     '    environment.LLAMA_ARG_N_CPU_MOE = "7";\n'
     '    serviceConfig = {\n      ExecStart = lib.concatStringsSep " " [\n'
@@ -207,6 +209,8 @@ def test_a_pattern_is_put_together(text):
         (f"N=1\nif nvidia-smi | grep -q 3090; then N=2; fi\n{RUN} -ncmoe $N", "nvidia-smi"),
         (f"N=1\nfor ((i=0;i<3;i++)); do ((N++)); done\n{RUN} -ncmoe $N", "-ncmoe: N"),
         (f'F="{FILE}.part"\nllama-server -m "${{F%.part}}"', r"\$\{F%.part\}"),
+        (f'N=1\n[ "$HOSTNAME" = box ] && N=2\n{RUN} -ncmoe $N', "HOSTNAME"),
+        (f"param([Parameter(Mandatory)]$M)\n$c = 1\nif ($M) {{ $c = 2 }}\n{EXE} -c $c", r"\$M"),
         ("llama-server -m Qwen3-30B-A3B-$(cat quant).gguf", "or name the model"),
         (f"$c = [math]::Pow(2, 13)\n.\\{EXE} -c $c", r"-c: \[math\]::Pow\(2, 13\)"),
         (f"$o = @{{ c = 1 }}\n$a = $o.Keys | % {{ '-' + $_ }}\n.\\{EXE} @a", r"\$o.Keys"),

@@ -65,9 +65,7 @@ class _Reader:
                 case "case_statement":
                     self._case(node)
                 case "list":
-                    holds = self._holds(inner[0])
-                    holds = holds if node.children[1].type == "&&" else negated(holds)
-                    self.scope.choose(self.text(node), [(holds, partial(self.read, *inner[1:]))])
+                    self._holds(node)
                 case "for_statement" | "c_style_for_statement" | "while_statement":
                     self._loop(node)
                 case _:
@@ -183,10 +181,12 @@ class _Reader:
         marks = [self.text(one) for one in node.children if one not in inner] or [""]
         operator = node.child_by_field_name("operator")
         how = self.text(operator) if operator else marks[0]
+        if node.type == "list" and not is_asked and inner[-1].type != "test_command":
+            before = self._holds(inner[0])
+            goes_on = before if how == "&&" else negated(before)
+            self.scope.choose(self.text(node), [(goes_on, partial(self.read, *inner[1:]))])
+            return before if how == "&&" else True
         if how in ("&&", "||", "-a", "-o") and len(inner) > 1:
-            if node.type == "list" and not is_asked and inner[-1].type != "test_command":
-                self.read(node)
-                return None if "[" in self.text(inner[0]) else True
             first, second = self._holds(inner[0], is_asked), self._holds(inner[-1], is_asked)
             return combined(first, second, how in ("&&", "-a"))
         if how == "!" and inner:
@@ -208,7 +208,8 @@ class _Reader:
         succeeds = not is_asked and said in ("cd", "mkdir", "source", ".", "sleep", "echo")
         if said == "false":
             return False
-        return True if succeeds or said == "true" or node.type == "declaration_command" else None
+        is_assignment = node.type in ("declaration_command", "variable_assignment")
+        return True if succeeds or said == "true" or is_assignment else None
 
     def _words(self, node: "Node") -> list[str]:
         if span := re.fullmatch(r"\{([0-9]{1,3})\.\.([0-9]{1,3})\}", self.text(node)):

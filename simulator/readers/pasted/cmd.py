@@ -143,7 +143,7 @@ class _Reader:
         holds = None
         if (test["test"] or "").lower() == "defined":
             holds = compared(self._filled(f"%{test['subject']}%"), "!=", "")
-        elif test["how"] and "errorlevel" not in test["left"].lower():
+        elif test["how"]:
             left, right = (self._filled(test[side]).strip('"[]') for side in ("left", "right"))
             if test["any_case"]:
                 left, right = left.lower(), right.lower()

@@ -122,6 +122,8 @@ class _Reader:
         name = _key(next(self.text(part) for part in parts(node) if part.type == "variable"))
         if parts(node)[-1].type == "script_parameter_default":
             self.scope.set(name, self._value(parts(node)[-1].named_children[-1]))
+        elif re.search(r"(?i)mandatory(?! *= *\$false)", self.text(node)):
+            self.scope.set(name, [unknown(f"the parameter {name}")])
         return name
 
     def _command(self, node: "Node") -> list[str]:

@@ -13,11 +13,17 @@ from typing import Any, NamedTuple
 
 from simulator.engines.parser import UNRESOLVED, is_engine_variable
 from simulator.errors import InputError
-from simulator.readers.pasted.words import DASH
+from simulator.readers.pasted.words import DASH, is_known_flag
 
 MAX_WORK = 2_000_000  # characters and steps, since loops and variables can multiply a short text
 _REFERENCE = re.compile(r"[$%!][{(]*(?:env:)?(\w+)", re.IGNORECASE)
+_ENGINE_NAME = re.compile("llama|vllm|kobold|lms|sglang|tensorsharp|transformers", re.IGNORECASE)
 _PLAIN_VARIABLE = re.compile(r"\$(env:)?\w+|\$\{(env:)?[\w-]+\}|%\w+%")
+_SET_BY_THE_SYSTEM = re.compile(
+    r"\b(host(name)?|user(name)?|e?uid|os(type)?|computername|is(windows|linux|macos)|lastexitcode"
+    r"|errorlevel|number_of_processors|wsl_distro_name)\b",
+    re.IGNORECASE,
+)
 # An unknown's text may be split or read again, so its punctuation is set aside as private letters.
 _SET_ASIDE = {ord(mark): 0xE000 + ord(mark) for mark in " \"'`$%!()[]{}<>|&;,#\\/="}
 _PUT_BACK = {letter: mark for mark, letter in _SET_ASIDE.items()}
@@ -59,8 +65,9 @@ def as_written(word: str) -> str:
 
 
 def is_unset(value: str) -> bool:
-    """Tell whether a value is just a variable that the text never sets."""
-    return value.startswith(UNRESOLVED) and bool(_PLAIN_VARIABLE.fullmatch(value[1:]))
+    """Tell whether a value is just a variable that neither the text nor the system sets."""
+    is_variable = value.startswith(UNRESOLVED) and _PLAIN_VARIABLE.fullmatch(value[1:])
+    return bool(is_variable) and not _SET_BY_THE_SYSTEM.search(value)
 
 
 def compared(left: str, how: str, right: str) -> bool | None:
@@ -136,7 +143,10 @@ class Scope:
         elif self.statements and DASH.match(head):  # The line above lacks its continuation mark.
             self.statements[-1].words.extend(words)
         else:
-            environment = self.environment() | dict(variables or {})
+            may_start_engine = _ENGINE_NAME.search(" ".join(words)) or any(
+                map(is_known_flag, words)
+            )
+            environment = (self.environment() if may_start_engine else {}) | dict(variables or {})
             self.statements.append(Statement(words, environment, f"{self._folder} {self._build}"))
 
     def choose(
