@@ -133,6 +133,7 @@ CONFIGS = {
     "  env: ['LLAMA_ARG_N_CPU_MOE=${n}']\n"
     "models:\n  gpt-oss-20b-mxfp4:\n    <<: *base\n    macros: {ctx: 8192}\n"
     "    cmd: llama-server --port ${PORT} -m ${MODEL_ID}.gguf -ngl 99 ${args}",
+    "list of keys": f"apiKeys:\n  # ours\n  - a\n\n  # new\n  - b\nmodels:\n  a:\n    cmd: {ALL}",
     "nix swap": f"""{{ pkgs, lib, ... }}:
 let
   server = lib.getExe' pkgs.llama-cpp "llama-server"; # it's ours
