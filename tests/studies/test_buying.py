@@ -340,3 +340,8 @@ def test_dollars_never_become_euros(tmp_path):
 
 def test_without_any_price_there_is_no_verdict():
     assert with_own_prices(OLD_PC, {}, budget=900).verdict.startswith("No verdict")
+
+
+def test_a_warning_about_the_flags_reaches_the_buyer(pc):
+    result = sim.upgrades("gpt-oss-20b", pc, "--no-such-flag", budget=1)
+    assert any("--no-such-flag" in warning for warning in result.warnings)

@@ -108,7 +108,10 @@ def test_a_poor_placement_is_pointed_out_at_a_normal_speed(pc):
     better = placement("-ngl 10 -c 8192")
     checked = sim.predict("gpt-oss-120b", pc, better.flags)
     assert (checked.outcome, checked.decode.tok_s) == ("ok", pytest.approx(better.decode_tok_s))
+    poor = sim.predict("gpt-oss-120b", pc, "-ngl 10 -c 8192")
+    assert better.gain == pytest.approx(checked.decode.tok_s / poor.decode.tok_s - 1)
     assert placement(better.flags) is None
+    assert placement("-ngl 99 -ncmoe 26 -c 8192") is None  # two blocks short of the best
 
 
 def test_the_manuals_score_on_known_faults_is_current():

@@ -121,3 +121,9 @@ def test_bad_grids(pc, axes, cause):
 def test_a_setting_that_the_engine_lacks_cannot_be_varied(pc, engine):
     with pytest.raises(sim.InputError, match="no setting like n_cpu_moe"):
         sim.sweep("qwen3-30b-a3b:FP8", pc, engine=engine, n_cpu_moe=[0, 10])
+
+
+def test_a_sweep_of_n_keeps_the_layers_that_were_stated(pc):
+    swept = sim.sweep("qwen3-30b-a3b", pc, "-ngl 30 -c 4096", n_cpu_moe=[24])
+    alone = sim.predict("qwen3-30b-a3b", pc, "-ngl 30 -c 4096 -ncmoe 24")
+    assert swept.columns["decode_tok_s"][0] == pytest.approx(alone.decode.tok_s)
