@@ -32,16 +32,18 @@ _PIECE = (
     rf"|(?!,-)[{_PUNCTUATION}]++(?=[^\s\"'])|\"[^\s\",]*\"|'[^\s',]*'|[\"'](?=\w)"
 )
 _NEVER_CLOSED = r"[\"'\u201c\u201e\u2018][^\n]*"
-_WORD = rf"(?:{_QUOTED})(?:{_PIECE})*+|{_NEVER_CLOSED}|(?:{_PIECE})++"
-_LIST = r"\[[^\]\n]{0,2000}\]|(?:\n[ \t]*- [^\n]*)++"
+_ON_NEXT_LINE = r"[>|][-+]?\r?\n[ \t]+\S+"  # YAML's block
+_WORD = rf"{_ON_NEXT_LINE}|(?:{_QUOTED})(?:{_PIECE})*+|{_NEVER_CLOSED}|(?:{_PIECE})++"
+_TO_NEXT_ITEM = r"(?:[ \t]*+(?:#.*)?\r?\n){1,99}+[ \t]*- "  # of a YAML list, past comments
+_LIST = rf"\[[^\]\n]{{0,2000}}\]|(?:{_TO_NEXT_ITEM}.*)++"
 _CONTINUATION = r"[\\`^][ \t]*\r?\n"
 # vLLM takes several keys after one option.
 _MORE_KEYS = rf"(?:(?:[ \t]|{_CONTINUATION})++(?:\w[\w+=-]*+|\"\w[^\s\"]*\"|'\w[^\s']*')(?![^\s;]))"
 
 _AFTER_OPTION = re.compile(
     rf"(?P<lead>(?<![\w-])(?P<key>(?=--api.key))?(?P<name>{_OPTION})"
-    rf"(?:=|[\"']?(?:[\s,]|{_CONTINUATION})++(?:- +)?))(?P<value>{_WORD})"
-    rf"(?(key){_MORE_KEYS}*+)"
+    rf"(?:=|[\"']?(?:{_TO_NEXT_ITEM}|(?:[\s,]|{_CONTINUATION})++(?:- +)?)))"
+    rf"(?!\$\w+ \+= )(?P<value>{_WORD})(?(key){_MORE_KEYS}*+)"
 )
 _AFTER_BEARER = re.compile(rf"(?P<lead>(?P<name>Authorization): *\w+ +)(?P<value>{_WORD})")
 _HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
@@ -55,6 +57,7 @@ _SIGNED_QUERY = re.compile(
     r"[^\s\"']*|\$\{(?:env:)?URL_QUERY(?::\?)?\}|%URL_QUERY%)"
 )
 _REFERENCE = re.compile(r"\$\{(?:env[:.])?([\w-]+)(?::\?)?\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%")
+_OTHER_REFERENCE = re.compile(r'"?(?:\$[{(]|!)(\w+)(?::?[-=]|[)!])')  # ${A:-b}, $(A) or !A!
 _PLAIN_WORD = re.compile(r"[\w.-]{0,30}")  # too short for a token, and no name with a value
 _LONGEST_CHAIN = 3  # of variables that are set from one another
 
@@ -71,6 +74,8 @@ def without_secrets(text: str) -> str:
         if reference := _REFERENCE.fullmatch(value.strip('"')):
             holders.add(_name_in(reference))
             return match[0]
+        if reference := _OTHER_REFERENCE.match(value):
+            holders.add(reference[1])
         return match["lead"] + _quoted_like(value, _placeholder(match["name"]))
 
     def hidden_login(match: re.Match[str]) -> str:
@@ -79,10 +84,11 @@ def without_secrets(text: str) -> str:
 
     text = _LOGIN.sub(hidden_login, text)
     text = _SIGNED_QUERY.sub(lambda match: match["lead"] + _kept_aside("$URL_QUERY", match), text)
-    for pattern in (_AFTER_OPTION, _AFTER_BEARER, _assignment(_SETTING)):
+    for pattern in (_AFTER_OPTION, _AFTER_BEARER, _assignment(_SETTING), _declaration(_SETTING)):
         text = pattern.sub(hidden, text)
     for _ in range(_LONGEST_CHAIN if holders else 0):
-        text = _assignment("|".join(sorted(holders))).sub(hidden, text)
+        names = "|".join(sorted(holders))
+        text = _declaration(names).sub(hidden, _assignment(names).sub(hidden, text))
     return _HUB_TOKEN.sub("$HF_TOKEN", text)
 
 
@@ -123,6 +129,14 @@ def _assignment(names: str) -> re.Pattern[str]:
     )
 
 
+def _declaration(names: str) -> re.Pattern[str]:
+    """A variable that is set with no equals sign, as in Kubernetes, a Dockerfile or fish."""
+    return re.compile(
+        r"(?P<lead>\b(?:(?P<pair>name: )|(?:setx|SETX|setenv|ENV|set -\w+) +|SetEnv\w+\()"
+        rf"[\"']?(?P<name>{names})[\"']?(?(pair)[,\s]+value: +|[, ]++(?!=)))(?P<value>{_WORD})"
+    )
+
+
 def _placeholder(name: str) -> str:
     name = name.lower()
     if "token" in name or name.endswith("hft"):
@@ -136,7 +150,7 @@ def _quoted_like(value: str, placeholder: str) -> str:
     """A quote that was never closed stays open, so that it is still reported."""
     if value in ('""', "''", "null", "None"):
         return value
-    if value.startswith("\n"):
+    if re.match(_TO_NEXT_ITEM, value):
         return f" {placeholder}"
     quote = re.match(r"\\?\"|'|", value)
     mark = quote[0] if quote else ""

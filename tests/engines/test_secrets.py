@@ -22,6 +22,9 @@ PASTES = [
     f"A=hunter2\nB=$A\nPROXY_PW=hunter2 {SERVER} --api-key $B -c 8192",
     f"$k = 'hunter2'\n{SERVER} --api-key $k -c 8192",
     f'set "K=hunter2"\n{SERVER} --api-key %K% -c 8192',
+    f'@echo off\nset "K=hunter2"\n{SERVER} --api-key !K! -c 8192',
+    f'K=hunter2\n{SERVER} --api-key "${{K:-hunter2}}" -c 8192',
+    f"env:\n- name: K\n  value: hunter2\nargs: {json.dumps(ARGUMENTS).replace('hunter2', '$(K)')}",
     f"LLAMA_API_KEY=hunter2 {SERVER} -c 8192",
     f'bash -c "{SERVER} -c 8192 --api-key hunter2"',
     "docker run -e LLAMA_API_KEY=hunter2 -e HF_TOKEN=hunter2 img -m gpt-oss-20b-mxfp4.gguf -c 8192",
@@ -58,6 +61,24 @@ def test_no_error_holds_it(moesim, text):
     for place in (["--command"], ["--command-file"], ["gpt-oss-20b"]):
         ran = moesim("predict", *place, text, *PC)
         assert (ran.status, "hunter2" in ran.err) == (2, False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "apiKeys: # ours\n  - hunter2\n\n  # new\n  - hunter2\nc: 8192",
+        "- --api-key # ours\n# new\n- hunter2\n- 8192",
+        "- name: HF_TOKEN\n  value: hunter2\n- name: CTX\n  value: 8192",
+        "LLAMA_API_KEY: >-\n  hunter2\nc: 8192",
+        "ENV HF_TOKEN hunter2\nENV CTX 8192",
+        "setx LLAMA_API_KEY hunter2\nsetx CTX 8192",
+        "set -gx LLAMA_API_KEY hunter2; set -gx CTX 8192",
+        '[Environment]::SetEnvironmentVariable("HF_TOKEN", "hunter2"); $c = 8192',
+    ],
+)
+def test_a_key_that_stands_apart_from_its_name_is_found(text):
+    cleaned = without_secrets(text)
+    assert ("hunter2" in cleaned, "8192" in cleaned) == (False, True)
 
 
 @pytest.mark.parametrize("shell", SHELLS)

@@ -61,6 +61,14 @@ exec "$HERE/llama-server" -m "$HERE/{FILE}" -ngl 99 -ncmoe "$N" -c "$C" "$@"
     "log below": f"{ALL}\nggml_cuda_init: found 1 CUDA devices:\n  Device 0: RTX 3090 (sm_86)",
     "dockerfile": "FROM ghcr.io/ggml-org/llama.cpp:server\nENV LLAMA_ARG_N_CPU_MOE=7\n"
     f'ENTRYPOINT ["/app/llama-server", "-m", "{FILE}"]\nCMD ["-ngl", "99", "-c", "8192"]',
+    "dockerfile's lines": "FROM llama.cpp:server\nENV LLAMA_ARG_N_CPU_MOE=7\n"
+    f'CMD ["-m", "{FILE}", \\\n  "-ngl", "99", "-c", "8192"]',
+    "expansions side by side": f'A="{RUN} -ncmoe 7"\nB="-c"\nC=8192\neval "$A ${{B}} $C"',
+    "quoted post": f"> ```shell-session\n> {RUN} \\\n>  -ncmoe 7 -c 8192\n> ```\nTried -ub 64?",
+    "forum's escapes": f'{RUN} \\\\\n\n\\-ncmoe 7 \\\\\n\n\\-c 8192 --alias "a"',
+    "local": f"C=8192\nf() {{ local C=1; N=7; }}\nf\n{RUN} -ncmoe $N -c $C",
+    "subshell": f"C=8192\n( C=1; echo $C )\n( {RUN} -ncmoe 7 -c $C )",
+    "indented document": f'N="-ncmoe 7"\nread -d "" A <<EOF\n  $N\n  -c 8192\nEOF\n{RUN} $A',
     "one program": f"./llama serve -m {FILE} -ngl 99 -ncmoe 7 -c 8192",
 }
 POWERSHELL = {
@@ -93,6 +101,7 @@ if (-not (Test-Path .\\llama-server.exe)) {{ throw "missing" }}
     f"$a.AddRange(@('-c', '8192'))\n& .\\{EXE} $a",
     "try": f"$N = 7\ntry {{\n  & .\\{EXE} `\n   -ncmoe $n ` # why\n   -c 8192 2>&1 | tee log\n}}"
     " finally { Pop-Location }",
+    "key added": f"$a = @('-c', 8192)\n$a += '--api-key'\n$a += 'k'\n.\\{EXE} -ncmoe 7 @a",
     "added to": f'$args = @("-c")\n$args += 8192\n$s = "-ncmoe"\n$s += " 7"\n.\\{EXE} $args $s',
     "relative": f"$N = 7\n./llama-server -m ..\\w\\{FILE} -ngl 99 -ncmoe $N -c 8192 --temp .6 "
     "--top-k -1",
@@ -153,6 +162,8 @@ in {{
     "nix lists": f"let n = 7; in {{\n  services.llama-cpp.model = /w/{FILE};\n"
     '  services.llama-cpp.extraFlags = [ "-ngl" "99" ] ++ [ "-ncmoe" (toString n) "-c" "8192" ];\n'
     "}",
+    "nix key": f'{{\n  services.llama-cpp.model = "{FILE}";\n  services.llama-cpp.extraFlags = '
+    '[ "--api-key" cfg.key "-ngl" "99" "-ncmoe" "7" "-c" "8192" ];\n}',
     "nix settings": "let ctx-size = 8 * 1024; in {\n  services.llama-cpp.settings = {\n"
     f'    inherit ctx-size;\n    model = "{FILE}"; ngl = 99; n-cpu-moe = 7; jinja = true;\n'
     "  };\n}",
@@ -225,6 +236,7 @@ def test_a_pattern_is_put_together(text):
         (f'{{\n  services.llama-cpp = {{ model = "{FILE}"; settings.c = f 2; }};\n}}', "f 2"),
         (f'{POD}    args: [-m, {FILE}, -c, "$(C)"]', r"\$\(C\)"),
         (f"{POD}    args:\n    - -c\n    - {{{{ .Values.c }}}}", "template"),
+        (f"[program:a]\ncommand={ALL}", "whole command as 'command'"),
         (f'{RUN} --alias "a -c 8192', "never closed"),
     ],
 )

@@ -271,7 +271,7 @@ def test_each_child_of_a_router_has_its_own_model_and_flags(before):
 
     log = (
         spawned(50001, ["--model", "/my models/gpt-oss-20b-mxfp4.gguf", "--n-cpu-moe", "8"])
-        + spawned(50002, ["--hf-repo", "a/Qwen3-30B-A3B-GGUF:Q8_0", "--n-cpu-moe", "40"])
+        + spawned(50002, ["--hf-token", "a", "-hf", "a/Qwen3-30B-A3B-GGUF:Q8_0", "-ncmoe", "40"])
         + f"[50002] {TIMING.format(80)}[50001] {TIMING.format(200)}"
         + spawned(50001, ["-m", "gpt-oss-20b-mxfp4.gguf", "-ot", r"\.(up|down)_exps=CPU"])
         + f"[50001] {TIMING.format(120)}"

@@ -18,6 +18,7 @@ _UNQUOTED = re.compile(
     r"(?:(?<=-ot )|(?<=-ot=)|(?<=tensor )|(?<=tensor=)|(?<=tensors ))[^\s\"'$`]{1,2000}(?==)"
     r"|(?<=\d);(?=\d)|(?<= )<[\w./-]{1,60}>"
 )
+_DOCUMENT = re.compile(r"<<-? ?([A-Za-z]\w*+)(?s:.{0,5000}?)^\t*\1$", re.MULTILINE)
 _OVER_ARGUMENTS = re.compile(r"\$#|getopts|\$\{?[1@*]")
 _EXPANSION = re.compile(r"\$\{(\w+|[@*])(?:\[([^\]]*)\])?(:?[-=+?]|\}$)")
 _COMPARED = re.compile(r"\(\( *\$?(\w+) *([<>=!]=?) *\$?(\w+) *\)\)")
@@ -28,6 +29,8 @@ def read_bash(text: str, scope: Scope) -> None:
     import tree_sitter_bash
 
     masked = _UNQUOTED.sub(lambda match: "x" * len(match[0]), text)
+    # In a here-document, the grammar misses a variable that follows a line's indentation.
+    masked = _DOCUMENT.sub(lambda match: re.sub(r"\n[ \t](?=[ \t]*\$)", "\nx", match[0]), masked)
     reader = _Reader(Syntax(text, masked, tree_sitter_bash.language(), "bash"), scope)
     reader.read(reader.syntax.root)
     for name, body in list(reader.functions.items()):
@@ -41,6 +44,7 @@ class _Reader:
         self.functions: dict[str, Node] = {}
         self.called: set[str] = set()
         self.arguments: list[str] = []
+        self.shadowed: dict[str, list[str] | None] = {}  # by the function's `local` variables
 
     def read(self, *nodes: "Node") -> None:
         for node in nodes:
@@ -55,6 +59,14 @@ class _Reader:
                     self._assign(node)
                 case "compound_statement" if self.text(node).startswith("(("):
                     self._count(self.text(node))
+                case "declaration_command" if self.text(node).startswith("local "):
+                    for own in (self.text(one).partition("=")[0] for one in inner):
+                        self.shadowed.setdefault(own, self.scope.get(own))
+                    self.read(*inner)
+                case "subshell":
+                    self.scope.values = self.scope.values.new_child()
+                    self.read(*inner)
+                    self.scope.values = self.scope.values.parents
                 case "unset_command":
                     for name in inner:
                         self.scope.set(self.text(name), [])
@@ -82,9 +94,11 @@ class _Reader:
         head = words[0] if words else ""
         if head in self.functions:
             self.called.add(head)
-            outer, self.arguments = self.arguments, words[1:]
+            outer = self.arguments, self.shadowed
+            self.arguments, self.shadowed = words[1:], {}
             self.read(self.functions[head])
-            self.arguments = outer
+            self.scope.values.update({k: v for k, v in self.shadowed.items() if v is not None})
+            self.arguments, self.shadowed = outer
         elif head == "set" and words[1:2] == ["--"]:
             self.arguments = words[2:]
         elif head == "shift":
@@ -243,7 +257,9 @@ class _Reader:
         pieces, position = [], start or node.start_byte
         for part in parts(node):
             if part.start_byte >= position and not part.type.endswith("_content"):
-                pieces += [self._literal(position, part.start_byte), self._value(part, False)]
+                # The grammar counts the blanks between two expansions as part of the second.
+                own_start = part.end_byte - len(self.text(part).lstrip())
+                pieces += [self._literal(position, own_start), self._value(part, False)]
                 position = part.end_byte
         return "".join([*pieces, self._literal(position, end or node.end_byte)])
 

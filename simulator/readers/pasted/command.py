@@ -31,11 +31,7 @@ from simulator.readers.pasted.unknowns import Gap, gaps_in, without_unknown_flag
 from simulator.readers.pasted.words import DASH, holds_command
 
 MAX_COMMAND_LENGTH = 100_000
-# Comments and empty lines within a YAML list would hide where a list of secrets ends.
-_BETWEEN_ITEMS = re.compile(
-    r"(?m)^([ \t]*(?:- .*|[\w-]+:[ \t]*)\n)(?:[ \t]*(?:#.*)?\n)++(?=[ \t]*- )"
-)
-_FENCED = re.compile(r"^[ \t]*```[\w ]*\r*\n(.*?)(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
+_FENCED = re.compile(r"^[ \t>]*```[\w -]*\r*\n(.*?)(?:^[ \t>]*```|\Z)", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -139,7 +135,7 @@ def _tidied(text: str) -> str:
     is_post = code and (holds_command(code) or not holds_command(text) or "LLAMA_ARG_" in code)
     text = code if is_post else text  # Its prose is outside its code blocks.
     text = tidied(text.encode(errors="replace").decode(), "the command").translate(STRAIGHT_QUOTES)
-    text = without_secrets(_BETWEEN_ITEMS.sub(r"\1", text))
+    text = without_secrets(text)
     bare = text.strip()
     return bare.strip("`") if bare.startswith("`") and bare.endswith("`") else text.strip("\n")
 

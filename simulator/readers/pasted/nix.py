@@ -15,7 +15,7 @@ IS_NIX = re.compile(
 _INSERTED = r"\$\{(?:[^{}]|\{[^{}]*\})*+\}"
 _TOKEN = re.compile(
     rf"#.*|/\*(?s:.*?)(?:\*/|\Z)|(\"(?:\\.|{_INSERTED}|[^\"])*+\"|''(?:''[$'\\]|[^']|'(?!'))*+''"
-    r"|\+\+|[\w.~/-][\w.~/'-]*|\S)"
+    r"|\+\+|[\w.~/$-][\w.~/'-]*|\S)"
 )
 _IN_STRING = re.compile(rf"''(\$)|\\(.)|{_INSERTED}")
 _CLOSERS = (";", "}", "]", ")")
@@ -104,7 +104,9 @@ class _Reader:
             return items
         if token.startswith(('"', "''")):
             return self.string(token)
-        if re.fullmatch(r"-?[\d.]+|true|false|null|.*/.*", token):
+        if re.fullmatch(
+            r"-?[\d.]+|true|false|null|.*/.*|\$\w+", token
+        ):  # `$` marks a secret's place
             return token
         value: Any = self.names
         for key in token.split("."):

@@ -10,6 +10,7 @@ from simulator.engines.parser import known_flags
 from simulator.engines.registry import find_engine
 from simulator.errors import InputError
 from simulator.readers.pasted.scope import Statement
+from simulator.readers.pasted.words import holds_command
 
 _OF_THE_ROUTER = ("load-on-startup", "stop-timeout")
 # The last part of each key in lmstudio-js (packages/lms-kv-config/src/schema.ts).
@@ -103,6 +104,8 @@ def from_ini(text: str) -> list[Statement]:
     for name in parser.sections() or ["*"]:
         entry = Statement(["llama-server"], {}, name=name)
         for key, value in parser[name].items():
+            if holds_command(value or ""):  # as supervisord's file has
+                raise InputError(f"[{name}] holds a whole command as {key!r}; paste that alone")
             if key.isupper() and "_" in key:
                 entry.variables[key] = value or ""
             elif key not in _OF_THE_ROUTER:

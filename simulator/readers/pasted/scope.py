@@ -141,7 +141,9 @@ class Scope:
         elif head == "cmake" and any(word.startswith("-DGGML") for word in words):
             self._build = " ".join(words)
         elif self.statements and DASH.match(head):  # The line above lacks its continuation mark.
-            self.statements[-1].words.extend(words)
+            above = self.statements[-1]
+            above.words.extend(words)
+            above.variables.update(self.environment() | above.variables)
         else:
             may_start_engine = _ENGINE_NAME.search(" ".join(words)) or any(
                 map(is_known_flag, words)

@@ -42,6 +42,8 @@ _SENTENCE = re.compile(
     r"|[A-Za-z'\s,()]+[:?]$|(?!for \w+ in |case )[a-z']+(,? [A-Za-z']+){4,}\.?$"
     r"|[\w.]+ {0,9}: |\|.*\|$"  # a log or a table
 )
+_DOCKERFILE_LIST = re.compile(r"^(?:CMD|ENTRYPOINT) +\[(.*)", re.MULTILINE)
+_MARKDOWN_ESCAPE = re.compile(r"^\\(?=-)|(?<= \\)\\$")  # as a forum's editor adds them
 _CONTINUATION = re.compile(r"(?:(?<=[\s\"'\w,|)}%*])|^)(?:[\\`^]|(?<=\s)[\\`]\s+#.*)$")
 
 
@@ -84,6 +86,7 @@ def _lines(text: str) -> str:
     continues = False
     for physical in text.split("\n"):
         line = re.sub(r"`#[^`]*`", "", _PROMPT.sub("", physical)).rstrip()
+        line = _MARKDOWN_ESCAPE.sub("", line)
         if re.match(r"(?i)\s*(#(?!>)|@?rem\b|::)", line):
             continue
         if len(re.findall(r"\\ +[-#]", line)) > 1:  # continuations that lost their line breaks
@@ -94,12 +97,14 @@ def _lines(text: str) -> str:
         lines.append("" if is_wrapped else " " if continues else "\n")
         lines.append(line[: mark.start()] if mark else line)
         continues = bool(mark)
-    return "".join(lines)
+    return _DOCKERFILE_LIST.sub(_without_commas, "".join(lines))
+
+
+def _without_commas(listed: re.Match[str]) -> str:
+    return re.sub(r'("[^"]*")|[,\]]', r"\1 ", listed[1])
 
 
 def _as_code(line: str) -> str:
-    if started := re.match(r"(?:CMD|ENTRYPOINT) +\[(.*)", line):  # a Dockerfile's
-        return re.sub(r'("[^"]*")|[,\]]', r"\1 ", started[1])
     line = re.sub(r"^(ENV|ARG) (\w+)[ =]", r"export \2=", line)
     if re.match(r"[^`=$]*[a-z:] `[^`]+`", line) and holds_command(line):
         return "\n".join(filter(holds_command, line.split("`")[1::2])) or line

@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 
 from simulator.engines.parser import parse_flags
 from simulator.engines.registry import find_engine
-from simulator.engines.secrets import without_secrets
+from simulator.engines.secrets import without_secrets, words_without_secrets
 from simulator.readers.runs.formats import koboldcpp, lm_studio
 from simulator.readers.runs.formats.log_setup import failure_in, setup_in
 from simulator.readers.runs.formats.log_timings import (
@@ -43,19 +43,21 @@ def from_log(output: Output, is_alone: bool) -> list[Found]:
     """
     log = without_secrets(output.text if is_alone else _OF_BENCHMARKS.sub("", output.text))
     output.warnings += [RowCutOff(output.origin, line) for line in koboldcpp.cut_off_lines(log)]
-    children = children_in(log)
+    children = children_in(output.text)  # Cleaned as text, its lists of arguments would break.
     starts = children or list(_starts(log, output))
     head = setup_in(log[:_HEAD_LETTERS], output.origin) if len(starts) > 1 or children else None
     found: list[Found] = []
     for start in starts:
         part = "\n".join(start.lines)
+        part = without_secrets(part) if children else part
         timings = _timings(part)
         if not timings and not (start is starts[-1] and is_alone and not found):
             continue
         setup = setup_in(part[:_SETUP_LETTERS], output.origin, head)
         if start.arguments:
             engine = find_engine()
-            command = Command.of(parse_flags(start.arguments[1:], engine, {}, True), engine)
+            words = words_without_secrets(start.arguments[1:])
+            command = Command.of(parse_flags(words, engine, {}, True), engine)
             setup = with_command(setup, command)._replace(program=None)
             output.warnings += command.warnings
         found += [with_timing(_at(setup, start, line), timing) for line, timing in timings]

@@ -133,11 +133,11 @@ def _record(table: Table, row: Row) -> dict[str, Any]:
 
 def _amount(table: Table, row: Row, key: str) -> float:
     """Read a speed in tok/s or VRAM in MiB. The cell's own unit wins over its heading's."""
-    cell, (name, unit) = row.cells[key], _column(key)
-    own = re.search(_UNIT_IN_CELL, cell.lower()) if cell[0].isdecimal() else None
+    cell, (name, unit) = row.cells[key].lstrip("~\u2248 "), _column(key)
+    own = re.search(_UNIT_IN_CELL, cell.lower()) if cell[:1].isdecimal() else None
     if own:
         unit = own[1]
-    value = table.number(row, key, _UNIT_IN_CELL if own else "")
+    value = table.number(row._replace(cells={key: cell}), key, _UNIT_IN_CELL if own else "")
     if name == "vram_mib":
         if size := re.fullmatch(r"([mg]?)(i?b)?", unit):
             return value * 1024 if size[1] == "g" else value
