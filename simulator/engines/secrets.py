@@ -124,7 +124,7 @@ def address_to_fetch(url: str) -> str:
 
 def _assignment(names: str) -> re.Pattern[str]:
     return re.compile(
-        rf"(?P<lead>(?<![\w-])(?P<name>{names})(?:=|[ \t]+=[ \t]*|[\"']:[ \t]*|:(?=\s)[ \t]*))"
+        rf"(?P<lead>(?<![\w-])(?P<name>{names})(?:=|[ \t]+=[ \t]*+|[\"']:[ \t]*+|:(?=\s)[ \t]*+))"
         rf"(?P<value>{_LIST}|{_WORD})"
     )
 
