@@ -167,3 +167,9 @@ def test_numpy_numbers_are_numbers():
 def test_more_free_vram_than_the_card_has_is_warned_of():
     warnings = sim.predict("gpt-oss-20b", sim.machine(gpu="RTX 3090", free_mib=40_000)).warnings
     assert any("more than its 24 GiB" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(("engine", "flags"), [("vllm", ""), ("llama-server", "-ngl 99")])
+def test_only_a_stated_ngl_is_called_idle_without_a_gpu(engine, flags):
+    result = sim.predict("gpt-oss-20b", sim.machine(cpu="7950X"), flags, engine=engine)
+    assert any("-ngl" in warning for warning in result.warnings) == bool(flags)

@@ -94,6 +94,21 @@ def test_an_engine_that_places_whole_layers_is_suspected_first(
     assert result.rigs[0].causes[0].name == cause
 
 
+@pytest.mark.parametrize("engine", ["koboldcpp", "lmstudio"])
+def test_the_fix_for_layers_left_on_the_cpu_fits_and_gives_its_speed(engine):
+    model, machine = "qwen3-30b-a3b:Q8_0", sim.machine(gpu="3090", cpu="7950X", ram=64)
+    causes = sim.diagnose(model, machine, tg=18, engine=engine).rigs[0].causes
+    cause = next(cause for cause in causes if cause.name == "layers left on the CPU")
+    fixed = sim.predict(model, machine, cause.fix.split(" set ")[1][:-1], engine=engine)
+    assert (fixed.outcome, fixed.decode.tok_s) == ("ok", pytest.approx(cause.decode_tok_s))
+
+
+def test_an_engine_that_takes_every_layer_is_not_called_cautious():
+    machine = sim.machine(gpu="3090", cpu="7950X", ram=64)
+    causes = sim.diagnose("gpt-oss-20b", machine, tg=30, engine="ik").rigs[0].causes
+    assert "layers left on the CPU" not in [cause.name for cause in causes]
+
+
 def test_under_a_tenth_of_healthy_published_runs_are_slow_as_the_manual_says():
     healthy = [run for run in shipped_runs() if run.is_healthy and (run.tg or run.pp)]
     words = [

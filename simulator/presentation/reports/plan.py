@@ -62,7 +62,9 @@ def _how_to_run(result: Plan) -> Iterator[Block]:
 
 
 def _gain_in_words(gain: float) -> str:
-    return "as fast as" if abs(gain) < 0.015 else f"{percent(gain, '+')} over"
+    if abs(gain) < 0.015:
+        return "as fast as"
+    return f"{percent(abs(gain))} {'faster' if gain > 0 else 'slower'} than"
 
 
 def _alternatives(choices: Sequence[Choice]) -> Iterator[Block | Detail]:

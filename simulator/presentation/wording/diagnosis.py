@@ -182,7 +182,7 @@ def _of_gpus(fault: notes.Fault, os: str) -> _Words | None:
             return _Words("the GPU not in use", fact, check, fix, "on the CPU alone")
         case notes.LayersLeft(engine, status_command, flags):
             fact = f"{engine} chooses how many layers go to the GPU, and is cautious"
-            fix = f"Set {spelled(flags)}, shorten the context, or use llama.cpp."
+            fix = f"Shorten the context, use llama.cpp, or set {spelled(flags)}."
             check = "Its log says how many layers were offloaded."
             if status_command:
                 check = f"`{status_command}` shows the CPU's share."

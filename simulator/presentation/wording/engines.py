@@ -6,7 +6,7 @@ from simulator.engines.shells import quote
 from simulator.presentation.wording.phrase import Wording
 
 _BASES = {
-    "three runs": "llama.cpp's placement; only three measured runs check it",
+    "three runs": "llama.cpp's placement, which only three runs check",
     "one machine": "llama.cpp's placement, with the memory that one machine's runs took",
 }
 _NUMBERING = {

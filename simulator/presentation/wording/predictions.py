@@ -91,8 +91,8 @@ SENTENCES: Wording = {
     notes.DesktopVram: "The desktop takes {mib:g} MiB of the first GPU (desktop_mib).",
     notes.FirstLink: "The first GPU's link is {link} (--pcie).",
     notes.TableOnDisk: "A look-up table of {gib:.1f} GiB stays on disk and is read by the row.",
-    notes.Drafting: "{tokens} tokens are drafted, and each is accepted {acceptance:.0%} of the "
-    "time (--acceptance).",
+    notes.Drafting: "The draft length is {tokens}, and each token is accepted {acceptance:.0%} of "
+    "the time (--acceptance).",
     notes.CalibrationUsed: _calibration,
     notes.VramShort: _vram_short,
     notes.VramSpills: "GPU {number} ({gpu}) spills {mib:,.0f} MiB into shared memory, which is "
@@ -108,7 +108,7 @@ SENTENCES: Wording = {
     "its {vram_gib:g} GiB; that figure is used.",
     notes.NoFlagsForRules: "{engine} has no flags for --place {rules}. Those shown come nearest, "
     "and will not give these figures.",
-    notes.RestsOnRuns: "{engine} rests on measured runs, not on its source: {basis}.",
+    notes.RestsOnRuns: "{engine} rests on measured runs, not on its source. It is given {basis}.",
     notes.Unvalidated: "Unvalidated, with few or no measurements and so a wider range: {features}.",
     notes.UbatchCapped: "-ub is capped at -b, which is {batch}; raise that too.",
     notes.ThreadsWait: "{threads} threads on {cpus:g} CPUs wait for each other.",

@@ -8,10 +8,10 @@ from simulator.domain.machine import Pcie
 from simulator.engines.loaded import Loaded
 from simulator.physics.timing.step import GPU_TERMS, HOST_TERMS
 from simulator.studies.diagnosis import notes
+from simulator.studies.diagnosis.placement import arguments_of, replanned
 from simulator.studies.diagnosis.suspect import (
     Severity,
     Suspect,
-    option_for,
     slowing,
     with_job,
     with_machine_figures,
@@ -51,17 +51,19 @@ def gpu_suspects(loaded: Loaded) -> Iterator[Suspect]:
         )
     elif "backend" in machine.assumed and not job.engine.is_benchmark:
         yield Suspect(notes.GpuNotInUse(native), 0.1, [Severity(0, with_settings(devices=()))])
-    if not job.engine.about.is_reference and job.may_set_layers:
-        yield _layers_left(loaded)
+    if not job.engine.about.is_reference and job.may_set_layers and job.settings.fit:
+        yield from _layers_left(loaded)
 
 
-def _layers_left(loaded: Loaded) -> Suspect:
-    job = loaded.job
+def _layers_left(loaded: Loaded) -> Iterator[Suspect]:
+    """The fix is a whole placement, since the layers may fit only with experts in RAM."""
+    job, about = loaded.job, loaded.job.engine.about
     layers = min(loaded.settings.n_gpu_layers, job.model.n_blocks + 1)
     fewer = sorted({int(layers * share) for share in (0.9, 0.75, 0.5, 0.25)})
-    flags = option_for(job, n_gpu_layers=layers)
-    fault = notes.LayersLeft(job.engine.about.title, job.engine.about.status_command, flags)
-    return Suspect(fault, 4, [Severity(n, with_settings(n_gpu_layers=n)) for n in fewer])
+    if placed := replanned(loaded):
+        fault = notes.LayersLeft(about.title, about.status_command, arguments_of(placed))
+        severities = [Severity(n, with_settings(n_gpu_layers=n)) for n in fewer]
+        yield Suspect(fault, 4, severities, lambda _: placed)
 
 
 def _exchanges(loaded: Loaded) -> Iterator[Suspect]:

@@ -9,7 +9,6 @@ from simulator.engines.loaded import Loaded
 from simulator.engines.parser import option_name
 from simulator.engines.patterns import override_warnings
 from simulator.engines.scheduling import engine_warnings, rules_without_flags
-from simulator.engines.settings import AUTO
 from simulator.fitting.features import unvalidated
 from simulator.fitting.fitted import fingerprint
 from simulator.fitting.ranges import vram_range_mib
@@ -100,7 +99,8 @@ def _about_settings(loaded: Loaded) -> Iterator[Note]:
     if settings.moe_cache_mib and loaded.footprint.buffers.cache is None:
         yield notes.ExpertCacheUnused()
     yield from engine_warnings(job, settings)
-    if not job.machine.has_more_than_host and job.settings.n_gpu_layers not in (0, AUTO):
+    asks_for_layers = job.settings.n_gpu_layers and not job.settings.leaves_layers_open
+    if asks_for_layers and not job.machine.has_more_than_host:
         yield notes.NoGpuForLayers()
     if settings.by_hand:
         rules = tuple(rule.text for rule in rules_without_flags(job, settings))
