@@ -122,3 +122,16 @@ def test_solve_says_when_memory_is_the_obstacle(pc):
     found = sim.solve("200B-A8B", pc, axis="ram_gbs", target_tok_s=20)
     assert (found.value, found.outcome) == (None, "paging")
     assert "pages from the drive" in str(found)
+
+
+def test_a_bandwidth_that_does_not_matter_is_said_not_to(pc):
+    def headline(flags):
+        return sim.solve("gpt-oss-20b", pc, flags, axis="ram_gbs", target_tok_s=20).to_text()
+
+    assert headline("-ngl 99 -c 4096").startswith("Any value of ram_gbs")
+    assert headline("-cmoe -c 4096").startswith("ram_gbs = ")
+
+
+def test_a_comparison_for_prefill_leads_with_that_speed(pc):
+    result = sim.compare(["gpt-oss-20b", "qwen3-30b-a3b"], [pc], objective="prefill")
+    assert f"prefills at {result.entries[0].prediction.prefill.tok_s:,.0f}" in result.to_text()

@@ -97,9 +97,12 @@ def _winner(result: Comparison) -> str:
     if not result.entries or not result.entries[0].fits:
         return "Nothing fits and reaches the speed." if result.below_target else "Nothing fits."
     name = ", ".join(cells[0] for cells in differing(result).values())
-    decode = result.entries[0].prediction.decode
-    speed = f"{figure(decode.tok_s)} tok/s ({span(decode.low, decode.high)})"
-    return f"The fastest is {name}, which decodes at {speed}."
+    best = result.entries[0].prediction
+    does, speed = "decodes", best.decode
+    if result.objective == "prefill":
+        does, speed = "prefills", best.prefill
+    rate = f"{figure(speed.tok_s)} tok/s ({span(speed.low, speed.high)})"
+    return f"The fastest is {name}, which {does} at {rate}."
 
 
 def _in_a_cell(entry: Entry | None) -> str:

@@ -36,6 +36,8 @@ def solution_report(result: Solution) -> Iterator[Block]:
         yield Line(f"No value of {result.axis} takes {aim}", strong=True)
         best = result.decode_tok_s
         yield Line(f"The most is {figure(best)} tok/s, with:" if best else "None fits, with:")
+    elif result.axis.endswith("_gbs") and result.value == result._curve[result.axis].min():
+        yield Line(f"Any value of {result.axis} takes {aim}", strong=True)
     else:
         yield Line(f"{result.axis} = {_amount(result.value)} takes {aim}", strong=True)
         if result.low != result.high and result.low is not None and not is_length:
