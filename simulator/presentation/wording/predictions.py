@@ -42,6 +42,12 @@ def _workload_briefly(note: notes.WorkloadUsed) -> str:
     return f"a {note.talk.name} of {note.talk.opening:,} tokens and {_turns(note)}"
 
 
+def _drafting(note: notes.Drafting) -> str:
+    drafted = "1 token is" if note.tokens == 1 else f"{note.tokens} tokens are"
+    share = f"{note.acceptance:.0%}"
+    return f"{drafted} drafted, and each is accepted {share} of the time (--acceptance)."
+
+
 def _calibration(note: notes.CalibrationUsed) -> str:
     start = f"Calibrated on {note.runs} run(s) of this machine"
     if note.is_of_other_model:
@@ -91,8 +97,7 @@ SENTENCES: Wording = {
     notes.DesktopVram: "The desktop takes {mib:g} MiB of the first GPU (desktop_mib).",
     notes.FirstLink: "The first GPU's link is {link} (--pcie).",
     notes.TableOnDisk: "A look-up table of {gib:.1f} GiB stays on disk and is read by the row.",
-    notes.Drafting: "The draft length is {tokens}, and each token is accepted {acceptance:.0%} of "
-    "the time (--acceptance).",
+    notes.Drafting: _drafting,
     notes.CalibrationUsed: _calibration,
     notes.VramShort: _vram_short,
     notes.VramSpills: "GPU {number} ({gpu}) spills {mib:,.0f} MiB into shared memory, which is "
