@@ -34,6 +34,13 @@ class Loaded:
         return "unified" if is_unified else kind
 
     @property
+    def cells_for_each_user(self) -> int:
+        """The users share a unified cache. In any other, each has a stream to itself."""
+        context = self.schedule.context
+        sharing = self.job.workload.parallel if context.streams == 1 else 1
+        return context.cells // sharing
+
+    @property
     def uses_host(self) -> bool:
         return self.kind not in ("gpu", "unified")
 

@@ -14,7 +14,7 @@ from simulator.domain.names import words
 from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
-from simulator.fitting.calibration import corrections_from, stored_runs, telling_points
+from simulator.fitting.calibration import corrections_from, stored_runs
 from simulator.fitting.factors import observe
 from simulator.fitting.fitted import fitted
 from simulator.readers.calibration import DEFAULT_RIG, Calibration, calibration_to_add_to
@@ -25,7 +25,7 @@ from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.readers.runs.writing import record_of
 from simulator.studies.measuring import notes
 from simulator.studies.result import Warned
-from simulator.studies.stages import load
+from simulator.studies.stages import measured_points
 
 _CONTRADICTED = 1.25
 
@@ -192,7 +192,7 @@ def _earlier_runs(calibration: Calibration, name: str, warnings: list[Note]) -> 
         return []
     with suppress(InputError):
         earlier = stored_runs(calibration.rigs[name])
-        if telling_points((run, load(job)) for run, job in earlier):
+        if measured_points(earlier):
             return earlier
     aside = _free_name(calibration, f"{name}~old")
     calibration.rigs[aside] = calibration.rigs.pop(name)
@@ -234,7 +234,7 @@ def by_rig(measured: Sequence[Measured]) -> dict[str, list[Measured]]:
 
 
 def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[FittedRun]]:
-    points = telling_points((run, load(job)) for run, job in measured)
+    points = measured_points(measured)
     seen = [observe(point) for point in points]
     corrections = corrections_from(measured, seen)
     rows = []

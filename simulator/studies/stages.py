@@ -1,5 +1,6 @@
 """The stages of a prediction, for the studies that need only some: memory, traffic and time."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from simulator.domain.schedule import Schedule
@@ -8,10 +9,12 @@ from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.engines.scheduling import capacity_for, places_itself, schedule_of, settle
 from simulator.engines.settings import Settings
-from simulator.fitting.calibration import is_stale, refitted
+from simulator.fitting.calibration import is_stale, refitted, telling_points
 from simulator.fitting.fitted import fitted_for
+from simulator.fitting.points import Point
 from simulator.physics.memory.footprint import footprint_of
 from simulator.physics.step import Counted, Step, count_step, time_step
+from simulator.readers.runs.reading import Measured
 from simulator.units import Quantity
 
 
@@ -53,3 +56,8 @@ def time_of(traffic: Counted, job: Job) -> Step:
 
 def step_of(loaded: Loaded, phase: Phase, depth: Quantity | None = None) -> Step:
     return time_of(traffic_of(loaded, phase, depth), loaded.job)
+
+
+def measured_points(measured: Iterable[Measured]) -> list[Point]:
+    """Load each run's job, and keep the speeds that tell something about its machine."""
+    return telling_points((run, load(job)) for run, job in measured)

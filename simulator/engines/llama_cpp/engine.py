@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from simulator.domain.caches import COMPRESSING
@@ -69,7 +70,7 @@ class LlamaCpp(Family):
     def label(self) -> str:
         return self.program
 
-    @property
+    @cached_property
     def syntax(self) -> Syntax:
         syntax = super().syntax
         refused = {**syntax.refused, **refused_spellings(self.build.number)}

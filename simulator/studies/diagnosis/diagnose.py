@@ -10,7 +10,6 @@ from simulator.domain.machine import Machine
 from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
-from simulator.fitting.calibration import telling_points
 from simulator.fitting.factors import fit_factors, observe
 from simulator.fitting.points import Point
 from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
@@ -23,7 +22,7 @@ from simulator.studies.diagnosis.ranking import Cause, ranked_causes
 from simulator.studies.diagnosis.verdicts import Verdict, verdicts_on
 from simulator.studies.prediction.assumptions import assumptions_of
 from simulator.studies.result import Noted
-from simulator.studies.stages import load
+from simulator.studies.stages import load, measured_points
 
 _TOO_GOOD = 1.5  # times the top of the range
 _NOTABLE = 1.15
@@ -143,7 +142,7 @@ def diagnose(
 
 
 def _diagnose_rig(name: str, measured: Sequence[Measured]) -> RigDiagnosis:
-    points = telling_points((run, load(job)) for run, job in measured)
+    points = measured_points(measured)
     verdicts = verdicts_on(points)
     slow = [point for point, verdict in verdicts.items() if not verdict.is_normal]
     fastest = max(points, key=lambda p: (p.phase == "decode", verdicts[p].predicted_tok_s))

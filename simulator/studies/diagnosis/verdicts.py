@@ -1,7 +1,7 @@
 """Judge each measured speed: against its prediction, the rig's other runs, and like machines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from simulator.domain.notes import Note
@@ -127,5 +127,5 @@ def _why_slow(
 
 def _against_no_draft(point: Point, plain: Loaded) -> Note | None:
     """A draft that slows the run is a fault, however well that is predicted."""
-    share = point.tok_s / float(step_of(plain, point.phase).tok_s)
+    share = share_of_prediction(replace(point, loaded=plain))
     return notes.SlowerThanNoDraft(point.phase, share) if share < _SLOW_SHARE[point.phase] else None

@@ -94,9 +94,8 @@ def with_context(job: Job, goal: Goal) -> Job:
 
 
 def holds_workload(loaded: Loaded, goal: Goal) -> bool:
-    job, context = loaded.job, loaded.schedule.context
-    each = context.cells // job.workload.parallel if context.streams == 1 else context.cells
-    return tokens_needed(job, goal) <= min(each, longest_context(job))
+    room = min(loaded.cells_for_each_user, longest_context(loaded.job))
+    return tokens_needed(loaded.job, goal) <= room
 
 
 def longest_context(job: Job) -> float:

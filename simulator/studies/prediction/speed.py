@@ -50,10 +50,8 @@ class Moment(NamedTuple):
 
 def moments_of(loaded: Loaded) -> list[Moment]:
     """Return decode and prefill at the stated depth, and then both with the context full."""
-    job, context = loaded.job, loaded.schedule.context
-    depth = job.workload.depth
-    sharing = job.workload.parallel if context.streams == 1 else 1
-    full = max(context.cells // sharing, depth)
+    job, depth = loaded.job, loaded.job.workload.depth
+    full = max(loaded.cells_for_each_user, depth)
     continuing = replace(loaded, job=job.with_workload(prefill_from_empty=False))
     return [
         Moment(loaded, "decode", depth),
