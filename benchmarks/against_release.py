@@ -81,7 +81,7 @@ def main() -> int:
             "the same, two cards that spill": (two_cards, 7, 1.1),
             "batch over the release's runs": (command("batch", runs), 5, 1.1),
             "twelve plans": (program(PLANS), 5, 1.1),
-            "cold plan": (command("plan", "gpt-oss-120b", *PC), 15, 1.5),
+            "cold plan": (command("plan", "gpt-oss-120b", *PC), 15, 1.25),
             "cold predict": (command(*PREDICT), 30, 1.5),
         }
         missed = 0
