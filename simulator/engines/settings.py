@@ -1,6 +1,6 @@
 """Everything that an engine is told, in one vocabulary. The words are mostly llama.cpp's."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, InstanceOf
@@ -27,6 +27,8 @@ CACHE_BITS = {
 PLACING = frozenset(
     {"n_gpu_layers", "overrides", "tensor_split", "by_hand", "kv_offload", "fit_target"}
 )
+# No engine has flags of these names. `settle` finds flags that do the same, where there are any.
+HOT_OPTIONS = ("hot_experts", "expert_policy", "expert_miss", "prefetch")
 LOAD_MODES = ("auto", "mmap", "mmap+mlock", "none", "mlock", "dio")
 
 
@@ -103,9 +105,14 @@ class Settings(Validated):
     managed_memory: bool = False  # GGML_CUDA_ENABLE_UNIFIED_MEMORY
     graphs: bool = True
 
-    # Expert cache
+    # Single experts in VRAM
     moe_cache_mib: Mebibytes = 0
     moe_cache_cpu_share: Share = 0
+    hot_experts: Share = 0  # of each block's experts that are otherwise in RAM
+    hot_by_block: tuple[Share, ...] = ()  # in place of that, a share for each block
+    expert_policy: Annotated[Literal["static", "lru", "lfu", "oracle"], LOWER_CASE] = "static"
+    expert_miss: Annotated[Literal["cpu", "upload"], LOWER_CASE] = "cpu"
+    prefetch: Share = 0  # of the uploads of experts, which are known in time to be hidden
 
     # What the server keeps of earlier prompts
     cache_ram_mib: Annotated[int, Field(ge=NO_LIMIT, le=2**31)] = 8192
@@ -157,7 +164,14 @@ class Settings(Validated):
         return changed
 
     def all_on_gpus(self) -> Self:
-        return self.stating(n_gpu_layers=ALL_LAYERS, overrides=(), by_hand=(), moe_cache_mib=0)
+        whole = self.without({*HOT_OPTIONS, "hot_by_block"})
+        return whole.stating(n_gpu_layers=ALL_LAYERS, overrides=(), by_hand=(), moe_cache_mib=0)
+
+    def with_hot_options(self, options: Mapping[str, object]) -> Self:
+        """Check and state those of `HOT_OPTIONS` that these options give."""
+        given = {name: options[name] for name in HOT_OPTIONS if options.get(name) is not None}
+        checked = Settings.parse(given)
+        return self.stating(**{name: getattr(checked, name) for name in given})
 
     def with_open_layers_on_gpus(self, machine: Machine) -> Self:
         if self.leaves_layers_open and machine.has_more_than_host:
