@@ -1,7 +1,7 @@
 """A machine's devices and links: what can hold tensors, and what joins those things."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Generic, NamedTuple, TypeVar
 
@@ -41,6 +41,7 @@ class Place:
     index: int  # its row in every array by device, and a GPU's number
     kind: DeviceKind
     computer: int  # 0 is this one
+    nvlinked: tuple[int, ...] = field(default=(), kw_only=True)  # the cards it reaches, itself too
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Device(Place):
     capacity_gib: float | None  # None: as much as is needed
     bandwidth_gbs: Quantity  # the peak of its own memory
     link: Link | None = None  # a GPU's to its host, or another computer's to this one
-    latency_us: float = 0  # of each read from a tier or a drive
+    latency_us: Quantity = 0  # of a read from a tier
 
 
 Member = TypeVar("Member", bound=Place, covariant=True)
@@ -60,7 +61,7 @@ class Devices(Generic[Member]):
 
     def __init__(self, members: Iterable[Member]):
         self._members = tuple(members)
-        self._form = tuple((one.kind, one.computer) for one in self._members)
+        self._form = tuple((one.kind, one.computer, one.nvlinked) for one in self._members)
         self.size = len(self._members)
         self.gpus = self._of_kind(DeviceKind.GPU)
         self.hosts = self._of_kind(DeviceKind.HOST)
@@ -92,6 +93,9 @@ class Devices(Generic[Member]):
 
     def is_local_gpu(self, index: int) -> bool:
         return index in self.gpus and self[index].computer == 0
+
+    def share_nvlink(self, indices: Sequence[int]) -> bool:
+        return set(indices) <= set(self[indices[0]].nvlinked)
 
     def are(self, kind: DeviceKind, indices: Ints) -> Mask:
         """Tell for each index whether it is a device of this kind. GROUP is of no kind."""

@@ -1,5 +1,6 @@
 """A machine with every figure settled. Sweeps put arrays in the fields typed Quantity."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,20 +8,25 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from simulator.domain.arrays import larger, smaller
 from simulator.domain.devices import Device, DeviceKind, Devices, Link, LinkKind
 from simulator.domain.notes import Note
 from simulator.domain.store import cached_per_object
 from simulator.units import Quantity
 
-MAX_GPUS, MAX_REMOTES = 32, 16
+MAX_GPUS, MAX_REMOTES, MAX_TIERS, MAX_DRIVES = 32, 16, 16, 64
+# The places that every machine has, and whose names no tier can take. A card may have a number.
+PLACES = ("gpu", "ram", "stream", "shared", "nvme")
+CARD_PLACE = re.compile(r"gpu ?(\d{0,9})", re.ASCII)
 _LAPTOP_LANES = 8
+_CHIPSET_LANES = 4  # a judgement: what drives can have beside the CPU's own lanes
 # GB/s a lane in one direction, after line coding (PCI-SIG base specifications).
 PCIE_LANE_GBS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
 # What can be assumed about a machine.
 Topic: TypeAlias = Literal[
     "gpu", "gpu_size", "gpu_share", "pcie", "cpu", "ram_size", "ram_type", "ram_speed",
-    "ram_channels", "two_channels", "drive", "os", "backend", "remote", "network",
+    "ram_channels", "two_channels", "drive", "os", "backend", "remote", "network", "nvlink",
 ]  # fmt: skip
 
 
@@ -39,6 +45,11 @@ class Pcie(NamedTuple):
         return Pcie(min(self.generation, slot.generation), min(self.lanes, slot.lanes))
 
 
+class NvLink(NamedTuple):
+    bandwidth_gbs: Quantity  # in one direction
+    most_cards: int  # 2 for a bridge
+
+
 @dataclass(frozen=True)
 class Gpu:
     name: str
@@ -55,6 +66,7 @@ class Gpu:
     slot: Pcie | None = None  # as stated; otherwise the platform decides
     pcie_gbs: Quantity | None = None
     shared_gbs: Quantity | None = None
+    nvlink: NvLink | None = None  # if it is fitted
     free_mib: float | None = None
     desktop_mib: float | None = None
     default_limit_gib: float | None = None  # an integrated GPU's share before anyone raises it
@@ -111,17 +123,17 @@ class Ram:
 
 class Drive(NamedTuple):
     name: str
-    read_gbs: Quantity
+    read_gbs: Quantity  # of each
+    number: Quantity = 1  # of like drives, over which the model's file is striped
 
 
 class Tier(NamedTuple):
-    """A memory or a drive that a machine has beside its RAM and its first drive."""
+    """A memory that the CPU can compute from, beside its RAM."""
 
     name: str
-    capacity_gib: float | None
+    capacity_gib: float
     bandwidth_gbs: Quantity
-    latency_us: float = 0
-    kind: DeviceKind = DeviceKind.TIER
+    latency_us: Quantity = 0
 
 
 class Network(NamedTuple):
@@ -198,15 +210,38 @@ class Machine:
 
         for number, computer in enumerate(self.computers):
             for gpu in computer.gpus:
-                link = computer.link_of(gpu)
-                add(DeviceKind.GPU, number, gpu.name, gpu.vram_gib, gpu.bandwidth_gbs, link)
+                figures = gpu.name, gpu.vram_gib, gpu.bandwidth_gbs, computer.link_of(gpu)
+                joined = next((cards for cards in self.nvlinked if len(found) in cards), ())
+                add(DeviceKind.GPU, number, *figures, nvlinked=joined)
         for number, computer in enumerate(self.computers):
             ram, way = computer.ram, self._network_link() if number else None
             add(DeviceKind.HOST, number, computer.cpu.name, ram.size_gib, ram.peak_gbs, way)
-        add(DeviceKind.DRIVE, 0, self.drive.name, None, self.drive.read_gbs)
-        for name, capacity_gib, bandwidth_gbs, latency_us, kind in self.tiers:
-            add(kind, 0, name, capacity_gib, bandwidth_gbs, latency_us=latency_us)
+        add(DeviceKind.DRIVE, 0, self.drive.name, None, self._drives_gbs())
+        for name, capacity_gib, bandwidth_gbs, latency_us in self.tiers:
+            add(DeviceKind.TIER, 0, name, capacity_gib, bandwidth_gbs, latency_us=latency_us)
         return Devices(found)
+
+    @property
+    def has_nccl(self) -> bool:
+        """NVIDIA's library for all-reduces, which is what uses NVLink, needs CUDA on Linux."""
+        return self.backend == "cuda" and self.os in ("linux", "wsl")
+
+    @cached_property
+    def nvlinked(self) -> list[tuple[int, ...]]:
+        """List the sets of this computer's cards that NVLink joins: like ones, in their order."""
+        alike: dict[tuple[str, int], list[int]] = {}
+        for number, gpu in enumerate(self.gpus):
+            if gpu.nvlink and self.has_nccl:
+                alike.setdefault((gpu.name, gpu.nvlink.most_cards), []).append(number)
+        joined = []
+        for (_, most), cards in alike.items():
+            joined += [tuple(cards[first : first + most]) for first in range(0, len(cards), most)]
+        return [cards for cards in joined if len(cards) > 1]
+
+    def tier_number(self, name: str) -> int | None:
+        """Find a tier by its name, in any letter case."""
+        names = [tier.name.casefold() for tier in self.tiers]
+        return names.index(name.casefold()) if name.casefold() in names else None
 
     def assuming(self, topic: Topic, note: Note) -> "Machine":
         return replace(self, assumed={**self.assumed, topic: note})
@@ -234,6 +269,14 @@ class Machine:
             return Link("unified memory", LinkKind.UNIFIED, gpu.bandwidth_gbs)
         pcie = self.pcie_of(gpu)
         return Link(str(pcie), LinkKind.PCIE, pcie.gbs if gpu.pcie_gbs is None else gpu.pcie_gbs)
+
+    def _drives_gbs(self) -> Quantity:
+        """Drives add up until they fill the lanes that the cards leave. One has its own rate."""
+        _, each_gbs, number = self.drive
+        taken = sum(self.pcie_of(gpu).lanes for gpu in self.gpus if not gpu.integrated)
+        lanes = max(self.cpu.pcie.lanes * self.cpu.sockets - taken, 0) + _CHIPSET_LANES
+        lanes_gbs = Pcie(self.cpu.pcie.generation, lanes).gbs
+        return larger(each_gbs, smaller(number * each_gbs, lanes_gbs))
 
     def _network_link(self) -> Link | None:
         if self.network is None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from simulator.domain.machine import PLACES
 from simulator.domain.schedule import Layout, Where
 from simulator.domain.store import cached
 from simulator.engines.hand_rules import taken_by
@@ -51,8 +52,12 @@ def _devices(rule: HandRule, layout: Layout) -> tuple[Ints, Ints]:
     host, card = np.full_like(layout.home, devices.host), np.full_like(layout.home, rule.gpu)
     if rule.tier == "gpu":
         return card, card
-    if rule.tier in ("ram", "nvme"):
-        return np.full_like(host, devices.drive if rule.tier == "nvme" else devices.host), host
+    if rule.tier == "ram":
+        return host, host
+    if rule.tier == "nvme":
+        return np.full_like(host, devices.drive), host
+    if rule.tier not in PLACES:
+        return np.full_like(host, devices.tiers[rule.gpu]), host
     first = next((device for device in layout.group if devices.is_local_gpu(device)), None)
     if first is None:
         raise InputError(f"--place {rule.text}: {rule.tier} needs a GPU of this computer in use")

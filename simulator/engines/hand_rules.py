@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.domain.blocks import parse_blocks
-from simulator.domain.machine import Machine
+from simulator.domain.machine import CARD_PLACE, PLACES, Machine
 from simulator.domain.model import Model
 from simulator.domain.names import suggestion
 from simulator.domain.notes import Note
@@ -19,7 +19,6 @@ from simulator.errors import InputError
 from simulator.units import Mask
 
 MAX_RULES = 1000
-TIERS = ("gpu", "ram", "stream", "shared", "nvme")
 _USUALLY_MEANT = {
     "cpu": "ram", "host": "ram", "vram": "gpu", "cuda": "gpu",
     "disk": "nvme", "drive": "nvme", "ssd": "nvme",
@@ -70,7 +69,7 @@ def _read_rule(text: object, model: Model, machine: Machine) -> HandRule:
             f"Use {', '.join(_PARTS)} or /pattern/"
         )
     blocks = None if match["blocks"] is None else _blocks(match["blocks"], part, model)
-    tier, gpu = _where(match[4].strip().lower(), machine)
+    tier, gpu = _where(" ".join(match[4].lower().split()), machine)
     return HandRule(match[0].strip(), part, match["pattern"] or "", blocks, tier, gpu)
 
 
@@ -84,12 +83,16 @@ def _blocks(text: str, part: str, model: Model) -> tuple[int, ...]:
 
 
 def _where(text: str, machine: Machine) -> tuple[str, int]:
-    card = re.fullmatch(r"gpu ?(\d{0,9})", text, re.ASCII)
-    if not card and text not in TIERS:
-        hint = suggestion(_USUALLY_MEANT.get(text, text), TIERS, 1, 0.6)
+    """Give the place's name, and its number among the cards or among the machine's own tiers."""
+    if (number := machine.tier_number(text)) is not None:
+        return machine.tiers[number].name, number
+    card = CARD_PLACE.fullmatch(text)
+    if not card and text not in PLACES:
+        names = [*PLACES, *(tier.name for tier in machine.tiers)]
+        hint = suggestion(_USUALLY_MEANT.get(text, text), names, 1, 0.6)
         raise InputError(
-            f"unknown tier {text!r}.{hint} "
-            f"Use gpu, gpu1 and so on, {', '.join(TIERS[1:-1])} or {TIERS[-1]}"
+            f"unknown tier {text!r}.{hint} Use gpu, gpu1 and so on, {', '.join(names[1:])}, "
+            "or add a [[tier]] to a machine file"
         )
     if not card:
         return text, 0

@@ -32,7 +32,7 @@ def all_reduce_of(machine: Machine, group: Sequence[int]) -> AllReduce:
     size = len(group)
     owners = [machine.computers[machine.devices[member].computer] for member in group]
     are_local_cards = all(owner is machine for owner in owners)
-    if are_local_cards and machine.backend == "cuda" and machine.os in ("linux", "wsl"):
+    if are_local_cards and machine.has_nccl:
         half_from = _NCCL_HALF_PRECISION_FROM.get(min(size, 4), 0)
         return AllReduce(2 * (size - 1) / size, size - 1, half_precision_from=half_from)
     if are_local_cards and machine.backend in ("cuda", "rocm") and size == 2:

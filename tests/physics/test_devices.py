@@ -81,16 +81,6 @@ def test_a_tier_is_read_at_its_own_rate_and_with_its_latency():
     assert step_of(moved_to(CXL), "prefill").tok_s < step_of(loaded_with(), "prefill").tok_s
 
 
-def test_a_second_drive_is_timed_as_the_first_would_be():
-    second = Tier("second", 1000, bandwidth_gbs=2, kind=DeviceKind.DRIVE)
-    slow_first = replace(PC, drive=PC.drive._replace(read_gbs=2))
-    first = sim.predict(MODEL, slow_first, "-c 4096", place=["experts=nvme"], depth=4000)._loaded
-    for phase in PHASES:
-        assert step_of(moved_to(second), phase).seconds == pytest.approx(
-            step_of(first, phase).seconds
-        )
-
-
 @pytest.mark.parametrize(
     ("flags", "place"),
     [

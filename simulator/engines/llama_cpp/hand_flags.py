@@ -32,12 +32,13 @@ def nearest_flags(task: Task, settings: Settings, takes: Takes, lay_out: LayOut)
     if takes.layers and not wanted.cut:
         settings = _with_whole_layers_moved(task, settings, wanted, lay_out)
     cached = list({block for blocks in task.model.caches.values() for block in blocks})
-    is_off_gpus = np.isin(wanted.stored.caches[cached], (host, wanted.devices.drive))
+    is_off_gpus = np.isin(wanted.stored.caches[cached], (host, *wanted.devices.storage))
     if is_off_gpus.all() and (lay_out(settings).stored.caches[cached] != host).any():
         settings = settings.stating(kv_offload=False)
 
     def devices_of(layout: Layout) -> Ints:
-        return np.where(layout.stored.tensors == layout.devices.drive, host, layout.stored.tensors)
+        stored = layout.stored.tensors
+        return np.where(np.isin(stored, layout.devices.storage), host, stored)
 
     target = devices_of(wanted)
     moved = devices_of(lay_out(settings)) != target
@@ -86,7 +87,7 @@ def _with_whole_layers_moved(
     """Set -ngl and -ts, where the layers that `all` moves still follow the devices' order."""
     model, host, home = task.model, wanted.devices.host, wanted.home.copy()
     for rule, tensors, _ in taken_by(settings.by_hand, model):
-        if rule.part == "all" and rule.tier in ("gpu", "ram", "nvme"):
+        if rule.part == "all" and rule.tier not in ("stream", "shared"):
             layers = model.table.layer[tensors]
             home[layers[layers >= 0]] = rule.gpu if rule.tier == "gpu" else host
     home[model.n_running_blocks : -1] = home[model.n_running_blocks - 1]  # they hold nothing

@@ -88,6 +88,12 @@ SENTENCES: Wording = {
     notes.RamSpeedAssumed: _ram_speed,
     notes.ChannelsAssumed: "All {channels:g} memory channels are filled.",
     notes.DriveAssumed: "The drive is {name}, reading {read_gbs:g} GB/s.",
+    notes.NvLinkAssumed: "NVLink joins the cards at {bandwidth_gbs:g} GB/s, as is usual for them.",
+    notes.NvLinkUnused: lambda note: (
+        "NVLink is left out: it counts only under CUDA on Linux."
+        if note.is_for_software
+        else "NVLink is left out: it needs two like cards that both have it."
+    ),
     notes.CardLeftOut: "The {backend} backend cannot run the {gpu}, so it is left out.",
     notes.RocmUnofficial: "ROCm does not officially support the {gpu} on this system.",
     notes.OtherCpuLeftOut: (
@@ -120,5 +126,6 @@ BRIEFS: Wording = {
     notes.SystemAssumed: lambda note: _SYSTEMS[note.os],
     notes.BackendAssumed: "{backend}",
     notes.CardSizeAssumed: "the {card}",
+    notes.NvLinkAssumed: "NVLink",
     notes.ChannelsAssumed: "{channels:g} memory channels",
 }

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from simulator.domain.backends import backends_of, can_run, usual_backend
-from simulator.domain.machine import MAX_GPUS, MAX_REMOTES, Cpu, Drive, Gpu, Machine, Ram
+from simulator.domain.machine import MAX_GPUS, MAX_REMOTES, Cpu, Drive, Gpu, Machine, Ram, Tier
 from simulator.errors import InputError
 from simulator.readers.machine import catalogue, notes
 from simulator.readers.machine.cards import settle_cards
@@ -20,6 +20,7 @@ from simulator.readers.machine.cluster import read_network, read_remote
 from simulator.readers.machine.description import MachineDescription
 from simulator.readers.machine.draft import Draft
 from simulator.readers.machine.host import settle_host
+from simulator.readers.machine.nvlink import checked_nvlink
 
 _TYPICAL_DRIVE = "NVMe PCIe 4.0"
 
@@ -35,7 +36,7 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
     backend, gpus = _backend(draft, gpus, os)
     remotes = _remotes(stated.remote, strict)
     network = None if stated.network is None else read_network(stated.network)
-    return Machine(
+    machine = Machine(
         name=stated.name,
         gpus=tuple(gpus),
         cpu=cpu,
@@ -47,7 +48,9 @@ def assemble(stated: MachineDescription, strict: bool = True) -> Machine:
         warnings=tuple(dict.fromkeys(draft.warnings)),
         remotes=remotes,
         network=network,
+        tiers=tuple(Tier(**tier.model_dump()) for tier in stated.tier),
     )
+    return checked_nvlink(draft, machine)
 
 
 def _with_host(draft: Draft, cards: list[Gpu], chip: Chip | None) -> tuple[list[Gpu], Cpu, Ram]:
@@ -98,15 +101,16 @@ def _backend(draft: Draft, gpus: list[Gpu], os: str) -> tuple[str, list[Gpu]]:
 
 
 def _drive(draft: Draft) -> Drive:
-    drives, stated = catalogue.index("drives"), draft.stated.drive
+    drives, stated = catalogue.index("drives"), draft.stated.drive.counted()
+    count = stated.count or 1
     if stated.read_gbs:
-        return Drive(stated.name or "drive", stated.read_gbs)
+        return Drive(stated.name or "drive", stated.read_gbs, count)
     if stated.name and (draft.strict or drives.get(stated.name)):
-        row = drives.find(stated.name, "Or state the drive's read_gbs")
+        row = drives.find(stated.name, "Or state its read_gbs. Write several like '4x NVMe'")
     else:
         row = drives.entries[_TYPICAL_DRIVE]
         draft.assumed["drive"] = notes.DriveAssumed(row["name"], float(row["read_gbs"]))
-    return Drive(row["name"], float(row["read_gbs"]))
+    return Drive(row["name"], float(row["read_gbs"]), count)
 
 
 def _remotes(stated: Any, strict: bool) -> tuple[Machine, ...]:
@@ -115,7 +119,7 @@ def _remotes(stated: Any, strict: bool) -> tuple[Machine, ...]:
     for number, remote in enumerate(listed, 1):
         try:
             if isinstance(remote, Machine):
-                remotes.append(replace(remote, remotes=(), network=None))
+                remotes.append(replace(remote, remotes=(), network=None, tiers=()))
             else:
                 described, count = read_remote(remote)
                 remotes += [assemble(described, strict)] * count

@@ -10,6 +10,7 @@ from simulator.readers.machine.chips import Chip
 from simulator.readers.machine.description import GpuDescription
 from simulator.readers.machine.draft import Draft
 from simulator.readers.machine.gpus import Found, find_gpu, unknown_gpu
+from simulator.readers.machine.nvlink import with_nvlink
 from simulator.readers.machine.spellings import named_gpus, size_in, without_notes
 
 
@@ -70,7 +71,7 @@ def _listed_card(draft: Draft, stated: GpuDescription, found: Found) -> Gpu:
     is_another_card = found.doubt and len(named_gpus(typed)) == 1
     if is_another_card or (stated.like and stated.name):
         gpu = replace(gpu, name=stated.name or typed)
-    return stated.applied_to(gpu)
+    return with_nvlink(draft, stated, stated.applied_to(gpu), found.row["name"])
 
 
 def _unlisted_card(draft: Draft, stated: GpuDescription, bandwidth_gbs: float) -> Gpu:
@@ -97,4 +98,4 @@ def _unlisted_card(draft: Draft, stated: GpuDescription, bandwidth_gbs: float) -
         watts=None,
         has_known_maker=False,
     )
-    return stated.applied_to(scaled)
+    return with_nvlink(draft, stated, stated.applied_to(scaled))

@@ -6,11 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from simulator.domain import quantities
 from simulator.domain.machine import MAX_REMOTES, Network
-from simulator.domain.validation import Positive, PositiveCount, Validated, from_text
+from simulator.domain.validation import Positive, PositiveCount, Validated
 from simulator.errors import InputError
-from simulator.readers.machine.description import MachineDescription, with_file_keys
+from simulator.readers.machine.description import MachineDescription, Microseconds, with_file_keys
 
 # Every USB4 or Thunderbolt port carries 20 Gbit/s; some carry more.
 _NAMED_GBITS = {"usb4": 20, "thunderbolt": 20, "gigabit": 1, "gbe": 1}
@@ -19,7 +18,7 @@ _NAMED_GBITS = {"usb4": 20, "thunderbolt": 20, "gigabit": 1, "gbe": 1}
 class _NetworkDescription(Validated):
     name: str = ""
     bandwidth_gbs: Positive | None = None
-    latency_us: Annotated[float, Field(ge=0, le=1e7), from_text(quantities.number)] | None = None
+    latency_us: Microseconds | None = None
 
 
 class _Several(Validated):
@@ -56,6 +55,8 @@ def read_remote(stated: Any) -> tuple[MachineDescription, int]:
     count = _Several.parse({"count": data.pop("count", None)}).count
     if data.keys() & {"remote", "network"}:
         raise InputError("`remote` and `network` go at the top of the file, before any [table]")
+    if "tier" in data:
+        raise InputError("only your own computer can have a tier; write it as [[tier]]")
     described = MachineDescription.parse(data)
     if not data.keys() & {"gpu", "cpu", "ram", "unified"}:
         raise InputError("it describes no hardware; it needs a gpu, cpu, ram or unified key")

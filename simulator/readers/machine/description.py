@@ -1,5 +1,6 @@
 """What a user may say about a machine, in a TOML file, in Python or on the command line."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
@@ -7,7 +8,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from simulator.domain import quantities
-from simulator.domain.machine import MAX_GPUS, Cpu, Gpu, Pcie
+from simulator.domain.machine import (
+    CARD_PLACE,
+    MAX_DRIVES,
+    MAX_GPUS,
+    MAX_TIERS,
+    PLACES,
+    Cpu,
+    Gpu,
+    Pcie,
+)
 from simulator.domain.validation import (
     LOWER_CASE,
     Gibibytes,
@@ -19,9 +29,18 @@ from simulator.domain.validation import (
     from_text,
     plain_key,
 )
-from simulator.readers.machine.typed import parse_cards, parse_cpu, parse_link, parse_ram
+from simulator.errors import InputError
+from simulator.readers.machine.typed import (
+    parse_cards,
+    parse_cpu,
+    parse_drives,
+    parse_link,
+    parse_ram,
+)
 
 _OS_NAMES = {"mac": "macos", "darwin": "macos", "osx": "macos", "wsl2": "wsl", "ubuntu": "linux"}
+DriveCount = Annotated[PositiveCount, Field(le=MAX_DRIVES)]
+Microseconds = Annotated[float, Field(ge=0, le=1e7), from_text(quantities.number)]
 
 
 def _os_name(text: str) -> str:
@@ -55,11 +74,14 @@ class GpuDescription(_Named):
     pcie: Annotated[InstanceOf[Pcie], from_text(parse_link)] | None = None
     pcie_gbs: Positive | None = None
     shared_gbs: Positive | None = None
+    nvlink: bool | None = None
+    nvlink_gbs: Positive | None = None
     free_mib: Mebibytes | None = None
     desktop_mib: Mebibytes | None = None
 
     def applied_to(self, gpu: Gpu) -> Gpu:
-        figures = self.model_dump(exclude={"name", "like", "count", "pcie"}, exclude_none=True)
+        settled_apart = {"name", "like", "count", "pcie", "nvlink", "nvlink_gbs"}
+        figures = self.model_dump(exclude=settled_apart, exclude_none=True)
         return replace(gpu, slot=self.pcie, **figures)
 
 
@@ -110,7 +132,35 @@ class RamDescription(_Description):
 
 
 class DriveDescription(_Named):
-    read_gbs: Positive | None = None
+    read_gbs: Positive | None = None  # of each
+    count: DriveCount | None = None
+
+    def counted(self) -> "DriveDescription":
+        """Take a count out of the name. A rate beside such a name is that of them all."""
+        if self.read_gbs:
+            return self
+        name, count = parse_drives(self.name)
+        if count and self.count not in (None, count):
+            raise InputError(f"the drive {self.name!r} has count = {self.count}; give one count")
+        return self.parse({"name": name, "count": self.count if count is None else count}, "drive")
+
+
+class TierDescription(_Description):
+    name: Annotated[str, from_text(lambda text: " ".join(text.split()))]
+    capacity_gib: Gibibytes
+    bandwidth_gbs: Positive
+    latency_us: Microseconds = 0
+
+    @field_validator("name")
+    @classmethod
+    def _can_be_placed_on(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w .+-]{0,39}", name):
+            raise ValueError(
+                f"{name[:60]!r} cannot name a tier; use up to 40 letters, digits, spaces and ._+-"
+            )
+        if name.casefold() in PLACES or CARD_PLACE.fullmatch(name.casefold()):
+            raise ValueError(f"--place already has a place {name!r}; give the tier another name")
+        return name
 
 
 class MachineDescription(_Description):
@@ -118,10 +168,14 @@ class MachineDescription(_Description):
     name: str = ""
     gpu: Annotated[list[GpuDescription], Field(max_length=MAX_GPUS)] = Field(default_factory=list)
     unified: GpuDescription | None = None
+    nvlink: bool | None = None  # for every card that can have it
     gpu_share: Annotated[Share, Field(gt=0)] | None = None
     cpu: CpuDescription = Field(default_factory=CpuDescription)
     ram: RamDescription = Field(default_factory=RamDescription)
     drive: DriveDescription = Field(default_factory=DriveDescription)
+    tier: Annotated[list[TierDescription], Field(max_length=MAX_TIERS)] = Field(
+        default_factory=list
+    )
     os: Annotated[Literal["linux", "windows", "wsl", "macos"], from_text(_os_name)] | None = None
     backend: (
         Annotated[Literal["cuda", "rocm", "vulkan", "metal", "sycl", "cpu"], LOWER_CASE] | None
@@ -139,11 +193,25 @@ class MachineDescription(_Description):
                 cards += parse_cards(card) if isinstance(card, str) else [card]
         return cards
 
+    @field_validator("tier", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, Mapping) else value
+
+    @field_validator("tier")
+    @classmethod
+    def _named_apart(cls, tiers: list[TierDescription]) -> list[TierDescription]:
+        names = [tier.name.casefold() for tier in tiers]
+        for tier in tiers:
+            if names.count(tier.name.casefold()) > 1:
+                raise ValueError(f"two tiers are named {tier.name!r}, in some letter case")
+        return tiers
+
 
 def with_file_keys(data: Mapping[str, Any]) -> dict[str, Any]:
     """Bring keys to one spelling, also those that people write in the plural."""
     tidy = {plain_key(key): value for key, value in data.items()}
-    for key in ("gpu", "remote"):
+    for key in ("gpu", "remote", "tier", "drive"):
         if f"{key}s" in tidy and key not in tidy:
             tidy[key] = tidy.pop(f"{key}s")
     return tidy

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from simulator.domain.backends import backends_of, usual_backend
-from simulator.domain.machine import MAX_GPUS, Drive, Gpu, Machine, Network, Pcie, Ram, Topic
+from simulator.domain.machine import MAX_GPUS, Gpu, Machine, Network, Pcie, Ram, Tier, Topic
 from simulator.domain.validation import Gibibytes, Mebibytes, Positive, Validated
 from simulator.errors import InputError
 from simulator.readers.machine.assemble import assemble
-from simulator.readers.machine.description import MachineDescription
+from simulator.readers.machine.description import DriveCount, MachineDescription, Microseconds
 from simulator.readers.machine.notes import BackendAssumed
+from simulator.readers.machine.nvlink import linked_at
 from simulator.readers.machine.typed import parse_link
 
 # These change only speeds, so a sweep can give them as arrays.
@@ -25,7 +26,17 @@ RATE_FIGURES = (
     "shared_gbs",
     "nvme_gbs",
     "network_gbs",
+    "nvlink_gbs",
+    "drive_count",
+    "tier_gbs",
+    "tier_latency_us",
 )
+# Each applies to every tier, or to one if its name follows a colon, as in "tier_gbs:cxl".
+TIER_FIGURES = {
+    "tier_gib": "capacity_gib",
+    "tier_gbs": "bandwidth_gbs",
+    "tier_latency_us": "latency_us",
+}
 _OF_GPUS = {"vram_gib", "vram_gbs", "pcie", "pcie_gbs", "shared_gbs", "free_mib", "desktop_mib"}
 # The assumptions that each figure replaces.
 _SETTLES: dict[str, tuple[Topic, ...]] = {
@@ -35,6 +46,7 @@ _SETTLES: dict[str, tuple[Topic, ...]] = {
     "ram_gbs": ("ram_speed", "ram_channels", "two_channels"),
     "nvme_gbs": ("drive",),
     "network_gbs": ("network",),
+    "nvlink_gbs": ("nvlink",),
     "vram_gib": ("gpu_share", "gpu_size"),
 }
 
@@ -55,10 +67,22 @@ class Figures(Validated):
     ram_gbs: Positive | None = None
     nvme_gbs: Positive | None = None
     network_gbs: Positive | None = None
+    nvlink_gbs: Positive | None = None
+    drive_count: DriveCount | None = None
+    tier_gib: Gibibytes | None = None
+    tier_gbs: Positive | None = None
+    tier_latency_us: Microseconds | None = None
 
 
 def checked_figures(typed: Mapping[str, Any]) -> dict[str, Any]:
-    return Figures.parse(typed).model_dump(exclude_none=True) if typed else {}
+    checked = {}
+    for key, value in typed.items():
+        figure, colon, tier = key.partition(":")
+        for name, number in Figures.parse({figure: value}).model_dump(exclude_none=True).items():
+            if colon and name not in TIER_FIGURES:
+                raise InputError(f"{key}: only {', '.join(TIER_FIGURES)} take a tier's name")
+            checked[name + colon + tier.strip()] = number
+    return checked
 
 
 def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
@@ -75,7 +99,13 @@ def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
         named = Network(f"{np.max(rate):g} GB/s", rate)
         network = named._replace(latency_us=network.latency_us) if network else named
     if "nvme_gbs" in figures:
-        drive = Drive("drive", figures["nvme_gbs"])
+        drive = drive._replace(name="drive", read_gbs=figures["nvme_gbs"])
+    if "drive_count" in figures:
+        drive = drive._replace(number=figures["drive_count"])
+    if "nvlink_gbs" in figures:
+        gpus = [gpu if gpu.integrated else linked_at(gpu, figures["nvlink_gbs"]) for gpu in gpus]
+        if not machine.has_nccl:
+            raise InputError("nvlink_gbs needs cards that run under CUDA on Linux")
     settled = {topic for name in figures for topic in _SETTLES.get(name, ())}
     assumed = {topic: note for topic, note in machine.assumed.items() if topic not in settled}
     return replace(
@@ -85,8 +115,24 @@ def with_figures(machine: Machine, figures: Mapping[str, Any]) -> Machine:
         ram=ram,
         network=network,
         drive=drive,
+        tiers=_tiers_with(machine, figures),
         assumed=assumed,
     )
+
+
+def _tiers_with(machine: Machine, figures: Mapping[str, Any]) -> tuple[Tier, ...]:
+    tiers = list(machine.tiers)
+    for key in sorted(figures):  # A figure for one tier then comes after that for all.
+        figure, _, name = key.partition(":")
+        if figure not in TIER_FIGURES:
+            continue
+        named = machine.tier_number(name)
+        if not tiers or (name and named is None):
+            has = ", ".join(tier.name for tier in tiers) or "none; a machine file lists [[tier]]"
+            raise InputError(f"{key} needs such a tier, and the machine has {has}")
+        for number in range(len(tiers)) if named is None else [named]:
+            tiers[number] = tiers[number]._replace(**{TIER_FIGURES[figure]: figures[key]})
+    return tuple(tiers)
 
 
 def _ram_with(ram: Ram, figures: Mapping[str, Any]) -> Ram:
@@ -130,6 +176,7 @@ def with_gpus(machine: Machine, gpus: tuple[Gpu, ...]) -> Machine:
     backend, assumed = machine.backend, dict(machine.assumed)
     if gpus[:1] != machine.gpus[:1]:
         assumed.pop("gpu_size", None)
+        assumed.pop("nvlink", None)
     same_vendors = {gpu.vendor for gpu in gpus} == {gpu.vendor for gpu in machine.gpus}
     added = [gpu for gpu in gpus if gpu not in machine.gpus]
     runs_them = all(backend in backends_of(gpu, machine.os) for gpu in added)
@@ -145,7 +192,7 @@ def with_card_named(machine: Machine, name: str) -> Machine:
     if named.has_integrated_gpu:
         remotes = () if "remote" in machine.assumed else machine.remotes
         network = None if "network" in machine.assumed else machine.network
-        return replace(named, remotes=remotes, network=network)
+        return replace(named, remotes=remotes, network=network, tiers=machine.tiers)
     slot = machine.gpus[0].slot if machine.gpus else None
     cards = tuple(replace(gpu, slot=slot) for gpu in named.gpus)
     return with_gpus(machine, cards + tuple(gpu for gpu in machine.gpus if gpu.integrated))

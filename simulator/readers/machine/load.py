@@ -24,6 +24,8 @@ def machine(
     ram: Part | float | None = None,
     unified: Part | None = None,
     drive: Part | None = None,
+    tier: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    nvlink: bool | None = None,
     os: str | None = None,
     backend: str | None = None,
     gpu_share: float | None = None,
@@ -41,7 +43,10 @@ def machine(
         cpu: Such as "7950X" or "2x EPYC 7532".
         ram: Such as "2x32GB DDR5-6000", or a size in GiB.
         unified: A unified-memory machine, such as "M4 Max".
-        drive: Such as "NVMe PCIe 4.0", or {"read_gbs": 3.5}.
+        drive: Such as "NVMe PCIe 4.0", "4x Samsung 990 Pro", or {"read_gbs": 3.5, "count": 2}.
+        tier: Further memory for `place`, or a list of such: {"name": "cxl", "capacity_gib": 256,
+            "bandwidth_gbs": 30, "latency_us": 0.25}. The latency is optional.
+        nvlink: Whether NVLink joins the cards that can have it.
         os: "linux", "windows", "wsl" or "macos".
         backend: "cuda", "rocm", "vulkan", "metal", "sycl" or "cpu".
         gpu_share: The most of unified memory that its GPU may take, from 0 to 1.
@@ -49,8 +54,10 @@ def machine(
         remote: Other computers for --rpc: machines, or mappings of these keywords.
         network: To those, such as "10GbE", or {"bandwidth_gbs": 1.2, "latency_us": 80}.
         figures: Single values to override. For every card of this computer: vram_gib, free_mib,
-            desktop_mib, vram_gbs, pcie (such as "4.0x8"), pcie_gbs and shared_gbs. For the rest:
-            ram_gib, ram_mts, ram_channels, ram_gbs (as measured), nvme_gbs and network_gbs.
+            desktop_mib, vram_gbs, pcie (such as "4.0x8"), pcie_gbs, shared_gbs and nvlink_gbs.
+            For every tier: tier_gib, tier_gbs and tier_latency_us; "tier_gbs:cxl" is for one.
+            For the rest: ram_gib, ram_mts, ram_channels, ram_gbs (as measured), nvme_gbs (of each
+            drive), drive_count and network_gbs.
             Sizes are binary, and `_gbs` is 10^9 bytes a second.
 
     Returns:
@@ -58,7 +65,9 @@ def machine(
     """
     parts = {"gpu": gpu, "cpu": cpu, "ram": ram, "unified": unified, "drive": drive}
     rest = {"os": os, "backend": backend, "gpu_share": gpu_share, "name": name}
-    stated = MachineDescription.parse({**parts, **rest, "remote": remote, "network": network})
+    links = {"nvlink": nvlink, "remote": remote, "network": network}
+    tiers = figures.pop("tiers", None) if tier is None else tier
+    stated = MachineDescription.parse({**parts, **rest, **links, "tier": tiers})
     return built(stated, checked_figures(figures))
 
 
@@ -74,8 +83,9 @@ def load_machine(path: PathLike, **changes: Any) -> Machine:
     """
     data = with_file_keys(read_toml(path))
     check_version(data, path)
-    if not data.keys() - {"version", "name", "remote", "network"}:
+    if not data.keys() - {"version", "name", "remote", "network", "tier", "nvlink"}:
         raise InputError(f"{path} describes no hardware; it needs a gpu, cpu, ram or unified key")
+    changes = {"tier" if key == "tiers" else key: value for key, value in changes.items()}
     parts = {k: v for k, v in changes.items() if k in MachineDescription.model_fields}
     figures = checked_figures({k: v for k, v in changes.items() if k not in parts})
     stated = MachineDescription.parse({"name": Path(path).stem} | data | parts, str(path))

@@ -84,7 +84,15 @@ class DriveAssumed(Note):
     read_gbs: float
 
 
+class NvLinkAssumed(Note):
+    bandwidth_gbs: float
+
+
 # Parts that do not suit each other.
+
+
+class NvLinkUnused(Note):
+    is_for_software: bool  # or else for want of a like card
 
 
 class CardLeftOut(Note):

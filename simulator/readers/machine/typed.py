@@ -14,6 +14,11 @@ _LINK_IN_NAME = re.compile(
     r"\d(?:\.0)? ?x\d{1,2}|oculink|thunderbolt ?[345]?|tb[345]|usb ?4)\b",
     re.IGNORECASE,
 )
+_NVLINK = re.compile(
+    r"(?:[,+&] ?|\b(?:with|w/|via|over|and|in) ?(?:an? )?)?(?P<lacks>\b(?:no|without) )?"
+    r"\bnv-?link(?:ed)?\b(?![ -]c2c)(?: bridges?)?",
+    re.IGNORECASE,
+)
 _PART_OF_A_LINK = re.compile(r"(?:pci-?e|[(,@]|\b(?:at|on|in)) ?x[48]\b|\begpu\b", re.IGNORECASE)
 _COUNT_WORDS = {
     "single": 1, "one": 1, "dual": 2, "two": 2, "twin": 2, "pair of": 2, "triple": 3, "three": 3,
@@ -44,6 +49,10 @@ _BETWEEN_CARDS = re.compile(
     r"|,(?! gfx| ?\d+ ?m)(?= ?(?:\d ?x ?)?[a-z ]{0,12}(?:\d{4}|[pv]\d0|mi\d)))"
     r"(?![^()]*\))(?=.*\d\d)",
     re.IGNORECASE,
+)
+_DRIVE_COUNT = re.compile(rf"(?:(\d+) ?{_TIMES} ?|({_WORD}|\d) )(.+)", re.IGNORECASE)
+_DRIVE_NOISE = re.compile(
+    r"(?<![\d.])[\d.]+ ?[gt]b\b(?!/s)|\b(?:in )?(?:raid[ -]?0|striped)\b|\bdrives?\b", re.IGNORECASE
 )
 _RAM_NOISE = (
     r"cl? ?\d\d(?:-\d\d)*|(?:non-)?ecc|(?:l?r|c?u|so-?)?dimms?|reg(?:istered)?|ram|memory|system"
@@ -79,7 +88,11 @@ def parse_link(text: str) -> Pcie:
 def parse_cards(text: str) -> list[dict[str, Any]]:
     """Read 'two 3090s', '3090 x2 + P40' or 'RTX 3060 (PCIe 3.0 x4)'."""
     cards = []
-    for part in _BETWEEN_CARDS.split(text[:LONGEST_NAME]):
+    # A '+' or an 'and' before NVLink starts no further card.
+    text = _NVLINK.sub(r" \g<lacks>nvlink", text[:LONGEST_NAME])
+    for part in _BETWEEN_CARDS.split(text):
+        nvlink = _NVLINK.search(part)
+        part = re.sub(r"\( +\)", "", _NVLINK.sub("", part))
         link = _LINK_IN_NAME.search(part)
         if not link and _PART_OF_A_LINK.search(part):
             raise InputError(
@@ -91,7 +104,17 @@ def parse_cards(text: str) -> list[dict[str, Any]]:
         cards.append({"name": name, "count": 1 if count is None else count})
         if link:
             cards[-1]["pcie"] = link["link"]
+        if nvlink:
+            cards[-1]["nvlink"] = not nvlink["lacks"]
     return cards
+
+
+def parse_drives(text: str) -> tuple[str, int | None]:
+    """Read '4x Samsung 990 Pro 2TB'. The count comes first, since an 'x4' at the end is a link."""
+    name = _DRIVE_NOISE.sub(" ", text[:LONGEST_NAME]).replace("( )", "").strip(" ,") or text
+    if match := _DRIVE_COUNT.fullmatch(name):
+        return re.sub(r"(?i)(?<=nvme)s\b|(?<=ssd)s\b", "", match[3]), _number(match[1] or match[2])
+    return name, None
 
 
 def parse_cpu(text: str) -> dict[str, Any]:
