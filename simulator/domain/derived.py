@@ -71,6 +71,7 @@ def mtp_head(model: Model) -> Model:
         model,
         name="MTP head",
         is_mtp_head=True,
+        routing=model.routing.for_other_blocks(),
         metadata=_of_one_block(model, mixer),
         tensors=(*(outside | own_copies).values(), *tensors),
         borrowed=tuple(name for name in outside if name not in own_copies),

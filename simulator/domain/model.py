@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,14 +13,15 @@ from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout, 
 from simulator.domain.metadata import Metadata
 from simulator.domain.model_notes import NoContextLength, UncheckedArchitecture, WindowWithoutBlocks
 from simulator.domain.notes import Note
-from simulator.domain.routing import Routing
+from simulator.domain.routing import Analytical, Choice, Locality, Policy, Routing
+from simulator.domain.routing.base import at_shares, pooled_curve
 from simulator.domain.tensor_table import TensorTable, tensor_table
 from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.errors import InputError
 from simulator.units import GIB, Floats, Quantity
 
 MAX_BLOCKS = 1024
-_UNTRACED = Routing()
+_UNTRACED = Analytical(locality=Locality(repeat=0.4, drift=2))  # if no reader gave it figures
 _PLACEHOLDER = re.compile(r"<path to ([^<>]+?)(?: of (\d{1,6}(?:\.\d+)?) GiB)?>")
 
 
@@ -166,11 +167,60 @@ class Model:
         """One token uses this share of the experts."""
         return self.experts_used / self.n_experts if self.n_experts else 1.0
 
-    def touched_share(self, tokens: float, sequences: int = 1) -> float:
-        return self.routing.touched_share(self.routed_share, tokens, sequences)
+    @cached_property
+    def choice(self) -> Choice:
+        return Choice(self.n_experts, self.experts_used) if self.n_experts else Choice(1, 1)
 
-    def hit_rate(self, residency: Quantity) -> Quantity:
-        return self.routing.hit_rate(self.routed_share, residency)
+    @cached_property
+    def moe_blocks(self) -> tuple[int, ...]:
+        """The running blocks that have routed experts."""
+        return tuple(sorted(set(self.table.layer[self.table.is_expert].tolist())))
+
+    def touched_share(self, tokens: float, sequences: int = 1) -> float:
+        """The share of all experts that a batch of so many tokens in all touches."""
+        return float(self.routing.touched(self.choice, tokens, sequences).mean())
+
+    def hit_rate(self, residency: Quantity, blocks: Iterable[int] | None = None) -> Quantity:
+        """The hit rate of one LRU pool that holds this share of the blocks' experts."""
+        pooled = set(self.moe_blocks if blocks is None else blocks)
+        rows = tuple(row for row, block in enumerate(self.moe_blocks) if block in pooled)
+        if not rows:
+            return residency
+        rates = np.interp(residency, *pooled_curve(self.routing, self.choice, rows))
+        return rates if isinstance(residency, np.ndarray) else float(rates)
+
+    # These four answer by layer, so `table.layer` indexes the result. `shares` is one resident
+    # share for all, or an array whose last axis is the layers. A layer without experts gives 0.
+
+    def touched_shares(self, tokens: float, sequences: int = 1) -> Floats:
+        return self._by_layer(self.routing.touched(self.choice, tokens, sequences))
+
+    def hit_rates(self, policy: Policy, shares: Quantity) -> Floats:
+        """The share of a token's choices that fall on resident experts."""
+        return self._by_layer(self.routing.hit_rates(self.choice, policy, self._of_moe(shares)))
+
+    def learnt_hit_rates(self, shares: Quantity) -> Floats:
+        """The static hit rates on the text that the set was learnt from. Choose with these."""
+        curves = self.routing.learnt_curves(self.choice)
+        return self._by_layer(at_shares(curves, self._of_moe(shares)))
+
+    def missed_shares(
+        self, policy: Policy, shares: Quantity, tokens: float, sequences: int = 1
+    ) -> Floats:
+        """The share of a block's experts that a batch touches and that are not resident."""
+        resident = self._of_moe(shares)
+        return self._by_layer(self.routing.missed(self.choice, policy, resident, tokens, sequences))
+
+    def _of_moe(self, by_layer: Quantity) -> Floats:
+        shares = np.asarray(by_layer, dtype=float)
+        if shares.shape[-1:] in ((), (1,)):
+            return shares * np.ones(len(self.moe_blocks))
+        return shares[..., list(self.moe_blocks)]
+
+    def _by_layer(self, of_moe: Floats) -> Floats:
+        by_layer = np.zeros((*of_moe.shape[:-1], self.n_blocks + 1))
+        by_layer[..., list(self.moe_blocks)] = of_moe
+        return by_layer
 
     @cached_property
     def activation_ratio(self) -> Floats:

@@ -102,3 +102,17 @@ class WindowWithoutBlocks(Note):
 
 class MtpBlockStandsIn(Note):
     """The file has no MTP block, so one like its last block is taken."""
+
+
+class TypicalRouting(Note):
+    """No trace of this model is known, so figures from other models stand in."""
+
+
+class FittedRouting(Note):
+    """The shipped figures were fitted to other people's texts on this model."""
+
+
+class StatedSkew(Note):
+    """Tokens choose independently, by Zipf's law. A skew of 0 is uniform."""
+
+    skew: float

@@ -20,6 +20,14 @@ def _other_quant(note: notes.OtherQuantNamed) -> str:
     return f"The file's quantisation is {note.quant}{size}, not {note.given}; {note.used} is used."
 
 
+def _stated_skew(note: notes.StatedSkew) -> str:
+    law = f"by Zipf's law with exponent {note.skew:g}" if note.skew else "uniformly"
+    return (
+        f"Tokens choose experts {law}, and independently. Real tokens also repeat recent "
+        "choices, which helps a cache."
+    )
+
+
 SENTENCES: Wording = {
     notes.DefaultQuant: "Quantisation {quant}, since none was named.",
     notes.EstimatedMix: lambda note: (
@@ -64,6 +72,15 @@ SENTENCES: Wording = {
         "full attention; the real cache may be smaller."
     ),
     notes.MtpBlockStandsIn: "This file has no MTP block: one like its last block stands in.",
+    notes.TypicalRouting: (
+        "No trace of this model's routing is known, so a default from other models stands in, "
+        "and a static hot set does no better than chance. Give your own with --routing."
+    ),
+    notes.FittedRouting: (
+        "Routing is fitted to other people's texts on this model, and a static hot set does no "
+        "better than chance. Give your own with --routing."
+    ),
+    notes.StatedSkew: _stated_skew,
 }
 BRIEFS: Wording = {
     notes.DefaultQuant: "{quant}",

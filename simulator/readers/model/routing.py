@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from simulator.domain.metadata import Metadata
-from simulator.domain.routing import Routing
+from simulator.domain.routing import Analytical, Locality, Routing
 from simulator.domain.tensors import Tensor
 from simulator.readers.files import data_folder
 
@@ -47,7 +47,7 @@ def routing_of(architecture: str, metadata: Metadata, tensors: Sequence[Tensor])
     """Use its own trace, or else those of its kind, weighted by how near their expert count is."""
     n_experts = metadata.largest("expert_count")
     if not n_experts:
-        return Routing()
+        return Analytical()
     blocks = metadata.largest("block_count") - metadata.largest("nextn_predict_layers")
     own = [one for one in _traced() if one.identity == (architecture, str(blocks), str(n_experts))]
     has_shared = not own and any("_shexp" in tensor.name for tensor in tensors)
@@ -55,4 +55,4 @@ def routing_of(architecture: str, metadata: Metadata, tensors: Sequence[Tensor])
     weights = [min(one.n_experts / n_experts, n_experts / one.n_experts) ** 4 for one in alike]
     level = statistics.fmean([one.level for one in alike], weights)
     slope = statistics.fmean([one.slope for one in alike], weights)
-    return Routing(1 - math.exp(level), 1 / (slope - 1))
+    return Analytical(0, Locality(1 - math.exp(level), slope - 1))
