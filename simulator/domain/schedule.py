@@ -4,6 +4,7 @@ It is all that the physics knows of an engine. Its arrays hold the indices of `D
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from simulator.domain.caches import Cache
 from simulator.domain.devices import GROUP, DeviceKind, Devices, Place
 from simulator.domain.model import Model
+from simulator.domain.routing import Policy
 from simulator.domain.tensors import Role
 from simulator.units import Floats, Ints, Mask
 
@@ -49,14 +51,6 @@ class Cut(NamedTuple):
     all_reduce: AllReduce
 
 
-class ExpertCopies(NamedTuple):
-    """A fixed share of each block's host experts, which its GPU also holds and computes."""
-
-    share: float
-    hit_rate: float  # the share of the routers' choices that fall on them
-    size_ratio: float = 1  # a copy's bytes over those in RAM, where its format is another
-
-
 @dataclass(frozen=True, eq=False)
 class Layout:
     """What is stored away from where it is computed crosses the links between the two."""
@@ -79,7 +73,6 @@ class Layout:
     reads_ram_directly: bool = False  # so that an upload of weights moves nothing
     pipelined: bool = False  # micro-batches follow each other through the group
     cut: Cut | None = None
-    expert_copies: ExpertCopies | None = None
 
     def bulk(self, tokens: float) -> Bulk:
         if self.uploads_to is None or tokens < self.bulk_from_tokens:
@@ -106,10 +99,15 @@ class Layout:
         return self.model.table.is_expert & in_ram
 
     @property
-    def copied_experts(self) -> Mask:
-        """Mark the tensors of which `expert_copies` has a share."""
-        by_cpu: Mask = self.computed.tensors == self.devices.host
-        return self.host_experts & by_cpu & (self.expert_copies is not None)
+    def cold_experts(self) -> Mask:
+        """The routed experts that this computer keeps in RAM, in a tier or on a drive."""
+        is_remote = np.isin(self.stored.tensors, self.devices.remote_hosts)
+        return self.model.table.is_expert & self.off_gpus & ~is_remote
+
+    @property
+    def first_gpu(self) -> int | None:
+        """The first GPU of this computer that is in use."""
+        return next(filter(self.devices.is_local_gpu, self.group), None)
 
     @property
     def off_gpus(self) -> Mask:
@@ -200,18 +198,62 @@ class Runtime(NamedTuple):
     mixes_prompts: bool = False  # micro-batches are filled from all sequences
 
 
-class CacheBudget(NamedTuple):
-    """VRAM for keeping the host's experts."""
+class HotExperts(NamedTuple):
+    """Single experts that live in VRAM, although their tensors are stored elsewhere.
 
-    n_bytes: tuple[float, ...]  # by device
-    cpu_share: float = 0  # of the misses, which the CPU computes instead of uploading
+    A block's are on its own GPU, or else on the first one. Where the CPU computes a block's misses,
+    it does so while the GPU computes the hits.
+    """
+
+    blocks: tuple[int, ...]
+    shares: tuple[float, ...]  # of the experts of each of those blocks
+    policy: Policy | None  # None: they are picked with no regard to their use
+    uploaded_share: float = 0  # of the misses; the CPU computes the others
+    prefetched_share: float = 0  # of all uploads, which are known in time to be hidden
+    # The blocks of a GPU share one cache. It admits only the misses that the GPU computes, and a
+    # large batch leaves it as it is.
+    is_pooled: bool = False
+    spare_bytes: tuple[float, ...] = ()  # by device, for arrivals
+    are_copies: bool = True  # or else they take no room where the rest of their tensor is
+    size_ratio: float = 1  # their bytes in VRAM over those in RAM, where the format is another
+
+    @property
+    def is_idle(self) -> bool:
+        uploads = self.blocks and self.uploaded_share
+        return not (any(self.shares) or uploads or self.prefetched_share)
+
+    def hit_rates(self, layout: Layout) -> Floats:
+        """Give each of `blocks` the share of a token's choices that it finds in VRAM."""
+        model, blocks, rates = layout.model, np.array(self.blocks), np.array(self.shares, float)
+        if self.is_pooled:
+            for gpu in np.unique(layout.home[blocks]):
+                own = layout.home[blocks] == gpu
+                rates[own] = model.hit_rate(rates[own], blocks[own].tolist())
+        elif self.policy:
+            by_layer = np.zeros(model.n_blocks + 1)
+            by_layer[blocks] = self.shares
+            rates = np.where(rates == 1, 1, model.hit_rates(self.policy, by_layer)[blocks])
+        return rates
+
+    def by_tensor(self, layout: Layout, values: Sequence[float] | Floats) -> Floats:
+        """Spread a value for each of `blocks` over its cold experts. Other tensors get 0."""
+        by_layer = np.zeros(layout.model.n_blocks + 2)  # with the output layer and the input layer
+        by_layer[list(self.blocks)] = values
+        spread: Floats = by_layer[layout.model.table.layer] * layout.cold_experts
+        return spread
+
+    def gpus(self, layout: Layout) -> Ints:
+        """Give for each tensor the GPU, or the GROUP, that would hold its hot experts."""
+        first = GROUP if layout.cut else layout.first_gpu
+        assert first is not None
+        return layout.nearest_gpu(first)[layout.model.table.layer]
 
 
 class Schedule(NamedTuple):
     layout: Layout
     context: Context
     runtime: Runtime
-    expert_cache: CacheBudget | None = None
+    hot: HotExperts | None = None
     draft: "Schedule | None" = None
     draft_tokens: int = 0
 

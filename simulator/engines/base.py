@@ -121,6 +121,10 @@ class Engine(ABC):
     def schedule(self, task: Task, settings: Settings) -> Schedule:
         """Say where settled settings store and compute each tensor."""
 
+    def hot_flags(self, task: Task, settings: Settings) -> Settings | None:
+        """Restate the hot set of the options in its own flags, if it has flags that do the same."""
+        return None
+
     def placements(self, task: Task, fits: Callable[[Settings], bool]) -> list[Settings]:
         """List what a plan should try, if the engine places by neither layers nor overrides."""
         return []

@@ -2,7 +2,7 @@
 
 from simulator.domain.model import Model
 from simulator.engines.base import Engine
-from simulator.engines.settings import HOT_OPTIONS, Settings
+from simulator.engines.settings import HOT_SETTINGS, Settings
 from simulator.errors import RefusedError
 
 
@@ -33,7 +33,7 @@ def runs_own_head(engine: Engine, model: Model, settings: Settings) -> bool:
 
 def inexpressible(engine: Engine, settings: Settings) -> set[str]:
     """Return the stated settings that change something, and that it has no option for."""
-    stated = settings.model_fields_set - {*HOT_OPTIONS, "hot_by_block"}
+    stated = settings.model_fields_set - HOT_SETTINGS
     lacking = {name for name in stated if not engine.has_option_for(name, settings)}
     if not lacking:
         return lacking

@@ -7,7 +7,7 @@ from simulator.domain.devices import GROUP
 from simulator.domain.schedule import Layout, Schedule
 from simulator.domain.store import cached
 from simulator.engines.job import Job
-from simulator.engines.settings import Settings
+from simulator.engines.settings import HOT_SETTINGS, Settings
 from simulator.physics.memory.footprint import Footprint
 
 # The kinds of placement, by which errors are reported and ranges are set.
@@ -54,6 +54,23 @@ class Loaded:
     def guesses_link(self) -> bool:
         cards = self.job.machine.all_gpus
         return any(cards[gpu].link_is_unknown for gpu in self.gpus)
+
+    @property
+    def expert_hit_rate(self) -> float | None:
+        """Give the share of a token's cold experts that it finds in VRAM, if there is a hot set."""
+        hot, layout = self.schedule.hot, self.schedule.layout
+        if hot and hot.blocks and (any(hot.shares) or self.settings.states("hot_experts")):
+            return float(hot.hit_rates(layout).mean())
+        is_full = self.settings.hot_experts == 1 and layout.first_gpu is not None
+        return 1.0 if is_full and layout.model.n_experts else None
+
+    @property
+    def is_what_if(self) -> bool:
+        """Tell whether it does something with single experts that the engine's flags do not."""
+        hot = self.schedule.hot
+        if not self.settings.states_hot_options or hot is None or hot.is_idle:
+            return False
+        return hot != self.job.engine.schedule(self.job, self.settings.without(HOT_SETTINGS)).hot
 
     @property
     def vram_bytes(self) -> float:

@@ -11,8 +11,10 @@ from simulator.domain.schedule import Schedule
 from simulator.engines import notes
 from simulator.engines.by_hand import unmet_rules
 from simulator.engines.devices import naming_notes
+from simulator.engines.hot_experts import with_experts_left_home
 from simulator.engines.job import Job
-from simulator.engines.settings import HandRule, Settings
+from simulator.engines.runtime import counted_bytes
+from simulator.engines.settings import ALL_LAYERS, HandRule, Override, Settings
 from simulator.errors import RefusedError
 from simulator.physics.memory.capacity import Capacity
 from simulator.units import Ints
@@ -26,7 +28,36 @@ def settle(job: Job) -> Settings:
     settings = _with_sequences_for_workload(job)
     if not job.was_run:
         _check_that_it_starts(job, settings)
-    return job.engine.settle(job, _with_context_for_workload(job, settings))
+    settings = _with_context_for_workload(job, settings)
+    if not settings.hot_experts:
+        return job.engine.settle(job, settings)
+    return with_hot_flags(job, _settled_around_hot_set(job, settings))
+
+
+def with_hot_flags(job: Job, settings: Settings) -> Settings:
+    """Where the engine has flags for the hot set that was asked for, the answer is theirs."""
+    if not settings.hot_experts:
+        return settings
+    if settings.hot_experts == 1:
+        settings = with_experts_left_home(job.model, settings)
+    return job.engine.hot_flags(job, settings) or settings
+
+
+def _settled_around_hot_set(job: Job, settings: Settings) -> Settings:
+    """An engine that places the model gives whole blocks the room that the hot set leaves.
+
+    If it leaves too little for the rest, the experts are all in RAM, and it may not fit.
+    """
+    settled = job.engine.settle(job, settings)
+    if not (places_itself(job) and job.engine.takes.overrides and job.model.n_experts):
+        return settled
+    schedule = schedule_of(job, settled)
+    layout, cards = schedule.layout, list(schedule.layout.group)
+    over = counted_bytes(schedule, job.machine) > capacity_for(job).free
+    if not cards or not (over[cards].any() or layout.devices.host in layout.home):
+        return settled
+    lean = settings.stating(n_gpu_layers=ALL_LAYERS, overrides=(Override.cpu_moe(),))
+    return job.engine.settle(job, lean)
 
 
 def schedule_of(job: Job, settings: Settings) -> Schedule:

@@ -29,6 +29,7 @@ PLACING = frozenset(
 )
 # No engine has flags of these names. `settle` finds flags that do the same, where there are any.
 HOT_OPTIONS = ("hot_experts", "expert_policy", "expert_miss", "prefetch")
+HOT_SETTINGS = frozenset({*HOT_OPTIONS, "hot_by_block"})
 LOAD_MODES = ("auto", "mmap", "mmap+mlock", "none", "mlock", "dio")
 
 
@@ -112,7 +113,7 @@ class Settings(Validated):
     hot_by_block: tuple[Share, ...] = ()  # in place of that, a share for each block
     expert_policy: Annotated[Literal["static", "lru", "lfu", "oracle"], LOWER_CASE] = "static"
     expert_miss: Annotated[Literal["cpu", "upload"], LOWER_CASE] = "cpu"
-    prefetch: Share = 0  # of the uploads of experts, which are known in time to be hidden
+    prefetch: Share = 0  # of the uploads, which are known in time to be hidden
 
     # What the server keeps of earlier prompts
     cache_ram_mib: Annotated[int, Field(ge=NO_LIMIT, le=2**31)] = 8192
@@ -164,7 +165,7 @@ class Settings(Validated):
         return changed
 
     def all_on_gpus(self) -> Self:
-        whole = self.without({*HOT_OPTIONS, "hot_by_block"})
+        whole = self.without(HOT_SETTINGS)
         return whole.stating(n_gpu_layers=ALL_LAYERS, overrides=(), by_hand=(), moe_cache_mib=0)
 
     def with_hot_options(self, options: Mapping[str, object]) -> Self:
@@ -186,6 +187,10 @@ class Settings(Validated):
         """Tell whether the user has taken the placement into their own hands."""
         splits = n_gpus > 1 and (any(self.tensor_split) or self.split_mode == "row")
         return self.n_gpu_layers != AUTO or self.has_overrides or splits
+
+    @property
+    def states_hot_options(self) -> bool:
+        return self.states(*HOT_SETTINGS)
 
     @property
     def leaves_layers_open(self) -> bool:

@@ -26,11 +26,17 @@ def features_of(loaded: Loaded) -> list[str]:
         SPECULATION: job.draft is not None,
         PAGING: min(footprint.expert_residency, footprint.dense_residency) < 1,
         SOCKETS: _spans_sockets(loaded),
-        EXPERT_CACHE: footprint.buffers.cache,
+        EXPERT_CACHE: _is_cache(loaded),
         "a custom cache width": job.workload.cache_bits is not None,
         UNIFIED_WITH_CARD: len(gpus) > 1 and len({gpus[gpu].integrated for gpu in loaded.gpus}) > 1,
     }
     return [name for name, is_used in features.items() if is_used]
+
+
+def _is_cache(loaded: Loaded) -> bool:
+    """Experts that are picked blindly bring no doubt about a hit rate."""
+    hot = loaded.schedule.hot
+    return hot is not None and not hot.is_idle and hot.policy is not None
 
 
 def _spans_sockets(loaded: Loaded) -> bool:

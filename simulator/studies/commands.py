@@ -12,7 +12,7 @@ def flags_of(loaded: Loaded) -> list[str]:
 
 def command_of(loaded: Loaded, shell: str) -> str | None:
     engine = loaded.job.engine
-    if not engine.about.program:
+    if not engine.about.program or loaded.is_what_if:
         return None
     return engine.command(replace(loaded.job, settings=_with_context_stated(loaded)), shell)
 

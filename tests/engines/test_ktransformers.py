@@ -5,6 +5,7 @@ import pytest
 import simulator as sim
 from simulator.presentation.request import Request
 from simulator.studies.predict import predict_job
+from simulator.studies.stages import traffic_of
 
 QWEN = "qwen3-30b-a3b"
 PARTS = {"gpu": "RTX 3090", "cpu": "7950X", "ram": "128GB"}
@@ -22,6 +23,11 @@ def warnings(result):
     return " ".join(text for text in result.warnings if not text.startswith("Unvalidated"))
 
 
+def vram_reads(result):
+    traffic = traffic_of(result._loaded, "decode").traffic
+    return (traffic.together or traffic.in_turn)[0].weights.read_bytes
+
+
 def context(result):
     return result._loaded.schedule.context
 
@@ -33,9 +39,10 @@ def test_the_gpus_experts_are_copies_in_the_checkpoints_format(method):
     assert added == pytest.approx(32 * EXPERT_MIB)
     assert quarter.memory.host.weights_mib == none.memory.host.weights_mib
     assert quarter.decode.seconds["ram"] == pytest.approx(0.75 * none.decode.seconds["ram"])
-    # A token uses 8 experts of a block, and 2 of them are now read from VRAM.
+    # A token uses 8 experts of a block, and 2 of them are now read from VRAM, while the CPU works.
+    assert quarter.decode.seconds["vram"] == pytest.approx(none.decode.seconds["vram"])
     dense_mib = none.memory.gpus[0].weights_mib - 151936 * 2048 * 2 / 2**20
-    more_read = quarter.decode.seconds["vram"] / none.decode.seconds["vram"] - 1
+    more_read = vram_reads(quarter) / vram_reads(none) - 1
     assert more_read == pytest.approx(2 * EXPERT_MIB / dense_mib, rel=0.02)
 
 
@@ -48,7 +55,7 @@ def test_a_cut_shares_the_gpus_experts_between_the_cards():
     none, half = (predict(f"--tp 2 --kt-num-gpu-experts {n}", machine=SERVER) for n in (0, 64))
     for before, after in zip(none.memory.gpus, half.memory.gpus, strict=True):
         assert after.weights_mib - before.weights_mib == pytest.approx(32 * EXPERT_MIB)
-    assert half.decode.seconds["vram"] > 1.3 * none.decode.seconds["vram"]
+    assert vram_reads(half) > 1.3 * vram_reads(none)
 
 
 def test_a_command_without_a_count_is_warned_of():
@@ -168,12 +175,12 @@ def test_everyday_flags_make_no_noise_but_those_that_matter_do():
     assert not warnings(predict(everyday))
     for flag in (
         "--kt-max-deferred-experts-per-token 2",
-        "--kt-expert-placement-strategy frequency",
         "--kt-enable-dynamic-expert-update",
     ):
         said = warnings(predict(flag))
         assert said.startswith(flag)
         assert "is not modelled" in said
+    assert "blindly" in warnings(predict("--kt-expert-placement-strategy frequency"))
 
 
 @pytest.mark.parametrize("how", [{"flags": "--cpu_infer 16"}, {"flags": "", "build": "2025-03"}])

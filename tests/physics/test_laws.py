@@ -27,7 +27,6 @@ from strategies import (
 
 import simulator as sim
 from simulator.domain.devices import GROUP
-from simulator.domain.routing import Routing
 from simulator.readers.machine.figures import with_figures
 from simulator.studies.batch import batch
 
@@ -348,15 +347,6 @@ def test_no_speed_beats_the_roofline(model, machine, flags, engine):
     peak += machine.cpu.cores * machine.cpu.ghz * 256e9
     in_blocks = model.table.params * model.activation_ratio * (model.table.layer < model.n_blocks)
     assert result.prefill.tok_s <= peak / (2 * in_blocks.sum())
-
-
-@given(st.integers(2, 1024), st.integers(1, 32), st.floats(0, 1), st.floats(0, 1))
-def test_a_caches_hit_rate_never_falls_as_it_grows(experts, used, one, other):
-    small, large = (
-        Routing().hit_rate(min(used / experts, 1), share) for share in sorted((one, other))
-    )
-    assert 0 <= small <= large * SLACK <= SLACK
-    assert small < large or abs(one - other) < 0.01 or large == pytest.approx(1)
 
 
 @FEWER

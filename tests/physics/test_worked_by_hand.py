@@ -142,7 +142,7 @@ def test_every_term_of_a_decode_step():
 
 def test_every_term_of_a_prefill_step():
     """With 64 tokens, the host's experts and cache are uploaded, and the CPU does nothing."""
-    touched = 1 - 0.75 * (1 + 0.6 * 0.25 / (0.5 * 0.75) * 63) ** -0.5
+    touched = 1 - 0.75 * (1 + 1.2 * math.log(4 / 3) * 63) ** -0.5
     read, used, tile = EXPERTS * touched, EXPERTS / 4, 16 * 64 / 128
     products, values = 64 * 2 * (ATTENTION + used), 64 * 2 * (DENSE_VALUES + EXPERT_VALUES)
     fast_cells, slow_cells = 364 + 1000, 2 * 1000
@@ -410,7 +410,7 @@ def test_a_benchmarks_random_prompt_uploads_fewer_experts():
         every, half = (timed(step, random_prompt_share=share)["pcie"] for share in (1, 0.5))
         return every - half
 
-    uploaded = EXPERTS * Q8 * (1 - 0.75 * (1 + 0.4 * 63) ** -0.5)
+    uploaded = EXPERTS * Q8 * (1 - 0.75 * (1 + 1.2 * math.log(4 / 3) * 63) ** -0.5)
     assert saved("llama-bench") == pytest.approx(uploaded / 2 * (1 / 5e9 + 1 / 20e9))
     assert saved("llama-server") == 0
 
@@ -429,7 +429,7 @@ def test_paging_misses_lie_between_the_routing_curve_and_chance():
     loaded = sim.predict(model, machine, "-c 4096")._loaded
     held, read = loaded.footprint.expert_residency, 4 * 16 * 3 * 4096**2 * Q8
     assert 0.25 < held < 0.5
-    missed = 0.7 * 0.6 * ((1 - held) / 0.75) ** 3 + 0.3 * (1 - held)
+    missed = 0.7 * (1 - model.hit_rate(held)) + 0.3 * (1 - held)
     own = timed(traffic_of(loaded, "decode"), cold_share=0.3)
     assert own["nvme"] == pytest.approx(read * missed * (1 / 2e9 + 1 / 1e9))
 

@@ -12,12 +12,14 @@ from simulator.domain.derived import with_latent_cache
 from simulator.domain.devices import GROUP
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
-from simulator.domain.schedule import ExpertCopies, Layout, Schedule, Where
+from simulator.domain.schedule import Layout, Schedule, Where
 from simulator.domain.store import cached
 from simulator.engines.base import About
 from simulator.engines.builds import number_on
 from simulator.engines.by_hand import placed_by_hand, unmet_rules
+from simulator.engines.hot_experts import with_options
 from simulator.engines.ktransformers import memory, weights
+from simulator.engines.ktransformers.hot_set import hot_set_flags, hot_set_of
 from simulator.engines.ktransformers.options import FLAGS, OLDER_FLAGS, SYNTAX
 from simulator.engines.ktransformers.settings import KTransformersSettings, own_settings
 from simulator.engines.layout import lay_out
@@ -115,7 +117,8 @@ class KTransformers(Server):
     def schedule(self, task: Task, settings: Settings) -> Schedule:
         own = own_settings(settings)
         layout = placed_by_hand(self._layout(task, own), own.by_hand)
-        schedule = Schedule(layout, pooled_context(task, own, layout), self.runtime(task, own))
+        hot = with_options(layout, own, None if self._is_older(own) else hot_set_of(layout, own))
+        schedule = Schedule(layout, pooled_context(task, own, layout), self.runtime(task, own), hot)
         if self._is_older(own) or not layout.group:
             return schedule
         if layout.bulk(schedule.context.ubatch):
@@ -128,11 +131,11 @@ class KTransformers(Server):
         layout, model = layout_on_cards(task, settings), task.model
         if not layout.group or not model.n_experts:
             return layout
-        share, copies = settings.gpu_share(model), None
-        if share:  # Its experts are the first by number, so they are chosen no more than others.
-            in_ram = model.table.n_bytes[model.table.is_expert].sum()
-            copies = ExpertCopies(share, share, weights.gpu_expert_bytes(model, settings) / in_ram)
-        return _with_experts_on_host(layout, copies, settings.gpu_prefill_tokens)
+        return _with_experts_on_host(layout, settings.gpu_prefill_tokens)
+
+    def hot_flags(self, task: Task, settings: Settings) -> Settings | None:
+        own = own_settings(settings)
+        return None if self._is_older(own) else hot_set_flags(self.schedule(task, own), own)
 
     def placements(self, task: Task, fits: Callable[[Settings], bool]) -> list[Settings]:
         """Give each choice of cards the most experts that fit beside the cache."""
@@ -142,7 +145,7 @@ class KTransformers(Server):
 
         def filled(spread: KTransformersSettings) -> Settings:
             spread = spread.stating(static_share=memory.static_share(task, spread))
-            if spread.states("gpu_experts", "gpu_expert_ratio"):
+            if spread.states("gpu_experts", "gpu_expert_ratio", "hot_experts"):
                 return spread
             count = largest(0, task.model.n_experts, lambda n: fits(spread.stating(gpu_experts=n)))
             return spread.stating(gpu_experts=count)
@@ -161,6 +164,8 @@ class KTransformers(Server):
         yield from self.start_warnings(task, own)
         if own.expert_path and not own.states("gpu_experts", "gpu_expert_ratio"):
             yield notes.NoExpertCount()
+        if own.expert_strategy == "frequency" and not own.picks_by_use:
+            yield notes.NoExpertProfile()
         if own.ctx and own.ctx < asked:
             yield notes.CacheShortensContext(asked, own.ctx)
         if task.model.table.named(r"_exps\.bias").any():
@@ -214,9 +219,7 @@ def _with_machine_stated(task: Task, settings: KTransformersSettings) -> KTransf
 
 
 @cached
-def _with_experts_on_host(
-    layout: Layout, copies: ExpertCopies | None, gpu_prefill_tokens: int
-) -> Layout:
+def _with_experts_on_host(layout: Layout, gpu_prefill_tokens: int) -> Layout:
     """RAM holds every expert, even those of which the GPU has copies."""
     is_expert, host = layout.model.table.is_expert, layout.devices.host
     first = GROUP if layout.cut else layout.group[0]
@@ -224,7 +227,6 @@ def _with_experts_on_host(
         layout,
         stored=Where(np.where(is_expert, host, layout.stored.tensors), layout.stored.caches),
         computed=Where(np.where(is_expert, host, layout.computed.tensors), layout.computed.caches),
-        expert_copies=copies,
         uploads_to=first if gpu_prefill_tokens else None,
         bulk_from_tokens=gpu_prefill_tokens,
     )

@@ -69,7 +69,7 @@ _HARMLESS = spellings("""
     --speculative-ngram-branch-length --speculative-ngram-capacity --enable-multi-layer-eagle
     --moe-a2a-backend --moe-runner-backend --flashinfer-mxfp4-moe-precision
     --enable-flashinfer-allreduce-fusion --enable-aiter-allreduce-fusion --deepep-mode
-    --ep-dispatch-algorithm --init-expert-location --eplb-algorithm --eplb-rebalance-num-iterations
+    --ep-dispatch-algorithm --eplb-algorithm --eplb-rebalance-num-iterations
     --eplb-rebalance-layers-per-chunk --eplb-min-rebalancing-utilization-threshold
     --expert-distribution-recorder-mode --expert-distribution-recorder-buffer-size
     --enable-expert-distribution-metrics --deepep-config --moe-dense-tp-size --elastic-ep-backend
@@ -149,11 +149,6 @@ def _chunk(text: str) -> dict[str, Any]:
     return read_value("batch_and_ubatch", _UNCHUNKED_TOKENS if text == "-1" else text)
 
 
-def _strategy(text: str) -> dict[str, Any]:
-    """Only experts that are picked by how often they are used take more than their share."""
-    return {"expert_strategy": text, "unmodelled": text == "frequency"}
-
-
 def _deferred(text: str) -> dict[str, Any]:
     return {"deferred_experts": text, "unmodelled": text != "0"}
 
@@ -183,7 +178,8 @@ FLAGS = (
     Flag("--kt-threadpool-count", "thread_pools"),
     Flag("--kt-num-gpu-experts", "gpu_experts"),
     Flag("--kt-gpu-experts-ratio", "gpu_expert_ratio"),
-    Flag("--kt-expert-placement-strategy", "expert_strategy", read=_strategy),
+    Flag("--kt-expert-placement-strategy", "expert_strategy"),
+    Flag("--init-expert-location", "expert_profile"),
     Flag("--kt-max-deferred-experts-per-token", "deferred_experts", read=_deferred),
     Flag("--kt-gpu-prefill-token-threshold", "gpu_prefill_tokens"),
     Flag("--context-length", "ctx"),

@@ -18,6 +18,7 @@ class KTransformersSettings(ServerSettings):
     gpu_experts: Count = 0  # of each block
     gpu_expert_ratio: Share | None = None
     expert_strategy: Literal["uniform", "random", "front-loading", "frequency"] = "uniform"
+    expert_profile: str = ""  # the counts that "frequency" goes by
     deferred_experts: Count = 0
     gpu_prefill_tokens: Count = 0  # from which the GPU computes all of a chunk; 0 is never
 
@@ -25,6 +26,10 @@ class KTransformersSettings(ServerSettings):
     cache_tokens: PositiveCount | None = None
 
     is_older: bool = False  # the program from before it moved to SGLang
+
+    @property
+    def picks_by_use(self) -> bool:
+        return self.expert_strategy == "frequency" and self.expert_profile.endswith(".pt")
 
     def gpu_share(self, model: Model) -> float:
         """Give the share of the experts that the GPU holds. The ratio wins over the count."""

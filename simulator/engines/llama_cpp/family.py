@@ -9,13 +9,15 @@ from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
 from simulator.domain.sandbox import check_time
-from simulator.domain.schedule import CacheBudget, Layout, Runtime, Schedule
+from simulator.domain.schedule import Layout, Runtime, Schedule
 from simulator.engines import notes
 from simulator.engines.base import Engine, Takes
 from simulator.engines.by_hand import placed_by_hand, unmet_rules
 from simulator.engines.devices import order_variables
 from simulator.engines.flags import Flag, Syntax, spellings
-from simulator.engines.layout import lay_out, split_weights
+from simulator.engines.hot_experts import with_options
+from simulator.engines.layout import lay_out
+from simulator.engines.llama_cpp.expert_cache import pool_flags, pool_of
 from simulator.engines.llama_cpp.fit import fit
 from simulator.engines.llama_cpp.flag_table import FORK_FLAGS, LLAMA_FLAGS
 from simulator.engines.llama_cpp.hand_flags import nearest_flags
@@ -24,10 +26,10 @@ from simulator.engines.llama_cpp.rules import FIRST_BUILD, IGNORED_VARIABLES
 from simulator.engines.llama_cpp.spelling import Dialect
 from simulator.engines.locations import local_name
 from simulator.engines.runtime import context_of, counted_bytes, runtime_of, usual_threads
-from simulator.engines.settings import ALL_LAYERS, AUTO, Override, Settings
+from simulator.engines.settings import ALL_LAYERS, AUTO, HOT_SETTINGS, Override, Settings
 from simulator.engines.shells import shell_line
 from simulator.engines.task import Task
-from simulator.units import MIB, Floats
+from simulator.units import Floats
 
 # Those with a graph for their MTP block, in src/models at llama.cpp's commit f5e6915c2.
 _WITH_MTP = spellings("""
@@ -153,15 +155,16 @@ class Family(Engine):
         layout = placed_by_hand(self.layout(task, settings), settings.by_hand)
         auto_flash = self.has("compact_buffers") or not _has_sinks_on_host(layout)
         context = context_of(task, settings, layout, auto_flash)
-        runtime, budget = self.runtime(task, settings), self._cache_budget(task, settings, layout)
+        runtime = self.runtime(task, settings)
+        hot = with_options(layout, settings, pool_of(layout, settings, self.free_bytes(task)))
         if task.draft is None:
-            return Schedule(layout, context, runtime, budget)
+            return Schedule(layout, context, runtime, hot)
         drafting = task.with_workload(projector_mib=0, cache_bits=None)
         draft = self.schedule(
             replace(drafting, model=task.draft, draft=None),
             _draft_settings(settings, task.draft, context.n_ctx),
         )
-        return Schedule(layout, context, runtime, budget, draft, settings.draft_tokens)
+        return Schedule(layout, context, runtime, hot, draft, settings.draft_tokens)
 
     def layout(self, task: Task, settings: Settings) -> Layout:
         return lay_out(task, settings, self.free_bytes(task), self.has("output_layer_first"))
@@ -185,20 +188,10 @@ class Family(Engine):
             mixes_prompts=self.tool == "batched-bench",
         )
 
-    def _cache_budget(self, task: Task, settings: Settings, layout: Layout) -> CacheBudget | None:
-        """Divide --moe-cache-mib, as layers are, among the cards whose blocks have host experts."""
-        if not settings.moe_cache_mib or not layout.group or layout.cut:
-            return None
-        owners = set(layout.home[layout.model.table.layer[layout.host_experts]].tolist())
-        split = split_weights(settings, layout.group, self.free_bytes(task))
-        weights = [0.0] * layout.devices.size
-        for device, weight in zip(layout.group, split, strict=True):
-            if device in owners:
-                weights[device] = weight
-        if not any(weights):
-            return None
-        n_bytes = [settings.moe_cache_mib * MIB * weight / sum(weights) for weight in weights]
-        return CacheBudget(tuple(n_bytes), settings.moe_cache_cpu_share)
+    def hot_flags(self, task: Task, settings: Settings) -> Settings | None:
+        has_cache = self.takes.expert_cache and self.has_option_for("moe_cache_mib", settings)
+        asked = self.schedule(task, settings) if has_cache else None
+        return asked and pool_flags(asked, settings, self.free_bytes(task))
 
     # Spelling
 
@@ -276,7 +269,7 @@ def _draft_settings(settings: Settings, draft: Model, n_ctx: int) -> Settings:
             layers = 0
         if Override.cpu_moe() in settings.overrides:
             overrides = (Override.cpu_moe(),)
-    return settings.stating(
+    return settings.without(HOT_SETTINGS).stating(
         n_gpu_layers=layers,
         overrides=overrides,
         by_hand=(),

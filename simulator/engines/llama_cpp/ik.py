@@ -40,6 +40,7 @@ _SPLITS_BYTES = number_on(2026, 3, 20)
 _HAS_FIT = number_on(2026, 3, 25)
 _HAS_SPEC_TYPES = number_on(2026, 6, 4)
 _OFFLOADS_BY_DEFAULT = number_on(2026, 7, 30)
+_HAS_EXPERT_CACHE = number_on(2026, 11)  # a guess: it came after the commit that was read
 _USUAL_MARGIN_MIB = 1024
 
 # The generating models of LLM_ARCH_NAMES in src/llama-arch.cpp, at commit 8337e4cd3.
@@ -58,8 +59,8 @@ _WITH_MTP = spellings("glm4moe qwen35 qwen35moe gemma4 glm-dsa deepseek4 step35 
 _COMPRESSES_WINDOWS = ("deepseek4", "laguna", "openpangu")
 _SPEC_TYPES = {"draft-mtp": "mtp", "draft-simple": "draft"}
 _LACKS = spellings("""
-    kv_unified swa_full ctx_per_slot lazy_mode pinned_host repack fit_ctx moe_cache_mib
-    moe_cache_cpu_share draft_ubatch upload_from_tokens draft_overrides
+    kv_unified swa_full ctx_per_slot lazy_mode pinned_host repack fit_ctx
+    draft_ubatch upload_from_tokens draft_overrides
 """)
 _REFUSED: dict[str, Note] = {
     flag: notes.RefusedSpelling(flag, instead, _TITLE)
@@ -83,6 +84,7 @@ class IkLlama(Family):
     own_takes = USUAL._replace(
         counts_from_first_block=False,
         patterns=True,
+        expert_cache=True,
         load_mode=True,
         rpc=True,
         tensor_split_mode="graph",
@@ -90,6 +92,9 @@ class IkLlama(Family):
     )
     defaults = {"fit": False, "swa_full": True}
     rules_build = 6400
+
+    def has(self, rule: str) -> bool:
+        return self.is_from(_HAS_EXPERT_CACHE) if rule == "expert_cache" else super().has(rule)
 
     def is_from(self, number: int) -> bool:
         return self.build.number >= number
@@ -220,6 +225,8 @@ class IkLlama(Family):
             return self.is_from(_HAS_SPEC_TYPES) and settings.parallel == 1
         if setting in ("fit", "fit_target"):
             return self.is_from(_HAS_FIT)
+        if setting in ("moe_cache_mib", "moe_cache_cpu_share"):
+            return self.takes.expert_cache
         return setting not in _LACKS
 
     def spell(self, flag: Flag, settings: Settings) -> list[str]:

@@ -46,7 +46,7 @@ _HARMLESS = spellings("""
     --expiring-logit-bias-file --send-done --reasoning-tokens --sql-save-file --sqlite-zstd-ext-file
     --peg -ptcall --parallel-tool-calls -ctx-ckpt-i --ctx-checkpoints-interval -ctx-ckpt-t
     --ctx-checkpoints-tolerance -ctx-ckpt-e --ctx-checkpoints-eviction -crs --cache-ram-similarity
-    -cram-n-min --cache-ram-n-min --minilog -gp --print-overrides
+    -cram-n-min --cache-ram-n-min --minilog -gp --print-overrides --moe-cache-policy
 """)
 # Wrappers and older builds of llama.cpp have these too, so they do not tell the fork.
 _HARMLESS_AND_COMMON = spellings("""

@@ -57,6 +57,10 @@ class ExpertFormat(Note):
     others: str
 
 
+class NoExpertProfile(Note):
+    pass
+
+
 class NoExpertCount(Note):
     pass
 

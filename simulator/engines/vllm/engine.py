@@ -10,6 +10,7 @@ from simulator.domain.schedule import Layout, Schedule
 from simulator.engines.base import About
 from simulator.engines.by_hand import placed_by_hand, unmet_rules
 from simulator.engines.devices import group_of
+from simulator.engines.hot_experts import with_options
 from simulator.engines.locations import local_name, on_hub
 from simulator.engines.notes import NotModelled
 from simulator.engines.placements import largest
@@ -90,7 +91,8 @@ class Vllm(Server):
             uploads_all_experts=sends_whole,
             prefetched_blocks=own.offload_prefetch_step if prefetches else 0,
         )
-        return Schedule(layout, pooled_context(task, own, layout), runtime)
+        hot = with_options(layout, own, None)
+        return Schedule(layout, pooled_context(task, own, layout), runtime, hot)
 
     def placements(self, task: Task, fits: Callable[[Settings], bool]) -> list[Settings]:
         base = _own(task.settings)

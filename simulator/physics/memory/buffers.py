@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.domain.machine import Machine
-from simulator.domain.schedule import CacheBudget, Layout, Schedule
+from simulator.domain.schedule import HotExperts, Layout, Schedule
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role
 from simulator.physics.memory.compute import compute_bytes
 from simulator.physics.memory.context import block_bytes
-from simulator.physics.memory.expert_cache import ExpertCache, expert_cache_of
 from simulator.units import Floats
 
 _REPACKED_BITS = 5  # x86 has repacked kernels only for narrower types
@@ -30,7 +29,6 @@ class Buffers(NamedTuple):
     weights: Floats
     context: Floats
     compute: Floats
-    cache: ExpertCache | None
     pageable: Pageable
 
     @property
@@ -41,9 +39,7 @@ class Buffers(NamedTuple):
 def buffers_of(schedule: Schedule, machine: Machine) -> Buffers:
     """A device holds its weights, its blocks' caches and a compute buffer, and a draft's too."""
     layout, runtime, devices = schedule.layout, schedule.runtime, schedule.layout.devices
-    weights, blocks, cache, pageable = _held(
-        layout, runtime.shares_tied_embedding, schedule.expert_cache
-    )
+    weights, blocks, pool, pageable = _held(layout, runtime.shares_tied_embedding, schedule.hot)
     state_copies = 1 + schedule.draft_tokens if runtime.keeps_draft_states else 1
     each = block_bytes(layout.model, schedule.context, state_copies, runtime.rotates_cache)
     context, compute = blocks @ each, compute_bytes(schedule, machine)
@@ -51,8 +47,7 @@ def buffers_of(schedule: Schedule, machine: Machine) -> Buffers:
         cards = list(layout.group)
         context[cards] = np.maximum(context[cards], runtime.least_cache_bytes)
     compute[devices.host] += runtime.host_padding_bytes
-    if cache:
-        context += cache.n_bytes
+    context += pool
     first = next(filter(devices.is_local_gpu, layout.group), devices.host)
     if runtime.projector_bytes:
         weights = weights.copy()
@@ -63,14 +58,14 @@ def buffers_of(schedule: Schedule, machine: Machine) -> Buffers:
         own = buffers_of(schedule.draft, machine)
         weights, context = weights + own.weights, context + own.context
         compute += own.compute
-    return Buffers(weights, context, compute, cache, pageable if runtime.pages else Pageable())
+    return Buffers(weights, context, compute, pageable if runtime.pages else Pageable())
 
 
 @cached
 def _held(
-    layout: Layout, shares_tied_embedding: bool, budget: CacheBudget | None
-) -> tuple[Floats, Floats, ExpertCache | None, Pageable]:
-    """Find what no context changes. First come bytes by device, then blocks by device and cache."""
+    layout: Layout, shares_tied_embedding: bool, hot: HotExperts | None
+) -> tuple[Floats, Floats, Floats, Pageable]:
+    """Find what no context changes: weights, blocks by device and cache, and pools of experts."""
     model, table, stored = layout.model, layout.model.table, layout.stored.tensors
     sizes = table.n_bytes.copy()
     if model.borrowed:
@@ -85,15 +80,23 @@ def _held(
     for column, cache in enumerate(model.caches):
         blocks[:, column] = layout.cache_shares(layout.stored.caches, cache).sum(axis=1)
 
+    hot_bytes, staying = np.zeros(layout.devices.size), np.ones(len(sizes))
+    if hot:
+        shares = hot.by_tensor(layout, hot.shares)
+        hot_bytes = layout.tensor_shares(hot.gpus(layout)) @ (sizes * shares * hot.size_ratio)
+        hot_bytes += hot.spare_bytes or 0
+        if not hot.are_copies:
+            staying -= shares
+    weights, pool = layout.tensor_shares(stored) @ (sizes * staying), np.zeros(len(hot_bytes))
+    if hot and hot.is_pooled:
+        pool += hot_bytes
+    else:
+        weights += hot_bytes
+
     is_mapped = (stored == layout.devices.host) & ~layout.tensors_in_place
-    by_role = np.bincount(table.role, table.n_bytes * is_mapped, len(Role)).tolist()
+    by_role = np.bincount(table.role, table.n_bytes * staying * is_mapped, len(Role)).tolist()
     tables, experts = by_role[Role.LOOKUP], by_role[Role.EXPERT]
-    pageable = Pageable(tables, experts, dense=sum(by_role) - tables - experts)
-    weights = layout.tensor_shares(stored) @ sizes
-    if copies := layout.expert_copies:
-        copied = sizes * layout.copied_experts * copies.share * copies.size_ratio
-        weights += layout.tensor_shares(layout.home[table.layer]) @ copied
-    return weights, blocks, expert_cache_of(layout, budget), pageable
+    return weights, blocks, pool, Pageable(tables, experts, dense=sum(by_role) - tables - experts)
 
 
 def lazy_bytes(layout: Layout) -> float:

@@ -6,7 +6,7 @@ from simulator.physics.timing.constants import Constants
 from simulator.physics.timing.gpu import gpu_seconds
 from simulator.physics.timing.host import host_seconds, ram_rate
 from simulator.physics.timing.rates import DriveRates, GpuRates, HostRates, Rates, TierRates
-from simulator.physics.traffic.records import Traffic, Work
+from simulator.physics.traffic.records import Overlap, Traffic, Work
 from simulator.units import Quantity
 
 TERMS = {
@@ -56,13 +56,25 @@ def step_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quan
         seconds[term] = value * rates.overhead_slowdown
     sampling = traffic.outputs * c["sampling_ms"] / 1000 * rates.overhead_slowdown
     seconds["sampling"] = either(rates.runtime.samples, sampling, 0.0)
+    return seconds | _not_hidden(seconds, traffic.overlap)
 
-    # Uploads hide behind the GPU's work if they are prefetched, and behind the CPU's share.
-    on_gpus = sum([seconds[term] for term in GPU_TERMS])
-    on_hosts = sum([seconds[term] for term in HOST_TERMS])
-    hidden = either(rates.runtime.prefetched_blocks > 0, on_gpus, 0.0)
-    seconds["pcie"] = larger(seconds["pcie"] - (hidden + traffic.shares_misses * on_hosts), 0.0)
-    return seconds
+
+def _not_hidden(seconds: dict[str, Quantity], overlap: Overlap) -> dict[str, Quantity]:
+    """Give what is left of the two terms that can hide behind other work.
+
+    While the CPU computes a block's misses, the GPU uploads its own and then reads its experts.
+    Early uploads hide behind whatever work then leaves the link idle.
+    """
+    early = seconds["pcie"] * overlap.early_share
+    on_cpu = (seconds["ram"] + seconds["cpu_compute"]) * overlap.host_share
+    uploading = smaller(seconds["pcie"] - early, on_cpu)
+    reading = smaller(seconds["vram"] * overlap.vram_share, on_cpu - uploading)
+    working = sum([seconds[term] for term in (*GPU_TERMS, *HOST_TERMS)])
+    early = smaller(early, working - uploading - reading)
+    return {
+        "pcie": larger(seconds["pcie"] - uploading - early, 0.0),
+        "vram": seconds["vram"] - reading,
+    }
 
 
 def _device_seconds(

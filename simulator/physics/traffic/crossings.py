@@ -62,7 +62,7 @@ def crossing_traffic(layout: Layout, running: Where, batch: Batch) -> CrossingTr
     if layout.cut is None or len(layout.group) == 1:
         return CrossingTraffic(Crossings(visits, hops, messages, network_bytes), tuple(sent_bytes))
 
-    method, count = layout.cut.all_reduce, _all_reduces(layout, layout.cut)
+    method, count = layout.cut.all_reduce, _all_reduces(layout, layout.cut, running)
     values = batch.tokens * layout.model.width
     n_bytes = count * values * (F16_BYTES if values >= method.half_precision_from else F32_BYTES)
     # Computers exchange their sums in pairs, which doubles what each one has in every round.
@@ -137,11 +137,11 @@ def _legs_to_caches(layout: Layout, running: Where) -> list[_Leg]:
     return legs
 
 
-def _all_reduces(layout: Layout, cut: Cut) -> int:
+def _all_reduces(layout: Layout, cut: Cut, running: Where) -> int:
     """Count one after each mixer that is cut, and one after each feed-forward part that is."""
     table = layout.model.table
     is_copied = cut.tensors.sum(axis=0) > 1.5  # the shares of a cut tensor add up to 1
-    is_cut = (layout.computed.tensors == GROUP) & ~is_copied & table.is_matrix
+    is_cut = (running.tensors == GROUP) & ~is_copied & table.is_matrix
     mixers = table.layer[is_cut & (table.role == Role.MIXER)]
     feed_forwards = table.layer[is_cut & (table.role != Role.MIXER) & (table.role != Role.OUTPUT)]
     return len(np.unique(mixers)) + len(np.unique(feed_forwards))

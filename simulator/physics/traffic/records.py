@@ -100,6 +100,15 @@ class Crossings(NamedTuple):
     driver_exchanges: Quantity = 0.0
 
 
+class Overlap(NamedTuple):
+    """The shares of a step's work that need not wait their turn."""
+
+    # In blocks whose experts the CPU and a GPU compute side by side:
+    host_share: Quantity = 0.0  # of the weight bytes that the hosts read
+    vram_share: Quantity = 0.0  # of those that the GPUs read
+    early_share: Quantity = 0.0  # of the uploads: those that are prefetched, or for a later step
+
+
 class Traffic(NamedTuple):
     in_turn: tuple[Work, ...]  # by device
     together: tuple[Work, ...]  # the same for what the group does at once; empty if it has no cut
@@ -107,4 +116,4 @@ class Traffic(NamedTuple):
     tokens: Quantity
     outputs: Quantity
     pipeline_depth: Quantity  # micro-batches in flight over several devices
-    shares_misses: Quantity  # 1 if the CPU takes a share of the expert cache's misses
+    overlap: Overlap

@@ -1,10 +1,13 @@
 """The traffic of one batch: a decode step, or a micro-batch of a prompt."""
 
-from simulator.domain.schedule import CacheBudget, Layout, Schedule
+import numpy as np
+
+from simulator.domain.schedule import HotExperts, Layout, Schedule
 from simulator.domain.store import cached
 from simulator.physics.memory.footprint import Footprint
 from simulator.physics.traffic.attention import Reader, cache_traffic, readers_of
 from simulator.physics.traffic.crossings import CrossingTraffic, crossing_traffic
+from simulator.physics.traffic.hot import missed_in_pool, split_of
 from simulator.physics.traffic.records import Batch, Paged, Spill, Traffic, Work
 from simulator.physics.traffic.weights import WeightTraffic, weight_traffic
 from simulator.units import Quantity
@@ -21,7 +24,7 @@ def batch_traffic(
     """
     layout, devices = schedule.layout, schedule.layout.devices
     weights, readers, (crossings, sent_bytes, reduced_bytes) = _at_any_depth(
-        layout, batch, schedule.runtime.uploads_all_experts, schedule.expert_cache
+        layout, batch, schedule.runtime.uploads_all_experts, schedule.hot
     )
     own_caches, group_caches = cache_traffic(schedule, readers, batch, depth)
     in_turn, together = [], []
@@ -41,9 +44,13 @@ def batch_traffic(
             spilled = float(footprint.spilled[gpu])
             in_turn[gpu] = in_turn[gpu]._replace(spill=Spill(spilled, spilled * read))
     if footprint.expert_residency < 1:
-        paged = _paged(layout, footprint, batch, weights)
+        paged = _paged(schedule, footprint, batch, weights)
         in_turn[devices.drive] = in_turn[devices.drive]._replace(paged=paged)
     stages = len(set(layout.home.tolist())) if layout.pipelined else 1
+    prefetched = schedule.hot.prefetched_share if schedule.hot else 0
+    if schedule.runtime.prefetched_blocks:
+        prefetched = 1
+    early = 1 - (1 - weights.overlap.early_share) * (1 - prefetched)
     return Traffic(
         tuple(in_turn),
         tuple(together),
@@ -51,25 +58,35 @@ def batch_traffic(
         batch.tokens,
         batch.outputs,
         pipeline_depth=stages * queued / (stages + queued - 1),
-        shares_misses=float(weights.shares_misses),
+        overlap=weights.overlap._replace(early_share=early),
     )
 
 
 @cached
 def _at_any_depth(
-    layout: Layout, batch: Batch, uploads_all: bool, budget: CacheBudget | None
+    layout: Layout, batch: Batch, uploads_all: bool, hot: HotExperts | None
 ) -> tuple[WeightTraffic, list[Reader], CrossingTraffic]:
     running = layout.running(layout.bulk(batch.tokens))
-    weights = weight_traffic(layout, running.tensors, batch, uploads_all, budget)
-    return weights, readers_of(layout, running.caches), crossing_traffic(layout, running, batch)
+    split = split_of(layout, hot, running.tensors, batch)
+    weights = weight_traffic(layout, split, batch, uploads_all)
+    crossings = crossing_traffic(layout, running._replace(tensors=split.visited), batch)
+    return weights, readers_of(layout, running.caches), crossings
 
 
-def _paged(layout: Layout, footprint: Footprint, batch: Batch, weights: WeightTraffic) -> Paged:
-    """Bytes from the drive = bytes read from RAM x the share of them that RAM misses."""
-    residency = footprint.expert_residency
-    hit_rate = layout.model.hit_rate(residency) if batch.tokens < _SWEEPING_BATCH else residency
+def _paged(schedule: Schedule, footprint: Footprint, batch: Batch, weights: WeightTraffic) -> Paged:
+    """Bytes from the drive = bytes read from RAM x the share of them that RAM misses.
+
+    What a hot set misses is rarely used, so the two together do no better than one cache of both.
+    """
+    layout, hot, residency = schedule.layout, schedule.hot, footprint.expert_residency
+    blocks = np.unique(layout.model.table.layer[layout.host_experts])
+    settled = cold = weights.ram_missed_bytes * (1 - residency)
+    if batch.tokens < _SWEEPING_BATCH:
+        settled = weights.ram_missed_bytes * missed_in_pool(layout.model, blocks, residency, batch)
+        if hot and hot.blocks:
+            in_either = 1 - (1 - residency) * (1 - sum(hot.shares) / len(blocks))
+            missed = missed_in_pool(layout.model, blocks, min(in_either, 1), batch)
+            least = min(weights.ram_expert_bytes * missed, weights.ram_missed_bytes)
+            settled = max(settled, least)
     dense_bytes = weights.ram_dense_bytes * (1 - footprint.dense_residency)
-    return Paged(
-        settled_bytes=dense_bytes + weights.ram_expert_bytes * (1 - hit_rate),
-        cold_bytes=dense_bytes + weights.ram_expert_bytes * (1 - residency),
-    )
+    return Paged(settled_bytes=dense_bytes + settled, cold_bytes=dense_bytes + max(cold, settled))

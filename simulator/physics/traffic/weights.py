@@ -7,14 +7,13 @@ import numpy as np
 from simulator.domain.devices import GROUP, DeviceKind
 from simulator.domain.ggml_types import Family
 from simulator.domain.model import Model
-from simulator.domain.schedule import CacheBudget, Layout
+from simulator.domain.schedule import Layout
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role
-from simulator.physics.memory.expert_cache import expert_cache_of
-from simulator.physics.traffic.records import Batch, Fetches, Kernels, WeightWork
-from simulator.units import F32_BYTES, Floats, Ints
+from simulator.physics.traffic.hot import SMALL_BATCH, Split
+from simulator.physics.traffic.records import Batch, Fetches, Kernels, Overlap, WeightWork
+from simulator.units import F32_BYTES, Floats, Quantity
 
-_CACHED_BATCH = 32  # the most tokens that the expert cache serves
 _PAGE_BYTES = 4096  # the least that a drive reads
 _DeviceWeights: TypeAlias = tuple[WeightWork, Kernels, Fetches]
 
@@ -22,10 +21,11 @@ _DeviceWeights: TypeAlias = tuple[WeightWork, Kernels, Fetches]
 class WeightTraffic(NamedTuple):
     in_turn: list[_DeviceWeights]  # by device
     together: list[_DeviceWeights]
-    # Read from RAM, which is from the drive where RAM is too small to hold them.
+    # Stored in RAM and used, which is from the drive where RAM is too small to hold them.
     ram_expert_bytes: float
+    ram_missed_bytes: float  # the part of those that no hot set holds
     ram_dense_bytes: float
-    shares_misses: bool
+    overlap: Overlap
 
 
 class _Demand(NamedTuple):
@@ -38,85 +38,63 @@ class _Demand(NamedTuple):
     activation_bytes: Floats
 
 
-def weight_traffic(
-    layout: Layout, running: Ints, batch: Batch, uploads_all: bool, budget: CacheBudget | None
-) -> WeightTraffic:
+def weight_traffic(layout: Layout, split: Split, batch: Batch, uploads_all: bool) -> WeightTraffic:
     """Add up each device's shares of the tensors, given the device that computes with each."""
     model, table, devices = layout.model, layout.model.table, layout.devices
     stored, in_place, demand = layout.stored.tensors, layout.tensors_in_place, _demand(model, batch)
     families, kernel_kinds = _kinds_of(model)
 
-    # These are by tensor: the shares that are uploaded, that leave RAM, and that the CPU computes.
+    # These are by tensor: the share that is uploaded, and the bytes that come from each place.
+    running = split.running
     is_uploaded = (running != stored) & (running != devices.host) & ~in_place
-    uploaded = np.where(is_uploaded, np.ceil(demand.read) if uploads_all else demand.read, 0)
-    from_ram = np.where(stored == devices.host, demand.read, 0)
-    left_to_cpu = np.zeros(len(stored))
-    cache = expert_cache_of(layout, budget)
-    if cache and batch.tokens > _CACHED_BATCH:
-        uploaded = uploaded * (1 - cache.residency)
-    elif cache and budget:
-        is_served, missed = cache.residency > 0, 1 - model.hit_rate(cache.residency)
-        left_to_cpu = np.where(is_served, missed * budget.cpu_share, 0)
-        uploaded = np.where(is_served, demand.read * (missed - left_to_cpu), uploaded)
-        from_ram = np.where(is_served, demand.read * missed, from_ram)
-        running = np.where(is_served, layout.home[table.layer], running)
-    hits: Floats = np.zeros(len(stored))  # the share of the work that falls on the GPUs' copies
-    if copies := layout.expert_copies:
-        hits = np.where(layout.copied_experts, copies.hit_rate, 0.0)
-        uploaded = uploaded * (1 - layout.copied_experts * copies.share)
-        from_ram = from_ram * (1 - hits)
+    needed = np.ceil(demand.read) * split.cold if uploads_all else demand.read * split.missed
+    uploaded = np.where(is_uploaded, needed * (1 - split.left_to_cpu), 0) + split.admitted
     if layout.reads_ram_directly:
         uploaded = np.zeros(len(stored))
-
     uploaded_bytes, uploads = table.n_bytes * uploaded, np.ceil(uploaded)
     routed_bytes = np.zeros(len(stored))
     if not uploads_all and uploads.any():  # Neighbouring experts go in one upload.
-        runs = np.maximum(model.n_experts * uploaded * (1 - uploaded), 1)
-        uploads = np.where(table.is_expert, uploads * runs, uploads)
-        if batch.tokens > _CACHED_BATCH:
+        count = model.n_experts * uploaded
+        runs = np.maximum(count * (1 - uploaded), np.minimum(count, 1))
+        uploads = np.where(table.is_expert, runs, uploads)
+        if batch.tokens > SMALL_BATCH:
             routed_bytes = np.where(table.is_expert, uploaded_bytes, 0)
-    in_place_bytes = np.where(in_place, demand.read_bytes, 0)
+    in_place_bytes = np.where(in_place, demand.read_bytes * split.missed, 0)
     own_bytes = demand.read_bytes - in_place_bytes
+    gpu_bytes, cpu_bytes = own_bytes * split.size_ratio, own_bytes
     if devices.tiers:  # The CPU reads a tier directly, and not from RAM.
-        own_bytes[(running == devices.host) & devices.are(DeviceKind.TIER, stored)] = 0
+        cpu_bytes = np.where(devices.are(DeviceKind.TIER, stored), 0, own_bytes)
 
-    def summed(work: Floats, fetched: Floats, launched: Floats) -> list[_DeviceWeights]:
-        """Each argument gives every device's share of every tensor, in that respect."""
-        read_bytes = work @ own_bytes
-        if copies:
-            extra = own_bytes * layout.copied_experts * (copies.size_ratio - 1)
-            read_bytes[devices.gpus] += work[devices.gpus] @ extra
+    def summed(given: Floats, to_cpu: Floats, is_sliced: bool = False) -> list[_DeviceWeights]:
+        """Each device is `given` a share of each tensor, and leaves some misses `to_cpu`."""
+        work = given * (1 - cpu_reads) + to_cpu * cpu_reads
+        used = given * (1 - cpu_uses) + to_cpu * cpu_uses
+        launched = np.ceil(given) * (1 - cpu_reads) if is_sliced else work
+        read_bytes = work @ gpu_bytes
+        read_bytes[devices.host] = work[devices.host] @ cpu_bytes
         weights = map(
             WeightWork,
             read_bytes.tolist(),
             (work @ (demand.unpacked * table.is_expert)).tolist(),
-            (work @ demand.activation_bytes).tolist(),
+            (used @ demand.activation_bytes).tolist(),
             map(tuple, (work * demand.unpacked @ families).tolist()),
-            map(tuple, (work * demand.products @ families).tolist()),
+            map(tuple, (used * demand.products @ families).tolist()),
         )
         kernels = map(Kernels._make, (launched @ kernel_kinds).tolist())
         fetches = map(
             Fetches,
-            (fetched @ uploaded_bytes).tolist(),
-            (launched @ uploads).tolist(),
-            (fetched @ routed_bytes).tolist(),
-            (fetched @ in_place_bytes).tolist(),
+            (given @ uploaded_bytes).tolist(),
+            (np.ceil(given) @ uploads).tolist(),
+            (given @ routed_bytes).tolist(),
+            (given @ in_place_bytes).tolist(),
         )
         return list(zip(weights, kernels, fetches, strict=True))
 
-    whole = work = launched = layout.whole_shares(running)
-    on_group: Floats = (running == GROUP).astype(float)
-    if cache:
-        work = launched = whole * (1 - left_to_cpu)
-        work[devices.host] += left_to_cpu
-    elif copies:  # Both sides start their kernels, whichever experts are chosen.
-        hits, home = hits * (running == devices.host), layout.home[table.layer]
-        by_gpus = layout.whole_shares(home) * hits
-        work, launched = whole * (1 - hits) + by_gpus, whole + np.ceil(by_gpus)
-        on_group += hits * (home == GROUP)
-    in_turn = summed(work, whole, launched)
+    cpu_reads, cpu_uses = split.left_to_cpu * split.missed, split.left_to_cpu * split.missed_uses
+    on_host = layout.whole_shares(np.array([devices.host]))
+    in_turn = summed(layout.whole_shares(running), on_host)
     for device in devices.storage:
-        is_here = stored == device
+        is_here = (stored == device) * split.missed
         if is_here.any():
             reads = WeightWork(float(is_here @ _storage_bytes(model, demand, batch)))
             in_turn[device] = reads, Kernels._make((is_here @ kernel_kinds).tolist()), Fetches()
@@ -124,16 +102,30 @@ def weight_traffic(
     if layout.cut:  # Every block waits for its largest slice, so that counts for each kind.
         largest = np.zeros((len(table.stems), devices.size))
         np.maximum.at(largest, table.stem, layout.cut.tensors.T)
-        paced = largest[table.stem].T * on_group
-        together = summed(paced, paced, np.ceil(paced))
-    ram_bytes = from_ram * table.n_bytes
+        paced = largest[table.stem].T * (running == GROUP)
+        together = summed(paced, np.zeros_like(on_host), is_sliced=True)
+
+    is_shared = (cpu_reads > 0) & split.is_moved
+    by_cpu = own_bytes * np.where(running == devices.host, 1, cpu_reads)
+    by_gpus = (own_bytes - by_cpu) * split.size_ratio
+    admitted = _share(table.n_bytes @ split.admitted, uploaded_bytes.sum())
+    ram_bytes = np.where(stored == devices.host, demand.read, 0) * table.n_bytes
     return WeightTraffic(
         in_turn,
         together,
         ram_expert_bytes=float(ram_bytes @ table.is_expert),
+        ram_missed_bytes=float(ram_bytes * split.missed @ table.is_expert),
         ram_dense_bytes=float(ram_bytes @ ~table.is_expert),
-        shares_misses=bool(left_to_cpu.any()),
+        overlap=Overlap(
+            host_share=_share(by_cpu @ is_shared, by_cpu.sum()),
+            vram_share=_share(by_gpus @ is_shared, by_gpus.sum()),
+            early_share=admitted,
+        ),
     )
+
+
+def _share(part: Quantity, whole: Quantity) -> float:
+    return min(float(part / whole), 1) if whole else 0.0
 
 
 def _demand(model: Model, batch: Batch) -> _Demand:
@@ -142,7 +134,7 @@ def _demand(model: Model, batch: Batch) -> _Demand:
     Products are weights x the tokens that use them; only sampled tokens use the output layer.
     """
     table, passes = model.table, model.passes
-    touched = model.touched_share(batch.tokens, batch.sequences)
+    touched = model.touched_shares(batch.tokens, batch.sequences)[table.layer]
     read = np.where(table.is_expert, touched, model.activation_ratio)
     tokens = np.where(table.role == Role.OUTPUT, batch.outputs, batch.tokens)
     uses = model.activation_ratio * tokens * passes

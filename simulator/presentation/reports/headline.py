@@ -33,6 +33,8 @@ _BOTTLENECKS = {
 def headline(result: Prediction, verdict: str | None = None) -> str:
     """A plan passes a `verdict` of its own where it asks more than that the model loads."""
     verdict = verdict or _verdict(result)
+    if result.what_if:
+        verdict = f"What if the engine could do this? {verdict}"
     speeds = f"decode {_speed(result.decode)}, prefill {_speed(result.prefill)}"
     if (users := result._loaded.job.workload.parallel) > 1:
         speeds += f" for {users} sequences together"

@@ -50,7 +50,10 @@ def plan_report(result: Plan) -> Iterator[Block | Detail]:
 
 
 def _how_to_run(result: Plan) -> Iterator[Block]:
-    if result.command:
+    if result.best.what_if:
+        yield Line("No command gives this. The rest of the placement is:")
+        yield Code(result.flags)
+    elif result.command:
         yield Code(result.command)
         if re.search(r"(^| )llama-server ", result.command):
             yield Line("If you have the single program `llama`, start with `llama serve` instead.")

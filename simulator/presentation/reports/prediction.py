@@ -34,7 +34,10 @@ _LEAST_SHARE = 0.005
 def prediction_report(result: Prediction) -> Iterator[Block | Detail]:
     yield Line(headline(result), strong=True)
     yield Line(f"{result.model} on {result.machine}")
-    if result.flags:
+    if result.what_if:
+        yield Line("No flags give this. The rest of the placement is:")
+        yield Code(result.flags)
+    elif result.flags:
         yield code_if_short(result.flags)
     yield from speeds(result)
     if result.verdict != "fits":
@@ -67,6 +70,8 @@ def _run_in_words(run: MeasuredRun) -> str:
 
 def speeds(result: Prediction) -> Iterator[Block | Detail]:
     yield Line(_conditions(result))
+    if (hit_rate := result.expert_cache_hit_rate) is not None:
+        yield Line(f"The hit rate of the single experts in VRAM is {hit_rate:.0%}.")
     if wait := result.workload:
         yield Line(
             f"The {wait.name} workload takes {duration(wait.total_s)}: "
@@ -162,11 +167,6 @@ def _time(result: Prediction) -> Iterator[Block]:
     yield Line(f"In prefill, {prefill.explanation}.")
     if decode.disk_mib_per_token:
         yield Line(f"Each token reads {figure(decode.disk_mib_per_token)} MiB from the drive.")
-    if result.expert_cache_hit_rate is not None:
-        yield Line(
-            f"The expert cache serves {result.expert_cache_hit_rate:.0%} of the experts that "
-            "a token uses."
-        )
     if drafted := result.speculation:
         gain = f"Speculation gives {drafted.gain:.2f}x the speed"
         if drafted.gain_all_on_gpu:

@@ -72,6 +72,14 @@ def _limit_to_raise(note: notes.LimitToRaise) -> str:
     )
 
 
+def _hot_set_unused(note: notes.HotSetUnused) -> str:
+    if not note.has_experts:
+        return "--hot-experts does nothing, since the model is dense."
+    if not note.has_gpu:
+        return "--hot-experts does nothing, since no GPU of this computer is in use."
+    return "--hot-experts does nothing, since every expert is already on a GPU."
+
+
 def _ram_short(note: notes.RamShort) -> str:
     short = f"RAM is {note.gib:,.1f} GiB short"
     if not note.is_mapped:
@@ -122,6 +130,10 @@ SENTENCES: Wording = {
     "layers, which is not modelled; each device's share may differ.",
     notes.ExpertCacheUnused: "The expert cache is unused: it is too small, or no block has all its "
     "experts on the host.",
+    notes.HotSetUnused: _hot_set_unused,
+    notes.PolicyWithoutShare: "--expert-policy does nothing without --hot-experts.",
+    notes.NoFlagsForHotSet: "This is a what-if: {engine} has no flags that treat single experts in "
+    "this way. The flags shown leave that out, and will not give these figures.",
     notes.NoGpuForLayers: "The machine has no GPU, so -ngl does nothing.",
     notes.CalibrationOutdated: "The calibration was made for older constants, and holds no runs to "
     "refit; it applies as it is. `moesim measure` makes a new one.",

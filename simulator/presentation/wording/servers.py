@@ -33,6 +33,10 @@ SENTENCES: Wording = {
     notes.ExpertFormat: (
         "The CPU's experts are {experts} (--kt-method), and the GPU's weights {others}."
     ),
+    notes.NoExpertProfile: (
+        "--kt-expert-placement-strategy frequency picks experts blindly unless "
+        "--init-expert-location names a .pt file of counts."
+    ),
     notes.NoExpertCount: (
         "Without --kt-num-gpu-experts or --kt-gpu-experts-ratio, every expert would be loaded "
         "onto the GPU. This predicts --kt-num-gpu-experts 0; add that."

@@ -10,7 +10,7 @@ import numpy as np
 from simulator.domain.workload import Phase
 from simulator.engines.loaded import Loaded
 from simulator.engines.scheduling import capacity_for
-from simulator.engines.settings import Settings
+from simulator.engines.settings import HOT_SETTINGS, Settings
 from simulator.fitting.features import (
     EXPERT_CACHE,
     SOCKETS,
@@ -27,7 +27,7 @@ from simulator.units import MIB
 _TIE = 1 + 1e-6
 # What a plan may add by itself although no run validates it, and the settings that ask for it.
 _ASKED_FOR_BY = {
-    EXPERT_CACHE: ("moe_cache_mib",),
+    EXPERT_CACHE: ("moe_cache_mib", "expert_strategy", *HOT_SETTINGS),
     TENSOR_PARALLELISM: ("split_mode",),
     SOCKETS: ("numa", "threads"),
     UNIFIED_WITH_CARD: ("devices", "tensor_split"),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from simulator.domain.notes import Note
 from simulator.engines.loaded import Loaded
-from simulator.engines.settings import PLACING
+from simulator.engines.settings import HOT_SETTINGS, PLACING
 from simulator.engines.shells import quote, usual_shell
 from simulator.errors import InputError
 from simulator.studies.commands import flags_of
@@ -30,7 +30,10 @@ class Remedy(NamedTuple):
 
 def remedy_for(loaded: Loaded) -> Remedy:
     """Only the placement changes if that is enough, and the context only if it is too small."""
-    job, goal = loaded.job.without(PLACING | {"moe_cache_mib"}), Goal(objective="decode")
+    job, goal = (
+        loaded.job.without(PLACING | HOT_SETTINGS | {"moe_cache_mib"}),
+        Goal(objective="decode"),
+    )
     if not holds_workload(loaded, goal):
         job = job.stating(ctx=least_context_for(job, goal))
     try:

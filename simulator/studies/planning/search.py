@@ -213,6 +213,7 @@ class Search:
         job, stated = self.job, self.job.settings
         leading = best_of(self.placed(self.with_ubatch(size)) for size in self._micro_batches())
         is_placed = stated.states("moe_cache_mib") or stated.has_overrides or stated.splits_tensors
+        is_placed = is_placed or stated.states_hot_options
         has_it = job.engine.takes.expert_cache and job.model.n_experts
         has_it = has_it and job.engine.has_option_for("moe_cache_mib", self.base)
         if is_placed or not has_it or leading.loaded.kind != "offloaded":

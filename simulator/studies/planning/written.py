@@ -1,11 +1,15 @@
 """Write down all that a command should not leave to chance."""
 
+from dataclasses import replace
+
+from simulator.engines.scheduling import with_hot_flags
 from simulator.studies.planning.candidate import Candidate, Fit
 from simulator.studies.server_limits import limits_for_ram
+from simulator.studies.stages import load_settled
 
 
 def written_down(found: Candidate) -> Candidate:
-    found = with_split_stated(found)
+    found = _with_hot_flags(with_split_stated(found))
     return found if found.fit is Fit.FAILS else _with_server_limits(found)
 
 
@@ -17,6 +21,14 @@ def with_split_stated(found: Candidate) -> Candidate:
     if is_open and is_dealt and job.engine.takes.split and job.engine.takes.patterns:
         return found.stating(tensor_split=job.engine.usual_split(job, layout))
     return found
+
+
+def _with_hot_flags(found: Candidate) -> Candidate:
+    if not found.settings.hot_experts:
+        return found
+    job = found.loaded.job
+    spelled = replace(found, loaded=load_settled(job, with_hot_flags(job, found.settings)))
+    return spelled if spelled.fit >= found.fit else found
 
 
 def _with_server_limits(found: Candidate) -> Candidate:

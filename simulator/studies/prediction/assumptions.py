@@ -64,5 +64,9 @@ def _about_the_load(loaded: Loaded) -> Iterator[Note]:
             yield notes.DesktopVram(desktop_mib(machine, machine.gpus[0], True))
         if (loaded.uses_host or len(loaded.gpus) > 1) and cards[0].link_is_unknown:
             yield notes.FirstLink(machine.pcie_of(cards[0]))
+    hot, routing = loaded.schedule.hot, job.model.routing
+    has_cache = hot is not None and hot.policy is not None and any(hot.shares)
+    if (has_cache or loaded.footprint.expert_residency < 1) and not routing.is_own:
+        yield routing.note
     if on_disk := lazy_bytes(loaded.schedule.layout):
         yield notes.TableOnDisk(on_disk / GIB)

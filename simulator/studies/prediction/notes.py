@@ -169,6 +169,19 @@ class ExpertCacheUnused(Note):
     pass
 
 
+class HotSetUnused(Note):
+    has_experts: bool
+    has_gpu: bool
+
+
+class PolicyWithoutShare(Note):
+    pass
+
+
+class NoFlagsForHotSet(Note):
+    engine: str
+
+
 class NoGpuForLayers(Note):
     pass
 

@@ -38,7 +38,9 @@ class Prediction(Noted):
         decode_full, prefill_full: The same with the context full.
         first_token_s, first_token_full_s: Seconds for the prompt, in those two cases.
         memory: A `Memory`.
-        expert_cache_hit_rate: From 0 to 1, or None without that cache.
+        expert_cache_hit_rate: From 0 to 1, or None without a hot set or an expert cache.
+        what_if: Whether the engine has no flags for what was asked of single experts. `flags` then
+            gives the rest of the placement, and not these figures.
         speculation: Its `gain` and `gain_all_on_gpu` as factors, or None without a draft.
         workload: With one, the seconds of its `first_turn_s`, a cached `turn_s`, its last turn with
             nothing cached (`cache_miss_s`), and `total_s`, from `total_low_s` to `total_high_s`.
@@ -61,6 +63,7 @@ class Prediction(Noted):
     first_token_full_s: float
     memory: Memory
     expert_cache_hit_rate: float | None
+    what_if: bool
     speculation: Speculation | None
     workload: Waiting | None
     _assumptions: list[Note]
@@ -77,7 +80,6 @@ def prediction_from(loaded: Loaded, speeds: Sequence[Speed]) -> Prediction:
     """Gather the answer. The speeds are those of `moments_of`, in its order."""
     job, workload = loaded.job, loaded.job.workload
     decode, prefill, decode_full, prefill_full = speeds
-    cache = loaded.footprint.buffers.cache
     sureness, needed = sureness_of(loaded), needed_context(loaded)
     return Prediction(
         model=job.model.label,
@@ -95,7 +97,8 @@ def prediction_from(loaded: Loaded, speeds: Sequence[Speed]) -> Prediction:
         first_token_s=workload.prompt / prefill.tok_s,
         first_token_full_s=workload.prompt / prefill_full.tok_s,
         memory=memory_of(loaded, sureness.tight_devices),
-        expert_cache_hit_rate=cache and float(job.model.hit_rate(cache.residency.max())),
+        expert_cache_hit_rate=loaded.expert_hit_rate,
+        what_if=loaded.is_what_if,
         speculation=speculation_of(loaded, decode.tok_s) if job.draft else None,
         workload=waiting_for(loaded, workload.conversation) if workload.conversation else None,
         _assumptions=assumptions_of(loaded),

@@ -96,8 +96,7 @@ def _about_settings(loaded: Loaded) -> Iterator[Note]:
         yield notes.RowSplitAsLayers()
     if job.model.passes.max() > 1 and len(set(loaded.schedule.layout.home.tolist())) > 1:
         yield notes.LoopedBlocksDealt()
-    if settings.moe_cache_mib and loaded.footprint.buffers.cache is None:
-        yield notes.ExpertCacheUnused()
+    yield from _about_hot_experts(loaded)
     yield from engine_warnings(job, settings)
     asks_for_layers = job.settings.n_gpu_layers and not job.settings.leaves_layers_open
     if asks_for_layers and not job.machine.has_more_than_host:
@@ -105,6 +104,20 @@ def _about_settings(loaded: Loaded) -> Iterator[Note]:
     if settings.by_hand:
         rules = tuple(rule.text for rule in rules_without_flags(job, settings))
         yield notes.NoFlagsForRules(job.engine.label, rules)
+
+
+def _about_hot_experts(loaded: Loaded) -> Iterator[Note]:
+    job, settings, hot = loaded.job, loaded.settings, loaded.schedule.hot
+    if loaded.is_what_if:
+        yield notes.NoFlagsForHotSet(job.engine.about.title)
+    elif settings.moe_cache_mib and loaded.expert_hit_rate is None:
+        yield notes.ExpertCacheUnused()
+    elif settings.hot_experts and loaded.expert_hit_rate is None:
+        has_gpu = loaded.schedule.layout.first_gpu is not None
+        yield notes.HotSetUnused(bool(job.model.n_experts), has_gpu)
+    is_sized = settings.states("hot_experts") or (hot is not None and any(hot.shares))
+    if settings.states("expert_policy") and not is_sized:
+        yield notes.PolicyWithoutShare()
 
 
 def _about_evidence(loaded: Loaded) -> Iterator[Note]:
