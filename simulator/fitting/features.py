@@ -9,7 +9,7 @@ SCORED = (SPECULATION, PAGING, EXPERT_CACHE, SOCKETS, TENSOR_PARALLELISM, RPC)
 # A test holds these to the scores: enough sources, a small median error, and a short interval.
 VALIDATED = (SPECULATION, PAGING)
 LEAST_SOURCES, MOST_MEDIAN, MOST_INTERVAL_END = 5, 0.30, 0.50
-_UNMEASURED_TIERS = ("stream", "shared", "nvme")
+_MEASURED_TIERS = ("gpu", "ram")
 
 
 def features_of(loaded: Loaded) -> list[str]:
@@ -20,7 +20,7 @@ def features_of(loaded: Loaded) -> list[str]:
         TENSOR_PARALLELISM: layout.cut is not None and len(layout.group) > 1,
         RPC: bool(job.machine.remotes),
         **{
-            f"the tier {rule.tier}": rule.tier in _UNMEASURED_TIERS
+            f"the tier {rule.tier}": rule.tier not in _MEASURED_TIERS
             for rule in loaded.settings.by_hand
         },
         SPECULATION: job.draft is not None,

@@ -26,7 +26,8 @@ def predict(
         flags: The engine's own, such as "-ngl 99 -ncmoe 24 -c 4096". It chooses what they omit.
         place: Rules WHAT[:BLOCKS]=WHERE, such as ["experts:0-11=nvme", "cache=ram"]. The first
             that matches wins. WHAT is experts, shared_experts, ffn, attention, embeddings,
-            output, cache, all or /pattern/. WHERE is gpu, gpu1..., ram, stream, shared or nvme.
+            output, cache, all or /pattern/. WHERE is gpu, gpu1..., ram, stream, shared, nvme
+            or the name of one of the machine's tiers.
 
     Returns:
         A `Prediction`: speeds in tok/s, and memory in MiB. A model that does not fit is an
@@ -49,5 +50,5 @@ def predict_job(job: Job, settled: Settings | None = None) -> Prediction:
         traffic = traffic_of(own, phase, depth)  # Bytes and operations, by device and link.
         step = time_of(traffic, job)  # Seconds, with one term for each resource.
         low, high = speed_range(own, phase, step)  # The range that 80% of machines fall in.
-        speeds.append(speed_of(step, depth, low, high))
+        speeds.append(speed_of(own, step, depth, low, high))
     return prediction_from(loaded, speeds)

@@ -65,19 +65,15 @@ def test_a_tier_as_fast_as_ram_takes_the_time_of_ram():
     on_tier = moved_to(CXL._replace(bandwidth_gbs=RAM_GBS), flags)
     for phase in PHASES:
         in_ram = step_of(loaded_with(flags=flags), phase)
-        assert step_of(on_tier, phase).seconds == pytest.approx(in_ram.seconds)
+        assert step_of(on_tier, phase).total == pytest.approx(in_ram.total)
 
 
-def test_a_tier_is_read_at_its_own_rate_and_with_its_latency():
+def test_a_tier_is_read_at_its_own_rate():
     model, in_ram = sim.load_model(MODEL), step_of(loaded_with(), "decode")
     used_bytes = (model.table.n_bytes * model.activation_ratio) @ model.table.is_expert
-    slow, late, fast = (
-        step_of(moved_to(CXL._replace(**changes)), "decode")
-        for changes in ({}, {"latency_us": 10}, {"bandwidth_gbs": 200})
-    )
-    assert slow.seconds["ram"] == pytest.approx(used_bytes / 20e9, rel=0.01)
-    assert late.seconds["ram"] - slow.seconds["ram"] == pytest.approx(36 * 3 * 10e-6)
-    assert late.tok_s < slow.tok_s < in_ram.tok_s < fast.tok_s
+    slow, fast = (step_of(moved_to(CXL._replace(bandwidth_gbs=n)), "decode") for n in (20, 200))
+    assert slow.seconds["tier"] == pytest.approx(used_bytes / 20e9, rel=0.01)
+    assert slow.tok_s < in_ram.tok_s < fast.tok_s
     assert step_of(moved_to(CXL), "prefill").tok_s < step_of(loaded_with(), "prefill").tok_s
 
 

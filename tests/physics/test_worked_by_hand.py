@@ -17,7 +17,7 @@ from simulator.fitting.fitted import for_engine
 from simulator.physics.merging import with_like_cards_merged
 from simulator.physics.step import time_step
 from simulator.physics.timing.rates import corrected
-from simulator.physics.timing.step import HOST_TERMS, TERMS
+from simulator.physics.timing.step import TERMS
 from simulator.studies.stages import traffic_of
 
 US = 1e-6
@@ -132,7 +132,7 @@ def test_every_term_of_a_decode_step():
         # Two of eight experts lie in 8 x 1/4 x 3/4 runs, in each of three tensors.
         "pcie": used * Q8 * (1 / 5e9 + 1 / 20e9) + 3 * 1.5 * 7 * US,
         "shared_memory": used * Q8 / 1e9,
-        "nvme": used * Q8 * (1 / 2e9 + 1 / 1e9),
+        "nvme": used * Q8 / 2e9 + 3 * 100 * US,
         "sampling": 2e-3,
         # Fast: the embedding, to the experts, two back, and onwards. Slow: in, to the cache, back.
         "activations": (5 * HIDDEN_BYTES + 2 * fast_cells) / 5e9
@@ -166,7 +166,7 @@ def test_every_term_of_a_prefill_step():
         + 6 * max(8 * touched * (1 - touched), 1) * 7 * US
         + 1000 * CELL_BYTES * (1 / 2e9 + 1 / 20e9),
         "shared_memory": read * Q8 / 1e9,
-        "nvme": read * Q8 * (1 / 2e9 + 1 / 1e9),
+        "nvme": read * Q8 / 2e9 + 3 * 100 * US,
         "sampling": 2e-3,
         # A card gets one mask for all its blocks of a kind.
         "activations": 64 * (2 * HIDDEN_BYTES + 2 * fast_cells) / 5e9
@@ -359,14 +359,17 @@ def growth(before, after):
     return {term: factor for term, factor in factors.items() if factor != pytest.approx(1)}
 
 
+IN_RAM = ("ram", "cpu_compute", "cpu_attention")
+
+
 @pytest.mark.parametrize(
     ("constant", "parts", "factors"),
     [
         ("link_windows", {"os": "windows"}, {"pcie": 2}),
         ("link_vulkan", {"backend": "vulkan"}, {"pcie": 2}),
         ("visit_vulkan_us", {"backend": "vulkan"}, {"handover": 2}),
-        ("host_windows", {"os": "windows"}, dict.fromkeys((*HOST_TERMS, "handover"), 2)),
-        ("weak_core_drag", {"cpu": "14700K"}, dict.fromkeys(HOST_TERMS, 2)),
+        ("host_windows", {"os": "windows"}, dict.fromkeys((*IN_RAM, "handover"), 2)),
+        ("weak_core_drag", {"cpu": "14700K"}, dict.fromkeys(IN_RAM, 2)),
         ("fixed_rocm", {"gpu": "RX 7900 XTX"}, {"gpu_overhead": 2}),
         ("fixed_old_cuda", {"gpu": "Tesla P40"}, {"gpu_overhead": 2}),
         ("fixed_blackwell", {"gpu": "RTX 5090"}, {"gpu_overhead": 2}),

@@ -19,6 +19,7 @@ _BARRIERS_PER_RECURRENT = 12  # a rough count of that layer's small operations
 _SHARED_CORE_COST = 0.15  # a judgement: two threads on a core add barriers and no bandwidth
 # Rates that work at once limit each other smoothly. Powers from 2 to 4 fit the runs alike.
 _SHARPNESS = 3
+_RAM_LATENCY_US = 0.1  # a judgement: what a core's rate of reading RAM already includes
 
 
 def ram_rate(host: HostRates, c: Constants) -> Quantity:
@@ -44,10 +45,16 @@ def host_seconds(
     by_cores = host.worth * GB * either(host.is_mesh, c["mesh_core_gbs"], c["core_gbs"])
     per_byte = _slower_of(1 / ram_rate(host, c), 1 / by_cores)
     reading, cache_reading = weights.read_bytes * per_byte, cache.read_bytes * per_byte
+    n_caches = cache.attention_layers + cache.recurrent_layers
+    tier_reading: Quantity = 0.0
+    tier_cache_reading: Quantity = 0.0
     for held, tier in tiers:
-        per_byte = _slower_of(1 / tier.bandwidth, 1 / by_cores)
-        reading = reading + held.weights.read_bytes * per_byte + held.n_reads * tier.latency
-        cache_reading = cache_reading + held.cache.read_bytes * per_byte
+        n_bytes = larger(held.weights.read_bytes - held.fetches.uploaded_bytes, 0.0)
+        tier_reading = tier_reading + _tier_seconds(n_bytes, held.n_reads, tier, by_cores, per_byte)
+        tier_cache_reading = tier_cache_reading + _tier_seconds(
+            held.cache.read_bytes, n_caches, tier, by_cores, per_byte
+        )
+    waiting = reading + tier_reading
 
     cycle_factor = chosen(c, "cpu", ISAS, host.isa) * c["engine_arithmetic"] * host.narrowness
     per_cycle = cycle_factor / (host.worth * host.hertz)
@@ -69,9 +76,24 @@ def host_seconds(
     slowdown = host.slowdown * sharing * queueing * system * drag
     return {
         "ram": reading * slowdown,
-        "cpu_compute": (_slower_of(reading, arithmetic) - reading + barriers) * slowdown,
+        "tier": (tier_reading + tier_cache_reading) * slowdown,
+        "cpu_compute": (_slower_of(waiting, arithmetic) - waiting + barriers) * slowdown,
         "cpu_attention": (cache_reading + cycles * per_cycle) * slowdown,
     }
+
+
+def _tier_seconds(
+    n_bytes: Quantity, n_reads: Quantity, tier: TierRates, by_cores: Quantity, from_ram: Quantity
+) -> Quantity:
+    """Take the faster of reading in place and copying to RAM, where a byte takes `from_ram`.
+
+    A core keeps only so many reads in flight, so in place its rate falls as the latency grows past
+    RAM's (Little's law). A copy waits once for each matrix, but is then read a second time.
+    """
+    lateness = larger(tier.latency / (_RAM_LATENCY_US * MICROSECOND), 1.0)
+    in_place = n_bytes * _slower_of(1 / tier.bandwidth, lateness / by_cores)
+    copied = n_bytes * (1 / tier.bandwidth + from_ram) + n_reads * tier.latency
+    return smaller(in_place, copied)
 
 
 def _slower_of(one: Quantity, other: Quantity) -> Quantity:

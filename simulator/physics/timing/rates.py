@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple, TypeAlias
 
+from simulator.domain.arrays import smaller
 from simulator.domain.corrections import Corrections, GpuCorrection
 from simulator.domain.devices import Device, DeviceKind, LinkKind
 from simulator.domain.machine import Gpu, Machine
@@ -62,26 +63,23 @@ class HostRates(NamedTuple):
     slowdown: Quantity = 1.0
 
 
-class StorageRates(NamedTuple):
+class TierRates(NamedTuple):
     bandwidth: Quantity  # bytes a second
     latency: Quantity  # seconds a read
 
 
-class TierRates(StorageRates):
-    """The CPU computes from it directly."""
+class DriveRates(NamedTuple):
+    bandwidth: Quantity  # bytes a second, of all the drives together
 
 
-class DriveRates(StorageRates):
-    """Its pages are faulted into RAM first."""
-
-
-DeviceRates: TypeAlias = GpuRates | HostRates | StorageRates
+DeviceRates: TypeAlias = GpuRates | HostRates | TierRates | DriveRates
 
 
 class Rates(NamedTuple):
     devices: tuple[DeviceRates, ...]  # the type of each says its kind
     network: Quantity  # bytes a second
     network_latency: Quantity  # seconds, one way
+    nvlink: Quantity  # bytes a second, in one direction
     is_vulkan: Condition
     runtime: Runtime
     # A calibration's factors on time.
@@ -108,12 +106,17 @@ def rates_of(machine: Machine, runtime: Runtime, phase: Phase) -> Rates:
             devices.append(_gpu_rates(device, machine.all_gpus[device.index], computer))
         elif device.kind is DeviceKind.HOST:
             devices.append(_host_rates(device, computer, threads[device.computer], runtime))
+        elif device.kind is DeviceKind.TIER:
+            devices.append(TierRates(device.bandwidth_gbs * GB, device.latency_us * MICROSECOND))
         else:
-            record = TierRates if device.kind is DeviceKind.TIER else DriveRates
-            devices.append(record(device.bandwidth_gbs * GB, device.latency_us * MICROSECOND))
+            devices.append(DriveRates(device.bandwidth_gbs * GB))
         if link and link.kind is LinkKind.NETWORK:  # All computers share one.
             network, latency = link.bandwidth_gbs * GB, link.latency_us * MICROSECOND / 2
-    return Rates(tuple(devices), network, latency, machine.backend == "vulkan", runtime)
+    nvlink: Quantity = math.inf
+    for number, gpu in enumerate(machine.gpus):
+        if gpu.nvlink and machine.devices[number].nvlinked:  # The slowest stands for all.
+            nvlink = smaller(nvlink, gpu.nvlink.bandwidth_gbs * GB)
+    return Rates(tuple(devices), network, latency, nvlink, machine.backend == "vulkan", runtime)
 
 
 def corrected(rates: Rates, machine: Machine, corrections: Corrections, phase: Phase) -> Rates:

@@ -26,9 +26,10 @@ TERMS = {
     "activations": "sending activations over PCIe",
     "all_reduce": "summing the cards' partial results",
     "network": "the network",
+    "tier": "reading from a tier",
 }
 GPU_TERMS = ("vram", "gpu_compute", "gpu_attention", "gpu_overhead")
-HOST_TERMS = ("ram", "cpu_compute", "cpu_attention")
+HOST_TERMS = ("ram", "tier", "cpu_compute", "cpu_attention")
 RESOURCES = {
     "gpu": (*GPU_TERMS, "draft"),
     "host": HOST_TERMS,
@@ -49,7 +50,7 @@ def step_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quan
         turns.append(_slowest(members))
 
     seconds: dict[str, Quantity] = dict.fromkeys(TERMS, 0.0)
-    for turn in turns:
+    for turn in [*turns, transfers.tier_upload_seconds(traffic, rates, c)]:
         for term, value in turn.items():
             seconds[term] = seconds[term] + value
     for term, value in transfers.crossing_seconds(traffic, rates, c).items():
@@ -80,11 +81,8 @@ def _not_hidden(seconds: dict[str, Quantity], overlap: Overlap) -> dict[str, Qua
 def _device_seconds(
     works: tuple[Work, ...], traffic: Traffic, ram: Quantity, rates: Rates, c: Constants
 ) -> list[dict[str, Quantity]]:
-    """Give each device's terms. A tier's are part of its host's.
-
-    A pipeline divides the time of the devices in it by 1 + (its depth - 1) x pipeline_share.
-    """
-    overlap = 1 + (traffic.pipeline_depth - 1) * c["pipeline_share"]
+    """Give each device's terms. A tier's are part of its host's."""
+    overlap = transfers.pipeline_overlap(traffic, c)
     pairs = list(zip(works, rates.devices, strict=True))
     turns = []
     for work, device in pairs:

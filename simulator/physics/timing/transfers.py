@@ -1,11 +1,21 @@
 """Seconds spent on links: weights and activations that cross them, and their latencies."""
 
+import math
+
 import numpy as np
 
 from simulator.domain.arrays import either, larger, only_if, smaller
 from simulator.physics.timing.constants import Constants
 from simulator.physics.timing.gpu import vram_rate
-from simulator.physics.timing.rates import REFERENCE_HERTZ, DriveRates, GpuRates, Rates
+from simulator.physics.timing.host import ram_rate
+from simulator.physics.timing.rates import (
+    REFERENCE_HERTZ,
+    DeviceRates,
+    DriveRates,
+    GpuRates,
+    Rates,
+    TierRates,
+)
 from simulator.physics.traffic.records import Traffic, Work
 from simulator.units import GB, MIB, MICROSECOND, Quantity
 
@@ -13,26 +23,63 @@ from simulator.units import GB, MIB, MICROSECOND, Quantity
 _UPLOAD_US = 7  # to start one copy
 _REDUCE_US = 15  # a round of an all-reduce between running kernels
 _REMOTE_US = 500  # an RPC server's handling of one transfer
+_DIRECT_READ_US = 100  # until a drive starts to deliver a matrix's experts, all asked for at once
+_NVLINK_ROUND_SHARE = 0.6  # of a round over PCIe, as in the latencies of NCCL's src/graph/tuning.cc
 
 
 def upload_seconds(
-    work: Work, gpu: GpuRates, ram_rate: Quantity, rates: Rates, c: Constants
+    work: Work, gpu: GpuRates, ram: Quantity, rates: Rates, c: Constants
 ) -> Quantity:
     """Seconds = bytes / the lesser of the link's rate and the RAM's + 7 us for each upload.
 
     Memory that is not pinned is first copied aside, which adds bytes / staging_gbs.
     """
-    unused = either(rates.runtime.has_random_tokens, 1 - c["random_prompt_share"], 0.0)
-    n_bytes = work.fetches.uploaded_bytes + work.cache.uploaded_bytes
-    n_bytes = n_bytes - work.fetches.routed_bytes * unused
-    sending = n_bytes / smaller(gpu.link * c["link_share"], ram_rate)
+    n_bytes = _uploaded_weights(work, rates, c) + work.cache.uploaded_bytes
+    sending = n_bytes / smaller(gpu.link * c["link_share"], ram)
     staging = either(rates.runtime.pinned, 0.0, n_bytes / (c["staging_gbs"] * GB))
     starting = work.fetches.uploads * _UPLOAD_US * MICROSECOND
     system = only_if(gpu.is_windows, c["link_windows"]) * only_if(rates.is_vulkan, c["link_vulkan"])
     return (sending + staging + starting) * system
 
 
-def shared_seconds(work: Work, gpu: GpuRates, ram_rate: Quantity, c: Constants) -> Quantity:
+def _uploaded_weights(work: Work, rates: Rates, c: Constants) -> Quantity:
+    unused = either(rates.runtime.has_random_tokens, 1 - c["random_prompt_share"], 0.0)
+    return work.fetches.uploaded_bytes - work.fetches.routed_bytes * unused
+
+
+def tier_upload_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quantity]:
+    """Correct the terms for uploads from tiers, which `upload_seconds` timed as if from RAM.
+
+    They go at the lesser of the tier's rate and the link's. Where that is the tier's, it takes
+    over their time. Each matrix also waits once for the tier's latency.
+    """
+    tier: Quantity = 0.0
+    pcie: Quantity = 0.0
+    pairs = list(zip(traffic.in_turn, rates.devices, strict=True))
+    for work, device in pairs:
+        if isinstance(device, TierRates):
+            link = _uploading_link(pairs) * c["link_share"]
+            n_bytes = _uploaded_weights(work, rates, c)
+            as_from_ram = n_bytes / smaller(link, ram_rate(rates.host, c))
+            is_slower = device.bandwidth < link
+            tier = tier + either(is_slower, n_bytes / device.bandwidth, 0.0)
+            tier = tier + either(n_bytes > 0, work.n_reads * device.latency, 0.0)
+            pcie = pcie + either(is_slower, 0.0, n_bytes / link) - as_from_ram
+    return {"tier": tier * rates.link_slowdown, "pcie": pcie * rates.link_slowdown}
+
+
+def _uploading_link(pairs: list[tuple[Work, DeviceRates]]) -> Quantity:
+    """Give the link of the GPU that is sent the most weights."""
+    link: Quantity = math.inf
+    most: Quantity = 0.0
+    for work, device in pairs:
+        if isinstance(device, GpuRates):
+            link = either(work.fetches.uploaded_bytes > most, device.link, link)
+            most = larger(work.fetches.uploaded_bytes, most)
+    return link
+
+
+def shared_seconds(work: Work, gpu: GpuRates, ram: Quantity, c: Constants) -> Quantity:
     """Seconds = (bytes read in place + the bytes that spill costs) / the link's or RAM's rate.
 
     Spill costs knee x (1 - exp(-spilled / knee)) + reads x its active bytes. That describes drivers
@@ -43,16 +90,22 @@ def shared_seconds(work: Work, gpu: GpuRates, ram_rate: Quantity, c: Constants) 
         knee = c["spill_knee_mib"] * MIB
         n_bytes = n_bytes - knee * np.expm1(-spill.n_bytes / knee)
         n_bytes = n_bytes + smaller(c["spill_reads"] * spill.read_bytes, spill.n_bytes)
-    over_link = smaller(gpu.shared * c["link_share"], ram_rate)
+    over_link = smaller(gpu.shared * c["link_share"], ram)
     return n_bytes / either(gpu.is_integrated, vram_rate(gpu, c), over_link)
+
+
+def pipeline_overlap(traffic: Traffic, c: Constants) -> Quantity:
+    """A pipeline divides the time of the devices in it by 1 + (its depth - 1) x pipeline_share."""
+    return 1 + (traffic.pipeline_depth - 1) * c["pipeline_share"]
 
 
 def crossing_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quantity]:
     """Give the terms of the crossings that no single device pays for.
 
     handover = visits x visit_us + hops x hop_us. It is the driver's work, and follows the clock.
-    all_reduce = bytes / the slowest member's link + a latency for each round or exchange. Cards
-    are taken to meet over PCIe, so a bridge between them is not counted.
+    Hops over NVLink add their bytes / its rate; those over PCIe are each card's `activations`.
+    all_reduce = bytes / NVLink's rate if it joins the whole group, or else the slowest member's
+    link, + a latency for each round or exchange.
     network = messages x (half a round trip + the server's handling) + bytes / its rate.
     """
     crossings, host = traffic.crossings, rates.host
@@ -61,28 +114,33 @@ def crossing_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, 
     hop = c["hop_us"] * driver_factor
     handover_us = crossings.host_visits * visit + crossings.gpu_hops * hop
 
-    summing: Quantity = 0.0
+    nvlink = rates.nvlink * c["link_share"]
+    hopping = crossings.nvlink_hop_bytes / nvlink / pipeline_overlap(traffic, c)
+    summing = crossings.nvlink_reduced_bytes / nvlink
     for work, device in zip(traffic.together, rates.devices, strict=False):
         if isinstance(device, GpuRates):
             summing = larger(summing, work.reduced_bytes / (device.link * c["link_share"]))
-    exchanges_us = crossings.driver_exchanges * visit + crossings.direct_rounds * _REDUCE_US
+    round_us = _REDUCE_US * only_if(crossings.nvlink_reduced_bytes > 0, _NVLINK_ROUND_SHARE)
+    exchanges_us = crossings.driver_exchanges * visit + crossings.direct_rounds * round_us
 
     messages = crossings.network_messages * (rates.network_latency + _REMOTE_US * MICROSECOND)
     return {
-        "handover": handover_us * MICROSECOND,
+        "handover": handover_us * MICROSECOND + hopping,
         "all_reduce": summing + exchanges_us * MICROSECOND,
         "network": messages + crossings.network_bytes / (rates.network * c["link_share"]),
     }
 
 
 def drive_seconds(work: Work, drive: DriveRates, rates: Rates, c: Constants) -> Quantity:
-    """Seconds = bytes x (1 / the drive's rate + 1 / fault_gbs) + reads x its latency.
+    """Seconds = bytes / the lesser of the drives' rate and RAM's + mapped bytes / fault_gbs.
 
-    A page fault waits for the system and then for the drive, so their times add.
+    A page fault waits for the system and then for the drive, so their times add. Matrices that are
+    placed on the drive are read directly, with no faults, and wait 100 us each instead.
     """
+    reading = _delivered_bytes(work, c) / smaller(drive.bandwidth, ram_rate(rates.host, c))
+    mapped_bytes = _paged_bytes(work, c) + work.weights.looked_up_bytes
     faulting = only_if(rates.host.is_windows, c["fault_windows"]) / (c["fault_gbs"] * GB)
-    per_byte = 1 / drive.bandwidth + faulting
-    return _delivered_bytes(work, c) * per_byte + work.n_reads * drive.latency
+    return reading + mapped_bytes * faulting + work.n_reads * _DIRECT_READ_US * MICROSECOND
 
 
 def drive_bytes(traffic: Traffic, rates: Rates, c: Constants) -> Quantity:
@@ -95,7 +153,10 @@ def drive_bytes(traffic: Traffic, rates: Rates, c: Constants) -> Quantity:
 
 
 def _delivered_bytes(work: Work, c: Constants) -> Quantity:
+    return work.weights.read_bytes + work.cache.read_bytes + _paged_bytes(work, c)
+
+
+def _paged_bytes(work: Work, c: Constants) -> Quantity:
     """The page cache never settles: loading leaves any pages in it, and subjects change."""
     settled, cold = work.paged
-    paged = settled + c["cold_share"] * (cold - settled)
-    return work.weights.read_bytes + work.cache.read_bytes + paged
+    return settled + c["cold_share"] * (cold - settled)

@@ -33,10 +33,11 @@ class _Leg(NamedTuple):
 def crossing_traffic(layout: Layout, running: Where, batch: Batch) -> CrossingTraffic:
     """A leg carries 4 bytes x values x tokens over the link of each GPU at either of its ends.
 
-    Between two other computers it crosses the network twice, because it goes through this one.
+    Between two cards that NVLink joins, it crosses that instead. Between two other computers it
+    crosses the network twice, because it goes through this one.
     """
     devices, sent_bytes = layout.devices, [0.0] * layout.devices.size
-    visits = hops = messages = network_bytes = 0.0
+    visits = hops = messages = network_bytes = nvlink_bytes = 0.0
     for leg in _legs_along_weights(layout, running) + _legs_to_caches(layout, running):
         n_bytes = F32_BYTES * (leg.values * batch.tokens + leg.output_values * batch.outputs)
         # Every member of a group has its result, and every member needs its input.
@@ -44,6 +45,9 @@ def crossing_traffic(layout: Layout, running: Where, batch: Batch) -> CrossingTr
         receivers = layout.group if leg.target == GROUP else [leg.target]
         targets = [target for target in receivers if target != source]
         for target in targets:
+            if devices.share_nvlink((source, target)):
+                nvlink_bytes += n_bytes
+                continue
             for end in (source, target):
                 if end in devices.gpus:
                     sent_bytes[end] += n_bytes
@@ -59,8 +63,9 @@ def crossing_traffic(layout: Layout, running: Where, batch: Batch) -> CrossingTr
                 hops += leg.times
             elif leaves_gpu or enters_gpu:
                 visits += leg.times / 2  # the way out and the way back are one visit
+    crossings = Crossings(visits, hops, messages, network_bytes, nvlink_hop_bytes=nvlink_bytes)
     if layout.cut is None or len(layout.group) == 1:
-        return CrossingTraffic(Crossings(visits, hops, messages, network_bytes), tuple(sent_bytes))
+        return CrossingTraffic(crossings, tuple(sent_bytes))
 
     method, count = layout.cut.all_reduce, _all_reduces(layout, layout.cut, running)
     values = batch.tokens * layout.model.width
@@ -68,15 +73,16 @@ def crossing_traffic(layout: Layout, running: Where, batch: Batch) -> CrossingTr
     # Computers exchange their sums in pairs, which doubles what each one has in every round.
     n_computers = len({devices[member].computer for member in layout.group})
     rounds = math.ceil(math.log2(n_computers))
-    crossings = Crossings(
-        visits,
-        hops,
+    crossings = crossings._replace(
         network_messages=messages + count * rounds,
         network_bytes=network_bytes + n_bytes * rounds,
         direct_rounds=count * method.direct_rounds,
         driver_exchanges=count * method.driver_exchanges,
     )
-    return CrossingTraffic(crossings, tuple(sent_bytes), n_bytes * method.link_passes)
+    reduced_bytes = n_bytes * method.link_passes
+    if devices.share_nvlink(layout.group):  # A ring that leaves it anywhere goes at PCIe's pace.
+        crossings, reduced_bytes = crossings._replace(nvlink_reduced_bytes=reduced_bytes), 0.0
+    return CrossingTraffic(crossings, tuple(sent_bytes), reduced_bytes)
 
 
 def _legs_along_weights(layout: Layout, running: Where) -> list[_Leg]:

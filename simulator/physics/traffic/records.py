@@ -22,6 +22,7 @@ class WeightWork(NamedTuple):
     activation_bytes: Quantity = 0.0
     unpacked: tuple[Quantity, ...] = _NO_FAMILIES  # weights read, by quantisation family
     products: tuple[Quantity, ...] = _NO_FAMILIES  # weights times the tokens that use them
+    looked_up_bytes: Quantity = 0.0  # the part of a drive's `read_bytes` that is rows of tables
 
 
 class Kernels(NamedTuple):
@@ -35,7 +36,7 @@ class Kernels(NamedTuple):
 
 
 class Fetches(NamedTuple):
-    """What a GPU takes from RAM over its link."""
+    """What a GPU takes from RAM over its link. A tier has the part that comes from it instead."""
 
     uploaded_bytes: Quantity = 0.0
     uploads: Quantity = 0.0
@@ -98,6 +99,8 @@ class Crossings(NamedTuple):
     network_bytes: Quantity = 0.0
     direct_rounds: Quantity = 0.0  # of all-reduces, as in AllReduce
     driver_exchanges: Quantity = 0.0
+    nvlink_hop_bytes: Quantity = 0.0
+    nvlink_reduced_bytes: Quantity = 0.0  # by each member of the group
 
 
 class Overlap(NamedTuple):

@@ -96,8 +96,13 @@ def weight_traffic(layout: Layout, split: Split, batch: Batch, uploads_all: bool
     for device in devices.storage:
         is_here = (stored == device) * split.missed
         if is_here.any():
-            reads = WeightWork(float(is_here @ _storage_bytes(model, demand, batch)))
-            in_turn[device] = reads, Kernels._make((is_here @ kernel_kinds).tolist()), Fetches()
+            own, delivered = stored == device, is_here * _storage_bytes(model, demand, batch)
+            rows = float(delivered @ (table.role == Role.LOOKUP))
+            in_turn[device] = (
+                WeightWork(float(delivered.sum()), looked_up_bytes=rows),
+                Kernels._make((is_here @ kernel_kinds).tolist()),
+                Fetches(float(uploaded_bytes[own].sum()), 0, float(routed_bytes[own].sum())),
+            )
     together = []
     if layout.cut:  # Every block waits for its largest slice, so that counts for each kind.
         largest = np.zeros((len(table.stems), devices.size))

@@ -40,7 +40,8 @@ def headline(result: Prediction, verdict: str | None = None) -> str:
         speeds += f" for {users} sequences together"
     if result.outcome == "oom":
         return f"{verdict}; enough memory would give {speeds}."
-    return f"{verdict}: {speeds}, held back by {_BOTTLENECKS[result.decode.bottleneck]}."
+    names = _BOTTLENECKS | {"tier": " and ".join(result.decode._explanation.tiers)}
+    return f"{verdict}: {speeds}, held back by {names[result.decode.bottleneck]}."
 
 
 def _verdict(result: Prediction) -> str:

@@ -146,6 +146,10 @@ def _memory_rows(memory: Memory) -> Iterator[tuple[Any, ...]]:
     for number, host in enumerate(memory.remote_hosts, 1):
         if host.total_mib:
             yield row(f"Host, remote {number}", host, None)
+    for tier in memory.tiers:
+        if tier.total_mib:
+            held = (tier.weights_mib, tier.context_mib, None, None)
+            yield tier.name, *held, tier.total_mib, tier.capacity_mib
     if memory.disk_mib:
         yield "Drive", None, None, None, None, memory.disk_mib, None
 

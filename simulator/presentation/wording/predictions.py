@@ -90,7 +90,10 @@ def _ram_short(note: notes.RamShort) -> str:
 
 
 SENTENCES: Wording = {
-    notes.Bottleneck: lambda note: f"{note.share:.0%} of the time goes to {TERMS[note.term]}",
+    notes.Bottleneck: lambda note: (
+        f"{note.share:.0%} of the time goes to "
+        + (f"reading from {' and '.join(note.tiers)}" if note.term == "tier" else TERMS[note.term])
+    ),
     notes.OfRemote: "Remote {number}: {note}",
     notes.EngineUsed: _engine,
     notes.Lengths: _lengths,
@@ -113,14 +116,15 @@ SENTENCES: Wording = {
     notes.LimitToRaise: _limit_to_raise,
     notes.RamShort: _ram_short,
     notes.RemoteRamShort: "The RAM of remote {number} is {gib:,.1f} GiB short.",
+    notes.TierShort: "The tier {name} is {gib:,.1f} GiB short.",
     notes.ServerCachesTooLarge: "The server's caches can outgrow the {left_gib:.1f} GiB of RAM "
     "that is left; add {flags}.",
     notes.ContextTooShort: "A context of {tokens:,} tokens is too short; this needs {needed:,}.",
     notes.ContextBeyondModel: "The context is beyond the {longest} tokens that the model states.",
     notes.MoreFreeThanSize: "{gpu} is said to have {free_mib:,.0f} MiB free, which is more than "
     "its {vram_gib:g} GiB; that figure is used.",
-    notes.NoFlagsForRules: "{engine} has no flags for --place {rules}. Those shown come nearest, "
-    "and will not give these figures.",
+    notes.NoFlagsForRules: "This is a what-if: {engine} has no flags for --place {rules}. "
+    "Those shown come nearest, and will not give these figures.",
     notes.RestsOnRuns: "{engine} rests on measured runs, not on its source. It is given {basis}.",
     notes.Unvalidated: "Unvalidated, with few or no measurements and so a wider range: {features}.",
     notes.UbatchCapped: "-ub is capped at -b, which is {batch}; raise that too.",

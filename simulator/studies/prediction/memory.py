@@ -41,6 +41,15 @@ class HostMemory:
 
 
 @dataclass(frozen=True)
+class TierMemory:
+    name: str
+    weights_mib: float
+    context_mib: float
+    total_mib: float
+    capacity_mib: float
+
+
+@dataclass(frozen=True)
 class Memory:
     """Memory in MiB.
 
@@ -53,12 +62,15 @@ class Memory:
             A server can add up to `prompt_cache_mib` and `checkpoints_mib` to the total.
         disk_mib: All that stays on the drive.
         remote_hosts: The RAM of each other computer.
+        tiers: The machine's own tiers, each with a `name`, `weights_mib`, `context_mib`,
+            `total_mib` and `capacity_mib`.
     """
 
     gpus: list[GpuMemory]
     host: HostMemory
     disk_mib: float
     remote_hosts: list[HostMemory]
+    tiers: list[TierMemory]
 
 
 def memory_of(loaded: Loaded, tight_devices: list[int]) -> Memory:
@@ -84,4 +96,8 @@ def memory_of(loaded: Loaded, tight_devices: list[int]) -> Memory:
         host=host(devices.host, lazy_bytes(loaded.schedule.layout) / MIB, kept),
         disk_mib=sum(total[drive] for drive in devices.drives),
         remote_hosts=[host(n) for n in devices.remote_hosts],
+        tiers=[
+            TierMemory(devices[n].name, weights[n], context[n], total[n], capacity[n])
+            for n in devices.tiers
+        ],
     )

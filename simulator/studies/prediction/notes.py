@@ -8,6 +8,7 @@ from simulator.domain.notes import Note
 class Bottleneck(Note):
     term: str
     share: float
+    tiers: tuple[str, ...]  # the names of those in use
 
 
 class OfRemote(Note):
@@ -111,6 +112,11 @@ class RamShort(MemoryWarning):
 
 class RemoteRamShort(MemoryWarning):
     number: int
+    gib: float
+
+
+class TierShort(MemoryWarning):
+    name: str
     gib: float
 
 

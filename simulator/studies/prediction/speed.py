@@ -61,7 +61,9 @@ def moments_of(loaded: Loaded) -> list[Moment]:
     ]
 
 
-def speed_of(step: Step, depth: int, low: Quantity, high: Quantity) -> Speed:
+def speed_of(loaded: Loaded, step: Step, depth: int, low: Quantity, high: Quantity) -> Speed:
+    devices, held = loaded.job.machine.devices, loaded.footprint.total
+    tiers = tuple(devices[tier].name for tier in devices.tiers if held[tier])
     seconds = {term: float(value) for term, value in step.seconds.items()}
     largest = max(seconds, key=seconds.__getitem__)
     return Speed(
@@ -69,7 +71,7 @@ def speed_of(step: Step, depth: int, low: Quantity, high: Quantity) -> Speed:
         low=float(low),
         high=float(high),
         bottleneck=largest,
-        _explanation=Bottleneck(largest, float(seconds[largest] / step.total)),
+        _explanation=Bottleneck(largest, float(seconds[largest] / step.total), tiers),
         seconds=seconds,
         tokens_per_step=float(step.tokens),
         depth=depth,

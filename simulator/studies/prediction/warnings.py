@@ -68,6 +68,9 @@ def _about_ram(loaded: Loaded) -> Iterator[Note]:
     for host in devices.remote_hosts:
         if short := footprint.short[host]:
             yield notes.RemoteRamShort(devices[host].computer, short / GIB)
+    for tier in devices.tiers:
+        if short := footprint.short[tier]:
+            yield notes.TierShort(devices[tier].name, short / GIB)
     if footprint.outcome == "ok" and (limits := limits_for_ram(loaded)):
         flags = " ".join(f"{option_name(name)} {value}" for name, value in limits.items())
         yield notes.ServerCachesTooLarge(max(footprint.ram_left, 0) / GIB, flags)
