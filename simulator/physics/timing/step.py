@@ -67,7 +67,7 @@ def _not_hidden(seconds: dict[str, Quantity], overlap: Overlap) -> dict[str, Qua
     Early uploads hide behind whatever work then leaves the link idle.
     """
     early = seconds["pcie"] * overlap.early_share
-    on_cpu = (seconds["ram"] + seconds["cpu_compute"]) * overlap.host_share
+    on_cpu = (seconds["ram"] + seconds["tier"] + seconds["cpu_compute"]) * overlap.host_share
     uploading = smaller(seconds["pcie"] - early, on_cpu)
     reading = smaller(seconds["vram"] * overlap.vram_share, on_cpu - uploading)
     working = sum([seconds[term] for term in (*GPU_TERMS, *HOST_TERMS)])
