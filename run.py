@@ -3,6 +3,8 @@
 python run.py predict ...    any moesim command
 python run.py test           the test suite
 python run.py lint           ruff and mypy
+python run.py notebook       open the notebooks in JupyterLab
+python run.py renew          run the notebooks, and store their outputs in them
 """
 
 import compileall
@@ -16,9 +18,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-CHECKS = {
-    "test": [["pytest", "-n", "auto", "--maxprocesses", "4"]],
-    "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
+# Each task has the extra that it needs, and the modules that it runs.
+TASKS = {
+    "test": ("test", [["pytest", "-n", "auto", "--maxprocesses", "4"]]),
+    "lint": ("lint", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
+    "notebook": ("notebook", [["jupyterlab", "notebooks"]]),
+    "renew": ("notebook", [["notebooks.renew"]]),
 }
 
 
@@ -39,13 +44,13 @@ def install(extra: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    if not arguments or arguments[0] not in CHECKS:
-        install("")
-        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches moesim, which then ends
+    task = TASKS.get(arguments[0]) if arguments else None
+    install(task[0] if task else "")
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the program, which then ends
+    if task is None:
         return subprocess.call([PYTHON, "-m", "simulator", *arguments])
-    install(arguments[0])
-    for check in CHECKS[arguments[0]]:
-        if status := subprocess.call([PYTHON, "-m", *check, *arguments[1:]], cwd=ROOT):
+    for step in task[1]:
+        if status := subprocess.call([PYTHON, "-m", *step, *arguments[1:]], cwd=ROOT):
             return status
     return 0
 

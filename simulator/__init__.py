@@ -4,8 +4,8 @@
     pc = sim.machine(gpu="RTX 3090", cpu="7950X", ram="64GB DDR5-6000")
     sim.predict("gpt-oss-120b", pc, "-ngl 99 -ncmoe 24 -c 4096").decode.tok_s
 
-Every result prints as a table, and has `to_dict()`, `to_markdown()`, `plot()`, `plots()` and
-`save_html(path)`.
+Every result prints as a table, and has `to_dict()`, `to_pandas()`, `to_markdown()`, `plot()`,
+`plots()` and `save_html(path)`.
 The names here are the public interface; everything in the sub-packages may change.
 """
 

@@ -33,6 +33,12 @@ def number(text: str, decimal_mark: str | None = None) -> float:
     return value
 
 
+def share(text: str) -> float:
+    """Read '0.25' or '25%'."""
+    digits = text.strip()
+    return number(digits.removesuffix("%")) / 100 if digits.endswith("%") else number(digits)
+
+
 def whole_digits(text: str) -> str:
     """Undo what spreadsheets do to a count, as in '2,048' and '8.0'. Other text is left alone."""
     if re.fullmatch(r"[1-9]\d{0,2}([.,' ]\d{3})+", text):  # a count has no fraction

@@ -29,9 +29,18 @@ def from_text(read: Callable[[str], Any]) -> BeforeValidator:
     return BeforeValidator(convert)
 
 
+def _not_a_bare_percentage(value: Any) -> Any:
+    number = quantities.number(value) if isinstance(value, str) and "%" not in value else value
+    if isinstance(number, int | float) and 1 < number <= 100:
+        raise ValueError(f"a share goes from 0 to 1; write {number:g}% or {number / 100:g}")
+    return value
+
+
 # The bounds lie far outside anything real, and keep the arithmetic finite.
 Positive = Annotated[float, Field(ge=1e-3, le=1e9), from_text(quantities.number)]
-Share = Annotated[float, Field(ge=0, le=1), from_text(quantities.number)]
+Share = Annotated[
+    float, Field(ge=0, le=1), from_text(quantities.share), BeforeValidator(_not_a_bare_percentage)
+]
 Gibibytes = Annotated[float, Field(ge=1e-3, le=1e7), from_text(lambda t: quantities.size(t, "g"))]
 Mebibytes = Annotated[float, Field(ge=0, le=1e10), from_text(lambda t: quantities.size(t, "m"))]
 Count = Annotated[int, Field(ge=0, le=2**27), from_text(quantities.count)]

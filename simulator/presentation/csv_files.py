@@ -41,6 +41,7 @@ def _cells(column: np.ndarray[Any, Any]) -> Iterable[str]:
         return [quoted[text] for text in column]
     distinct, which = np.unique(column, return_inverse=True)
     texts = np.array([f"{value:.9g}" for value in distinct.tolist()], dtype=object)
+    texts[np.isnan(distinct)] = ""
     return list(texts[which])
 
 

@@ -55,6 +55,12 @@ def save_page(result: Result, path: PathLike) -> None:
     pages.save_page(result, path)
 
 
+def columns(result: Result) -> Mapping[str, Any]:
+    from simulator.presentation.columns import columns_of
+
+    return columns_of(result)
+
+
 def save_columns(columns: Mapping[str, Any], path: PathLike) -> None:
     from simulator.presentation import csv_files
 

@@ -36,6 +36,7 @@ from simulator.readers.machine.completion import Seen, completed
 from simulator.readers.model.catalogue import entry_of_tag
 from simulator.readers.model.load import load_model
 from simulator.readers.pasted.words import split_flags
+from simulator.readers.routing import with_routing
 from simulator.units import MIB
 
 ModelLike: TypeAlias = Model | PathLike
@@ -45,7 +46,17 @@ _DRAFTING = {"spec_type", "draft_model"}
 _OF_WORKLOAD = {*Workload.model_fields, "reported_acceptance", "workload"}
 
 
-class Options(TypedDict, total=False):
+class ExpertOptions(TypedDict, total=False):
+    """How experts are chosen, and which single ones are in VRAM. A run record has these too."""
+
+    routing: PathLike | None
+    hot_experts: float | str | None
+    expert_policy: str | None
+    expert_miss: str | None
+    prefetch: float | str | None
+
+
+class Options(ExpertOptions, total=False):
     """Keyword arguments of the studies; `help(predict)` describes them."""
 
     place: str | Sequence[str] | None
@@ -70,13 +81,17 @@ class Options(TypedDict, total=False):
 def make_job(
     model: ModelLike, machine: Machine, flags: Flags = "", **options: Unpack[Options]
 ) -> Job:
-    for name in options.keys() - Options.__annotations__.keys():
-        raise InputError(f"unknown option {name!r}.{suggestion(name, Options.__annotations__, 1)}")
+    check_names(options, Options.__annotations__)
     if not isinstance(machine, Machine):
         raise InputError("the machine must come from `machine(...)` or `load_machine(path)`")
     engine = find_engine(options.get("engine"), options.get("build"))
     loaded = model_for(engine, model, options.get("like"))
     return job_with_options(loaded, machine, engine, read_flags(flags, engine), options)
+
+
+def check_names(options: Mapping[str, object], known: Mapping[str, object]) -> None:
+    for name in options.keys() - known.keys():
+        raise InputError(f"unknown option {name!r}.{suggestion(name, known, 1)}")
 
 
 def model_for(
@@ -108,9 +123,8 @@ def job_with_options(
         engine,
         parsed,
         workload,
+        options,
         corrections,
-        options.get("draft"),
-        options.get("place"),
     )
 
 
@@ -127,17 +141,19 @@ def job_from_parts(
     engine: Engine,
     parsed: ParsedFlags,
     workload: Mapping[str, object],
+    options: Options,
     corrections: Corrections | None = None,
-    draft: ModelLike | None = None,
-    place: object = None,
     was_run: bool = False,
 ) -> Job:
-    """Unless it was run, a job holds no setting that the engine's command could not give."""
+    """Unless it was run, a job holds no setting that the engine's command could not give.
+
+    Of the `options`, only the draft, the rules of `place` and those on experts are read here.
+    """
     settings, assumptions, warnings = parsed.settings, list(parsed.notes), list(parsed.warnings)
     machine = _as_the_flags_show(machine, parsed, model, warnings)
     settings = _with_cards_in_sight(settings, machine, warnings)
     drafter = None
-    if draft is not None:
+    if (draft := options.get("draft")) is not None:
         drafter = mtp_head(model) if str(draft).lower() == "mtp" else load_model(draft)
         settings = _asking_for(drafter, engine, settings)
     if not was_run:
@@ -148,6 +164,8 @@ def job_from_parts(
     if "projector_mib" not in stated:
         stated |= _projector(model, engine, parsed, settings, assumptions)
 
+    if routing := options.get("routing"):
+        model = with_routing(model, routing)
     model = engine.as_loaded(model, settings)
     if experts_used := _experts_used(model, settings, warnings):
         model = with_experts_used(model, experts_used)
@@ -159,7 +177,8 @@ def job_from_parts(
 
     if len(machine.remotes) > len(settings.rpc):
         warnings.append(notes.UnusedRemotes(len(machine.remotes) - len(settings.rpc)))
-    if place:
+    settings = settings.with_hot_options(options)
+    if place := options.get("place"):
         rules = read_rules(place, model, connected(machine, len(settings.rpc)))
         settings = settings.stating(by_hand=rules)
         warnings += idle_rule_warnings(rules, model)

@@ -32,7 +32,7 @@ def _is_page(text: str) -> bool:
 
 
 def _is_sweep(text: str) -> bool:
-    return bool(re.match(r"[\w,]*outcome,[\w,]*decode_tok_s,decode_low,[\w,]*\n", text))
+    return bool(re.match(r"(\w+(:[^,\n]*)?,)*outcome,[\w,]*decode_tok_s,decode_low,[\w,]*\n", text))
 
 
 def _is_empty_price_sheet(text: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, Unpack
 
 from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
@@ -19,7 +19,7 @@ from simulator.fitting.factors import observe
 from simulator.fitting.fitted import fitted
 from simulator.readers.calibration import DEFAULT_RIG, Calibration, calibration_to_add_to
 from simulator.readers.files import PathLike, has_content, read_text
-from simulator.readers.jobs import Flags, ModelLike
+from simulator.readers.jobs import ExpertOptions, Flags, ModelLike
 from simulator.readers.outputs import CALIBRATION, SHARED_RUNS, check_output, write_output
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.readers.runs.writing import record_of
@@ -85,6 +85,7 @@ def calibrate(
     build: str | None = None,
     rig: str | None = None,
     progress: Progress = silently,
+    **experts: Unpack[ExpertOptions],
 ) -> Calibrated:
     """Fit corrections for your own machine to measured runs.
 
@@ -98,11 +99,13 @@ def calibrate(
         build: Such as "b9222".
         rig: The name of the entry to write.
         progress: Wraps the list of work, to show a progress bar.
+        experts: `routing`, `hot_experts`, `expert_policy`, `expert_miss` and `prefetch`, as in
+            `predict`, for runs that do not state theirs.
 
     Returns:
         `Calibrated`. Pass it to any study as `calibration=`, or `save` it.
     """
-    measured, warnings = read_measured(runs, model, machine, flags, engine, build, rig)
+    measured, warnings = read_measured(runs, model, machine, flags, engine, build, rig, **experts)
     return calibrated_on(measured, warnings, progress=progress)
 
 

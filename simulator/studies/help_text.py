@@ -18,6 +18,12 @@ Options (keywords; sizes are binary, so "32k" is 32,768 and "2GB" is 2,048 MiB):
     parallel: Sequences decoded at once; speeds are their sum. 1 by default.
     calibration: A result of `calibrate`, or the path of one.
     rig: The calibration's entry to use.
+    routing: How tokens choose experts: a trace (.npz), counts (an imatrix file or CSV), "uniform"
+        or "zipf:S". The model's own figures by default.
+    hot_experts: The share of each block's experts in RAM that lives in VRAM, as 0.25 or "25%".
+    expert_policy: Which those are: "static" (the default), "lru", "lfu" or "oracle".
+    expert_miss: Where any other expert is computed: "cpu" (the default), or "upload" to the GPU.
+    prefetch: The share of those uploads that is known in time to be hidden. 0 by default.
     draft: A draft model to speculate with, or "mtp" for the model's own head.
     draft_tokens: Tokens drafted a step. 3 by default.
     acceptance: The chance that each drafted token stands. 0.7 by default.

@@ -10,6 +10,7 @@ from simulator.domain.notes import Note
 from simulator.readers.files import PathLike
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
     from plotly.graph_objects import Figure
 
 
@@ -23,6 +24,7 @@ class Presenter(Protocol):
     def figures(self, result: "Result") -> list["Figure"]: ...
     def figure(self, result: "Result", *columns: str | None) -> "Figure": ...
     def save_page(self, result: "Result", path: PathLike) -> None: ...
+    def columns(self, result: "Result") -> Mapping[str, Any]: ...
     def save_columns(self, columns: Mapping[str, Any], path: PathLike) -> None: ...
 
 
@@ -35,6 +37,14 @@ class Result:
         """What `--json` prints."""
         data: dict[str, Any] = plain_fields(self)
         return data
+
+    def to_pandas(self) -> "DataFrame":
+        """Its main table as a pandas DataFrame, with numbers as numbers."""
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError("to_pandas() needs pandas; run `pip install pandas`") from None
+        return pandas.DataFrame(self.presenter.columns(self))
 
     def to_text(self, details: bool = False) -> str:
         """What the command prints, and with `details` what `--details` does."""

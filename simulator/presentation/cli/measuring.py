@@ -36,6 +36,7 @@ _setup_options = options.together(
     options.build_option,
     options.file_size_option,
     options.rig_option,
+    options.expert_options,
 )
 _model_option = click.option("--model", metavar="MODEL", help="For runs that do not name theirs.")
 
@@ -58,6 +59,7 @@ def _setup(given: wiring.Given) -> dict[str, Any]:
         "machine": wiring.hardware_from(given).machine_if_any(),
         "flags": wiring.engine_words(),
         **{name: given[name] for name in ("engine", "build", "rig")},
+        **wiring.expert_keywords(given),
     }
 
 

@@ -36,7 +36,7 @@ part_options = together(
     click.option("--cpu", metavar="NAME", help="Such as 7950X."),
     click.option("--ram", metavar="TEXT", help="Such as '2x32GB DDR5-6000'."),
     click.option("--unified", metavar="NAME", help="A unified-memory machine, such as 'M4 Max'."),
-    click.option("--drive", metavar="NAME", help="The drive that weights page from."),
+    click.option("--drive", metavar="NAME", help="The drive, or several: '4x NVMe'."),
     click.option("--pcie", metavar="LINK", help="The slot: 4.0x8, oculink or thunderbolt."),
     click.option("--network", metavar="NAME", help="To the servers of --rpc: 10GbE, USB4..."),
     click.option("--os", metavar="NAME", help="linux (default), windows, wsl or macos."),
@@ -65,6 +65,22 @@ depth_options = together(
 like_option = click.option(
     "--like", metavar="MODEL", help="What a model such as 200B-A8B is shaped like."
 )
+routing_option = click.option(
+    "--routing",
+    metavar="SOURCE",
+    help="A trace (.npz), counts (imatrix or CSV), uniform or zipf:S.  [default: the model's own]",
+)
+expert_options = together(
+    routing_option,
+    click.option(
+        "--hot-experts", metavar="SHARE", help="Keep this share of the experts in RAM in VRAM: 25%."
+    ),
+    click.option("--expert-policy", metavar="NAME", help="static (default), lru, lfu or oracle."),
+    click.option(
+        "--expert-miss", metavar="WHERE", help="Other experts run on the cpu (default), or upload."
+    ),
+    click.option("--prefetch", metavar="SHARE", help="The share of those uploads that is hidden."),
+)
 workload_options = together(
     build_option,
     depth_options,
@@ -92,6 +108,7 @@ workload_options = together(
     ),
     click.option("--projector-mib", metavar="MIB", help="VRAM for a vision projector."),
     click.option("--reserve-mib", metavar="MIB", help="VRAM kept for other programs."),
+    expert_options,
 )
 file_size_option = click.option(
     "--file-gib", type=float, metavar="GIB", help="A catalogue model's file size, if it differs."
@@ -121,7 +138,7 @@ place_option = click.option(
     metavar="WHAT[:BLOCKS]=WHERE",
     help="Place by hand, as in experts:0-11=nvme; repeat it. WHAT is experts, shared_experts, ffn, "
     "attention, embeddings, output, cache, all or /pattern/. WHERE is gpu, gpu1..., ram, stream, "
-    "shared or nvme.",
+    "shared, nvme or a tier's name.",
 )
 objective_options = together(
     click.option(

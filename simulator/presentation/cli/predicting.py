@@ -1,5 +1,6 @@
 """The commands predict, batch, sweep, sensitivity and solve take the flags as they are given."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -49,11 +50,13 @@ def predict_command(**given: Any) -> None:
 @click.argument("runs")
 @options.calibration_option
 @options.place_option
+@options.expert_options
 @options.format_options
 def batch_command(**given: Any) -> None:
     """Predict each run record of a file, as one line of JSON each. - is standard input."""
     calibration = load_calibration(given["calibration"]) if given["calibration"] else None
-    results = batch(wiring.text_of(given["runs"]), calibration, given["place"])
+    text, folder = wiring.text_of(given["runs"]), Path(given["runs"]).parent
+    results = batch(text, calibration, given["place"], folder, **wiring.expert_keywords(given))
     if given["markdown"]:
         wiring.print_markdown([batch_table(results)])
     else:
@@ -76,8 +79,10 @@ def sweep_command(**given: Any) -> None:
     """How does speed change with N, context or RAM speed?
 
     NAME is n_cpu_moe, n_gpu_layers, ctx, depth, ubatch, threads, parallel, acceptance,
-    draft_tokens, model, quant, cpu, gpu, cards, vram_gib, ram_gib, ram_mts, ram_channels, or a
-    bandwidth: vram_gbs, ram_gbs, pcie_gbs, shared_gbs, nvme_gbs or network_gbs.
+    draft_tokens, hot_experts, expert_policy, expert_miss, prefetch, skew, model, quant, cpu, gpu,
+    cards, drive_count, vram_gib, ram_gib, ram_mts, ram_channels; a bandwidth: vram_gbs, ram_gbs,
+    pcie_gbs, nvlink_gbs, shared_gbs, nvme_gbs or network_gbs; or tier_gib, tier_gbs or
+    tier_latency_us, for one tier as in tier_gbs:cxl.
     """
     varied = dict(wiring.name_and_value(text, "--vary") for text in given["vary"])
     given["model"] = given["model"] or varied.get("model", "").partition(",")[0]

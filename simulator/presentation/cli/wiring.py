@@ -17,7 +17,7 @@ from simulator.presentation.request import MachineRequest, Request
 from simulator.presentation.terminal import draw, wrapped
 from simulator.readers import outputs
 from simulator.readers.files import MAX_TEXT_BYTES, decode, read_text
-from simulator.readers.jobs import Options
+from simulator.readers.jobs import ExpertOptions, Options
 from simulator.studies.result import Result
 
 Given: TypeAlias = Mapping[str, Any]
@@ -39,7 +39,8 @@ def name_and_value(text: str, option: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"{option} takes NAME=VALUE, not {text!r}")
-    return plain_key(name), value
+    figure, colon, tier = name.partition(":")
+    return plain_key(figure) + colon + tier, value
 
 
 def hardware_from(given: Given, file: str | None = None) -> MachineRequest:
@@ -52,6 +53,10 @@ def job_keywords(given: Given) -> Any:
     return {
         name: given[name] for name in Options.__annotations__ if given.get(name) not in (None, ())
     }
+
+
+def expert_keywords(given: Given) -> Any:
+    return {name: given[name] for name in ExpertOptions.__annotations__ if given[name] is not None}
 
 
 def pasted_text(given: Given) -> str | None:

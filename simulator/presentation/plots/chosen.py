@@ -10,10 +10,10 @@ from plotly.subplots import make_subplots
 
 from simulator.domain.names import suggestion
 from simulator.errors import InputError
+from simulator.presentation.columns import columns_of
 from simulator.presentation.plots.style import SERIES_COLOURS, styled, text
-from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
-from simulator.studies.compare import Comparison, Entry
+from simulator.studies.compare import Comparison
 from simulator.studies.sweeping.axes import Column
 from simulator.studies.sweeping.sweep import Sweep
 
@@ -37,48 +37,13 @@ def _data(result: object) -> Data:
         return Data(f"{result.model} on {result.machine}", result.columns, order)
     if isinstance(result, Comparison):
         title, names = "Each at its best placement", ["machine", "model", "quant", "engine"]
-        rows = [_row_of_entry(entry) for entry in result.entries]
     elif isinstance(result, Upgrades):
         title, names = "Purchases", ["price"]
-        rows = [_row_of_option(option) for option in result.options]
     else:
         raise InputError("x, y, color and facet go with a sweep, a comparison or purchases")
-    if not rows:
+    if not (columns := columns_of(result)):
         raise InputError("there is nothing to draw")
-    kinds = {name: object if isinstance(value, str) else float for name, value in rows[0].items()}
-    return Data(title, {n: np.array([row[n] for row in rows], kinds[n]) for n in kinds}, names)
-
-
-def _row_of_entry(entry: Entry) -> dict[str, Any]:
-    prediction = entry.prediction
-    model, _, quant = prediction.model.rpartition(":")
-    return {
-        "machine": prediction.machine,
-        "model": model,
-        "quant": quant,
-        "engine": entry.engine,
-        "decode_tok_s": prediction.decode.tok_s,
-        "prefill_tok_s": prediction.prefill.tok_s,
-        "outcome": prediction.outcome,
-        "tuned_prefill_tok_s": entry.tuned_prefill_tok_s,
-        "total_s": prediction.workload and prediction.workload.total_s,
-        "file_gib": entry.file_gib,
-        "bits_per_weight": entry.bits_per_weight,
-    }
-
-
-def _row_of_option(option: Option) -> dict[str, Any]:
-    names = (
-        "name",
-        "kind",
-        "price",
-        "watts",
-        "gain",
-        "total_s",
-        "prefill_tok_s",
-        "tuned_prefill_tok_s",
-    )
-    return {name: getattr(option, name) for name in names} | {"decode_tok_s": option.tok_s}
+    return Data(title, columns, names)
 
 
 def _distinct(column: Column) -> list[Any]:

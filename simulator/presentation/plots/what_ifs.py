@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 
 from simulator.presentation.plots.chosen import chosen_figure
 from simulator.presentation.plots.style import BLACK, BLUE, ORANGE, styled
-from simulator.studies.sweeping.axes import AXES
+from simulator.studies.sweeping.axes import axis_of
 from simulator.studies.what_ifs.sensitivity import Sensitivity
 from simulator.studies.what_ifs.solve import Solution
 
@@ -27,5 +27,5 @@ def solution_figures(result: Solution) -> Iterator[go.Figure]:
     if result.value is not None:
         marker = {"color": ORANGE, "size": 12}
         figure.add_scatter(x=[result.value], y=[result.decode_tok_s], marker=marker, name="least")
-    is_linear = AXES[result.axis].from_zero or AXES[result.axis].takes is int
+    is_linear = axis_of(result.axis).from_zero or axis_of(result.axis).takes is int
     yield figure.update_xaxes(type="linear" if is_linear else "log")

@@ -11,6 +11,7 @@ from simulator.presentation.blocks import (
     Table,
     bracketed,
     figure,
+    percent,
     span,
     whole,
 )
@@ -31,7 +32,11 @@ def sweep_report(result: Sweep) -> Iterator[Block]:
         )
         shown = np.argsort(-speeds, kind="stable")[:_BEST_ROWS]
     rows = [_row(result, row) for row in shown.tolist()]
-    yield Table(title, [*result.axes, *_COLUMNS], rows, is_listing=True)
+    headings, hit_rates = [*result.axes, *_COLUMNS], result["expert_cache_hit_rate"][shown]
+    if not np.isnan(hit_rates).all():
+        headings.append("Hit rate")
+        rows = [[*row, percent(rate)] for row, rate in zip(rows, hit_rates, strict=True)]
+    yield Table(title, headings, rows, is_listing=True)
     if (best := fastest_row(result)) is not None:
         where = ", ".join(f"{name}={_value(result[name][best])}" for name in result.axes)
         runs = "may run" if result["tight"][best] else "is sure to run"

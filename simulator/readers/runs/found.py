@@ -1,5 +1,6 @@
 """What a reader finds in a file, before it is joined with what the user states."""
 
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from simulator.readers.machine.completion import Seen
@@ -26,3 +27,4 @@ class Found(NamedTuple):
     hides_placement: bool = False
     has_rpc: bool = False  # the build has it, which does not say that it was used
     may_hide_n: bool = False  # some builds' Markdown has no column for -ncmoe
+    folder: Path | None = None  # of its file

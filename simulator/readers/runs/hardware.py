@@ -36,6 +36,8 @@ class RunGpu(RecordPart):
     pcie_gbs: Any = None
     fp32_tflops: Any = None
     matrix_tflops: Any = None
+    nvlink: Any = None
+    nvlink_gbs: Any = None
 
 
 class RunHardware(RecordPart):
@@ -51,6 +53,9 @@ class RunHardware(RecordPart):
     ram_channels: Positive | None = None
     ram_measured_gbs: Positive | None = None
     storage: str = ""
+    drive_count: Any = None
+    nvlink: Any = None
+    tiers: Any = None
     os: str | None = None
     remote: Annotated[list["RunHardware"], Field(max_length=MAX_REMOTES)] = Field(
         default_factory=list
@@ -84,7 +89,9 @@ def machine_of(hardware: RunHardware, backend: str | None, name: str) -> Machine
             "channels": None if hardware.unified else hardware.ram_channels,
             "measured_gbs": hardware.ram_measured_gbs,
         },
-        "drive": _drive(hardware.storage),
+        "drive": _drive(hardware.storage) | {"count": hardware.drive_count},
+        "tier": hardware.tiers,
+        "nvlink": hardware.nvlink,
         "os": hardware.os,
         "backend": backend,
         "remote": [machine_of(remote, None, "") for remote in hardware.remote],
@@ -139,6 +146,10 @@ def hardware_of(machine: Machine) -> dict[str, Any]:
         "os": machine.os,
         "remote": [hardware_of(remote) for remote in machine.remotes],
     }
+    if machine.drive.number > 1:
+        hardware["drive_count"] = machine.drive.number
+    if machine.tiers:
+        hardware["tiers"] = [tier._asdict() for tier in machine.tiers]
     if network:
         hardware["network"] = {
             "bandwidth_gbs": network.bandwidth_gbs,
@@ -155,4 +166,5 @@ def _card_of(gpu: Gpu) -> dict[str, Any]:
     if float(listed.get("bandwidth_gbs", 0)) != gpu.bandwidth_gbs:
         fields += ["bandwidth_gbs", "fp32_tflops", "matrix_tflops"]
     link = f"{gpu.slot.generation}.0x{gpu.slot.lanes}" if gpu.slot else None
-    return {name: getattr(gpu, name) for name in fields} | {"pcie": link}
+    nvlink = {"nvlink_gbs": gpu.nvlink.bandwidth_gbs} if gpu.nvlink else {"nvlink": False}
+    return {name: getattr(gpu, name) for name in fields} | {"pcie": link} | nvlink

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias, Unpack
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
@@ -17,7 +18,7 @@ from simulator.engines.shells import quote
 from simulator.errors import InputError
 from simulator.readers.calibration import DEFAULT_RIG
 from simulator.readers.files import PathLike, decode, read_text
-from simulator.readers.jobs import Flags, ModelLike
+from simulator.readers.jobs import ExpertOptions, Flags, ModelLike, check_names
 from simulator.readers.machine.completion import Seen, completed
 from simulator.readers.model.load import load_model
 from simulator.readers.model.named import Named, reconciled
@@ -54,8 +55,10 @@ def read_measured(
     rig: str | None = None,
     unanswered: list[Run] | None = None,
     typed: Mapping[str, Any] | None = None,
+    **experts: Unpack[ExpertOptions],
 ) -> tuple[list[Measured], list[Note]]:
     """Give the runs that can be simulated, and warnings. `typed` is a speed for a log."""
+    check_names(experts, ExpertOptions.__annotations__)
     given = None if model is None else load_model(model)
     rig = rig or (machine.name if machine else "") or DEFAULT_RIG
     warnings: list[Note] = []
@@ -85,6 +88,7 @@ def read_measured(
     for found in records:
         check_time()
         run = _with_stated(Run.parse(found.record, found.where), engine, build, rig)
+        run = run.completed(experts, found.folder)
         try:
             run = _with_flags(run, found, flags, warnings)
             job = job_for(run, found)
@@ -117,7 +121,8 @@ def _records(runs: RunsLike, engine: str | None, flags: str, warnings: list[Note
         if isinstance(source, str) and "\n" in source:
             found += read(decode(source.encode(errors="replace"), "the text"), "the text")
         elif isinstance(source, str | os.PathLike):
-            found += read(read_text(source), str(source))
+            records, folder = read(read_text(source), str(source)), Path(source).parent
+            found += [record._replace(folder=folder) for record in records]
         else:
             found.append(Found(f"run {number}", source))
         if len(found) > MAX_ROWS:

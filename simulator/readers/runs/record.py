@@ -1,9 +1,11 @@
 """The run record: one measured point, or one question for `batch`."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator
@@ -28,7 +30,7 @@ from simulator.engines.registry import TOOLS, find_engine
 from simulator.errors import InputError
 from simulator.readers.calibration import DEFAULT_RIG, Calibration
 from simulator.readers.command_models import model_named
-from simulator.readers.jobs import job_from_parts, read_flags
+from simulator.readers.jobs import ExpertOptions, job_from_parts, read_flags
 from simulator.readers.machine.cluster import read_network
 from simulator.readers.model.load import load_model, model_from_spec_text
 from simulator.readers.pasted.command import read_command
@@ -79,6 +81,11 @@ class Setup(RecordPart):
     workload: Any = None
     like: str | None = None
     network: Any = None  # as --network, which overrides the hardware's
+    routing: str | None = None
+    hot_experts: Share | None = None
+    expert_policy: str | None = None
+    expert_miss: str | None = None
+    prefetch: Share | None = None
 
     @classmethod
     def parse(cls, data: Any, origin: str = "") -> Self:
@@ -86,6 +93,17 @@ class Setup(RecordPart):
             raise InputError(f"{origin or 'a record'} must be a JSON object")
         check_version(data, origin or "the record")
         return super().parse(data, origin)
+
+    @property
+    def has_routing_file(self) -> bool:
+        return (self.routing or "").partition(":")[0].strip().lower() not in ("", "uniform", "zipf")
+
+    def completed(self, experts: ExpertOptions, folder: Path | None = None) -> Self:
+        """Add the options that it does not state. Its own routing file is found from `folder`."""
+        changes = {name: value for name, value in experts.items() if getattr(self, name) is None}
+        if folder and self.routing and self.has_routing_file:
+            changes["routing"] = str(folder / os.path.expanduser(self.routing))  # noqa: PTH111
+        return self.model_copy(update=changes) if changes else self
 
     @field_validator("model", "engine", mode="before")
     @classmethod
@@ -172,9 +190,10 @@ def job_of(
     stated = {name: value for name, value in workload.items() if value is not None}
     corrections = calibration.entry_for(setup.rig or DEFAULT_RIG, machine) if calibration else None
     was_run = isinstance(setup, Run) and bool(setup.tg or setup.pp)
-    return job_from_parts(
-        model, machine, engine, parsed, stated, corrections, place=setup.place, was_run=was_run
-    )
+    options: Any = {
+        name: getattr(setup, name) for name in ("place", *ExpertOptions.__annotations__)
+    }
+    return job_from_parts(model, machine, engine, parsed, stated, options, corrections, was_run)
 
 
 def _own_model(setup: Setup) -> Model | None:

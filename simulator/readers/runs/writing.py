@@ -7,6 +7,7 @@ from typing import Any
 
 from simulator.domain.model import Model
 from simulator.engines.job import Job
+from simulator.engines.settings import HOT_OPTIONS
 from simulator.engines.shells import quote
 from simulator.readers.model.catalogue import catalogue_entry_for, catalogue_model
 from simulator.readers.model.spec import spec_text
@@ -35,6 +36,8 @@ def record_of(measured: Measured) -> dict[str, Any]:
         "model": _model(job.model),
         "flags": _flags(job),
         "place": [rule.text for rule in job.settings.by_hand],
+        "routing": None if run.has_routing_file else run.routing,
+        **{name: getattr(job.settings, name) for name in HOT_OPTIONS if job.settings.states(name)},
         "tool": engine.tool,
         "depth": workload.depth,
         "prompt_tokens": workload.prompt,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from simulator.engines.values import read_value
 from simulator.errors import InputError
 from simulator.readers.machine.figures import (
     RATE_FIGURES,
+    TIER_FIGURES,
     checked_figures,
     with_card_count,
     with_card_named,
@@ -27,6 +29,7 @@ from simulator.readers.machine.figures import (
 from simulator.readers.machine.load import with_cpu_named
 from simulator.readers.model.from_spec import requantised
 from simulator.readers.model.load import load_model
+from simulator.readers.routing import with_skew
 from simulator.studies.sweeping.notes import HeldContext
 
 Column: TypeAlias = np.ndarray[Any, Any]
@@ -47,6 +50,8 @@ AXES = {
     "cards": Axis("choice", int, (1, 8), from_zero=True),
     "vram_gib": Axis("size", float, (1, 4096)),
     "ram_gib": Axis("size", float, (2, 8192)),
+    "tier_gib": Axis("size", float, (1, 8192)),
+    "skew": Axis("choice", float, (0, 3), from_zero=True),
     "n_cpu_moe": Axis("choice", int, from_zero=True),
     "n_gpu_layers": Axis("setting", int, from_zero=True),
     "ctx": Axis("setting", int, from_zero=True),
@@ -57,6 +62,8 @@ AXES = {
     "moe_cache_mib": Axis("setting", float, (0, 2**18), from_zero=True),
     **dict.fromkeys(("flash_attn", "cache_type_k", "cache_type_v"), Axis("setting", str)),
     **dict.fromkeys(("load_mode", "tensor_split", "split_mode"), Axis("setting", str)),
+    **dict.fromkeys(("expert_policy", "expert_miss"), Axis("setting", str)),
+    **dict.fromkeys(("hot_experts", "prefetch"), Axis("setting", float, (0, 1), from_zero=True)),
     "parallel": Axis("workload", int, (1, 256)),
     "prompt": Axis("workload", int),
     "acceptance": Axis("workload", float, (0, 1), from_zero=True),
@@ -65,31 +72,48 @@ AXES = {
     **dict.fromkeys(RATE_FIGURES, Axis("array")),
     "ram_mts": Axis("array", float, (400, 40_000)),
     "ram_channels": Axis("array", float, (1, 48)),
+    "tier_latency_us": Axis("array", float, (0.01, 1000), from_zero=True),
+    "drive_count": Axis("array", int, (1, 64)),
 }
+SHARES = ("acceptance", "hot_experts", "prefetch")
 _ALIASES = {"ncmoe": "n_cpu_moe", "ngl": "n_gpu_layers", "ub": "ubatch", "c": "ctx", "t": "threads"}
 _ALIASES |= dict.fromkeys(("gpus", "n_gpus", "gpu_count"), "cards")
 _ALIASES |= {"draft_length": "draft_tokens"}
 
 
 def axis_name(typed: str) -> str:
-    name = typed.strip().lstrip("-").lower().replace("-", "_")
+    """A tier's figure may name its tier after a colon."""
+    figure, colon, tier = typed.partition(":")
+    name = figure.strip().lstrip("-").lower().replace("-", "_")
     name = _ALIASES.get(name, name)
-    if name not in AXES:
+    if name not in (TIER_FIGURES if colon else AXES):
         raise InputError(
             f"cannot vary {typed!r}.{suggestion(name, AXES, 1)} The names are {', '.join(AXES)}"
         )
-    return name
+    return name + colon + tier.strip()
+
+
+def axis_of(name: str) -> Axis:
+    return AXES[name.partition(":")[0]]
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Sort axes as they apply. A figure for one tier comes after that for all of them."""
+    order = list(AXES)
+    return sorted(names, key=lambda name: (order.index(name.partition(":")[0]), name))
 
 
 def _values_from_text(name: str, text: str) -> Any:
     """Read 'first:last[:step]', with both ends, or 'a,b,c'."""
-    if AXES[name].takes is str:
+    if axis_of(name).takes is str:
         return [piece.strip() for piece in text.split(",")]
-    unit = {"_gib": "g", "_mib": "m"}.get(name[-4:], "")
+    unit = {"_gib": "g", "_mib": "m"}.get(name.partition(":")[0][-4:], "")
+    read = quantities.share if name in SHARES else partial(quantities.size, unit=unit)
     if ":" not in text:
-        return [quantities.size(piece, unit) for piece in text.split(",")]
-    first, last, *more = (quantities.size(piece, unit) for piece in text.split(":"))
-    step = more[0] if more else 1
+        return [read(piece) for piece in text.split(",")]
+    first, last, *more = map(read, text.split(":"))
+    usual_step = 0.1 if name in ("hot_experts", "prefetch", "skew") else 1
+    step = more[0] if more else usual_step
     if len(more) > 1 or step <= 0 or last < first:
         raise InputError(
             f"{name}={text} is not first:last[:step] with first <= last and a step above 0"
@@ -116,22 +140,24 @@ def checked_values(name: str, values: Any) -> Column:
         values = list(values) if isinstance(values, Iterable) else [values]
     if not len(values):
         raise InputError(f"{name} has no values")
-    if AXES[name].takes is str:
+    if axis_of(name).takes is str:
         return np.array([_checked_choice(name, value) for value in values], dtype=object)
+    if name in SHARES:
+        values = [quantities.share(one) if isinstance(one, str) else one for one in values]
     return _checked_numbers(name, values)
 
 
 def _checked_choice(name: str, value: Any) -> Any:
     if name == "model":
         return load_model(value)
-    if AXES[name].of != "setting":
+    if axis_of(name).of != "setting":
         return str(value)
     settings = Settings.parse(read_value(name, str(value)))
     return str(value) if name == "tensor_split" else getattr(settings, name)
 
 
 def _checked_numbers(name: str, values: Any) -> Column:
-    axis = AXES[name]
+    axis = axis_of(name)
     try:
         numbers = np.asarray(values, dtype=float).ravel()
     except (TypeError, ValueError):
@@ -162,16 +188,21 @@ def with_value(job: Job, name: str, value: Any) -> Job:
         return replace(job, machine=with_card_count(job.machine, value))
     if name == "quant":
         return replace(job, model=requantised(job.model, value))
+    if name == "skew":
+        return replace(job, model=with_skew(job.model, value))
     if name == "gpu":
         return replace(job, machine=with_card_named(job.machine, value))
-    if AXES[name].of == "size":
+    if axis_of(name).of == "size":
         return replace(job, machine=with_figures(job.machine, checked_figures({name: value})))
     takes, title = job.engine.takes, job.engine.about.title
     if name in ("n_cpu_moe", "n_gpu_layers") and not (takes.layers or takes.overrides):
         raise InputError(f"{title} has no setting like {name}, so it cannot be varied")
     if name == "n_cpu_moe":
+        # --fit would undo it, by moving whole layers to suit.
+        if job.machine.has_more_than_host and not job.settings.states("n_gpu_layers"):
+            job = job.stating(n_gpu_layers=ALL_LAYERS)
         return replace(job, settings=job.settings.with_n_cpu_moe(value))
-    if AXES[name].of == "workload":
+    if axis_of(name).of == "workload":
         return job.with_workload(**{name: value})
     if name == "tensor_split":
         return job.stating(tensor_split=tuple(read_value(name, value)[name]))
@@ -188,11 +219,9 @@ def _with_model(job: Job, model: Model) -> Job:
 
 
 def held_still(job: Job, axes: Mapping[str, Any], least_context: int) -> Job:
-    """Stop --fit from undoing a sweep of the placement, by changing layers or context to suit."""
+    """Stop --fit from undoing a sweep of the placement, by changing the context to suit."""
     if "n_cpu_moe" not in axes and "n_gpu_layers" not in axes:
         return job
-    if "n_gpu_layers" not in axes and not job.settings.states("n_gpu_layers"):
-        job = job.stating(n_gpu_layers=ALL_LAYERS)
     if "ctx" in axes or job.settings.ctx is not None or job.engine.is_benchmark:
         return job
     assumptions = (*job.assumptions, HeldContext(least_context))

@@ -20,12 +20,12 @@ from simulator.fitting.fitted import fitted_for
 from simulator.fitting.ranges import doubts_of, range_within
 from simulator.physics.step import Counted, time_step
 from simulator.physics.timing.step import RESOURCES, TERMS
-from simulator.readers.machine.figures import RATE_FIGURES, with_figures
+from simulator.readers.machine.figures import with_figures
 from simulator.studies.commands import flags_of
 from simulator.studies.context_fit import context_taken
 from simulator.studies.prediction.speed import gpu_busy
 from simulator.studies.stages import load, traffic_of
-from simulator.studies.sweeping.axes import AXES, Column, check_size, with_value
+from simulator.studies.sweeping.axes import Column, axis_of, check_size, in_order, with_value
 from simulator.units import MIB
 
 _TERM_NAMES = np.array(list(TERMS), dtype=object)
@@ -45,8 +45,8 @@ class Grid:
 
     def __init__(self, job: Job, axes: Mapping[str, Column]):
         self.job, self.axes = job, axes
-        self.looped = [name for name in AXES if name in axes and AXES[name].of != "array"]
-        self.arrayed = ["depth", *(name for name in RATE_FIGURES if name in axes)]
+        self.looped = in_order(name for name in axes if axis_of(name).of != "array")
+        self.arrayed = in_order({"depth", *axes} - set(self.looped))
         values = [axes.get(name, np.array([job.workload.depth])) for name in self.arrayed]
         self.shape = (math.prod(len(axes[name]) for name in self.looped), *map(len, values))
         check_size(math.prod(self.shape), self.shape[0])
@@ -161,3 +161,5 @@ def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any
     yield "fit_chance", column([one.chance for one in sureness])
     holds = [context_taken(loaded, depths) <= loaded.schedule.context.n_ctx for loaded in every]
     yield "holds_context", np.array(holds)
+    hit_rates = [getattr(loaded, "expert_hit_rate", None) for loaded in every]
+    yield "expert_cache_hit_rate", column(hit_rates)  # None becomes NaN.

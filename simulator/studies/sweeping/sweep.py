@@ -20,7 +20,7 @@ from simulator.studies.help_text import with_options_help
 from simulator.studies.prediction.assumptions import assumptions_of
 from simulator.studies.prediction.notes import Lengths
 from simulator.studies.prediction.warnings import context_warnings, general_warnings
-from simulator.studies.result import Noted, Result
+from simulator.studies.result import Noted, Result, plain
 from simulator.studies.sweeping import axes as sweep_axes
 from simulator.studies.sweeping.axes import Column
 from simulator.studies.sweeping.grid import Grid
@@ -28,15 +28,16 @@ from simulator.studies.sweeping.grid import Grid
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sweep(Noted):
-    """This is the result of `sweep`. `pandas.DataFrame(result.columns)` makes it a table.
+    """This is the result of `sweep`. `to_pandas()` makes it a table.
 
     Attributes:
         axes: Each axis with its values.
         columns: Arrays of one length, the last axis varying fastest: the axes; outcome; decode_ and
             prefill_ with tok_s, low, high and bottleneck; vram_mib, vram_capacity_mib,
             spilled_mib, ram_mib, disk_mib; gpu_busy; a decoded token's gpu_ms, host_ms, link_ms,
-            shared_ms, nvme_ms and sampling_ms; flags; tight and fit_chance; and holds_context,
-            which is false where the context is too short for the depth, prompt or workload.
+            shared_ms, nvme_ms and sampling_ms; flags; tight and fit_chance; holds_context, which
+            is false where the context is too short for the depth, prompt or workload; and
+            expert_cache_hit_rate, which is NaN where no single experts are in VRAM.
     """
 
     model: str
@@ -62,10 +63,11 @@ class Sweep(Noted):
 
     def to_csv(self, path: PathLike) -> None:
         """Write every point."""
-        self.presenter.save_columns(self.columns, path)
+        self.presenter.save_columns(self.presenter.columns(self), path)
 
     def to_dict(self) -> dict[str, Any]:
         columns = {name: column.tolist() for name, column in self.columns.items()}
+        columns["expert_cache_hit_rate"] = plain(columns["expert_cache_hit_rate"])  # without NaN
         return Result.to_dict(replace(self, columns={})) | {"columns": columns}
 
 
@@ -101,8 +103,12 @@ def sweep(
             In tokens: ctx, ubatch, batch; and depth and prompt if they have several values.
             Other settings: parallel, threads, flash_attn, cache_type_k, cache_type_v.
             Speculation: acceptance and draft_tokens, if they have several values.
-            Parts: quant, cpu, gpu, cards (how many), vram_gib, ram_gib, ram_mts, ram_channels.
-            In GB/s: ram_gbs, vram_gbs, pcie_gbs, shared_gbs, nvme_gbs, network_gbs.
+            Single experts: skew (Zipf's exponent); and hot_experts, expert_policy, expert_miss and
+                prefetch, if they have several values.
+            Parts: quant, cpu, gpu, cards (how many), drive_count, vram_gib, ram_gib, ram_mts,
+                ram_channels.
+            In GB/s: ram_gbs, vram_gbs, pcie_gbs, nvlink_gbs, shared_gbs, nvme_gbs, network_gbs.
+            Every tier: tier_gib, tier_gbs, tier_latency_us. For one, `**{"tier_gbs:cxl": [8, 16]}`.
 
     Returns:
         A `Sweep`, with a row for each point: speeds in tok/s, memory in MiB, and times in ms.
@@ -110,7 +116,7 @@ def sweep(
 
     def is_option(name: str, value: Any) -> bool:
         is_one_word = isinstance(value, str) and ":" not in value and "," not in value
-        is_single = is_one_word or isinstance(value, Real)
+        is_single = is_one_word or value is None or isinstance(value, Real)
         return name in Options.__annotations__ and (name not in sweep_axes.AXES or is_single)
 
     options: Any = {name: value for name, value in arguments.items() if is_option(name, value)}

@@ -15,7 +15,7 @@ from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.help_text import with_options_help
 from simulator.studies.result import Noted
 from simulator.studies.stages import load
-from simulator.studies.sweeping.axes import AXES, axis_name
+from simulator.studies.sweeping.axes import SHARES, axis_name, axis_of
 from simulator.studies.sweeping.sweep import Sweep, loadable_speeds, sweep_job
 from simulator.studies.what_ifs.sensitivity import read_gbs
 from simulator.units import Floats
@@ -82,9 +82,9 @@ def solve(
 
 def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
     axis, target = axis_name(axis), checked_speed(target_tok_s)
-    if AXES[axis].takes is str:
+    if axis_of(axis).takes is str:
         raise InputError(f"{axis} has no least value; `sweep` and `compare` try several")
-    values, is_whole = _first_values(job, axis), AXES[axis].takes is int
+    values, is_whole = _first_values(job, axis), axis_of(axis).takes is int
     curve = sweep_job(job, {axis: values})
 
     def for_each_user(swept: Sweep, column: str = "decode_tok_s") -> Floats:
@@ -129,7 +129,7 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
 
 
 def _usable(axis: str, values: Floats) -> Floats:
-    return np.unique(values.round() if AXES[axis].takes is int else values)
+    return np.unique(values.round() if axis_of(axis).takes is int else values)
 
 
 def _first_values(job: Job, axis: str) -> Floats:
@@ -142,7 +142,7 @@ def _first_values(job: Job, axis: str) -> Floats:
         "prompt": (1, longest),
         "ctx": (256, model.training_context),
     }
-    low, high = spans.get(axis, AXES[axis].span)
-    if axis in ("n_cpu_moe", "n_gpu_layers", "cards", "draft_tokens", "acceptance"):
+    low, high = spans.get(axis, axis_of(axis).span)
+    if axis in ("n_cpu_moe", "n_gpu_layers", "cards", "draft_tokens", "skew", *SHARES):
         return _usable(axis, np.linspace(low, high, 2 * math.ceil(high) + _POINTS))
     return _usable(axis, np.r_[low, np.geomspace(low or 256, high, _POINTS)])
