@@ -10,6 +10,7 @@ from simulator.readers.machine import catalogue, notes
 from simulator.readers.machine.cards import settle_cards
 from simulator.readers.machine.chips import (
     Chip,
+    check_is_one,
     settle_integrated,
     settle_unified,
     unified_host,
@@ -58,6 +59,7 @@ def _with_host(draft: Draft, cards: list[Gpu], chip: Chip | None) -> tuple[list[
         name = draft.stated.cpu.like or draft.stated.cpu.name
         is_unlisted = name and not catalogue.cpu_named(name)
         if is_unlisted and (row := catalogue.unified_named(name)):
+            check_is_one(row, name, draft.stated.cpu.sockets)
             row = version_meant(draft, name, row)
             return cards, *unified_host(draft, row)  # It was named as a CPU, so its GPU is idle.
         return cards, *settle_host(draft, cards)

@@ -16,7 +16,13 @@ from simulator.readers.machine.description import (
 from simulator.readers.machine.draft import Draft
 from simulator.readers.machine.gpus import Found
 from simulator.readers.machine.host import settle_host
-from simulator.readers.machine.spellings import GPU_SHARE, memory_in, size_in, tidy_chip
+from simulator.readers.machine.spellings import (
+    GPU_SHARE,
+    memory_in,
+    names_several,
+    size_in,
+    tidy_chip,
+)
 from simulator.units import Quantity
 
 _TYPICAL_SHARED_GIB, _DEFAULT_SHARE = 32, 0.5  # for a GPU inside an ordinary CPU
@@ -51,6 +57,15 @@ def with_named_memory(stated: MachineDescription) -> MachineDescription:
     return stated
 
 
+def check_is_one(row: catalogue.Row, typed: str, count: int | None) -> None:
+    if names_several(typed) or (count or 1) > 1:
+        raise InputError(
+            f"each {row['name']} is a computer of its own. Describe one, and join the others with "
+            f'--rpc: --unified "{row["name"]}" --network 10GbE -- --rpc ADDRESS:50052. '
+            "Each address stands for another like it"
+        )
+
+
 def version_meant(draft: Draft, typed: str, row: catalogue.Row) -> catalogue.Row:
     """Without its GPU's cores, an Apple chip is the version that has the CPU and memory given."""
     if row["vendor"] != "Apple" or f"{row['gpu_cores']}c" in tidy_chip(typed):
@@ -75,6 +90,7 @@ def settle_integrated(draft: Draft, chip: Chip, cards: list[Gpu]) -> tuple[Gpu, 
 
 
 def settle_unified(draft: Draft, chip: Chip) -> tuple[Gpu, Cpu, Ram]:
+    check_is_one(chip.found.row, chip.stated.name, chip.stated.count)
     row = version_meant(draft, chip.stated.like or chip.stated.name, chip.found.row)
     _drop_foreign_parts(draft, row)
     cpu, ram = unified_host(draft, row)

@@ -11,20 +11,22 @@ from simulator.readers.machine.draft import Draft
 from simulator.units import Quantity
 
 
-def _row_of(name: str) -> catalogue.Row | None:
+def nvlink_row(name: str) -> catalogue.Row | None:
     return next((row for row in catalogue.rows("nvlink") if re.fullmatch(row["cards"], name)), None)
 
 
 def linked_at(gpu: Gpu, bandwidth_gbs: Quantity, listed_as: str = "") -> Gpu:
     """A card that is sold without NVLink is imagined with one that joins any number."""
-    row = _row_of(listed_as or gpu.name)
+    if gpu.nvlink:
+        return replace(gpu, nvlink=gpu.nvlink._replace(bandwidth_gbs=bandwidth_gbs))
+    row = nvlink_row(listed_as or gpu.name)
     most_cards = int(row["most_cards"]) if row else MAX_GPUS
     return replace(gpu, nvlink=NvLink(bandwidth_gbs, most_cards))
 
 
 def with_nvlink(draft: Draft, stated: GpuDescription, gpu: Gpu, listed_as: str = "") -> Gpu:
     """A bridge must be stated. Modules that are sold on a board with NVLink have it by default."""
-    row = _row_of(listed_as)
+    row = nvlink_row(listed_as)
     is_wanted = draft.stated.nvlink if stated.nvlink is None else stated.nvlink
     if is_wanted is False:
         return gpu

@@ -50,6 +50,7 @@ _COMPUTERS = re.compile(
     r"|\b1[3-6][ -]?(inch|in\b|[\"\u201d])|\b\d+ ?(tb( ssd)?|gb ssd)\b"
     r"|(?<=gb )lpddr\dx?(?![\w -]*\d)"
 )
+_SEVERAL = re.compile(r"^(?:[2-9] ?[x*\u00d7] ?|(?:two|dual) )")
 # These give only the GPU's share of a machine's memory. The second is how Windows names a chip.
 GPU_SHARE = re.compile(r"(?P<gib>\d+) ?gi?b (of |as )?vram|(gpu|graphics) \(\d+gb\)", re.IGNORECASE)
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+) ?g(?:i?b|igs?)?\b(?!/s)")
@@ -87,10 +88,18 @@ def tidy_chip(name: str) -> str:
     text = _COMPUTERS.sub(" ", name[:LONGEST_NAME].lower())
     if not re.search("jetson|orin", text):  # Only these are named for their memory.
         text = _SIZE.sub(" ", text)
+    text = _SEVERAL.sub("", text.strip())
+    if not re.search(r"\w", text) and re.search(r"(?i)framework desktop|evo-x2", name):
+        is_smallest = "framework" in name.lower() and memory_in(name) == 32
+        return "ryzen ai max 385" if is_smallest else "strix halo"
     if re.search(r"\bm\d", text):
         text = re.sub(r"\b\d+[- ]?(c|cores?)? cpu\b|\b\d+c?/(?=\d)|[(),/]", " ", text).strip()
         text = re.sub(r"\b(\d{1,2})([- ]?(gpu )?cores?( gpu)?| gpu|$)", r"\1c", text)
     return tidy_gpu(tidy_cpu(text))
+
+
+def names_several(name: str) -> bool:
+    return bool(_SEVERAL.match(name.strip().lower()))
 
 
 def without_notes(name: str) -> str:

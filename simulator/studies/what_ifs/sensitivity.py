@@ -15,6 +15,7 @@ from simulator.physics.timing.host import ram_rate
 from simulator.physics.timing.rates import rates_of
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.machine.figures import with_figures
+from simulator.readers.machine.nvlink import linked_at
 from simulator.studies.commands import flags_of
 from simulator.studies.help_text import with_options_help
 from simulator.studies.prediction.assumptions import assumptions_of
@@ -123,6 +124,12 @@ def _improved(loaded: Loaded) -> Iterator[tuple[str, Any, Machine]]:
         "nvme_gbs": float(machine.drive.read_gbs),
         "network_gbs": float(network.bandwidth_gbs) if network and machine.remotes else None,
     }
+    for tier in machine.tiers:
+        tail = f":{tier.name}" if len(machine.tiers) > 1 else ""
+        plain[f"tier_gbs{tail}"] = float(tier.bandwidth_gbs)
+        if latency := float(tier.latency_us):
+            shorter = with_figures(machine, {f"tier_latency_us{tail}": latency / _FACTOR})
+            yield f"tier_latency_us{tail}", latency, shorter
     for name, value in plain.items():
         if value:
             yield name, value, with_figures(machine, {name: value * _FACTOR})
@@ -134,6 +141,12 @@ def _improved(loaded: Loaded) -> Iterator[tuple[str, Any, Machine]]:
     yield "cpu_cores", cpu.cores, replace(machine, cpu=replace(cpu, **counts))
     if not machine.gpus:
         return
+    if machine.nvlinked and (nvlink := machine.gpus[machine.nvlinked[0][0]].nvlink):
+        faster = tuple(
+            linked_at(gpu, gpu.nvlink.bandwidth_gbs * _FACTOR) if gpu.nvlink else gpu
+            for gpu in machine.gpus
+        )
+        yield "nvlink_gbs", nvlink.bandwidth_gbs, replace(machine, gpus=faster)
     by_card: dict[str, list[dict[str, Any]]] = {
         "vram_gbs": [{"bandwidth_gbs": gpu.bandwidth_gbs} for gpu in machine.gpus],
         "vram_gib": [{"vram_gib": gpu.vram_gib, "free_mib": gpu.free_mib} for gpu in machine.gpus],
