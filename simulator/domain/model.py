@@ -214,7 +214,7 @@ class Model:
     def _of_moe(self, by_layer: Quantity) -> Floats:
         shares = np.asarray(by_layer, dtype=float)
         if shares.shape[-1:] in ((), (1,)):
-            return shares * np.ones(len(self.moe_blocks))
+            return shares.reshape(*shares.shape[:-1], 1).repeat(len(self.moe_blocks), axis=-1)
         return shares[..., list(self.moe_blocks)]
 
     def _by_layer(self, of_moe: Floats) -> Floats:

@@ -116,3 +116,38 @@ class StatedSkew(Note):
     """Tokens choose independently, by Zipf's law. A skew of 0 is uniform."""
 
     skew: float
+
+
+class ReplayedTrace(Note):
+    file: str
+    tokens: int
+
+
+class CountedRouting(Note):
+    """Counts have no order in time, so the model's shipped locality stands in, or the default."""
+
+    file: str
+    has_own_locality: bool
+
+
+class RoutingDoubt(Note):
+    """A warning about the user's routing, which goes when other routing replaces it."""
+
+
+class ShortTrace(RoutingDoubt):
+    tokens: int
+
+
+class FewerExpertsTraced(RoutingDoubt):
+    traced: int
+    used: int
+
+
+class HighExpertsUnused(RoutingDoubt):
+    highest: int
+    experts: int
+
+
+class SomeBlocksCounted(RoutingDoubt):
+    counted: int
+    blocks: int

@@ -90,7 +90,11 @@ def column_key(header: str) -> str:
 
 
 def read_tables(
-    text: str, origin: str, is_header: Callable[[list[str]], bool], is_printed: bool = False
+    text: str,
+    origin: str,
+    is_header: Callable[[list[str]], bool],
+    is_printed: bool = False,
+    max_rows: int = MAX_ROWS,
 ) -> list[Table]:
     """Read each table whose column keys `is_header` accepts. Lines above the first are a title.
 
@@ -104,10 +108,10 @@ def read_tables(
     tables, n_rows = [], 0
     for header in headers:
         body = lines[header.line : starts[bisect_right(starts, header.line)] - 1]
-        rows = list(islice(_rows(header, body, origin, is_printed), MAX_ROWS + 1))
+        rows = list(islice(_rows(header, body, origin, is_printed), max_rows + 1))
         n_rows += len(rows)
-        if n_rows > MAX_ROWS:
-            raise InputError(f"{origin} has more rows than the limit of {MAX_ROWS:,}")
+        if n_rows > max_rows:
+            raise InputError(f"{origin} has more rows than the limit of {max_rows:,}")
         tables.append(Table(origin, _named(header.columns), rows, header.delimiter, header.line))
     return tables
 

@@ -10,6 +10,7 @@ with the chance
 With neither kind of locality that is (1 - f) ** T. W(T) is the share of experts that are touched.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,25 +32,12 @@ class Locality(NamedTuple):
     drift: float = 0.0
 
 
-@dataclass(frozen=True)
-class Analytical(Routing):
-    """Popularity follows Zipf's law, the same in every block."""
+class Formula(Routing):
+    locality: Locality
 
-    skew: float = 0.0
-    locality: Locality = field(default_factory=Locality)
-    origin: Note = field(default_factory=TypicalRouting)
-    knows_hot_set: bool = False
-
-    @property
-    def is_own(self) -> bool:
-        return self.knows_hot_set
-
-    @property
-    def note(self) -> Note:
-        return self.origin
-
+    @abstractmethod
     def weights(self, n_experts: int) -> Floats:
-        return np.arange(1.0, n_experts + 1)[np.newaxis] ** -self.skew
+        """By block and expert, its popularity in any unit."""
 
     def popularity(self, choice: Choice) -> Floats:
         return _chances(self, choice) / choice.used
@@ -63,6 +51,18 @@ class Analytical(Routing):
         return _hit_curves(self, choice, policy)
 
 
+@dataclass(frozen=True)
+class Analytical(Formula):
+    """Popularity follows Zipf's law, the same in every block."""
+
+    skew: float = 0.0
+    locality: Locality = field(default_factory=Locality)
+    note: Note = field(default_factory=TypicalRouting)
+
+    def weights(self, n_experts: int) -> Floats:
+        return np.arange(1.0, n_experts + 1)[np.newaxis] ** -self.skew
+
+
 def touched_by(chances: Floats, locality: Locality, tokens: float, sequences: int = 1) -> Floats:
     """Give W(tokens) by block. Each sequence has a subject of its own."""
     drift, rates = max(locality.drift, _LEAST_DRIFT), hazard(chances)
@@ -73,7 +73,7 @@ def touched_by(chances: Floats, locality: Locality, tokens: float, sequences: in
 
 
 @cached
-def _chances(routing: Analytical, choice: Choice) -> Floats:
+def _chances(routing: Formula, choice: Choice) -> Floats:
     """By block and expert, the chance that a token chooses it.
 
     No token chooses an expert twice, so what a weight asks beyond that goes to the others.
@@ -89,7 +89,7 @@ def _chances(routing: Analytical, choice: Choice) -> Floats:
 
 
 @cached
-def _hit_curves(routing: Analytical, choice: Choice, policy: Policy) -> Floats:
+def _hit_curves(routing: Formula, choice: Choice, policy: Policy) -> Floats:
     """LFU learns the popularity from the text, so it needs no known hot set.
 
     An LRU cache holds the last T tokens' experts, W(T), and misses as often as W grows there. An

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simulator.domain.model_notes import FittedRouting, TypicalRouting
 from simulator.domain.notes import Note
 from simulator.domain.store import cached
 from simulator.units import Floats
 
 # The numbers of tokens at which a curve over time is worked out.
-SPANS = np.unique(np.geomspace(1, 1e6, 100).round())
+SPANS = np.array(sorted({round(2 ** (step / 5)) for step in range(101)}), dtype=float)
 NEARLY_ALL = 1 - 1e-12  # keeps the logarithm of what is left finite
 
 
@@ -39,15 +40,12 @@ class Choice(NamedTuple):
 
 
 class Routing(ABC):
-    @property
-    @abstractmethod
-    def is_own(self) -> bool:
-        """Whether the user gave it, so that a static set can know which experts are hot."""
+    note: Note  # where it comes from, and what stands in
 
     @property
-    @abstractmethod
-    def note(self) -> Note:
-        """Where it comes from, and what stands in."""
+    def is_own(self) -> bool:
+        """Whether the user gave it, so that a static set can know which experts are hot."""
+        return not isinstance(self.note, FittedRouting | TypicalRouting)
 
     @abstractmethod
     def popularity(self, choice: Choice) -> Floats:

@@ -28,6 +28,14 @@ def _stated_skew(note: notes.StatedSkew) -> str:
     )
 
 
+def _counted(note: notes.CountedRouting) -> str:
+    source = "other texts on this model" if note.has_own_locality else "other models (the default)"
+    return (
+        f"Popularity is from the counts in {note.file}, and a static set gains only on text of "
+        f"that kind. Counts have no order in time, so the locality of {source} stands in."
+    )
+
+
 SENTENCES: Wording = {
     notes.DefaultQuant: "Quantisation {quant}, since none was named.",
     notes.EstimatedMix: lambda note: (
@@ -81,6 +89,27 @@ SENTENCES: Wording = {
         "better than chance. Give your own with --routing."
     ),
     notes.StatedSkew: _stated_skew,
+    notes.ReplayedTrace: (
+        "Routing is replayed from the {tokens:,} tokens of {file}: each policy learns on the first "
+        "half and is scored on the second. A static set gains only on text of that kind."
+    ),
+    notes.CountedRouting: _counted,
+    notes.ShortTrace: (
+        "The trace has only {tokens} tokens, which flatters a static set and leaves a large cache "
+        "unfilled. Record a few thousand, over several prompts."
+    ),
+    notes.FewerExpertsTraced: (
+        "The trace has {traced} experts a token, and the model uses {used}. Hit rates are the "
+        "trace's, and are probably too high for {used}."
+    ),
+    notes.HighExpertsUnused: (
+        "The trace names no expert above {highest}, and the model has {experts}. "
+        "Is it from another model?"
+    ),
+    notes.SomeBlocksCounted: (
+        "The counts cover {counted} of {blocks} blocks. The others are taken to be as skewed as "
+        "those are on average."
+    ),
 }
 BRIEFS: Wording = {
     notes.DefaultQuant: "{quant}",

@@ -1,27 +1,89 @@
 """Tell what kind of routing a source is, and give it to a model."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 from simulator.domain import quantities
 from simulator.domain.model import Model
-from simulator.domain.model_notes import StatedSkew
-from simulator.domain.routing import Analytical
+from simulator.domain.model_notes import RoutingDoubt, StatedSkew
+from simulator.domain.notes import Note
+from simulator.domain.routing import Analytical, Routing
+from simulator.domain.sandbox import current_sandbox
 from simulator.errors import InputError
-from simulator.readers.files import PathLike
+from simulator.readers.files import PathLike, read_text, reason
 
 MAX_SKEW = 10
+_SOURCES = "a trace (.npz or .npy), an imatrix file, a CSV of counts, uniform, or zipf:S"
 
 
 def with_routing(model: Model, source: PathLike) -> Model:
-    name, _, skew = str(source).strip().lower().partition(":")
-    if name == "uniform":
-        return with_skew(model, 0)
-    if name == "zipf":
-        return with_skew(model, quantities.number(skew))
-    raise InputError(f"cannot read the routing {source}")
+    """Give the model `uniform`, `zipf:S`, or the routing in a file."""
+    stated = re.fullmatch(r"(uniform)|zipf(?:\s*[:=](.*))?", str(source).strip(), re.IGNORECASE)
+    if stated:
+        return with_skew(model, 0 if stated[1] else _exponent(stated[2] or ""))
+    require_experts(model)
+    if current_sandbox():
+        raise InputError("this server opens no file by its path; routing can be uniform or zipf:S")
+    path = Path(source).expanduser()
+    try:
+        return _routed(model, *_read(model, path))
+    except OSError as error:
+        raise InputError(f"cannot read {source}: {reason(error)}. Routing is {_SOURCES}") from None
 
 
 def with_skew(model: Model, skew: float) -> Model:
+    require_experts(model)
     if not 0 <= skew <= MAX_SKEW:
         raise InputError(f"Zipf's exponent is {skew:g}; it goes from 0 (uniform) to {MAX_SKEW}")
-    return replace(model, routing=Analytical(skew, origin=StatedSkew(skew), knows_hot_set=True))
+    return _routed(model, Analytical(skew=skew, note=StatedSkew(skew)), [])
+
+
+def require_experts(model: Model) -> None:
+    if not model.n_experts or not model.moe_blocks:
+        raise InputError(f"{model.name} is a dense model: it has no experts to route to")
+
+
+def _exponent(text: str) -> float:
+    try:
+        return quantities.number(text)
+    except InputError as error:
+        raise InputError(f"zipf needs an exponent, as in zipf:0.8: {error}") from None
+
+
+def _routed(model: Model, routing: Routing, doubts: list[Note]) -> Model:
+    assumptions = [note for note in model.assumptions if note != model.routing.note]
+    cautions = [note for note in model.cautions if not isinstance(note, RoutingDoubt)]
+    return replace(
+        model,
+        routing=routing,
+        assumptions=(*assumptions, routing.note),
+        cautions=(*cautions, *doubts),
+    )
+
+
+def _read(model: Model, path: Path) -> tuple[Routing, list[Note]]:
+    """The first bytes decide, since llama.cpp writes GGUF under any suffix."""
+    # Most predictions have no such file, and need not import its readers.
+    from simulator.readers.routing import counts, traces
+
+    with path.open("rb") as file:
+        start = file.read(256)
+    if start.startswith(b"GGUF"):
+        return counts.from_imatrix(model, path)
+    if path.suffix.lower() in (".pt", ".pth", ".pkl") or re.match(rb"\x80[\x02-\x05]", start):
+        raise InputError(
+            f"{path} is a pickle, which could run code and is never opened; "
+            "save its array with numpy.savez, or its counts as CSV"
+        )
+    if start.startswith((b"PK", b"\x93NUMPY")):
+        return traces.from_arrays(model, path)
+    if re.match(rb"(?s).{4}.\0\0\0(blk\.|output|token_embd)", start):
+        raise InputError(
+            f"{path} is an imatrix in the old .dat format, which does not keep the experts' "
+            "counts, even if converted. Run llama.cpp's llama-imatrix again, with -o imatrix.gguf"
+        )
+    text = read_text(path)
+    if traces.MOE_TRACE_ROW.match(text):
+        return traces.from_moe_trace(model, path, text)
+    return counts.from_table(model, path, text)
