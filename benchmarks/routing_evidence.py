@@ -19,7 +19,7 @@ from scipy.optimize import least_squares
 from simulator.domain.model_notes import StatedSkew
 from simulator.domain.routing import Analytical, Choice, Locality, Policy, Routing
 from simulator.domain.routing.base import hottest_first
-from simulator.domain.routing.counts import Counts, without_noise
+from simulator.domain.routing.counts import routing_of_counts, without_noise
 from simulator.domain.routing.replay import counted
 from simulator.domain.routing.trace import Trace, replayed
 from simulator.readers.files import data_folder
@@ -228,10 +228,13 @@ def check_on_trace(
         gaps = default.hit_curves(choice, policy) - trace.hit_curves(choice, policy)
         errors[f"The default's {policy}"] += [gaps[:, slots].mean() for slots in text.lru]
     first_half = np.array([counted(block[:half], trace.n_experts) for block in trace.blocks])
-    counts = Counts(first_half.astype(float), default.locality, trace.note, default)
+    counts = routing_of_counts(first_half.astype(float), choice, default, trace.note)
+    length = "long" if len(trace.experts) >= LONG_TOKENS else "short"
     for policy in (Policy.STATIC, Policy.LRU):
         gaps = counts.hit_curves(choice, policy) - trace.hit_curves(choice, policy)
-        errors[f"Counts of the first half, {policy}"] += [gaps[:, n].mean() for n in text.lru]
+        errors[f"Counts of a {length} trace, {policy}"] += [
+            gaps[:, n].mean() for n in text.lru
+        ]
 
 
 def main() -> None:

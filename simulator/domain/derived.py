@@ -1,11 +1,14 @@
 """Models derived from a model: its MTP head, and changes that an engine makes on loading."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from simulator.domain.caches import has_latent_cache
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
-from simulator.domain.model_notes import MtpBlockStandsIn
+from simulator.domain.model_notes import MtpBlockStandsIn, RoutingDoubt
+from simulator.domain.notes import Note
+from simulator.domain.routing import Routing
 from simulator.domain.tensors import Role, split_name
 
 _DENSE_DRAFTS = ("glm-dsa", "deepseek32", "dots3note")  # their MTP blocks run no indexer
@@ -22,6 +25,27 @@ def with_metadata(model: Model, **changes: int) -> Model:
 
 def with_experts_used(model: Model, experts_used: int) -> Model:
     return with_metadata(model, expert_used_count=experts_used)
+
+
+def routed(model: Model, routing: Routing, source: str, notes: Iterable[Note] = ()) -> Model:
+    """Give it the user's routing, with the doubts among `notes`, in place of any that it had."""
+    assumptions = [note for note in model.assumptions if note != model.routing.note]
+    cautions = [note for note in model.cautions if not isinstance(note, RoutingDoubt)]
+    cautions += [note for note in notes if isinstance(note, RoutingDoubt)]
+    return replace(
+        model,
+        routing=routing,
+        routing_source=source,
+        assumptions=(*assumptions, routing.note),
+        cautions=tuple(cautions),
+    )
+
+
+def routed_like(model: Model, other: Model) -> Model:
+    """Carry the user's routing over from another file of the same model."""
+    if not other.routing_source:
+        return model
+    return routed(model, other.routing, other.routing_source, other.cautions)
 
 
 def with_latent_cache(model: Model) -> Model:

@@ -69,6 +69,7 @@ class Model:
     borrowed: tuple[str, ...] = ()  # tensors that it reads, and the main model stores
     entry: str = ""  # the catalogue's model that has its shapes
     routing: Routing = _UNTRACED
+    routing_source: str = ""  # the user's path, "uniform" or "zipf:S"; empty for the shipped one
     # Catalogue models know their published files in other quantisations.
     requantise: Callable[[str], "Model"] | None = field(default=None, compare=False)
 

@@ -1,15 +1,16 @@
 """Routing from how often each expert was chosen. Counts have no order, so locality is borrowed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simulator.domain.notes import Note
-from simulator.domain.routing.analytical import Formula, Locality
-from simulator.domain.routing.base import Routing
+from simulator.domain.routing.analytical import Analytical, Formula, Locality, touched_by
+from simulator.domain.routing.base import Choice, Routing
 from simulator.units import Floats
 
 _LEAST_NOISE = 1e-9  # leaves every expert some chance
+_MATCHED_TOKENS = 16  # about as many as a cache of a quarter of the experts remembers
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,24 @@ class Counts(Formula):
         weights = np.tile(-np.sort(-shares, axis=1).mean(axis=0), (len(self.counts), 1))
         weights[is_counted] = shares
         return weights
+
+
+def routing_of_counts(counts: Floats, choice: Choice, shipped: Analytical, note: Note) -> Counts:
+    """Borrow the shipped locality, with the drift that the counts leave to be explained.
+
+    Counts of one subject already hold its drift, and those of many subjects hold none. So the drift
+    is whatever makes a few tokens touch as many experts as in the shipped routing.
+    """
+    routing = Counts(counts, shipped.locality, note, shipped)
+    target = shipped.touched(choice, _MATCHED_TOKENS, 1).mean()
+    chances = routing.popularity(choice) * choice.used
+    drifts = np.linspace(4 * shipped.locality.drift, 0, 41)
+    touched = [
+        touched_by(chances, shipped.locality._replace(drift=drift), _MATCHED_TOKENS).mean()
+        for drift in drifts
+    ]
+    drift = float(np.interp(target, touched, drifts))
+    return replace(routing, locality=shipped.locality._replace(drift=drift))
 
 
 def without_noise(counts: Floats) -> Floats:

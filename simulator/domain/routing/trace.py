@@ -1,6 +1,8 @@
 """Routing that is replayed from the experts that each token chose."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from simulator.domain.routing.base import (
     running_totals,
 )
 from simulator.domain.routing.replay import Ids
-from simulator.domain.store import cached
+from simulator.domain.store import Function, cached
 from simulator.units import Floats, Ints
 
 _BATCHES = 256  # how many, evenly spaced, stand for all that could start in the second half
@@ -31,6 +33,7 @@ class Trace(Routing):
     starts: Ints  # each prompt's first token
     note: Note
     stand_in: Analytical  # for what the trace is too short to show
+    replays: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @property
     def blocks(self) -> Ids:
@@ -68,13 +71,25 @@ class Trace(Routing):
             static = self.missed(choice, Policy.STATIC, shares, tokens, sequences)
             return np.minimum(estimate, static)
         found = at_shares(_found_by_batches(self, policy, tokens), self._in_whole_slots(shares))
-        return self.touched(choice, tokens, sequences) * (1 - found)
+        return np.asarray(self.touched(choice, tokens, sequences) * (1 - found))
 
     def _in_whole_slots(self, shares: Floats) -> Floats:
         return np.rint(shares * self.n_experts) / self.n_experts
 
 
-@cached
+def _kept(compute: Function) -> Function:
+    """Keep a small, slow result with its trace. A long trace alone would empty the store."""
+
+    def recall(trace: Trace, *arguments: Hashable) -> Any:
+        key = compute.__name__, arguments
+        if key not in trace.replays:
+            trace.replays[key] = compute(trace, *arguments)
+        return trace.replays[key]
+
+    return cast(Function, recall)
+
+
+@_kept
 def replayed(trace: Trace, policy: Policy) -> Floats:
     """By block and slots, the hit rate on the second half. Room for all experts never misses."""
     n_tokens, _, used = trace.experts.shape
@@ -89,13 +104,13 @@ def replayed(trace: Trace, policy: Policy) -> Floats:
     return np.minimum(curves, 1)
 
 
-@cached
+@_kept
 def _popularity(trace: Trace, n_tokens: int) -> Floats:
     counts = np.array([replay.counted(b[:n_tokens], trace.n_experts) for b in trace.blocks])
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
-@cached
+@_kept
 def _touched_curves(trace: Trace) -> tuple[Ints, Floats]:
     """Give spans, and by block the shares that they touch. Only a long one crosses prompts."""
     spans = np.unique(np.minimum(SPANS, len(trace.experts))).astype(int)
@@ -131,14 +146,14 @@ def _touched(trace: Trace, choice: Choice, tokens: float, sequences: int) -> Flo
     return np.asarray(-np.expm1(-rate * hazard(choice.share) / hazard(traced.share)))
 
 
-@cached
+@_kept
 def _independent_curves(trace: Trace) -> Floats:
     """By block and span, what tokens from unrelated places of the trace touch."""
     chances = _popularity(trace, len(trace.experts)) * trace.experts.shape[2]
     return np.array([touched_by(chances, Locality(), tokens) for tokens in SPANS]).T
 
 
-@cached
+@_kept
 def _batch_states(trace: Trace, policy: Policy) -> tuple[Ints, list[tuple[Ids, Ids]]]:
     n_tokens = len(trace.experts)
     firsts = np.unique(np.linspace(n_tokens // 2, n_tokens - 1, _BATCHES).astype(int))

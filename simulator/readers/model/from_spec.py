@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from simulator.domain.derived import routed_like
 from simulator.domain.model import Model
 from simulator.domain.model_notes import DefaultQuant, EstimatedMix, Requantised
 from simulator.domain.notes import Note
@@ -106,11 +107,11 @@ def requantised(model: Model, quant: str | None) -> Model:
     if not quant or canonical(quant) == canonical(model.quant):
         return model
     if model.requantise:
-        return model.requantise(quant)
+        return routed_like(model.requantise(quant), model)
     label, untyped = parse_label(quant), _untyped(model.tensors, model.architecture)
     size = label.bits_per_weight and label.bits_per_weight * model.params / 8
     standard = partial(quantise, untyped, model.metadata)
-    return replace(
+    estimated = replace(
         model,
         quant=label.text,
         tensors=estimate_mix(untyped, standard, label, size, lean_mixes=False, type_counts={}),
@@ -119,6 +120,7 @@ def requantised(model: Model, quant: str | None) -> Model:
         location="",
         stated_gib=None,
     )
+    return routed_like(estimated, model)
 
 
 def _untyped(tensors: Sequence[Tensor], architecture: str) -> list[Tensor]:

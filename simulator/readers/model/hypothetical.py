@@ -113,7 +113,7 @@ def _resized(pattern: Model, active: float, blocks: int | None) -> Model:
         Metadata(metadata),
         pattern.vocab_size,
         tuple(tensors),
-        routing=pattern.routing,
+        routing=pattern.routing.for_other_blocks(),
     )
 
 

@@ -10,7 +10,7 @@ from simulator.domain import quantities
 from simulator.domain.model import Model
 from simulator.domain.model_notes import CountedRouting, FittedRouting, SomeBlocksCounted
 from simulator.domain.notes import Note
-from simulator.domain.routing.counts import Counts
+from simulator.domain.routing.counts import Counts, routing_of_counts
 from simulator.errors import InputError
 from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.routing import routing_of
@@ -113,5 +113,5 @@ def _matched(model: Model, path: Path, by_layer: dict[int, Floats]) -> tuple[Cou
     n_counted = int(counts.any(axis=1).sum())
     shipped = routing_of(model.architecture, model.metadata, model.tensors)
     origin = CountedRouting(path.name, isinstance(shipped.note, FittedRouting))
-    routing = Counts(counts, shipped.locality, origin, stand_in=shipped)
+    routing = routing_of_counts(counts, model.choice, shipped, origin)
     return routing, [SomeBlocksCounted(n_counted, len(layers))] if n_counted < len(layers) else []

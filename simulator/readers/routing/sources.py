@@ -1,42 +1,52 @@
 """Tell what kind of routing a source is, and give it to a model."""
 
 import re
-from dataclasses import replace
+from collections.abc import Hashable
 from pathlib import Path
 
 from simulator.domain import quantities
+from simulator.domain.derived import routed
 from simulator.domain.model import Model
-from simulator.domain.model_notes import RoutingDoubt, StatedSkew
+from simulator.domain.model_notes import StatedSkew
 from simulator.domain.notes import Note
 from simulator.domain.routing import Analytical, Routing
 from simulator.domain.sandbox import current_sandbox
+from simulator.domain.store import cached
 from simulator.errors import InputError
 from simulator.readers.files import PathLike, read_text, reason
 
 MAX_SKEW = 10
+_STATED = re.compile(r"\s*(?:(uniform)\s*|zipf\s*(?:[:=](.*))?)", re.IGNORECASE)
 _SOURCES = "a trace (.npz or .npy), an imatrix file, a CSV of counts, uniform, or zipf:S"
+
+
+def is_routing_file(source: PathLike) -> bool:
+    return not _STATED.fullmatch(str(source))
 
 
 def with_routing(model: Model, source: PathLike) -> Model:
     """Give the model `uniform`, `zipf:S`, or the routing in a file."""
-    stated = re.fullmatch(r"(uniform)|zipf(?:\s*[:=](.*))?", str(source).strip(), re.IGNORECASE)
-    if stated:
+    if stated := _STATED.fullmatch(str(source)):
         return with_skew(model, 0 if stated[1] else _exponent(stated[2] or ""))
     require_experts(model)
     if current_sandbox():
         raise InputError("this server opens no file by its path; routing can be uniform or zipf:S")
     path = Path(source).expanduser()
     try:
-        return _routed(model, *_read(model, path))
+        status = path.stat()
+        version = path.resolve(), status.st_size, status.st_mtime_ns
+        routing, doubts = _read(model, path, version)
     except OSError as error:
         raise InputError(f"cannot read {source}: {reason(error)}. Routing is {_SOURCES}") from None
+    return routed(model, routing, str(source), doubts)
 
 
 def with_skew(model: Model, skew: float) -> Model:
     require_experts(model)
     if not 0 <= skew <= MAX_SKEW:
         raise InputError(f"Zipf's exponent is {skew:g}; it goes from 0 (uniform) to {MAX_SKEW}")
-    return _routed(model, Analytical(skew=skew, note=StatedSkew(skew)), [])
+    source = f"zipf:{skew:g}" if skew else "uniform"
+    return routed(model, Analytical(skew, note=StatedSkew(skew)), source)
 
 
 def require_experts(model: Model) -> None:
@@ -51,18 +61,8 @@ def _exponent(text: str) -> float:
         raise InputError(f"zipf needs an exponent, as in zipf:0.8: {error}") from None
 
 
-def _routed(model: Model, routing: Routing, doubts: list[Note]) -> Model:
-    assumptions = [note for note in model.assumptions if note != model.routing.note]
-    cautions = [note for note in model.cautions if not isinstance(note, RoutingDoubt)]
-    return replace(
-        model,
-        routing=routing,
-        assumptions=(*assumptions, routing.note),
-        cautions=(*cautions, *doubts),
-    )
-
-
-def _read(model: Model, path: Path) -> tuple[Routing, list[Note]]:
+@cached
+def _read(model: Model, path: Path, _version: Hashable) -> tuple[Routing, list[Note]]:
     """The first bytes decide, since llama.cpp writes GGUF under any suffix."""
     # Most predictions have no such file, and need not import its readers.
     from simulator.readers.routing import counts, traces
