@@ -6,11 +6,19 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from simulator.engines.secrets import PLACEHOLDER
+from simulator.errors import InputError
 
 SHELLS = ("posix", "powershell", "cmd")
 # A path may start with the home folder or a variable, in any shell's spelling.
 _FOLDER = re.compile(r"(?:~|\$\{(?:env:)?(\w+)\}|\$(?:env:)?([A-Za-z_]\w*)|%(\w+)%)(?=[/\\])")
 _SPECIAL_IN_QUOTES = {"posix": (r'["$`\\]', "\\"), "powershell": ('["$`\u201c-\u201e]', "`")}
+
+
+def checked_shell(shell: str | None, system: str) -> str:
+    """Without a name, it is the system's usual shell."""
+    if shell and shell not in SHELLS:
+        raise InputError(f"unknown shell {shell!r}; use one of {', '.join(SHELLS)}")
+    return shell or usual_shell(system)
 
 
 def usual_shell(system: str) -> str:

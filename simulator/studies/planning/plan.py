@@ -7,8 +7,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.notes import Note
 from simulator.domain.validation import checked_speed
 from simulator.engines.job import Job
-from simulator.engines.shells import SHELLS, quote, usual_shell
-from simulator.errors import InputError
+from simulator.engines.shells import checked_shell, quote
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.commands import command_of, flags_of
@@ -123,9 +122,7 @@ def plan(
 def plan_job(
     job: Job, goal: Goal, shell: str | None = None, min_tok_s: float | None = None
 ) -> Plan:
-    shell = shell or usual_shell(job.machine.os)
-    if shell not in SHELLS:
-        raise InputError(f"unknown shell {shell!r}; use one of {', '.join(SHELLS)}")
+    shell = checked_shell(shell, job.machine.os)
     advice = []
     if min_tok_s is not None:
         job, note = largest_reaching(job, goal, checked_speed(min_tok_s))

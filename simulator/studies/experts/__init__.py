@@ -1,0 +1,1 @@
+"""For the same VRAM, do whole blocks or hot experts win?"""
