@@ -147,7 +147,7 @@ class Contest:
 
     def _with_best_misses(self, hot: Candidate) -> Candidate:
         misses = [self.asked.expert_miss] if self.asked.states("expert_miss") else ["cpu", "upload"]
-        is_cache = hot.settings.expert_policy == Policy.LRU and not hot.settings.prefetch
+        is_cache = hot.settings.expert_policy == "lru" and not hot.settings.prefetch
         if is_cache and self._has_cache and len(misses) > 1:
             misses.remove("upload")  # That is the engine's own cache.
         return best_of(hot.stating(expert_miss=miss) for miss in misses)

@@ -236,7 +236,7 @@ def _block_bytes(loaded: Loaded, counted: Quantity) -> Floats:
 def _by_block(loaded: Loaded) -> tuple[Floats, Floats]:
     """Give each block's share of experts in VRAM, and its share of choices that fall on them."""
     layout, hot = loaded.schedule.layout, loaded.schedule.hot
-    shares = hits = 1.0 - layout.cold_experts
+    shares = hits = np.where(layout.cold_experts, 0.0, 1.0)
     if hot:
         shares = shares + hot.by_tensor(layout, hot.shares)
         hits = hits + hot.by_tensor(layout, hot.hit_rates(layout))
