@@ -44,6 +44,7 @@ class Takes(NamedTuple):
     expert_cache: bool = False
     load_mode: bool = False
     rpc: bool = False
+    lacks_backends: tuple[str, ...] = ()  # on which not even a measured run of it can be predicted
     tensor_split_mode: str = ""  # its name for tensor parallelism, if it has that
     uncut_architectures: frozenset[str] = frozenset()  # which it refuses that for
     # Context

@@ -25,6 +25,8 @@ _BENCH_REPLY_TOKENS = 128
 
 def settle(job: Job) -> Settings:
     """Return the settings with the context and every choice of placement filled in."""
+    if (backend := job.machine.backend) in job.engine.takes.lacks_backends:
+        raise RefusedError(f"{job.engine.about.title} does not run on {backend}; llama.cpp does")
     settings = _with_sequences_for_workload(job)
     if not job.was_run:
         _check_that_it_starts(job, settings)

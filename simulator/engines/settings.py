@@ -24,6 +24,7 @@ CACHE_BITS = {
     "f32": 32, "f16": 16, "bf16": 16, "q8_0": 8.5, "f8_e4m3": 8, "q6_0": 6.5,
     "q5_1": 6, "q5_0": 5.5, "q4_1": 5, "q4_0": 4.5, "iq4_nl": 4.5,
 }  # fmt: skip
+_CACHES_WITH_CUDA_KERNEL = ("f16", "bf16", "q8_0", "q4_0", "f8_e4m3")
 PLACING = frozenset(
     {"n_gpu_layers", "overrides", "tensor_split", "by_hand", "kv_offload", "fit_target"}
 )
@@ -217,6 +218,11 @@ class Settings(Validated):
     def streams(self) -> int:
         """Count the separate caches that the context is cut into."""
         return 1 if self.kv_unified else self.parallel
+
+    @property
+    def cache_has_cuda_kernel(self) -> bool:
+        keys = self.cache_type_k
+        return keys == self.cache_type_v and keys in _CACHES_WITH_CUDA_KERNEL
 
     @property
     def mmap(self) -> bool:

@@ -135,3 +135,15 @@ def test_ollamas_fix_says_where_each_setting_goes(pc):
     fix = next(cause.fix for cause in result.rigs[0].causes if cause.name == "spill")
     variables, parameters = fix.split("in the server's environment")
     assert ("OLLAMA_KV_CACHE_TYPE" in variables, "num_ctx=" in parameters) == (True, True)
+
+
+def test_an_engine_is_not_diagnosed_on_a_machine_that_it_cannot_run_on():
+    with pytest.raises(sim.InputError, match="vLLM does not run on metal"):
+        sim.diagnose("qwen3-30b-a3b", sim.machine(unified="M4 Max"), engine="vllm", tg=20)
+
+
+@pytest.mark.parametrize(("kind", "is_blamed"), [("q5_1", True), ("f8_e4m3", False)])
+def test_only_a_cache_type_without_a_kernel_is_blamed(kind, is_blamed):
+    flags = f"-ngl 99 -c 16384 -ctk {kind} -ctv {kind}"
+    found = sim.diagnose("qwen3-30b-a3b", sim.machine(gpu="RTX 4090"), flags, tg=15, depth=8000)
+    assert any(kind in cause.evidence for cause in found.rigs[0].causes) == is_blamed

@@ -30,7 +30,6 @@ _NO_TENSOR_SPLIT = spellings("""
     nemotron_h nemotron_h_moe olmo2 olmoe plamo2 qwen3tts t5 xing4_0 zaya1
 """)
 _WITHOUT_FP8 = (*COMPRESSING, "glm-dsa", "glm5-next", "minimax-m3", "qwen4exp")
-_FAST_ON_CUDA = ("f16", "bf16", "q8_0", "q4_0", "f8_e4m3")
 _BENCH_PROMPT = 512
 _BENCH_SETTINGS = spellings("""
     n_gpu_layers overrides tensor_split split_mode main_gpu devices rpc visible_devices by_hand fit
@@ -144,7 +143,7 @@ class LlamaCpp(Family):
         keys, values = settings.cache_type_k, settings.cache_type_v
         has_cuda_kernels = task.machine.backend in ("cuda", "rocm") and settings.flash_attn != "off"
         is_quantised = min(CACHE_BITS[keys], CACHE_BITS[values]) < 16
-        is_slow = is_quantised and (keys != values or keys not in _FAST_ON_CUDA)
+        is_slow = is_quantised and not settings.cache_has_cuda_kernel
         if has_cuda_kernels and is_slow and self.has("compact_buffers"):
             yield notes.SlowCache(keys, values)
         yield from self.discarded_by_fit(task)

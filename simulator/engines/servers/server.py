@@ -54,7 +54,12 @@ Own = TypeVar("Own", bound=ServerSettings)
 
 
 class Server(Engine):
-    takes = Takes(tensor_split_mode="tensor", long_context=False, context_per_sequence=True)
+    takes = Takes(
+        lacks_backends=("metal", "vulkan"),
+        tensor_split_mode="tensor",
+        long_context=False,
+        context_per_sequence=True,
+    )
     tensor_flag: ClassVar[str]
     pipeline_flag: ClassVar[str]
     sequences_flag: ClassVar[str]
@@ -68,8 +73,6 @@ class Server(Engine):
                 f"{self.tensor_flag} and {self.pipeline_flag} ask for {settings.n_cards} cards, "
                 f"but the machine has {count} visible GPU(s)"
             )
-        if task.machine.backend in ("metal", "vulkan"):
-            yield f"{title} does not run on {task.machine.backend}; llama.cpp does"
         if _heads(model) % (size := settings.tensor_parallel):
             yield (
                 f"{title} refuses {self.tensor_flag} {size}, which does not divide the "

@@ -84,11 +84,10 @@ def _attending_on_cpu(depth: int) -> Change:
 
 def _cache_types(loaded: Loaded, depths: list[int]) -> Iterator[Suspect]:
     job, keys, values = loaded.job, loaded.settings.cache_type_k, loaded.settings.cache_type_v
-    has_kernel = keys == values and keys in ("f16", "bf16", "q8_0", "q4_0")
     if not loaded.settings.kv_offload:
         mend = restarted(kv_offload=True)
         yield Suspect(notes.CacheOffGpu(), 10, [AS_DESCRIBED], mend, is_stated=True)
-    elif job.machine.backend in ("cuda", "rocm") and not has_kernel:
+    elif job.machine.backend in ("cuda", "rocm") and not loaded.settings.cache_has_cuda_kernel:
         usual = {"cache_type_k": "q8_0", "cache_type_v": "q8_0"}
         fault = notes.CacheWithoutKernel(keys, values, option_for(job, **usual))
         severities = [Severity(n, _attending_on_cpu(n)) for n in depths]
