@@ -37,6 +37,8 @@ def prediction_report(result: Prediction) -> Iterator[Block | Detail]:
     if result.what_if:
         yield Line("No flags give this. The rest of the placement is:")
         yield Code(result.flags)
+    elif result._loaded.job.settings.hot_experts:  # Its flags are then part of the answer.
+        yield Code(result.flags)
     elif result.flags:
         yield code_if_short(result.flags)
     yield from speeds(result)

@@ -197,6 +197,7 @@ class Search:
         """Time what --fit does at the same margin, if the user left the placement to it."""
         engine, stated = self.job.engine, self.job.settings
         is_placed = stated.n_gpu_layers != AUTO or stated.has_overrides or stated.splits_tensors
+        is_placed = is_placed or stated.states_hot_options
         if not engine.about.is_reference or not engine.takes.fit or is_placed:
             return None
         settings = stated.stating(fit=True, fit_target=(self.goal.margin_mib,))
