@@ -115,13 +115,14 @@ def test_hops_take_nvlink_and_uploads_never_do():
     assert linked.prefill.seconds["pcie"] == plain.prefill.seconds["pcie"] > 0
 
 
-def seconds_with(model, machine, flags, place, figures):
-    loaded = sim.predict(model, with_figures(machine, figures), flags, place=place)._loaded
+def seconds_with(model, machine, flags, options, figures):
+    loaded = sim.predict(model, with_figures(machine, figures), flags, **options)._loaded
     return [step_of(loaded, phase).total for phase in PHASES]
 
 
-def assert_never_slower(model, machine, flags, place, worse, better):
-    before, after = (seconds_with(model, machine, flags, place, one) for one in (worse, better))
+def assert_never_slower(model, machine, flags, options, worse, better):
+    """Also tell whether decode is strictly faster."""
+    before, after = (seconds_with(model, machine, flags, options, one) for one in (worse, better))
     for old, new in zip(before, after, strict=True):
         assert new <= old * (1 + 1e-9)
     return before[0] > after[0]
@@ -129,6 +130,7 @@ def assert_never_slower(model, machine, flags, place, worse, better):
 
 SMALL_MODELS = moe_models(blocks=st.integers(2, 6))
 FLAGS = st.sampled_from(["", "-lm none", "-t 2", "-ngl 1", "--no-op-offload", "-ub 64"])
+HOT = [{}, {}, {"hot_experts": 0.3}, {"hot_experts": 0.3, "expert_miss": "upload", "prefetch": 0.5}]
 GAINS = st.floats(1.05, 20)
 
 
@@ -141,11 +143,14 @@ GAINS = st.floats(1.05, 20)
     st.sampled_from([0.5, 5, 12, 25, 60, 400]),
     st.sampled_from([0, 0.2, 1, 80]),
     GAINS,
+    st.sampled_from(HOT),
 )
-def test_a_faster_tier_never_slows_a_step(model, machine, flags, part, gbs, latency_us, gain):
+def test_a_faster_tier_never_slows_a_step(model, machine, flags, part, gbs, latency_us, gain, hot):
     machine = replace(machine, tiers=(Tier("far", 1000, gbs, latency_us),))
-    case = model, machine, f"-c 2048 {flags}", [f"{part}=far"], {}
-    assert assert_never_slower(*case, {"tier_gbs": gbs * gain})
+    hot = hot if machine.gpus else {}
+    case = model, machine, f"-c 2048 {flags}", {"place": [f"{part}=far"], **hot}, {}
+    is_faster = assert_never_slower(*case, {"tier_gbs": gbs * gain})
+    assert is_faster or hot
     assert_never_slower(*case, {"tier_latency_us": latency_us / gain})
 
 
@@ -154,14 +159,15 @@ def test_a_faster_tier_never_slows_a_step(model, machine, flags, part, gbs, late
 def test_another_drive_never_slows_a_step(model, machine, flags, is_direct, count):
     place, short_of_ram = (["experts=nvme"], {}) if is_direct else (["experts=ram"], {"ram_gib": 2})
     fewer, more = ({"drive_count": n} | short_of_ram for n in (count, count + 1))
-    is_faster = assert_never_slower(model, machine, f"-c 2048 {flags}", place, fewer, more)
+    case = model, machine, f"-c 2048 {flags}", {"place": place}
+    is_faster = assert_never_slower(*case, fewer, more)
     assert is_faster or not (is_direct and count == 1)
 
 
 @settings(max_examples=15)
 @given(SMALL_MODELS, st.integers(2, 4), st.sampled_from(["", "-sm tensor", "-ncmoe 1"]), GAINS)
 def test_nvlink_never_slows_a_step_nor_does_a_faster_one(model, cards, flags, gain):
-    case = model, sim.machine(**PC | {"gpu": f"{cards}x RTX 3090"}), f"-ngl 99 -c 2048 {flags}", []
+    case = model, sim.machine(**PC | {"gpu": f"{cards}x RTX 3090"}), f"-ngl 99 -c 2048 {flags}", {}
     assert_never_slower(*case, {}, {"nvlink_gbs": 56.25})
     assert_never_slower(*case, {"nvlink_gbs": 56.25}, {"nvlink_gbs": 56.25 * gain})
 
@@ -173,6 +179,6 @@ def test_a_tiers_figures_are_inputs_of_sweep_sensitivity_and_solve():
     assert max(gains, key=gains.get) == "tier_gbs:CXL"
     assert gains["tier_latency_us:CXL"] > 0 == gains["tier_gbs:spare"]
     least = sim.solve(*asked, axis="tier_gbs:cxl", target_tok_s=8, **options).value
-    swept = sim.sweep(*asked, {"tier_gbs": [least], "tier_gib": [50, 64]}, **options)
+    swept = sim.sweep(*asked, tier_gbs=[least], tier_gib=[50, 64], **options)
     assert swept["decode_tok_s"][1] == pytest.approx(8, rel=1e-3)
     assert swept["outcome"].tolist() == ["oom", "ok"]

@@ -6,7 +6,7 @@ from simulator.presentation.blocks import Block, Code, Line, Table, figure, perc
 from simulator.presentation.reports.assumed import assumed
 from simulator.presentation.reports.headline import OUTCOMES
 from simulator.studies.what_ifs.sensitivity import Sensitivity
-from simulator.studies.what_ifs.solve import LENGTHS, Solution
+from simulator.studies.what_ifs.solve import Solution, is_burden
 
 
 def sensitivity_report(result: Sensitivity) -> Iterator[Block]:
@@ -21,6 +21,8 @@ def sensitivity_report(result: Sensitivity) -> Iterator[Block]:
         for f in result.figures
     ]
     title = f"With {result.improvement:.0%} more of each"
+    if any("latency" in one.name for one in result.figures):
+        title += ", or a latency shorter in that ratio"
     yield Table(title, ["Figure", "Now", "Decode", "Prefill"], rows)
     yield assumed(result._assumptions)
 
@@ -31,13 +33,16 @@ def _amount(value: float) -> str:
 
 def solution_report(result: Solution) -> Iterator[Block]:
     aim = f"{result.model} to {result.target_tok_s:g} tok/s on {result.machine}"
-    is_length = result.axis in LENGTHS
+    is_length = is_burden(result.axis)
     if result.value is None:
         yield Line(f"No value of {result.axis} takes {aim}", strong=True)
         best = result.decode_tok_s
         yield Line(f"The most is {figure(best)} tok/s, with:" if best else "None fits, with:")
-    elif result.axis.endswith("_gbs") and result.value == result._curve[result.axis].min():
+    elif "_gbs" in result.axis and result.value == result._curve[result.axis].min():
         yield Line(f"Any value of {result.axis} takes {aim}", strong=True)
+    elif result.axis.startswith("tier_latency_us"):
+        limit = f"of up to {_amount(result.most)}" if result.most else "of any size"
+        yield Line(f"A {result.axis} {limit} takes {aim}", strong=True)
     else:
         yield Line(f"{result.axis} = {_amount(result.value)} takes {aim}", strong=True)
         if result.low != result.high and result.low is not None and not is_length:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 from simulator.domain.machine import Machine
 from simulator.domain.notes import Note
@@ -13,7 +13,7 @@ from simulator.errors import InputError
 from simulator.fitting.factors import fit_factors, observe
 from simulator.fitting.points import Point
 from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
-from simulator.readers.jobs import Flags, ModelLike
+from simulator.readers.jobs import ExpertOptions, Flags, ModelLike
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.studies.calibrate import by_rig
 from simulator.studies.diagnosis import notes
@@ -81,6 +81,7 @@ def diagnose(
     calibration: CalibrationLike | None = None,
     rig: str | None = None,
     progress: Progress = silently,
+    **experts: Unpack[ExpertOptions],
 ) -> Diagnosis:
     """Is a measured speed normal, and if not, why?
 
@@ -99,6 +100,8 @@ def diagnose(
         calibration: Judge against this result of `calibrate`, or the path of one.
         rig: The calibration's entry to use.
         progress: Wraps the list of work, to show a progress bar.
+        experts: `routing`, `hot_experts`, `expert_policy`, `expert_miss` and `prefetch`, as in
+            `predict`, for runs that do not state theirs.
 
     Returns:
         A `Diagnosis`: whether all is `normal`, and the likely causes for each of its `rigs`.
@@ -110,7 +113,15 @@ def diagnose(
     typed: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     sources = [typed] if runs is None else runs
     measured, warnings = read_measured(
-        sources, model, machine, flags, engine, build, rig, typed=typed if is_typed else None
+        sources,
+        model,
+        machine,
+        flags,
+        engine,
+        build,
+        rig,
+        typed=typed if is_typed else None,
+        **experts,
     )
     timed = [one for one in measured if one.run.tg or one.run.pp]
     failed = [] if timed else [one for one in measured if one.run.outcome == "oom"][-1:]

@@ -21,7 +21,7 @@ from simulator.studies.what_ifs.sensitivity import read_gbs
 from simulator.units import Floats
 
 _POINTS, _FINER, _PRECISION = 48, 10, 1e-4
-LENGTHS = ("depth", "prompt", "parallel")  # more of these is asked for, not bought
+_BURDENS = ("depth", "prompt", "parallel", "tier_latency_us")
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +35,8 @@ class Solution(Noted):
         most: Where larger values lose it again, the last that reaches it; otherwise None.
         present: The machine's own value, for RAM bandwidth.
         decode_tok_s, flags, outcome: At the value, or else at the fastest that was tried. For
-            depth, prompt and parallel, at the most that reaches it. The speed is one user's.
+            depth, prompt, parallel and a latency, at the most that reaches it. The speed is one
+            user's.
     """
 
     model: str
@@ -107,7 +108,7 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
 
     least, last = edge("decode_tok_s"), edge("decode_tok_s", direction=-1)
     speeds = for_each_user(curve)
-    shown = last if axis in LENGTHS else least  # whose context holds the others too
+    shown = last if is_burden(axis) else least  # whose context holds the others too
     at = sweep_job(job, {axis: [values[speeds.argmax()] if shown is None else shown]})
     return Solution(
         model=job.model.label,
@@ -126,6 +127,11 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
         _warnings=at._warnings,
         _curve=curve,
     )
+
+
+def is_burden(axis: str) -> bool:
+    """More of such an axis is borne, not bought, so the question is how much of it will do."""
+    return axis.partition(":")[0] in _BURDENS
 
 
 def _usable(axis: str, values: Floats) -> Floats:
