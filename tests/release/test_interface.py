@@ -52,7 +52,8 @@ def test_functions_keep_their_arguments_and_need_no_new_one(name):
         then = then | {key: then[key] | {"default": "None"} for key in ("objective", "reply")}
     assert {key: now.get(key) for key in then} == then
     assert positional(now)[: len(positional(then))] == positional(then)
-    assert [key for key in now.keys() - then.keys() if now[key]["default"] == "required"] == []
+    added = [key for key in now.keys() - then.keys() if now[key]["kind"] != "VAR_KEYWORD"]
+    assert [key for key in added if now[key]["default"] == "required"] == []
 
 
 @pytest.mark.parametrize("name", RELEASED["commands"])
