@@ -14,18 +14,17 @@ from pathlib import Path
 
 import kaleido
 import nbformat
-import plotly.io
 from nbclient import NotebookClient
 from PIL import Image
 
 FOLDER = Path(__file__).resolve().parent
 PLOT = "application/vnd.plotly.v1+json"
-WIDTH, COLOURS = 900, 128
+WIDTH, COLOURS = 900, 256
 
 
 def picture(figure: dict) -> str:
-    height = figure["layout"].get("height", 420)
-    drawn = plotly.io.to_image(figure, "png", width=WIDTH, height=height, validate=False)
+    size = {"width": WIDTH, "height": figure["layout"].get("height", 420)}
+    drawn = kaleido.calc_fig_sync(figure, opts={"format": "png", **size})
     smaller = io.BytesIO()
     image = Image.open(io.BytesIO(drawn)).convert("RGB")
     image.quantize(COLOURS, Image.Quantize.MAXCOVERAGE).save(smaller, "png", optimize=True)
@@ -59,6 +58,6 @@ def renew(path: Path) -> None:
 
 if __name__ == "__main__":
     os.environ["PYTHONPATH"] = str(FOLDER.parent)  # The notebooks import this checkout.
-    kaleido.start_sync_server(silence_warnings=True)  # one browser for all the pictures
+    kaleido.start_sync_server(mathjax=False)  # One browser draws them all, and fetches nothing.
     for path in list(map(Path, sys.argv[1:])) or sorted(FOLDER.glob("*.ipynb")):
         renew(path)

@@ -26,12 +26,14 @@ if TYPE_CHECKING:
     from simulator.studies.calibrate import Calibrated, calibrate
     from simulator.studies.compare import Comparison, compare
     from simulator.studies.diagnosis.diagnose import Diagnosis, diagnose
+    from simulator.studies.experts.study import ExpertChoice, experts
     from simulator.studies.measuring.measure import measure
     from simulator.studies.planning.plan import Plan, plan
     from simulator.studies.predict import predict
     from simulator.studies.prediction.memory import Memory
     from simulator.studies.prediction.record import Prediction
     from simulator.studies.prediction.speed import Speed
+    from simulator.studies.routing import RoutingReport, routing
     from simulator.studies.sweeping.sweep import Sweep, sweep
     from simulator.studies.what_ifs.sensitivity import Sensitivity, sensitivity
     from simulator.studies.what_ifs.solve import Solution, solve
@@ -43,12 +45,14 @@ __all__ = [
     "Calibrated",
     "Comparison",
     "Diagnosis",
+    "ExpertChoice",
     "InputError",
     "Machine",
     "Memory",
     "Model",
     "Plan",
     "Prediction",
+    "RoutingReport",
     "Sensitivity",
     "Solution",
     "Speed",
@@ -57,12 +61,14 @@ __all__ = [
     "calibrate",
     "compare",
     "diagnose",
+    "experts",
     "load_machine",
     "load_model",
     "machine",
     "measure",
     "plan",
     "predict",
+    "routing",
     "sensitivity",
     "serve",
     "solve",
@@ -75,12 +81,14 @@ _HOMES = {
     "Calibrated": "studies.calibrate",
     "Comparison": "studies.compare",
     "Diagnosis": "studies.diagnosis.diagnose",
+    "ExpertChoice": "studies.experts.study",
     "InputError": "errors",
     "Machine": "domain.machine",
     "Memory": "studies.prediction.memory",
     "Model": "domain.model",
     "Plan": "studies.planning.plan",
     "Prediction": "studies.prediction.record",
+    "RoutingReport": "studies.routing",
     "Sensitivity": "studies.what_ifs.sensitivity",
     "Solution": "studies.what_ifs.solve",
     "Speed": "studies.prediction.speed",
@@ -89,12 +97,14 @@ _HOMES = {
     "calibrate": "studies.calibrate",
     "compare": "studies.compare",
     "diagnose": "studies.diagnosis.diagnose",
+    "experts": "studies.experts.study",
     "load_machine": "readers.machine.load",
     "load_model": "readers.model.load",
     "machine": "readers.machine.load",
     "measure": "studies.measuring.measure",
     "plan": "studies.planning.plan",
     "predict": "studies.predict",
+    "routing": "studies.routing",
     "sensitivity": "studies.what_ifs.sensitivity",
     "serve": "presentation.web.hosting",
     "solve": "studies.what_ifs.solve",

@@ -11,10 +11,12 @@ from simulator.studies.calibrate import Calibrated
 from simulator.studies.compare import Comparison, Entry
 from simulator.studies.diagnosis.diagnose import Diagnosis
 from simulator.studies.entries import Entries
+from simulator.studies.experts.study import ExpertChoice
 from simulator.studies.inspect import Inspection, Listing
 from simulator.studies.planning.plan import Plan
 from simulator.studies.prediction.record import Prediction
 from simulator.studies.result import plain
+from simulator.studies.routing import RoutingReport
 from simulator.studies.sweeping.axes import Column
 from simulator.studies.sweeping.sweep import Sweep
 from simulator.studies.validate import Validation
@@ -57,6 +59,7 @@ def _entry_row(entry: Entry) -> Row:
         "file_gib": entry.file_gib,
         "bits_per_weight": entry.bits_per_weight,
         "expert_cache_hit_rate": prediction.expert_cache_hit_rate,
+        "what_if": prediction.what_if,
         "flags": prediction.flags,
     }
 
@@ -85,6 +88,8 @@ TABLES: dict[type, Callable[[Any], Iterable[Any] | dict[str, Column]]] = {
     Diagnosis: _diagnosed_rows,
     Validation: lambda validation: validation.scores,
     Inspection: lambda inspection: inspection.tensors,
+    RoutingReport: lambda report: report.hit_rates,
+    ExpertChoice: lambda choice: choice.contenders,
     Listing: lambda listing: listing.entries,
     Entries: lambda entries: entries.entries,
 }

@@ -10,7 +10,9 @@ from simulator.domain.notes import Note
 from simulator.domain.routing import Analytical, Policy
 from simulator.domain.routing.base import at_shares, hottest_first
 from simulator.domain.routing.counts import Counts
-from simulator.readers.routing.sources import require_experts
+from simulator.readers.files import PathLike
+from simulator.readers.model.load import load_model
+from simulator.readers.routing.sources import require_experts, with_routing
 from simulator.studies.result import Noted
 from simulator.units import GIB, Floats
 
@@ -47,6 +49,7 @@ class RoutingReport(Noted):
 
     Attributes:
         source: What was given as routing, or None for the shipped figures.
+        blocks, experts, experts_used: The blocks with experts, and the experts of each.
         hit_rates: For each policy and share, the share of a token's experts that is in VRAM.
         hottest: The share of the traffic that the hottest experts of each block took.
         distinct: The experts of a block that a batch touches.
@@ -66,7 +69,20 @@ class RoutingReport(Noted):
     _warnings: list[Note]
 
 
-def routing(model: Model) -> RoutingReport:
+def routing(model: Model | PathLike, routing: PathLike | None = None) -> RoutingReport:
+    """How do tokens spread over the experts, and what would each policy gain from that?
+
+    Args:
+        model: A name such as "gpt-oss-120b:Q4_K_M", a GGUF path, or a result of `load_model`.
+        routing: A trace (.npz), counts (an imatrix file or CSV), "uniform" or "zipf:S". The
+            model's own figures by default.
+
+    Returns:
+        A `RoutingReport`, with `hit_rates` for each policy and share of the experts in VRAM.
+    """
+    model = load_model(model)
+    if routing:
+        model = with_routing(model, routing)
     require_experts(model)
     popularity = model.routing.popularity(model.choice)
     traffic = hottest_first(popularity).mean(axis=0, keepdims=True)

@@ -54,7 +54,7 @@ def test_vllm_takes_a_longer_context_when_it_is_told_to(pc):
 def test_a_run_that_was_measured_keeps_all_its_settings(pc):
     engine = find_engine()
     parsed = parse_flags(["-ctk", "q6_0", "-rtr"], engine)
-    job = job_from_parts(sim.load_model(QWEN), pc, engine, parsed, {}, was_run=True)
+    job = job_from_parts(sim.load_model(QWEN), pc, engine, parsed, {}, {}, was_run=True)
     assert job.settings.run_time_repack
     assert warned(predict_job(job), "refuses a q6_0 cache")
 

@@ -17,7 +17,7 @@ from simulator.errors import InputError
 from simulator.presentation.blocks import printable
 from simulator.presentation.cli import choosing, describing, measuring, predicting, serving, wiring
 
-_WITHOUT_ENGINE_FLAGS = ("batch", "detect", "inspect", "list", "serve")
+_WITHOUT_ENGINE_FLAGS = ("batch", "detect", "inspect", "list", "routing", "serve")
 _LIKE_AN_ENGINES = re.compile(r"-\w|--(n-|ctx|cpu-moe|flash)")
 _BAD_INPUT = 2
 
@@ -57,6 +57,7 @@ def moesim() -> None:
 for command in (
     predicting.predict_command, predicting.batch_command, predicting.sweep_command,
     choosing.plan_command, choosing.compare_command, choosing.upgrade_command,
+    choosing.experts_command, describing.routing_command,
     predicting.sensitivity_command, predicting.solve_command,
     measuring.measure_command, measuring.calibrate_command, measuring.diagnose_command,
     measuring.validate_command,

@@ -15,6 +15,7 @@ from simulator.readers.outputs import PRICE_SHEET, write_output
 from simulator.readers.prices import agreed, amount_in, currency_in
 from simulator.studies.buying.upgrades import every_item, upgrades
 from simulator.studies.compare import compare
+from simulator.studies.experts.study import experts_job
 from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.plan import plan_job
 
@@ -33,6 +34,17 @@ def plan_command(**given: Any) -> None:
     goal = Goal.asked(**_aim(given), margin_mib=given["margin"])
     job = wiring.request_from(given).job()
     wiring.show(plan_job(job, goal, given["shell"], given["min_speed"]), given)
+
+
+@click.command("experts")
+@options.job_options
+@options.margin_option
+@options.shell_option
+@options.output_options
+def experts_command(**given: Any) -> None:
+    """For the same VRAM, do whole blocks or hot experts win?"""
+    job = wiring.request_from(given).job()
+    wiring.show(experts_job(job, given["margin"], given["shell"]), given)
 
 
 def _aim(given: wiring.Given) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The commands inspect, list and detect describe models and machines."""
+"""The commands inspect, routing, list and detect describe models and machines."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from simulator.readers.model.load import load_model
 from simulator.readers.model.spec import spec_text
 from simulator.readers.outputs import MACHINE, MODEL_SPEC, write_output
 from simulator.studies.inspect import CATALOGUES, inspect, listing
+from simulator.studies.routing import routing
 
 _force_option = click.option("--force", is_flag=True, help="Replace the file, whatever it holds.")
 
@@ -34,6 +35,18 @@ def inspect_command(**given: Any) -> None:
             raise click.BadParameter("a model spec's name must end in .toml", param_hint="--save")
         write_output(given["save"], MODEL_SPEC, spec_text(model), given["force"])
     wiring.show(inspect(model), given)
+
+
+@click.command("routing")
+@click.argument("model")
+@options.routing_option
+@options.file_size_option
+@options.like_option
+@options.output_options
+def routing_command(**given: Any) -> None:
+    """How do tokens spread over the experts, and what would a cache hit?"""
+    model = load_model(given["model"], file_gib=given["file_gib"], like=given["like"])
+    wiring.show(routing(model, given["routing"]), given)
 
 
 @click.command("list")

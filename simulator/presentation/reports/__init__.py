@@ -8,6 +8,7 @@ from simulator.presentation.reports.buying import upgrades_report
 from simulator.presentation.reports.catalogue import inspection_report, listing_report
 from simulator.presentation.reports.comparison import comparison_report
 from simulator.presentation.reports.entries import entries_report
+from simulator.presentation.reports.experts import experts_report
 from simulator.presentation.reports.measured import (
     calibrated_report,
     diagnosis_report,
@@ -15,6 +16,7 @@ from simulator.presentation.reports.measured import (
 )
 from simulator.presentation.reports.plan import plan_report
 from simulator.presentation.reports.prediction import prediction_report
+from simulator.presentation.reports.routing import routing_report
 from simulator.presentation.reports.sweep import sweep_report
 from simulator.presentation.reports.what_ifs import sensitivity_report, solution_report
 
@@ -30,7 +32,7 @@ def _parts(result: object) -> Iterable[Block | Detail]:
 for report in (
     prediction_report, plan_report, sweep_report, comparison_report, upgrades_report,
     sensitivity_report, solution_report, calibrated_report, diagnosis_report, validation_report,
-    inspection_report, listing_report, entries_report,
+    inspection_report, listing_report, entries_report, routing_report, experts_report,
 ):  # fmt: skip
     _parts.register(report)
 

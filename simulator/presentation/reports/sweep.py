@@ -40,6 +40,7 @@ def sweep_report(result: Sweep) -> Iterator[Block]:
     if (best := fastest_row(result)) is not None:
         where = ", ".join(f"{name}={_value(result[name][best])}" for name in result.axes)
         runs = "may run" if result["tight"][best] else "is sure to run"
+        runs = "fits, as a what-if," if result["what_if"][best] else runs
         yield Line(f"The fastest that {runs} is {where}: {figure(speeds[best])} tok/s.")
     if not speeds[shown].all():
         yield BRACKETS
@@ -57,6 +58,8 @@ def _row(result: Sweep, row: int) -> list[str]:
         outcome += ", short -c"
     elif point["tight"]:
         outcome += ", tight"
+    if point["what_if"]:
+        outcome += ", what-if"
     return [
         *(_value(point[name]) for name in result.axes),
         outcome,

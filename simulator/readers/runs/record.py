@@ -34,6 +34,7 @@ from simulator.readers.jobs import ExpertOptions, job_from_parts, read_flags
 from simulator.readers.machine.cluster import read_network
 from simulator.readers.model.load import load_model, model_from_spec_text
 from simulator.readers.pasted.command import read_command
+from simulator.readers.routing import is_routing_file
 from simulator.readers.runs.fields import RecordPart
 from simulator.readers.runs.hardware import RunHardware, machine_of
 from simulator.readers.runs.notes import CommandBesideFlags
@@ -94,14 +95,10 @@ class Setup(RecordPart):
         check_version(data, origin or "the record")
         return super().parse(data, origin)
 
-    @property
-    def has_routing_file(self) -> bool:
-        return (self.routing or "").partition(":")[0].strip().lower() not in ("", "uniform", "zipf")
-
     def completed(self, experts: ExpertOptions, folder: Path | None = None) -> Self:
         """Add the options that it does not state. Its own routing file is found from `folder`."""
         changes = {name: value for name, value in experts.items() if getattr(self, name) is None}
-        if folder and self.routing and self.has_routing_file:
+        if folder and self.routing and is_routing_file(self.routing):
             changes["routing"] = str(folder / os.path.expanduser(self.routing))  # noqa: PTH111
         return self.model_copy(update=changes) if changes else self
 

@@ -11,6 +11,7 @@ from simulator.engines.settings import HOT_OPTIONS
 from simulator.engines.shells import quote
 from simulator.readers.model.catalogue import catalogue_entry_for, catalogue_model
 from simulator.readers.model.spec import spec_text
+from simulator.readers.routing import is_routing_file
 from simulator.readers.runs.hardware import hardware_of
 from simulator.readers.runs.reading import Measured
 from simulator.units import GIB
@@ -36,7 +37,7 @@ def record_of(measured: Measured) -> dict[str, Any]:
         "model": _model(job.model),
         "flags": _flags(job),
         "place": [rule.text for rule in job.settings.by_hand],
-        "routing": None if run.has_routing_file else run.routing,
+        "routing": None if is_routing_file(job.model.routing_source) else job.model.routing_source,
         **{name: getattr(job.settings, name) for name in HOT_OPTIONS if job.settings.states(name)},
         "tool": engine.tool,
         "depth": workload.depth,

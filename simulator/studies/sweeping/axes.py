@@ -29,7 +29,7 @@ from simulator.readers.machine.figures import (
 from simulator.readers.machine.load import with_cpu_named
 from simulator.readers.model.from_spec import requantised
 from simulator.readers.model.load import load_model
-from simulator.readers.routing import with_skew
+from simulator.readers.routing import with_routing, with_skew
 from simulator.studies.sweeping.notes import HeldContext
 
 Column: TypeAlias = np.ndarray[Any, Any]
@@ -212,6 +212,8 @@ def with_value(job: Job, name: str, value: Any) -> Job:
 
 
 def _with_model(job: Job, model: Model) -> Job:
+    if job.model.routing_source:
+        model = with_routing(model, job.model.routing_source)
     model = job.engine.as_loaded(model, job.settings)
     check_supported(job.engine, model, job.settings)
     draft = mtp_head(model) if job.draft and job.draft.is_mtp_head else job.draft

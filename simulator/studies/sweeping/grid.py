@@ -161,5 +161,6 @@ def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any
     yield "fit_chance", column([one.chance for one in sureness])
     holds = [context_taken(loaded, depths) <= loaded.schedule.context.n_ctx for loaded in every]
     yield "holds_context", np.array(holds)
-    hit_rates = [getattr(loaded, "expert_hit_rate", None) for loaded in every]
+    hit_rates = [loaded.expert_hit_rate for loaded in every]
     yield "expert_cache_hit_rate", column(hit_rates)  # None becomes NaN.
+    yield "what_if", column([loaded.is_what_if for loaded in every], bool)

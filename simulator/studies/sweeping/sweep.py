@@ -36,8 +36,9 @@ class Sweep(Noted):
             prefill_ with tok_s, low, high and bottleneck; vram_mib, vram_capacity_mib,
             spilled_mib, ram_mib, disk_mib; gpu_busy; a decoded token's gpu_ms, host_ms, link_ms,
             shared_ms, nvme_ms and sampling_ms; flags; tight and fit_chance; holds_context, which
-            is false where the context is too short for the depth, prompt or workload; and
-            expert_cache_hit_rate, which is NaN where no single experts are in VRAM.
+            is false where the context is too short for the depth, prompt or workload;
+            expert_cache_hit_rate, which is NaN where no single experts are in VRAM; and what_if,
+            which is true where the engine has no flags that would give the figures.
     """
 
     model: str

@@ -26,12 +26,13 @@ function device(name, held) {
       scale > held.capacity_mib && piece("beyond", scale - held.capacity_mib)));
 }
 
-function memory({ gpus, host, remote_hosts: remotes, disk_mib: disk }) {
+function memory({ gpus, host, remote_hosts: remotes, tiers, disk_mib: disk }) {
   const growth = (host.prompt_cache_mib ?? 0) + host.checkpoints_mib;
   return card("Memory",
     gpus.map(gpu => device(gpu.name + (gpu.computer ? `, remote ${gpu.computer}` : ""), gpu)),
     device("RAM", host),
     remotes.map((own, n) => own.total_mib > 0 && device(`RAM, remote ${n + 1}`, own)),
+    tiers.map(tier => tier.total_mib > 0 && device(tier.name, tier)),
     element("div", { className: "key muted" }, PARTS.map(part => element("span", {}, element("i", { className: part }), part))),
     growth > 0 && element("p", { className: "muted" }, `In use, the server's caches add up to ${gib(growth)} GiB of RAM.`),
     disk > 0 && element("p", { className: "muted" }, `${gib(disk)} GiB stays on the drive.`));
