@@ -45,9 +45,7 @@ def curves(path: Path, *policies: Policy) -> None:
 def sweep(path: Path) -> None:
     machine = simulator.machine(gpu="RTX 4090", cpu="Ryzen 9 7950X", ram="64GB DDR5-6000")
     shares = np.linspace(0, 1, 50).tolist()
-    simulator.sweep(
-        MODEL, machine, "-cmoe", vary={"hot_experts": shares}, routing=path, expert_policy="lru"
-    )
+    simulator.sweep(MODEL, machine, "-cmoe", hot_experts=shares, routing=path, expert_policy="lru")
 
 
 def main() -> None:

@@ -232,9 +232,7 @@ def check_on_trace(
     length = "long" if len(trace.experts) >= LONG_TOKENS else "short"
     for policy in (Policy.STATIC, Policy.LRU):
         gaps = counts.hit_curves(choice, policy) - trace.hit_curves(choice, policy)
-        errors[f"Counts of a {length} trace, {policy}"] += [
-            gaps[:, n].mean() for n in text.lru
-        ]
+        errors[f"Counts of a {length} trace, {policy}"] += [gaps[:, n].mean() for n in text.lru]
 
 
 def main() -> None:
