@@ -61,8 +61,8 @@ def main() -> None:
         for policy in (Policy.LFU, Policy.ORACLE):
             print(f"{policy}: {seconds_of(partial(curves, long, policy)):.1f} s more")
         unread = write_trace(Path(folder, "unread.npz"), TOKENS)
-        of_sweep = seconds_of(lambda: sweep(unread)) / of_long
-        print(f"A sweep over 50 hot shares, over one replay: {of_sweep:.1f}")
+        of_sweep = seconds_of(lambda: sweep(unread))
+        print(f"A sweep over 50 hot shares, with its prefill: {of_sweep:.1f} s")
     is_met = of_long <= MOST_SECONDS and peak_mb <= MOST_MB and of_long <= MOST_GROWTH * of_short
     sys.exit(not is_met)
 

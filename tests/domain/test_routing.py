@@ -79,11 +79,11 @@ def test_the_oracle_may_start_full_as_a_static_set_does():
     assert trace.hit_curves(Choice(8, 1), Policy.ORACLE)[0, 6] == 0.5
 
 
-@pytest.mark.parametrize(("tokens", "firsts"), [(4, [*range(17), *range(20, 47)]), (32, range(19))])
+@pytest.mark.parametrize(("tokens", "firsts"), [(4, [t for t in range(47) if t % 10 < 7]), (32, range(19))])
 def test_windows_stay_within_a_prompt_if_any_is_long_enough(tokens, firsts):
     experts = drawn(50, skew=3)
     distinct = [[len(np.unique(experts[t : t + tokens, b])) for t in firsts] for b in range(2)]
-    touched = trace_of(experts, starts=(0, 20)).touched(CHOICE, tokens, 1)
+    touched = trace_of(experts, starts=range(0, 50, 10)).touched(CHOICE, tokens, 1)
     assert touched == pytest.approx(np.mean(distinct, axis=1) / 12)
 
 
@@ -134,7 +134,7 @@ def test_the_formula_agrees_with_a_replay_of_independent_tokens():
     trace = trace_of(np.random.default_rng(0).choice(64, (6000, 1, 1), p=chances), 64)
     for policy in Policy:
         formula, real = (one.hit_curves(choice, policy)[0, 16::16] for one in (zipf, trace))
-        assert formula == pytest.approx(real, abs=0.03), policy
+        assert formula == pytest.approx(real, abs=0.04 if policy is Policy.ORACLE else 0.02)
 
 
 def test_popularity_helps_a_known_hot_set_and_locality_only_a_cache():

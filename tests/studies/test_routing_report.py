@@ -29,7 +29,7 @@ def test_the_pictures_show_the_trace(tmp_path):
     np.savez(tmp_path / "t.npz", experts=np.tile(np.arange(58, 64), (4, 26, 1)))
     report = sim.routing("deepseek-v2-lite", routing=tmp_path / "t.npz")
     hits, heat, hottest, distinct = (figure.data[0] for figure in report.plots())
-    assert hits.y[2] == hottest.y[2] == pytest.approx(1)  # a tenth of the experts
+    assert [hits.y[2], hottest.y[2]] == pytest.approx([1, 1])  # a tenth of the experts
     assert np.isnan(heat.z[0]).all()  # a dense block
     assert np.flatnonzero(heat.z[1]).tolist() == list(range(58, 64))
     assert distinct.y[:3] == pytest.approx([6, 6, 6])

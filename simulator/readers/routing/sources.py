@@ -20,6 +20,10 @@ _STATED = re.compile(r"\s*(?:(uniform)\s*|zipf\s*(?:[:=](.*))?)", re.IGNORECASE)
 _SOURCES = "a trace (.npz or .npy), an imatrix file, a CSV of counts, uniform, or zipf:S"
 
 
+def is_routing_file(source: PathLike) -> bool:
+    return not _STATED.fullmatch(str(source))
+
+
 def with_routing(model: Model, source: PathLike) -> Model:
     """Give the model `uniform`, `zipf:S`, or the routing in a file."""
     if stated := _STATED.fullmatch(str(source)):
