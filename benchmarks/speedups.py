@@ -12,6 +12,8 @@ from statistics import median
 from typing import Any
 
 import simulator
+from simulator.domain.derived import routed
+from simulator.domain.model_notes import StatedSkew
 
 PUBLISHED = Path(__file__).parent.parent / "measurements" / "speedups.toml"
 MOST_MEDIAN = 0.25
@@ -21,7 +23,8 @@ def decode_tok_s(source: dict[str, Any], case: dict[str, Any], side: str) -> flo
     options = dict(case.get(side, {}))
     model = simulator.load_model(**(case.get("model") or source["model"]))
     if options.pop("profiled", False):
-        model = replace(model, routing=replace(model.routing, knows_hot_set=True))
+        own = replace(model.routing, note=StatedSkew(model.routing.skew))
+        model = routed(model, own, "a profile")
     flags = f"{source['flags']} {options.pop('flags', '')}"
     machine = simulator.machine(**source["machine"])
     result = simulator.predict(model, machine, flags, engine=source.get("engine"), **options)

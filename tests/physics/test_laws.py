@@ -349,6 +349,40 @@ def test_no_speed_beats_the_roofline(model, machine, flags, engine):
     assert result.prefill.tok_s <= peak / (2 * in_blocks.sum())
 
 
+ROUTINGS = st.sampled_from([None, "uniform", "zipf:1"])
+POLICIES = ("static", "lru", "lfu", "oracle")
+
+
+@settings(max_examples=12)
+@given(moe_models(), roomy_machines(), ROUTINGS, st.floats(0, 1), st.floats(0, 1))
+def test_hit_rates_grow_with_the_hot_share_and_none_beats_the_oracle(model, pc, routing, a, b):
+    def hit_rate(policy, share):
+        options = {"routing": routing, "hot_experts": share, "expert_policy": policy}
+        return sim.predict(model, pc, "-cmoe -c 2048", **options).expert_cache_hit_rate
+
+    small, large = ([hit_rate(one, share) for one in POLICIES] for share in sorted((a, b)))
+    assert all(0 <= less <= more * SLACK <= SLACK for less, more in zip(small, large, strict=True))
+    assert max(large) <= large[-1] * SLACK
+    assert large[0] > small[0] or abs(a - b) < 1 / model.n_experts
+
+
+@FEWER
+@given(
+    moe_models(),
+    roomy_machines(st.integers(1, 2)),
+    st.sampled_from(["-cmoe", "-ncmoe 2", "-ot exps=CPU", "-cmoe --no-op-offload", ""]),
+    st.sampled_from(["", "-np 4", "-sm tensor", "-ub 128"]),
+    st.sampled_from(POLICIES),
+    st.sampled_from(["cpu", "upload"]),
+)
+def test_a_full_hot_set_equals_all_experts_on_the_gpu(model, pc, lean, flags, policy, miss):
+    flags += " -ngl 99 -c 4096"
+    options = {"hot_experts": 1, "expert_policy": policy, "expert_miss": miss}
+    full = sim.predict(model, pc, f"{flags} {lean}", **options)
+    assert speeds(full).tolist() == speeds(sim.predict(model, pc, flags)).tolist()
+    assert full.expert_cache_hit_rate == 1
+
+
 @FEWER
 @given(st.floats(0, 1), st.integers(1, 8))
 def test_a_reported_acceptance_gives_its_tokens_a_step(share, drafted):

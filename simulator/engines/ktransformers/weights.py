@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from simulator.domain.machine import Machine
+from simulator.domain.derived import routed_like
 from simulator.domain.model import Model
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role
@@ -91,7 +92,7 @@ def checkpoint_format(model: Model, settings: KTransformersSettings) -> str:
 @cached
 def _in_format(model: Model, quant: str) -> Model:
     if model.requantise:
-        return model.requantise(quant)
+        return routed_like(model.requantise(quant), model)
     tensors = tuple(t.as_type(quant) if len(t.shape) > 1 else t for t in model.tensors)
     return replace(model, quant=quant, tensors=tensors)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from simulator.domain.derived import routed_like
 from simulator.domain.model import Model
 from simulator.engines.locations import on_hub
 from simulator.engines.servers import notes
@@ -26,7 +27,7 @@ def as_published(model: Model) -> Model:
     """A name without a format means the weights as their maker released them."""
     if not model.has_default_quant or model.requantise is None or names_gguf(model):
         return model
-    published = model.requantise(released_format(model))
+    published = routed_like(model.requantise(released_format(model)), model)
     note = notes.ReleasedFormat(published.quant, is_known=bool(model.checkpoint_format))
     return replace(published, location=model.location, assumptions=(note, *published.assumptions))
 

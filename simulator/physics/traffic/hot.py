@@ -11,8 +11,8 @@ from simulator.physics.traffic.records import Batch
 from simulator.units import Floats, Ints, Mask
 
 SMALL_BATCH = 32  # the most tokens that a pool serves
-# The share of its misses that a policy loads. A warm LFU cache changes little: replayed at an eighth,
-# a quarter and a half on four traces of 3,000 tokens from two models, it loaded at most 2% of them.
+# The share of its misses that a policy loads. A warm LFU cache changes little: on 3,000 tokens of
+# four traces from two models, at shares from an eighth to a half, it loaded at most 2% of them.
 _ADMITTED = {Policy.LRU: 1.0, Policy.LFU: 0.02, Policy.ORACLE: 1.0}
 _TINY = 1e-12
 

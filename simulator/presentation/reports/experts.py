@@ -65,16 +65,16 @@ def _verdict(result: ExpertChoice) -> str:
     assert blocks
     with_blocks = f"{figure(blocks.decode_tok_s)} tok/s with whole blocks"
     if cache is None:
-        return f"Use whole blocks, since {result.engine} has no expert cache here: {with_blocks}."
+        return f"Expect {with_blocks}; {result.engine} has no expert cache for this."
     with_cache = f"{figure(cache.decode_tok_s)} tok/s with {result.engine}'s expert cache"
     if result.verdict == "hot_experts":
         return f"Hot experts win: {with_cache}, against {with_blocks}."
     if result.verdict == "whole_blocks":
         return f"Whole blocks win: {with_blocks}, against {with_cache}."
-    return (
-        f"It is too close to call: {with_blocks}, and {with_cache}. Such gains are uncertain by "
-        f"about {CLEAR_GAIN:.0%}, so start with whole blocks."
-    )
+    doubt = f"Such gains are uncertain by about {CLEAR_GAIN:.0%}"
+    if cache.outcome == "paging":
+        doubt = "A cache that pages is hard to predict"
+    return f"No clear winner: {with_blocks}, and {with_cache}. {doubt}, so start with whole blocks."
 
 
 def _contenders(result: ExpertChoice) -> Iterator[Block | Detail]:
@@ -95,6 +95,9 @@ def _contenders(result: ExpertChoice) -> Iterator[Block | Detail]:
     yield Table(f"Within {vram} MiB of VRAM, in tok/s", columns, rows)
     if any(one.what_if for one in result.contenders):
         yield Line(f"* A what-if, which {result.engine} has no flags for.")
+    if paging := [name_of(one) for one in result.contenders if one.outcome == "paging"]:
+        which = "all" if len(paging) == len(rows) else "; ".join(paging)
+        yield Line(f"Paging from the drive, since RAM is too small: {which}.")
     if any(one.outcome == "oom" for one in result.contenders):
         yield BRACKETS
     cache = _fastest(result, "cache")

@@ -33,7 +33,8 @@ class Contest:
         self.job, self.timed = self.search.job, self.search.timed
         planned = self.search.placed(self.search.base)
         self.base = with_experts_left_home(self.model, self.search.base)
-        if planned.settings.states("load_mode"):
+        is_placed = self.base.overrides != self.search.base.overrides
+        if planned.settings.states("load_mode"):  # All are then pinned alike.
             self.base = self.base.stating(load_mode=planned.settings.load_mode)
         self.lean = with_split_stated(self.timed(self._with_whole([], self.base)))
         if not self.lean.loaded.gpus:
@@ -45,8 +46,9 @@ class Contest:
             )
             blocks = self.model.moe_blocks
             self.whole = self._largest(len(blocks), lambda n: self._whole(blocks[::-1][:n]))
-        elif self.base.overrides != self.search.base.overrides:
-            self.given = self.whole = self.timed(self.search.base)
+        elif is_placed:
+            own = self.base.stating(overrides=self.search.base.overrides)
+            self.given = self.whole = self.timed(own)
         else:
             fuller = map(self.timed, self.search.layouts().topped_up(planned.settings))
             self.given = self.whole = best_of([planned, *fuller])

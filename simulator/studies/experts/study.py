@@ -23,7 +23,7 @@ from simulator.studies.result import Noted
 from simulator.units import MIB, Floats, Quantity
 
 # Published speed-ups are predicted about this well, so a smaller gain may be a loss.
-CLEAR_GAIN = 0.2
+CLEAR_GAIN = 0.25
 _BETTER = 1.005
 Kind: TypeAlias = Literal["none", "whole_blocks", "chosen_blocks", "cache", "hot", "hot_by_block"]
 Verdict: TypeAlias = Literal["whole_blocks", "hot_experts", "close", "all_fit", "no_room"]
@@ -188,13 +188,16 @@ def _best(found: list[tuple[Kind, Candidate]], *kinds: Kind) -> Candidate:
 
 
 def _decided(found: list[tuple[Kind, Candidate]]) -> tuple[Verdict, Candidate]:
-    """Only what the engine can run, and what loads, has a say."""
+    """Only what the engine can run has a say."""
     whole = _best(found, "whole_blocks", "chosen_blocks")
     caches = [one for kind, one in found if kind == "cache" and one.fit is not Fit.FAILS]
     cache = max(caches, key=lambda one: one.speed, default=None)
     if cache is None or whole.gain_over(cache) > CLEAR_GAIN:
         return "whole_blocks", whole
-    return ("hot_experts", cache) if cache.gain_over(whole) > CLEAR_GAIN else ("close", whole)
+    # Of two measured caches that had to page, one was three times as slow as predicted.
+    if cache.gain_over(whole) > CLEAR_GAIN and cache.loaded.footprint.outcome == "ok":
+        return "hot_experts", cache
+    return "close", whole
 
 
 def _is_static(one: Candidate) -> bool:

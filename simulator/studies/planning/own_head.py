@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from simulator.domain.derived import mtp_head
+from simulator.domain.derived import mtp_head, routed_like
 from simulator.engines.job import Job
 from simulator.engines.limits import runs_own_head
 from simulator.errors import InputError
@@ -26,7 +26,7 @@ def with_real_head(job: Job) -> Job:
         return job
     if not job.model.location:
         with suppress(InputError):
-            model = load_model(f"{job.model.name}-mtp", job.model.quant)
+            model = routed_like(load_model(f"{job.model.name}-mtp", job.model.quant), job.model)
             if model.has_mtp_head:
                 return replace(job, model=model, draft=mtp_head(model))
     warning = notes.PlannedWithoutMtp(job.model.label)
