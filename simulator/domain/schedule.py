@@ -223,17 +223,24 @@ class HotExperts(NamedTuple):
         return not (any(self.shares) or uploads or self.prefetched_share)
 
     def hit_rates(self, layout: Layout) -> Floats:
-        """Give each of `blocks` the share of a token's choices that it finds in VRAM."""
+        """Give each of `blocks` the share of a token's choices that it finds in VRAM.
+
+        The fewer misses a pool admits, the less it follows the text. In replays, one that admits a
+        twentieth hits about as LFU does, and one that admits half lies half way to that.
+        """
         model, blocks, rates = layout.model, np.array(self.blocks), np.array(self.shares, float)
+        shares = np.zeros(model.n_blocks + 1)
+        shares[blocks] = self.shares
         if self.is_pooled:
             for gpu in np.unique(layout.home[blocks]):
                 own = layout.home[blocks] == gpu
                 rates[own] = model.hit_rate(rates[own], blocks[own].tolist())
+            if self.uploaded_share < 1:
+                settled = np.minimum(model.hit_rates(Policy.LFU, shares)[blocks], rates)
+                rates = settled + self.uploaded_share * (rates - settled)
         elif self.policy:
-            by_layer = np.zeros(model.n_blocks + 1)
-            by_layer[blocks] = self.shares
-            rates = np.where(rates == 1, 1, model.hit_rates(self.policy, by_layer)[blocks])
-        return rates
+            rates = model.hit_rates(self.policy, shares)[blocks]
+        return np.where(shares[blocks] == 1, 1.0, rates)
 
     def by_tensor(self, layout: Layout, values: Sequence[float] | Floats) -> Floats:
         """Spread a value for each of `blocks` over its cold experts. Other tensors get 0."""

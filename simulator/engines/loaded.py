@@ -70,7 +70,7 @@ class Loaded:
         hot = self.schedule.hot
         if not self.settings.states_hot_options or hot is None or hot.is_idle:
             return False
-        return hot != self.job.engine.schedule(self.job, self.settings.without(HOT_SETTINGS)).hot
+        return hot != self.job.engine.schedule(self.job, self.settings.unstating(HOT_SETTINGS)).hot
 
     @property
     def vram_bytes(self) -> float:

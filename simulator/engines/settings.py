@@ -159,6 +159,13 @@ class Settings(Validated):
     def without(self, names: Set[str]) -> Self:
         return self.only_stating(self.model_fields_set - names)
 
+    def unstating(self, names: Set[str]) -> Self:
+        """Take these back. Unlike `without`, it keeps the defaults that an engine has filled in."""
+        fields = type(self).model_fields
+        changed = self.model_copy(update={name: fields[name].default for name in names})
+        changed.model_fields_set.difference_update(names)
+        return changed
+
     def resolving(self, **values: Any) -> Self:
         """Change these, and leave each counted as stated or not, as it was."""
         changed = self.model_copy(update=values)
@@ -166,7 +173,7 @@ class Settings(Validated):
         return changed
 
     def all_on_gpus(self) -> Self:
-        whole = self.without(HOT_SETTINGS)
+        whole = self.unstating(HOT_SETTINGS)
         return whole.stating(n_gpu_layers=ALL_LAYERS, overrides=(), by_hand=(), moe_cache_mib=0)
 
     def with_hot_options(self, options: Mapping[str, object]) -> Self:

@@ -56,6 +56,16 @@ def test_misses_go_to_the_cpu_or_over_the_link(policy, miss, by_cpu, uploaded):
     assert plain_host.weights.read_bytes - host.weights.read_bytes == pytest.approx(moved)
 
 
+def test_a_pool_that_admits_less_keeps_less_of_what_lru_gains():
+    lru, half, none = (
+        predict(f"{LEAN} --moe-cache-mib 4200 --moe-cache-cpu-share {share}").expert_cache_hit_rate
+        for share in (0, 0.5, 1)
+    )
+    lfu = predict(hot_experts=0.25, expert_policy="lfu").expert_cache_hit_rate
+    assert lru > lfu + 0.1
+    assert (half, none) == pytest.approx(((lru + lfu) / 2, lfu), abs=0.005)
+
+
 def test_a_static_set_promises_nothing_without_the_users_routing():
     result = predict(hot_experts=0.25)
     assert result.expert_cache_hit_rate == pytest.approx(0.25)
@@ -119,7 +129,8 @@ def test_an_engine_that_can_do_it_prints_flags_that_give_the_same(options, flag)
     kept = {name: options[name] for name in ("engine", "routing") if name in options}
     pasted = predict(asked.flags, "qwen3-30b-a3b", **kept)
     assert flag in asked.flags and not asked.what_if
-    assert (pasted.decode.tok_s, pasted.memory) == (asked.decode.tok_s, asked.memory)
+    for name in ("decode", "prefill", "memory"):
+        assert getattr(pasted, name) == getattr(asked, name)
     is_blind = options == {"engine": "ktransformers"}
     assert (asked.expert_cache_hit_rate == pytest.approx(0.125)) == is_blind
 

@@ -10,6 +10,7 @@ from simulator.domain.schedule import HotExperts, Layout, Schedule
 from simulator.engines.hot_experts import blocks_of, shares_by_use
 from simulator.engines.ktransformers.settings import KTransformersSettings
 from simulator.engines.ktransformers.weights import gpu_expert_bytes
+from simulator.engines.settings import HOT_SETTINGS
 
 _PROFILE = "<path to expert counts>.pt"
 
@@ -41,7 +42,7 @@ def hot_set_flags(asked: Schedule, settings: KTransformersSettings) -> KTransfor
     count = round(settings.hot_experts * model.n_experts)
     if not count or hot.blocks != model.moe_blocks:
         return None
-    flags = settings.without({"hot_experts", "expert_policy", "expert_miss", "gpu_expert_ratio"})
+    flags = settings.unstating(HOT_SETTINGS - {"prefetch"} | {"gpu_expert_ratio"})
     flags = flags.stating(gpu_experts=count)
     if not model.routing.is_own or flags.states("expert_strategy"):
         return flags

@@ -9,7 +9,7 @@ from simulator.domain.schedule import HotExperts, Layout, Schedule
 from simulator.domain.store import cached
 from simulator.engines.hot_experts import blocks_of
 from simulator.engines.layout import split_weights
-from simulator.engines.settings import Settings
+from simulator.engines.settings import HOT_SETTINGS, Settings
 from simulator.units import MIB, Floats
 
 _MOST_MISPLACED = 0.1  # of a hot set's bytes, for the cache to count as that set
@@ -79,7 +79,7 @@ def pool_flags(asked: Schedule, settings: Settings, free_bytes: Floats) -> Setti
         return None
     spare = sizes[layout.cold_experts].sum() / (len(hot.blocks) * model.n_experts)
     mib = math.ceil((wanted.sum() + spare) / MIB)
-    flags = settings.without({"hot_experts", "expert_policy", "expert_miss", "moe_cache_cpu_share"})
+    flags = settings.unstating(HOT_SETTINGS - {"prefetch"} | {"moe_cache_cpu_share"})
     flags = flags.stating(moe_cache_mib=mib)
     pool = pool_of(layout, flags, free_bytes)
     if pool is None:

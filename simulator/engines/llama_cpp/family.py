@@ -269,7 +269,7 @@ def _draft_settings(settings: Settings, draft: Model, n_ctx: int) -> Settings:
             layers = 0
         if Override.cpu_moe() in settings.overrides:
             overrides = (Override.cpu_moe(),)
-    return settings.without(HOT_SETTINGS).stating(
+    return settings.unstating(HOT_SETTINGS).stating(
         n_gpu_layers=layers,
         overrides=overrides,
         by_hand=(),

@@ -8,7 +8,7 @@ from simulator.domain.model import Model
 from simulator.domain.routing import Policy
 from simulator.domain.schedule import HotExperts, Layout
 from simulator.physics.traffic.records import Batch
-from simulator.units import Floats, Ints, Mask
+from simulator.units import Floats, Ints, Mask, Quantity
 
 SMALL_BATCH = 32  # the most tokens that a pool serves
 # The share of its misses that a policy loads. A warm LFU cache changes little: on 3,000 tokens of
@@ -77,36 +77,29 @@ def split_of(layout: Layout, hot: HotExperts | None, running: Ints, batch: Batch
 
 def _missed(layout: Layout, hot: HotExperts, batch: Batch) -> Floats:
     """Give each of the set's blocks the share of the experts it touches that are not in VRAM."""
+    by_token = 1 - hot.hit_rates(layout)
     if hot.policy is None or batch.tokens == 1:
-        return 1 - hot.hit_rates(layout)
-    model, blocks, shares = layout.model, np.array(hot.blocks), np.array(hot.shares)
-    by_layer = np.zeros(model.n_blocks + 1)
-    by_layer[blocks] = shares
-    if not hot.is_pooled:
-        return _missed_of_touched(model, hot.policy, by_layer, batch).take(blocks)
-    missed = np.ones(len(blocks))
-    for gpu in np.unique(layout.home[blocks]):
-        own = layout.home[blocks] == gpu
-        missed[own] = missed_in_pool(model, blocks[own], shares[own][0], batch)
-    return missed
-
-
-def missed_in_pool(model: Model, blocks: Ints, share: float, batch: Batch) -> float:
-    """Give the share of a batch's experts that one LRU pool over these blocks lacks.
-
-    A batch misses more than a token does, by the same factor as with a cache for each block.
-    """
-    by_token = 1 - float(model.hit_rate(share, blocks.tolist()))
-    if batch.tokens == 1:
         return by_token
+    model, blocks = layout.model, np.array(hot.blocks)
+    shares = np.zeros(model.n_blocks + 1)
+    shares[blocks] = hot.shares
+    if hot.is_pooled:
+        return np.minimum(by_token * batch_factor(model, blocks, shares, batch), 1)
+    return _missed_of_touched(model, hot.policy, shares, batch).take(blocks)
+
+
+def batch_factor(model: Model, blocks: Ints, shares: Quantity, batch: Batch) -> float:
+    """A pool misses more of a batch than of a token, by the factor of a cache for each block."""
+    if batch.tokens == 1:
+        return 1.0
     alone, together = (
-        float(_missed_of_touched(model, Policy.LRU, np.array(share), one)[blocks].mean())
+        float(_missed_of_touched(model, Policy.LRU, shares, one)[blocks].mean())
         for one in (Batch(1, 1, 1), batch)
     )
-    return min(by_token * together / max(alone, _TINY), 1)
+    return together / max(alone, _TINY)
 
 
-def _missed_of_touched(model: Model, policy: Policy, shares: Floats, batch: Batch) -> Floats:
+def _missed_of_touched(model: Model, policy: Policy, shares: Quantity, batch: Batch) -> Floats:
     touched = model.touched_shares(batch.tokens, batch.sequences)
     missed = model.missed_shares(policy, shares, batch.tokens, batch.sequences)
     return np.minimum(missed / np.maximum(touched, _TINY), 1)

@@ -7,7 +7,7 @@ from simulator.domain.store import cached
 from simulator.physics.memory.footprint import Footprint
 from simulator.physics.traffic.attention import Reader, cache_traffic, readers_of
 from simulator.physics.traffic.crossings import CrossingTraffic, crossing_traffic
-from simulator.physics.traffic.hot import missed_in_pool, split_of
+from simulator.physics.traffic.hot import batch_factor, split_of
 from simulator.physics.traffic.records import Batch, Paged, Spill, Traffic, Work
 from simulator.physics.traffic.weights import WeightTraffic, weight_traffic
 from simulator.units import Quantity
@@ -80,13 +80,17 @@ def _paged(schedule: Schedule, footprint: Footprint, batch: Batch, weights: Weig
     """
     layout, hot, residency = schedule.layout, schedule.hot, footprint.expert_residency
     blocks = np.unique(layout.model.table.layer[layout.host_experts])
+
+    def missed_with(share: float) -> float:
+        by_token = 1 - float(layout.model.hit_rate(share, blocks.tolist()))
+        return min(by_token * batch_factor(layout.model, blocks, share, batch), 1)
+
     settled = cold = weights.ram_missed_bytes * (1 - residency)
     if batch.tokens < _SWEEPING_BATCH:
-        settled = weights.ram_missed_bytes * missed_in_pool(layout.model, blocks, residency, batch)
+        settled = weights.ram_missed_bytes * missed_with(residency)
         if hot and hot.blocks:
             in_either = 1 - (1 - residency) * (1 - sum(hot.shares) / len(blocks))
-            missed = missed_in_pool(layout.model, blocks, min(in_either, 1), batch)
-            least = min(weights.ram_expert_bytes * missed, weights.ram_missed_bytes)
-            settled = max(settled, least)
+            least = weights.ram_expert_bytes * missed_with(min(in_either, 1))
+            settled = max(settled, min(least, weights.ram_missed_bytes))
     dense_bytes = weights.ram_dense_bytes * (1 - footprint.dense_residency)
     return Paged(settled_bytes=dense_bytes + settled, cold_bytes=dense_bytes + max(cold, settled))
