@@ -11,6 +11,7 @@ from nbclient import NotebookClient
 
 README = (ROOT / "README.md").read_text("utf-8")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 WITH_EXAMPLES = [page for page in PAGES if "```sh" in page.read_text("utf-8")]
 
@@ -51,7 +52,7 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebooks_run_and_draw(path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     notebook = nbformat.read(path, as_version=4)
@@ -61,3 +62,14 @@ def test_notebooks_run_and_draw(path, monkeypatch):
     assert {"text/html", "application/vnd.plotly.v1+json"} <= kinds
     plots = [o["data"] for o in outputs if "application/vnd.plotly.v1+json" in o.get("data", {})]
     assert all("text/html" in plot for plot in plots)  # which is what an export keeps
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebooks_are_stored_to_be_read_on_a_code_host(path):
+    """`python run.py renew` makes them so."""
+    text = path.read_text("utf-8")
+    cells = [cell for cell in nbformat.reads(text, as_version=4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert "image/png" in text
+    assert len(text) < 400_000
+    assert not re.search(r"<script|vnd\.plotly|\"stderr\"|/(home|tmp|Users)/|[A-Z]:\\\\[A-Z]", text)

@@ -122,6 +122,8 @@ def compare(
         own: Options = {**options, "engine": engine}
         try:
             loaded_model = load_model(model, quant, like=options.get("like"))
+            if not loaded_model.n_experts:  # A dense rival has nothing to route.
+                own["routing"] = None
             job = make_job(loaded_model, machine, flags, **own)
             entries.append(_entry(job, goal, is_thorough))
         except RefusedError as refusal:
