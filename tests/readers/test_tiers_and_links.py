@@ -103,6 +103,11 @@ def test_nvlink_that_is_left_out_is_warned_of(parts):
     assert any("NVLink is left out" in warning for warning in result.warnings)
 
 
+def test_nvlink_is_listed_as_assumed_only_where_it_is_used():
+    linux, windows = (sim.machine(gpu="2x H100 SXM", os=os) for os in ("linux", "windows"))
+    assert ("nvlink" in linux.assumed, "nvlink" in windows.assumed) == (True, False)
+
+
 def test_every_row_of_the_nvlink_table_is_for_a_listed_card():
     cards = [row["name"] for table in ("gpus", "more_gpus") for row in catalogue.rows(table)]
     used = {row["cards"] for row in map(nvlink_row, cards) if row}

@@ -53,7 +53,8 @@ def checked_nvlink(draft: Draft, machine: Machine) -> Machine:
     is_stated = draft.stated.nvlink or any(card.nvlink or card.nvlink_gbs for card in cards)
     if draft.stated.nvlink and not any(gpu.nvlink for gpu in machine.gpus):
         raise InputError(_lacking(machine.gpus[0].name if machine.gpus else "a machine of no GPU"))
-    if not is_stated or machine.nvlinked:
+    if machine.nvlinked:
         return machine
-    unused = notes.NvLinkUnused(is_for_software=not machine.has_nccl)
-    return replace(machine, warnings=(*machine.warnings, unused))
+    assumed = {topic: note for topic, note in machine.assumed.items() if topic != "nvlink"}
+    unused = [notes.NvLinkUnused(is_for_software=not machine.has_nccl)] if is_stated else []
+    return replace(machine, assumed=assumed, warnings=(*machine.warnings, *unused))
