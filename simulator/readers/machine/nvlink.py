@@ -55,6 +55,7 @@ def checked_nvlink(draft: Draft, machine: Machine) -> Machine:
         raise InputError(_lacking(machine.gpus[0].name if machine.gpus else "a machine of no GPU"))
     if machine.nvlinked:
         return machine
-    assumed = {topic: note for topic, note in machine.assumed.items() if topic != "nvlink"}
+    assumed = dict(machine.assumed)
+    assumed.pop("nvlink", None)
     unused = [notes.NvLinkUnused(is_for_software=not machine.has_nccl)] if is_stated else []
     return replace(machine, assumed=assumed, warnings=(*machine.warnings, *unused))
