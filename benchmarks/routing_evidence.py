@@ -125,8 +125,20 @@ def misses(routing: Routing, text: Text, policy: Policy) -> list[float]:
     return [curve[slots] - rate for slots, rate in measured.items()]
 
 
+def batch_misses(routing: Routing, text: Text) -> list[float]:
+    """Give predicted minus replayed shares of the experts that a batch touches."""
+    if not text.trace:
+        return []
+    gaps = [
+        routing.touched(text.choice, tokens, 1) - text.trace.touched(text.choice, tokens, 1)
+        for tokens in (2, 8, 32, 128, 512)
+        if tokens <= len(text.trace.experts) // 2
+    ]
+    return [gap.mean() for gap in gaps]
+
+
 def fitted(texts: list[Text]) -> Fits:
-    """Fit each model's skew to its static hit rates, and then its locality to its LRU rates."""
+    """Fit each model's skew to its static hit rates, and then its locality to LRU and batches."""
     fits: dict[Kind, dict[str, float]] = defaultdict(dict)
     for model, kind in KINDS.items():
         if own := [text for text in texts if text.model == model and text.static]:
@@ -148,7 +160,9 @@ def best_skew(texts: list[Text]) -> float:
 def best_locality(texts: list[Text], skew: float) -> Locality:
     def errors(figures: np.ndarray) -> np.ndarray:
         routing = Analytical(skew, Locality(*figures))
-        return np.concatenate([misses(routing, text, Policy.LRU) for text in texts])
+        return np.concatenate(
+            [misses(routing, t, Policy.LRU) + batch_misses(routing, t) for t in texts]
+        )
 
     best = least_squares(errors, [0.3, 0.5], bounds=([0, 0], [0.95, 20]), diff_step=1e-3)
     return Locality(*best.x.round(3).tolist())
@@ -221,9 +235,7 @@ def check_on_trace(
     default: Analytical, text: Text, trace: Trace, errors: dict[str, list[float]]
 ) -> None:
     choice, half = text.choice, len(trace.experts) // 2
-    for tokens in (n for n in (2, 4, 8, 32, 512) if n <= half):
-        gap = default.touched(choice, tokens, 1) - trace.touched(choice, tokens, 1)
-        errors["The default's touched share"].append(gap.mean())
+    errors["The default's touched share"] += batch_misses(default, text)
     for policy in (Policy.LFU, Policy.ORACLE):
         gaps = default.hit_curves(choice, policy) - trace.hit_curves(choice, policy)
         errors[f"The default's {policy}"] += [gaps[:, slots].mean() for slots in text.lru]

@@ -30,6 +30,7 @@ _EMPTY = {"", "-", "--", "n/a", "na", "#n/a", "null", "none", "?", "\u2013", "\u
 # '1,234' and '1.234' are a thousand or a fraction. In '1,5' or '0.1234' the mark is a decimal one.
 _AMBIGUOUS_NUMBER = re.compile(r"\s*[1-9]\d{0,2}[.,]\d{3}\s*")
 _PLAIN_FRACTION = re.compile(r"\D{0,4}[\d.,' ]{0,30}\d(?P<mark>[.,])(\d{1,2}|\d{4,30})\D{0,6}")
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's error, such as #REF!
 _TEXT_MARK = re.compile(r"^'(?=[-=+@\d])")  # how a spreadsheet marks text, such as flags
 
 
@@ -229,7 +230,7 @@ def _rows(header: _Header, lines: list[str], origin: str, is_printed: bool) -> I
     split = _split_at_bars(header, lines) if has_bars else _split(lines, header.delimiter, origin)
     for number, cells in split:
         cells = [_TEXT_MARK.sub("", cell.strip()) for cell in cells]
-        if not any(cells) or cells[0].startswith("#"):
+        if not any(cells) or _COMMENT.match(cells[0]):
             continue
         if columns[0] and column_key(cells[0]) == columns[0]:  # the header again
             continue

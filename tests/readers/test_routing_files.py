@@ -146,6 +146,7 @@ def test_doubts_are_told_and_go_with_the_routing(tmp_path):
         (lambda f: table(f, counts=[1] * 65), "line 66 names expert 64"),
         (lambda f: table(f, counts=-COUNTS), "negative"),
         (lambda f: table(f, counts=0 * COUNTS), "all 0"),
+        (lambda f: table(f, head="layer,expert,count\n#REF!,0,5"), "line 2, layer"),
         (lambda f: table(f, head="a,b,c"), "headings layer, expert and count"),
         (lambda f: f / "unifrom", "Routing is .* uniform"),
         (lambda f: "zipf", "needs an exponent"),

@@ -136,14 +136,10 @@ def _touched(trace: Trace, choice: Choice, tokens: float, sequences: int) -> Flo
         for block, curve in enumerate(independent):
             draws = min(np.interp(touched[block], curve, SPANS), each)
             touched[block] = max(np.interp(sequences * draws, SPANS, curve), touched[block])
-    rate = hazard(touched)
-    if tokens > spans[-1]:
-        whole, seen = (
-            hazard(trace.stand_in.touched(traced, n, 1)) for n in (tokens, float(spans[-1]))
-        )
-        rate = rate + whole - seen
-    # A token that uses more experts than the trace's did counts as more draws.
-    return np.asarray(-np.expm1(-rate * hazard(choice.share) / hazard(traced.share)))
+    # The formula says what more tokens, or more experts a token, would add to what was traced.
+    asked = trace.stand_in.touched(choice, tokens, sequences)
+    seen = trace.stand_in.touched(traced, min(tokens, len(trace.experts)), sequences)
+    return np.asarray(-np.expm1(-hazard(touched) * hazard(asked) / hazard(seen)))
 
 
 @_kept

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from simulator.presentation.plots.style import BLUE, GREY, SERIES_COLOURS, styled
 from simulator.studies.routing import RoutingReport
 
-_UNIFORM = {"name": "if uniform", "mode": "lines", "line": {"color": GREY, "dash": "dot"}}
+_CHANCE = {"name": "by chance", "mode": "lines", "line": {"color": GREY, "dash": "dot"}}
 
 
 def routing_figures(result: RoutingReport) -> Iterator[go.Figure]:
@@ -29,7 +29,7 @@ def _hit_rates(result: RoutingReport) -> go.Figure:
             name=policy,
             line={"color": colour, "dash": "dash" if policy == "oracle" else "solid"},
         )
-    figure.add_scatter(x=[0, result.hit_rates[-1].vram_gib], y=[0, 1], **_UNIFORM)
+    figure.add_scatter(x=[0, result.hit_rates[-1].vram_gib], y=[0, 1], **_CHANCE)
     figure.update_xaxes(title="VRAM for experts, GiB")
     figure.update_yaxes(title="hit rate", tickformat=".0%")
     return styled(figure, f"{result.model}: hit rate against VRAM")
@@ -49,7 +49,7 @@ def _heat_map(result: RoutingReport) -> go.Figure:
     across = "expert" if result._knows_experts else "experts, hottest first (from the formula)"
     figure = go.Figure(heat_map).update_xaxes(title=across, showgrid=False, zeroline=False)
     figure.update_yaxes(title="block", autorange="reversed", showgrid=False, zeroline=False)
-    return styled(figure, f"{result.model}: how often each expert is chosen")
+    return styled(figure, f"{result.model}: use of each expert")
 
 
 def _hottest(result: RoutingReport) -> go.Figure:
@@ -60,17 +60,17 @@ def _hottest(result: RoutingReport) -> go.Figure:
         name="this routing",
         line_color=BLUE,
     )
-    figure.add_scatter(x=[0, 1], y=[0, 1], **_UNIFORM)
+    figure.add_scatter(x=[0, 1], y=[0, 1], **_CHANCE)
     figure.update_xaxes(title="hottest share of each block's experts", tickformat=".0%")
     figure.update_yaxes(title="share of the traffic", tickformat=".0%")
-    return styled(figure, f"{result.model}: the traffic that the hottest experts take")
+    return styled(figure, f"{result.model}: traffic of the hottest experts")
 
 
 def _distinct(result: RoutingReport) -> go.Figure:
     figure, tokens = go.Figure(), [one.tokens for one in result.distinct]
     experts = [one.experts for one in result.distinct]
     figure.add_scatter(x=tokens, y=experts, name="this routing", line_color=BLUE)
-    figure.add_scatter(x=tokens, y=[one.experts_if_uniform for one in result.distinct], **_UNIFORM)
+    figure.add_scatter(x=tokens, y=[one.experts_if_uniform for one in result.distinct], **_CHANCE)
     figure.update_xaxes(title="tokens in the batch", type="log", tickvals=tokens)
     figure.update_yaxes(title=f"distinct experts of a block's {result.experts}", rangemode="tozero")
-    return styled(figure, f"{result.model}: the experts that a batch touches")
+    return styled(figure, f"{result.model}: experts in a batch")

@@ -6,7 +6,6 @@ from simulator.presentation.blocks import Block, Detail, Line, Notes, Table, fig
 from simulator.studies.routing import SHARES, RoutingReport
 
 _FEW_SHARES = (0.1, 0.25, 0.5, 0.75)
-_FEW_BATCHES = (2, 8, 512)
 
 
 def routing_report(result: RoutingReport) -> Iterator[Block | Detail]:
@@ -18,9 +17,10 @@ def routing_report(result: RoutingReport) -> Iterator[Block | Detail]:
     quarter = next(one.traffic_share for one in result.hottest if one.share == 0.25)
     text = "" if result.source else " on one kind of text"
     yield Line(f"The hottest quarter of the experts takes {quarter:.0%} of the traffic{text}.")
-    few = [one for one in result.distinct if one.tokens in _FEW_BATCHES]
-    touches = ", ".join(f"{one.tokens} tokens {one.experts:.0f}" for one in few)
-    yield Line(f"Experts of a block that a batch touches: {touches}.")
+    touched = {one.tokens: one.experts for one in result.distinct}
+    yield Line(
+        f"8 tokens touch {touched[8]:.0f} of a block's experts, and 512 touch {touched[512]:.0f}."
+    )
     yield _hit_rates("Hit rate, with a share of each block's experts in VRAM", result, _FEW_SHARES)
     yield Detail(_hit_rates("Hit rate at every twentieth", result, SHARES))
     rows = [
