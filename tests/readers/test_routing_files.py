@@ -137,7 +137,7 @@ def test_doubts_are_told_and_go_with_the_routing(tmp_path):
         (lambda f: raw(f, struct.pack("<ii", 9, 19) + b"blk.0.attn_q.weight"), "old .dat"),
         (lambda f: moe_trace(f, drop=1), "layer 26 has 19 tokens"),
         (lambda f: imatrix(f, counts=COUNTS[:32]), "32 experts a block"),
-        (lambda f: imatrix(f, counts=[512] * 64), "converted from the old"),
+        (lambda f: imatrix(f, counts=[512]), "converted from the old"),
         (lambda f: imatrix(f, layers=()), "without experts' counts"),
         (lambda f: imatrix(f, layers=range(1, 40)), "39 layers"),
         (lambda f: raw(f, imatrix(f).read_bytes()[:-100]), "cut short"),

@@ -34,6 +34,11 @@ def from_imatrix(model: Model, path: Path) -> tuple[Counts, list[Note]]:
         for tensor in header.tensors:
             if not (named := _COUNTS.fullmatch(tensor.name)):
                 continue
+            if tensor.shape[-1] == 1:
+                raise InputError(
+                    f"{path} has one count for all of a block's experts, as a file converted "
+                    "from the old .dat format does. Run llama-imatrix again on the text"
+                )
             if tensor.shape[-1] != model.n_experts:
                 raise _other_number(model, tensor.shape[-1], path)
             file.seek(min(header.data_start + tensor.offset, path.stat().st_size))
@@ -45,11 +50,6 @@ def from_imatrix(model: Model, path: Path) -> tuple[Counts, list[Note]]:
         raise InputError(
             f"{path} is a GGUF file without experts' counts; "
             "give the file that llama-imatrix writes for a model with experts"
-        )
-    if not any(np.ptp(counts) for counts in by_layer.values()):
-        raise InputError(
-            f"{path} has the same count for every expert, as a file converted from the old .dat "
-            "format does. The real counts are lost, so run llama-imatrix again"
         )
     return _matched(model, path, by_layer)
 
