@@ -79,7 +79,9 @@ def test_the_oracle_may_start_full_as_a_static_set_does():
     assert trace.hit_curves(Choice(8, 1), Policy.ORACLE)[0, 6] == 0.5
 
 
-@pytest.mark.parametrize(("tokens", "firsts"), [(4, [t for t in range(47) if t % 10 < 7]), (32, range(19))])
+@pytest.mark.parametrize(
+    ("tokens", "firsts"), [(4, [t for t in range(47) if t % 10 < 7]), (32, range(19))]
+)
 def test_windows_stay_within_a_prompt_if_any_is_long_enough(tokens, firsts):
     experts = drawn(50, skew=3)
     distinct = [[len(np.unique(experts[t : t + tokens, b])) for t in firsts] for b in range(2)]
