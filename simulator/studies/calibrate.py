@@ -13,6 +13,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.names import words
 from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
+from simulator.engines.job import Job
 from simulator.errors import InputError
 from simulator.fitting.calibration import corrections_from, stored_runs
 from simulator.fitting.factors import observe
@@ -21,6 +22,7 @@ from simulator.readers.calibration import DEFAULT_RIG, Calibration, calibration_
 from simulator.readers.files import PathLike, has_content, read_text
 from simulator.readers.jobs import ExpertOptions, Flags, ModelLike
 from simulator.readers.outputs import CALIBRATION, SHARED_RUNS, check_output, write_output
+from simulator.readers.routing import is_routing_file
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.readers.runs.writing import record_of
 from simulator.studies.measuring import notes
@@ -122,6 +124,8 @@ def calibrated_on(
 
     A run that is stored already counts once, unless the caller knows that these `are_new`.
     """
+    for _, job in measured:
+        _check_can_be_stored(job)
     calibration = Calibration(rigs=dict(stored.rigs) if stored else {})
     warnings, groups = list(warnings), _by_computer(measured)
     rows: dict[str, list[FittedRun]] = {}
@@ -201,6 +205,18 @@ def _earlier_runs(calibration: Calibration, name: str, warnings: list[Note]) -> 
     calibration.rigs[aside] = calibration.rigs.pop(name)
     warnings.append(notes.EntrySetAside(name, aside))
     return []
+
+
+def _check_can_be_stored(job: Job) -> None:
+    """A stored run names no path, so it would be fitted again with another hit rate."""
+    source = job.model.routing_source
+    has_hot_set = job.settings.hot_experts or job.settings.moe_cache_mib
+    if has_hot_set and source and is_routing_file(source):
+        raise InputError(
+            "a calibration keeps its runs to fit them again, and cannot keep the routing file "
+            "that this one's hit rate depends on. Calibrate on runs without hot experts or a "
+            "cache; the corrections carry over"
+        )
 
 
 def _not_stored(

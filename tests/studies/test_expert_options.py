@@ -65,6 +65,9 @@ def test_a_records_trace_is_found_beside_its_file_but_not_for_a_visitor(moesim, 
     runs = trace.with_name("runs.jsonl")
     runs.write_text(json.dumps(record))
     assert moesim("batch", runs).json["expert_cache_hit_rate"] == 1
+    with pytest.raises(sim.InputError, match="cannot keep the routing file"):
+        sim.calibrate(runs)
+    runs.write_text(json.dumps(record | {"hot_experts": 0}))
     fit = sim.calibrate(runs)
     assert "same.npz" not in fit.calibration.model_dump_json()
     with during(Sandbox(10)):
