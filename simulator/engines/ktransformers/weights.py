@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from simulator.domain.machine import Machine
 from simulator.domain.derived import routed_like
+from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role
