@@ -69,6 +69,15 @@ def test_an_upload_goes_at_the_lesser_of_the_tiers_rate_and_the_links():
     assert fast == pytest.approx(in_ram.seconds)
 
 
+def test_prefetching_hides_uploads_from_a_tier_too():
+    def decode(prefetch):
+        options = {"hot_experts": 0.2, "expert_miss": "upload", "prefetch": prefetch}
+        machine = sim.machine(**PC, tier=CXL)
+        return sim.predict(MODEL, machine, "-lm none", place="experts=cxl", **options).decode
+
+    assert decode(0.5).seconds["tier"] < 0.95 * decode(0).seconds["tier"]
+
+
 def test_direct_reads_add_up_until_the_lanes_or_the_ram_bind():
     def gbs(count, **parts):
         result = predicted("experts=nvme", drive={"read_gbs": 6, "count": count}, **parts)
@@ -161,7 +170,7 @@ def test_another_drive_never_slows_a_step(model, machine, flags, is_direct, coun
     fewer, more = ({"drive_count": n} | short_of_ram for n in (count, count + 1))
     case = model, machine, f"-c 2048 {flags}", {"place": place}
     is_faster = assert_never_slower(*case, fewer, more)
-    assert is_faster or not (is_direct and count == 1)
+    assert is_faster or not is_direct or count > 1 or machine.gpus  # Cards may take the lanes.
 
 
 @settings(max_examples=15)

@@ -50,14 +50,22 @@ def step_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quan
         turns.append(_slowest(members))
 
     seconds: dict[str, Quantity] = dict.fromkeys(TERMS, 0.0)
-    for turn in [*turns, transfers.tier_upload_seconds(traffic, rates, c)]:
+    for turn in turns:
         for term, value in turn.items():
             seconds[term] = seconds[term] + value
     for term, value in transfers.crossing_seconds(traffic, rates, c).items():
         seconds[term] = value * rates.overhead_slowdown
     sampling = traffic.outputs * c["sampling_ms"] / 1000 * rates.overhead_slowdown
     seconds["sampling"] = either(rates.runtime.samples, sampling, 0.0)
-    return seconds | _not_hidden(seconds, traffic.overlap)
+    if not any(isinstance(device, TierRates) for device in rates.devices):
+        return seconds | _not_hidden(seconds, traffic.overlap)
+
+    # Uploads from a tier hide as any others do. Of the rest, it is charged with its share.
+    added, held_back = transfers.tier_upload_seconds(traffic, rates, c)
+    uploading = seconds["pcie"] = larger(seconds["pcie"] + added, held_back)
+    seconds |= _not_hidden(seconds, traffic.overlap)
+    charged = seconds["pcie"] * held_back / either(uploading > 0, uploading, 1.0)
+    return seconds | {"pcie": seconds["pcie"] - charged, "tier": seconds["tier"] + charged}
 
 
 def _not_hidden(seconds: dict[str, Quantity], overlap: Overlap) -> dict[str, Quantity]:

@@ -47,25 +47,25 @@ def _uploaded_weights(work: Work, rates: Rates, c: Constants) -> Quantity:
     return work.fetches.uploaded_bytes - work.fetches.routed_bytes * unused
 
 
-def tier_upload_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quantity]:
-    """Correct the terms for uploads from tiers, which `upload_seconds` timed as if from RAM.
+def tier_upload_seconds(traffic: Traffic, rates: Rates, c: Constants) -> tuple[Quantity, Quantity]:
+    """Uploads from a tier go at the lesser of its rate and the link's, after its latency.
 
-    They go at the lesser of the tier's rate and the link's. Where that is the tier's, it takes
-    over their time. Each matrix also waits once for the tier's latency.
+    Give what that adds to `upload_seconds`, which timed them as if from RAM, and the seconds for
+    which a tier is what holds them back.
     """
-    tier: Quantity = 0.0
-    pcie: Quantity = 0.0
+    added: Quantity = 0.0
+    held_back: Quantity = 0.0
     pairs = list(zip(traffic.in_turn, rates.devices, strict=True))
-    for work, device in pairs:
-        if isinstance(device, TierRates):
+    for work, tier in pairs:
+        if isinstance(tier, TierRates):
             link = _uploading_link(pairs) * c["link_share"]
             n_bytes = _uploaded_weights(work, rates, c)
             as_from_ram = n_bytes / smaller(link, ram_rate(rates.host, c))
-            is_slower = device.bandwidth < link
-            tier = tier + either(is_slower, n_bytes / device.bandwidth, 0.0)
-            tier = tier + either(n_bytes > 0, work.n_reads * device.latency, 0.0)
-            pcie = pcie + either(is_slower, 0.0, n_bytes / link) - as_from_ram
-    return {"tier": tier * rates.link_slowdown, "pcie": pcie * rates.link_slowdown}
+            sending = n_bytes / smaller(link, tier.bandwidth)
+            waiting = either(n_bytes > 0, work.n_reads * tier.latency, 0.0)
+            added = added + waiting + sending - as_from_ram
+            held_back = held_back + waiting + either(tier.bandwidth < link, sending, 0.0)
+    return added * rates.link_slowdown, held_back * rates.link_slowdown
 
 
 def _uploading_link(pairs: list[tuple[Work, DeviceRates]]) -> Quantity:
