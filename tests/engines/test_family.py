@@ -21,7 +21,7 @@ def loaded(engine, words, machine=PAIR, model=SMALL, program=""):
     """Load a command that starts this engine."""
     engine = find_engine(engine)
     parsed = replace(parse_flags(words.split(), engine, is_own_command=True), program=program)
-    return load(job_from_parts(sim.load_model(model), machine, engine, parsed, {}))
+    return load(job_from_parts(sim.load_model(model), machine, engine, parsed, {}, {}))
 
 
 def layers(result):

@@ -60,7 +60,10 @@ def test_plan_is_never_slower_than_fit_or_the_best_plain_n(model, machine):
 def test_several_gpus_are_all_filled():
     plan = sim.plan("deepseek-v3", SERVER, "-c 32768")
     assert plan.fits
-    assert all(gpu.total_mib > 0.8 * gpu.capacity_mib for gpu in plan.best.memory.gpus)
+    table = sim.load_model("deepseek-v3").table
+    block_mib = table.n_bytes[table.is_expert & (table.layer == 50)].sum() / 2**20
+    for gpu in plan.best.memory.gpus:  # None has room for one more block beside the margin.
+        assert gpu.capacity_mib - gpu.total_mib < block_mib + 1024
     assert plan.gain_over_layer_split > 0.2
 
 

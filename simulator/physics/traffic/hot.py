@@ -84,7 +84,8 @@ def _missed(layout: Layout, hot: HotExperts, batch: Batch) -> Floats:
     shares = np.zeros(model.n_blocks + 1)
     shares[blocks] = hot.shares
     if hot.is_pooled:
-        return np.minimum(by_token * batch_factor(model, blocks, shares, batch), 1)
+        by_chance = np.maximum(1 - shares[blocks], by_token)  # A batch does no worse than that.
+        return np.minimum(by_token * batch_factor(model, blocks, shares, batch), by_chance)
     return _missed_of_touched(model, hot.policy, shares, batch).take(blocks)
 
 

@@ -118,7 +118,7 @@ def _blocks(result: ExpertChoice) -> Iterator[Block | Detail]:
             f"{percent(even.hit_rate, digits=1)} with even shares."
         )
     if not _fastest(result, "chosen_blocks"):
-        yield Line("No other choice of whole blocks is faster.")
+        yield Line("No other choice of whole blocks is noticeably faster.")
     rows = [
         [
             str(one.block),
