@@ -101,7 +101,7 @@ def replayed(trace: Trace, policy: Policy) -> Floats:
         hits = np.array([replay.cache_hits(b, trace.n_experts, policy) for b in trace.blocks])
     curves = running_totals(hits) / ((n_tokens - n_tokens // 2) * used)
     curves[:, -1] = 1
-    return np.minimum(curves, 1)
+    return np.asarray(np.minimum(curves, 1))
 
 
 @_kept
