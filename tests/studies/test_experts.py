@@ -61,6 +61,16 @@ def test_the_smaller_blocks_save_more_for_their_bytes():
     assert saved[sizes == sizes.min()].min() > saved[sizes == sizes.max()].max() > 0
 
 
+def test_blocks_are_chosen_by_their_savings_where_visits_are_dear():
+    pc = sim.machine(gpu="RX 9070 XT", cpu="7950X", ram=64, backend="vulkan", os="windows")
+    result = sim.experts("qwen3-30b-a3b:Q4_K_M", pc, "-ncmoe 20")
+    usual, chosen = of_kind(result, "whole_blocks"), of_kind(result, "chosen_blocks")
+    assert chosen.vram_mib <= usual.vram_mib and chosen.gain > 0
+    assert sum(block.whole_share for block in result.blocks) > 48 - 20
+    again = sim.predict("qwen3-30b-a3b:Q4_K_M", pc, chosen.flags)
+    assert again.decode.tok_s == pytest.approx(chosen.decode_tok_s)
+
+
 def test_where_there_is_nothing_to_choose_it_says_so():
     assert sim.experts(MODEL, sim.machine(gpu="RTX 4090")).verdict == "all_fit"
     assert sim.experts("deepseek-v3", PC).verdict == "no_room"

@@ -32,7 +32,7 @@ from simulator.studies.planning.best import rough_plan
 from simulator.studies.planning.goal import Goal, objective_of
 from simulator.studies.planning.notes import PlannedContext
 from simulator.studies.prediction.assumptions import assumptions_of
-from simulator.studies.prediction.notes import EngineUsed, Lengths, WorkloadUsed
+from simulator.studies.prediction.notes import EngineUsed, Lengths, NoFlagsForHotSet, WorkloadUsed
 from simulator.studies.result import Noted, worded
 
 # The assumptions that hold for every build, where no machine is given.
@@ -202,6 +202,8 @@ def upgrades(
     for job in jobs:
         warnings += [*job.warnings, *job.model.warnings]
     example = rough_plan(jobs[0], goal).loaded
+    if example.is_what_if:
+        warnings.append(NoFlagsForHotSet(example.job.engine.about.title))
     assumptions = assumptions_of(example)
     if machine is None:
         assumptions = [note for note in assumptions if isinstance(note, _OF_ANY_MACHINE)]

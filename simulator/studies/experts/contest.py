@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import groupby
 
 import numpy as np
 
 from simulator.domain.routing import Policy
+from simulator.domain.tensors import EXPERT_PATTERN
 from simulator.engines.hot_experts import shares_by_use, with_experts_left_home
 from simulator.engines.job import Job
-from simulator.engines.placements import experts_on_host, largest
+from simulator.engines.placements import largest
 from simulator.engines.settings import HOT_SETTINGS, Override, Settings
 from simulator.errors import InputError
 from simulator.studies.planning.candidate import Candidate, best_of
@@ -70,17 +70,16 @@ class Contest:
 
     def _with_whole(self, blocks: Sequence[int], base: Settings) -> Settings:
         """Keep the experts of all other blocks on the host."""
+        lean = [block for block in self.model.moe_blocks if block not in blocks]
+        if not lean:
+            return base
         if not blocks:
-            return base.stating(overrides=(*base.overrides, Override.cpu_moe()))
-        rules: list[Override] = []
-        for is_whole, run in groupby(range(self.model.n_running_blocks), blocks.__contains__):
-            if not is_whole:
-                first, *others = run
-                rules += experts_on_host(first, first + len(others) + 1)
-        is_one_run = len(rules) == 1 and not rules[0].first_block
-        if is_one_run and self.job.engine.takes.counts_from_first_block:
-            rules = [Override.cpu_moe(rules[0].end_block)]
-        return base.stating(overrides=(*base.overrides, *rules))
+            rule = Override.cpu_moe()
+        elif lean[-1] < min(blocks) and self.job.engine.takes.counts_from_first_block:
+            rule = Override.cpu_moe(lean[-1] + 1)
+        else:
+            rule = Override(rf"blk\.({'|'.join(map(str, lean))}){EXPERT_PATTERN}")
+        return base.stating(overrides=(*base.overrides, rule))
 
     def _whole(self, blocks: Sequence[int]) -> Settings:
         return self._with_whole(blocks, self.lean.settings.stating(overrides=self.base.overrides))
