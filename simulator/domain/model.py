@@ -68,6 +68,7 @@ class Model:
     is_mtp_head: bool = False
     borrowed: tuple[str, ...] = ()  # tensors that it reads, and the main model stores
     entry: str = ""  # the catalogue's model that has its shapes
+    stands_for: str = ""  # for a short stand-in with random weights, the whole one's `shapes_name`
     routing: Routing = _UNTRACED
     routing_source: str = ""  # the user's path, "uniform" or "zipf:S"; empty for the shipped one
     # Catalogue models know their published files in other quantisations.
@@ -110,8 +111,8 @@ class Model:
 
     @property
     def shapes_name(self) -> str:
-        """All its quantisations and fine-tunes share this, from a file or the catalogue."""
-        return f"{self.architecture} {self.n_running_blocks}x{self.width}"
+        """All its quantisations, fine-tunes and stand-ins share this."""
+        return self.stands_for or f"{self.architecture} {self.n_running_blocks}x{self.width}"
 
     @property
     def label(self) -> str:

@@ -92,6 +92,7 @@ def read_measured(
         try:
             run = _with_flags(run, found, flags, warnings)
             job = job_for(run, found)
+            run = run.model_copy(update={"stands_for": job.model.stands_for})
             measured.append(Measured(_labelled(run, job), job))
         except InputError as error:
             skipped.append(notes.RunSkipped(found.where, str(error)))

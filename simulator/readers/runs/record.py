@@ -12,6 +12,7 @@ from pydantic import Field, field_validator
 
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
+from simulator.domain.store import cached
 from simulator.domain.validation import (
     LOWER_CASE,
     Count,
@@ -69,6 +70,7 @@ class Setup(RecordPart):
     hardware: RunHardware | None = None
     engine: RunEngine = Field(default_factory=RunEngine)
     model: RunModel = Field(default_factory=RunModel)
+    stands_for: str = ""  # if the model is a stand-in, the whole one's `shapes_name`
     flags: str | list[str] = ""
     command: str = ""
     entry: str = ""
@@ -139,7 +141,8 @@ class Run(Setup):
     @property
     def is_healthy(self) -> bool:
         """Constants may be fitted only to such runs."""
-        return self.grade in ("A", "B") and self.outcome == "ok" and bool(self.tg or self.pp)
+        has_speed = self.outcome == "ok" and bool(self.tg or self.pp)
+        return self.grade in ("A", "B") and has_speed and not self.stands_for
 
     @property
     def is_reference(self) -> bool:
@@ -195,6 +198,10 @@ def job_of(
 
 def _own_model(setup: Setup) -> Model | None:
     own = setup.model
+    if setup.stands_for:
+        if not own.spec:
+            raise InputError("a run with stands_for needs its stand-in's shapes, as model.spec")
+        return _stand_in(own.spec, setup.stands_for)
     if own.spec:
         return model_from_spec_text(own.spec)
     if own.path:
@@ -202,6 +209,11 @@ def _own_model(setup: Setup) -> Model | None:
     if own.name:
         return load_model(own.name, own.quant, file_gib=own.file_gib, like=setup.like)
     return None
+
+
+@cached
+def _stand_in(spec: str, stands_for: str) -> Model:
+    return replace(model_from_spec_text(spec), stands_for=stands_for)
 
 
 def _engine_flags_and_model(

@@ -35,6 +35,7 @@ def record_of(measured: Measured) -> dict[str, Any]:
             "backend": None if "backend" in machine.assumed else machine.backend,
         },
         "model": _model(job.model),
+        "stands_for": job.model.stands_for,
         "flags": _flags(job),
         "place": [rule.text for rule in job.settings.by_hand],
         "routing": None if is_routing_file(job.model.routing_source) else job.model.routing_source,
@@ -76,6 +77,8 @@ def _flags(job: Job) -> str:
 
 def _model(model: Model) -> dict[str, Any]:
     """Give the catalogue's name where that has the same shapes, or else the shapes themselves."""
+    if model.stands_for:
+        return {"spec": spec_text(model)}
     name = model.entry or (catalogue_entry_for(model.name) or "").partition(":")[0]
     if name and (model.entry or catalogue_model(name).shapes_name == model.shapes_name):
         return {"name": name, "quant": model.quant, "file_gib": round(model.file_bytes / GIB, 3)}
