@@ -43,13 +43,14 @@ def test_the_users_placement_sets_the_vram():
 
 
 def test_shares_by_block_are_learnt_on_the_first_half_alone(tmp_path):
-    """Even blocks use 4 experts and odd ones 12, until they swap for the second half."""
-    tokens = np.arange(240)[:, None, None]
-    spread = np.where((np.arange(24)[:, None] + tokens // 120) % 2, 12, 4)
-    np.savez(tmp_path / "trace.npz", experts=(4 * tokens + np.arange(4)) % spread)
+    """Even blocks use 4 experts and odd ones 12, until all turn to others for the second half."""
+    tokens, spread = np.arange(240)[:, None, None], np.array([[4], [12]] * 12)
+    experts = (4 * tokens + np.arange(4)) % spread
+    experts[120:] = [20, 21, 22, 23]
+    np.savez(tmp_path / "trace.npz", experts=experts)
     result = sim.experts(MODEL, PC, "-ncmoe 18", routing=tmp_path / "trace.npz")
     assert [block.hot_share * 32 for block in result.blocks] == pytest.approx([4, 12] * 12)
-    assert of_kind(result, "hot_by_block").hit_rate == pytest.approx((1 + 1 / 3) / 2)
+    assert of_kind(result, "hot_by_block").hit_rate == 0
 
 
 def test_the_smaller_blocks_save_more_for_their_bytes():

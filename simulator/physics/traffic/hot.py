@@ -85,7 +85,8 @@ def _missed(layout: Layout, hot: HotExperts, batch: Batch) -> Floats:
     shares[blocks] = hot.shares
     if hot.is_pooled:
         by_chance = np.maximum(1 - shares[blocks], by_token)  # A batch does no worse than that.
-        return np.minimum(by_token * batch_factor(model, blocks, shares, batch), by_chance)
+        missed: Floats = by_token * batch_factor(model, blocks, shares, batch)
+        return missed.clip(max=by_chance)
     return _missed_of_touched(model, hot.policy, shares, batch).take(blocks)
 
 
