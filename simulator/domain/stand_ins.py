@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from simulator.domain import ggml_types
 from simulator.domain.derived import routed, without_mtp_head
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
@@ -23,7 +24,7 @@ from simulator.units import GIB, MIB
 # Each token reads the weights outside the experts again. So much reading in between drives them
 # out of a desktop's cache, which holds 32 to 96 MiB.
 LEAST_TOKEN_BYTES = 256 * MIB
-_LEAST_BLOCKS = 2
+_LEAST_BLOCKS = 3  # the first may be dense, and a prompt skips most of the last
 _LEAST_EXPERTS_PER_USED = 4
 _SHARE_TOLERANCE = 0.25  # in blocks
 _VOCABULARY_STEP = 256
@@ -42,12 +43,14 @@ class Cut(NamedTuple):
     experts: int
 
 
-def cuts(model: Model, max_bytes: float) -> list[Cut]:
+def cuts(model: Model, max_bytes: float, least_blocks: int = 0) -> list[Cut]:
     """List the stand-ins that fit, keep the pattern of blocks and outgrow the caches.
 
     The shortest comes first. They have fewer experts than the model only if none fits with all.
     """
-    lengths = _lengths(model)
+    lengths = [length for length in _lengths(model) if length >= least_blocks]
+    if not lengths:
+        raise InputError(f"{model.label} has no stand-in of {least_blocks} blocks or more")
     least_bytes = math.inf
     for experts in _expert_counts(model):
         found = []
@@ -78,6 +81,7 @@ def stand_in(model: Model, cut: Cut) -> Model:
     steps = math.ceil(model.vocab_size * cut.blocks / model.n_running_blocks / _VOCABULARY_STEP)
     short = _with_vocabulary(short, min(steps * _VOCABULARY_STEP, model.vocab_size))
     short = _with_short_ngram_table(_with_experts(short, cut.experts))
+    short = replace(short, tensors=tuple(map(_at_its_own_size, short.tensors)))
     if not short.moe_blocks:
         return short
     return routed(short, Analytical(note=StatedSkew(0)), "uniform")
@@ -130,9 +134,10 @@ def _lengths(model: Model) -> list[int]:
         kept = Counter(kinds[b] for b in order[:length] if b >= lead and kinds[b] in recurring)
         scale = kept.total() / max(recurring.total(), 1)
         errors = [abs(kept[kind] - count * scale) for kind, count in recurring.items()]
-        is_misread = model.architecture == "deepseek2" and length in _LITE_LENGTHS
+        if model.architecture == "deepseek2" and length in _LITE_LENGTHS:
+            continue
         if kept and len(kept) == len(recurring) and max(errors) < _SHARE_TOLERANCE:
-            lengths += [] if is_misread else [length]
+            lengths.append(length)
     return [*lengths, len(order)]
 
 
@@ -201,6 +206,11 @@ def _metadata_of(model: Model, blocks: Sequence[int]) -> Metadata:
     if model.architecture == "deepseek2":
         values.setdefault("attention.q_lora_rank", 0)  # llama.cpp assumes it for Lite's length
     return Metadata(values)
+
+
+def _at_its_own_size(tensor: Tensor) -> Tensor:
+    """An estimated mix has sizes between those of real types, which a file cannot have."""
+    return tensor.as_type(tensor.type) if ggml_types.is_known(tensor.type) else tensor
 
 
 def _with_last_axis(tensor: Tensor, size: int) -> Tensor:

@@ -48,7 +48,7 @@ def _write_header(model: Model, path: Path) -> None:
     for tensor in model.tensors:
         # The library's list of types lags behind llama.cpp's, and it only writes the number.
         kind = cast(gguf.GGMLQuantizationType, ggml_types.TYPES[tensor.type].id)
-        shape, n_bytes = tensor.shape[::-1], round(tensor.n_bytes)
+        shape, n_bytes = tensor.shape[::-1], round(tensor.as_type(tensor.type).n_bytes)
         writer.add_tensor_info(tensor.name, shape, np.dtype(np.float32), n_bytes, raw_dtype=kind)
     try:
         writer.write_header_to_file()
