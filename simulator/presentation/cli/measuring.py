@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from simulator.engines.shells import usual_shell
+from simulator.engines.shells import quote, usual_shell
 from simulator.errors import InputError
 from simulator.fitting.fitted import fitted_path
 from simulator.presentation.blocks import Code
@@ -30,6 +30,10 @@ from simulator.studies.measuring.probes import teaching_command
 from simulator.studies.validate import refit, score
 
 _RUN_FILE_ENDINGS = (".jsonl", ".json", ".csv", ".tsv", ".md", ".log", ".txt", "-")
+_MEASURE_KEYWORDS = (
+    "llama_bench", "minutes", "disk_gib", "scratch", "output", "share", "replace", "dry_run",
+)  # fmt: skip
+_EXAMPLE_MODEL = "gpt-oss-120b"
 _setup_options = options.together(
     options.machine_options,
     options.engine_option,
@@ -64,7 +68,7 @@ def _setup(given: wiring.Given) -> dict[str, Any]:
 
 
 @click.command("measure")
-@click.argument("model")
+@click.argument("model", required=False)
 @click.option(
     "-o",
     "--output",
@@ -74,14 +78,21 @@ def _setup(given: wiring.Given) -> dict[str, Any]:
 @click.option(
     "--llama-bench", metavar="PATH", help="The program or its folder, if not on the PATH."
 )
-@click.option("--minutes", default="5", show_default=True, help="The time for all benchmarks.")
-@click.option("--dry-run", is_flag=True, help="Only show what would be run.")
+@click.option("--minutes", default="5", show_default=True, help="The time for everything.")
+@click.option("--disk-gib", default="8", show_default=True, help="The most disk for stand-ins.")
+@click.option(
+    "--scratch", metavar="FOLDER", help="Where stand-ins go.  [default: a temporary folder on disk]"
+)
+@click.option("--dry-run", is_flag=True, help="Only show what would be run, and write nothing.")
 @_replace_option
 @_share_option
 @options.machine_options
 @options.output_options
 def measure_command(**given: Any) -> None:
-    """Run your llama-bench on a few placements of MODEL.gguf, and calibrate on them.
+    """How fast is MODEL here? Measure it with your llama-bench, even before you download it.
+
+    A local GGUF is run as it is. For any other model, short stand-ins with random weights are
+    written, timed and deleted. With no MODEL, three unlike ones measure the machine itself.
 
     Without a machine, this computer is detected and written beside the calibration, as TOML.
     """
@@ -94,12 +105,22 @@ def measure_command(**given: Any) -> None:
         wiring.engine_words(),
         announce=wiring.announce,
         progress=wiring.progress_bar,
-        **{name: given[name] for name in ("llama_bench", "minutes", "output", "share", "dry_run")},
-        replace=given["replace"],
+        **{name: given[name] for name in _MEASURE_KEYWORDS},
     )
     wiring.show(result, given)
     if result.runs:
-        wiring.announce(f"Saved in {given['output']}; pass it as --calibration.")
+        wiring.announce(f"Saved in {given['output']}. Other commands take it too, as in:")
+        wiring.announce(f"  {_next_command(given)}")
+
+
+def _next_command(given: wiring.Given) -> str:
+    from simulator.studies.measuring.session import machine_file_beside
+
+    machine = wiring.hardware_words(given)
+    machine = machine or ["--machine", str(machine_file_beside(given["output"]))]
+    words = ["moesim", "plan", given["model"] or _EXAMPLE_MODEL, *machine]
+    words += ["--calibration", given["output"], "--workload", "agent"]
+    return quote(words, usual_shell(""))
 
 
 @click.command("calibrate")

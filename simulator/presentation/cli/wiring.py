@@ -49,6 +49,16 @@ def hardware_from(given: Given, file: str | None = None) -> MachineRequest:
     return MachineRequest(parts, file or given.get("machine"))
 
 
+def hardware_words(given: Given) -> list[str]:
+    """Spell the options that described the machine again."""
+    words = []
+    for name in ("machine", *_PARTS, "figures"):
+        values = given[name] if isinstance(given[name], tuple) else [given[name]]
+        for value in filter(None, values):
+            words += ["--set" if name == "figures" else f"--{name}", value]
+    return words
+
+
 def job_keywords(given: Given) -> Any:
     return {
         name: given[name] for name in Options.__annotations__ if given.get(name) not in (None, ())

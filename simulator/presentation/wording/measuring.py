@@ -14,6 +14,16 @@ SENTENCES: Wording = {
     notes.MachineFileUsed: "The machine is that of {path}; delete it to detect afresh.",
     notes.MachineFileWritten: "Wrote {path}.",
     notes.BenchmarksPlanned: "To run, as far as the time allows:",
+    notes.StandInsPlanned: lambda note: (
+        f"Measuring {', '.join(note.models)} by stand-ins, with nothing to download. This takes "
+        f"at most {note.minutes:g} minutes, and {note.gib:.1f} GiB in {note.folder} until it ends."
+    ),
+    notes.StandIn: "A stand-in for {model}, with {blocks} of its {whole_blocks} blocks "
+    "({gib:.1f} GiB):",
+    notes.FewerExperts: "To stay within the disk allowed, a stand-in has {experts} of the "
+    "{whole_experts} experts of a block, so prefill is less sure. A larger --disk-gib avoids that.",
+    notes.DepthNotMeasured: "The time or the memory did not allow a run of {model} with a long "
+    "context, so its slowing with depth is only predicted. More --minutes may allow one.",
     notes.BenchmarkAdded: "Also:",
     notes.BenchmarkCommand: "  {line}",
     notes.BenchmarkFailed: "A benchmark failed. {message}.",

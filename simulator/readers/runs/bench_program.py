@@ -49,7 +49,7 @@ def run_bench(command: Sequence[str], variables: Mapping[str, str], seconds: flo
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=errors,
-                timeout=seconds,
+                timeout=max(seconds, 0),
             ).returncode
             if status:
                 failure = f"it stopped with status {status}: {_last_error(errors)}".rstrip(": ")
@@ -66,7 +66,9 @@ def run_bench(command: Sequence[str], variables: Mapping[str, str], seconds: flo
 
 def _last_error(errors: IO[bytes]) -> str:
     size = errors.seek(0, os.SEEK_END)
-    errors.seek(max(size - 2000, 0))
+    errors.seek(max(size - 4000, 0))
     lines = to_text(errors.read()).strip().splitlines() or [""]
     telling = [line for line in lines if "error" in line.lower()] or lines
-    return telling[-1].strip()[:200]
+    # A failed load gives its cause first, and then only that it failed.
+    causes = [line for line in telling if "error loading model" in line]
+    return (causes or telling)[-1].strip()[:200]

@@ -40,6 +40,29 @@ class BenchmarksPlanned(Note):
     pass
 
 
+class StandInsPlanned(Note):
+    models: tuple[str, ...]
+    gib: float
+    folder: str
+    minutes: float
+
+
+class StandIn(Note):
+    model: str
+    blocks: int
+    whole_blocks: int
+    gib: float
+
+
+class FewerExperts(Note):
+    experts: int
+    whole_experts: int
+
+
+class DepthNotMeasured(Note):
+    model: str
+
+
 class BenchmarkAdded(Note):
     pass
 

@@ -1,6 +1,6 @@
 """Choose the benchmarks that teach most: those that differ in which component does the work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,16 +35,18 @@ class Probe(NamedTuple):
 
     @property
     def words(self) -> list[str]:
-        job = self.loaded.job
         tokens = {"prefill": 0, "decode": 0, self.phase: _TOKENS[self.phase]}
-        settings = self.loaded.settings
-        # Either of these would make llama-bench place the model afresh.
-        stated = settings.model_fields_set - {"fit_ctx", "fit_target"}
-        words = job.engine.arguments(settings.only_stating(stated))
-        if job.workload.depth:
-            words += ["-d", str(job.workload.depth)]
-        words += ["-p", str(tokens["prefill"]), "-n", str(tokens["decode"])]
-        return [*words, "-r", str(_REPEATS), "-o", "jsonl"]
+        return bench_words(self.loaded, tokens["prefill"], tokens["decode"], _REPEATS)
+
+
+def bench_words(loaded: Loaded, prompt: int, tokens: int, repeats: int) -> list[str]:
+    job, settings = loaded.job, loaded.settings
+    # Either of these would make llama-bench place the model afresh.
+    stated = settings.model_fields_set - {"fit_ctx", "fit_target"}
+    words = job.engine.arguments(settings.only_stating(stated))
+    if job.workload.depth:
+        words += ["-d", str(job.workload.depth)]
+    return [*words, "-p", str(prompt), "-n", str(tokens), "-r", str(repeats), "-o", "jsonl"]
 
 
 def bench_job(job: Job, depth: int) -> Job:
@@ -52,7 +54,7 @@ def bench_job(job: Job, depth: int) -> Job:
     return replace(job.with_workload(depth=depth), engine=engine).stating(flash_attn="on")
 
 
-def _placements(job: Job) -> Iterator[Settings]:
+def placements(job: Job) -> Iterator[Settings]:
     """Place as much on the GPUs as fits, then as little, and then an amount between."""
     layouts, most = Search(job, Goal()).layouts(), job.model.n_running_blocks
     settings = job.settings
@@ -67,15 +69,19 @@ def _placements(job: Job) -> Iterator[Settings]:
         yield from (settings.stating(n_gpu_layers=n) for n in dict.fromkeys((layers, layers // 2)))
 
 
+def fitting(job: Job, tried: Iterable[Settings]) -> list[Loaded]:
+    """Keep the placements that fit with a margin and do not page."""
+    placed = [load(replace(job, settings=settings)) for settings in tried]
+    return [loaded for loaded in placed if Candidate(loaded, Goal()).fits]
+
+
 def candidates(job: Job) -> list[Probe]:
-    """List what fits with a margin and does not page. The likeliest everyday run is first."""
+    """List the benchmarks that fit. The likeliest everyday run is first."""
     found = []
     for depth in (0, min(TEACHING_DEPTH, job.model.training_context // 2)):
         own = bench_job(job, depth)
-        for settings in _placements(own):
-            loaded = load(replace(own, settings=settings))
-            if Candidate(loaded, Goal()).fits:
-                found += [_probe(loaded, phase) for phase in _TOKENS]
+        for loaded in fitting(own, placements(own)):
+            found += [_probe(loaded, phase) for phase in _TOKENS]
     return found
 
 
@@ -118,7 +124,7 @@ def most_teaching(
 def teaching_command(job: Job, shell: str) -> str:
     """Spell the ends of the same search as one command, for running by hand."""
     deep = bench_job(job, TEACHING_DEPTH)
-    ends = list(_placements(deep))[:2]
+    ends = list(placements(deep))[:2]
     layers = sorted({max(one.n_gpu_layers, 0) for one in ends})
     lean = sorted({one.overrides[-1].end_block or 0 if one.overrides else 0 for one in ends})
     words = []
