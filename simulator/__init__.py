@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from simulator.studies.diagnosis.diagnose import Diagnosis, diagnose
     from simulator.studies.experts.study import ExpertChoice, experts
     from simulator.studies.measuring.measure import measure
+    from simulator.studies.measuring.measurement import Measurement
     from simulator.studies.planning.plan import Plan, plan
     from simulator.studies.predict import predict
     from simulator.studies.prediction.memory import Memory
@@ -48,6 +49,7 @@ __all__ = [
     "ExpertChoice",
     "InputError",
     "Machine",
+    "Measurement",
     "Memory",
     "Model",
     "Plan",
@@ -84,6 +86,7 @@ _HOMES = {
     "ExpertChoice": "studies.experts.study",
     "InputError": "errors",
     "Machine": "domain.machine",
+    "Measurement": "studies.measuring.measurement",
     "Memory": "studies.prediction.memory",
     "Model": "domain.model",
     "Plan": "studies.planning.plan",

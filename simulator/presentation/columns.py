@@ -13,6 +13,7 @@ from simulator.studies.diagnosis.diagnose import Diagnosis
 from simulator.studies.entries import Entries
 from simulator.studies.experts.study import ExpertChoice
 from simulator.studies.inspect import Inspection, Listing
+from simulator.studies.measuring.measurement import Measurement
 from simulator.studies.planning.plan import Plan
 from simulator.studies.prediction.record import Prediction
 from simulator.studies.result import plain
@@ -85,6 +86,7 @@ TABLES: dict[type, Callable[[Any], Iterable[Any] | dict[str, Column]]] = {
     Sensitivity: lambda sensitivity: sensitivity.figures,
     Solution: lambda solution: solution._curve.columns,
     Calibrated: lambda calibrated: calibrated.runs,
+    Measurement: lambda measurement: measurement.runs,
     Diagnosis: _diagnosed_rows,
     Validation: lambda validation: validation.scores,
     Inspection: lambda inspection: inspection.tensors,

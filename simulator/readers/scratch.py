@@ -44,7 +44,8 @@ def scratch_parent(given: PathLike | None, needed: float, wanted: float) -> Path
     if room_in(best) < needed:
         raise InputError(
             f"the stand-ins need {(needed + _SPARED_BYTES) / GIB:.1f} GiB free, and {best} has "
-            f"{shutil.disk_usage(best).free / GIB:.1f}; make room, or name a folder with --scratch"
+            f"{shutil.disk_usage(best).free / GIB:.1f}; make room, name another folder with "
+            "--scratch, or lower --disk-gib"
         )
     return best
 

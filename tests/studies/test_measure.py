@@ -185,7 +185,7 @@ def test_what_cannot_be_measured_is_refused_before_anything_runs(moesim, rig, tm
     arguments = rig[0]()
     assert "does not fit" in moesim(*arguments, "--set", "ram_gib=1").err
     assert "not a program" in moesim(*arguments, "--llama-bench", tmp_path / "truth.json").err
-    assert "GGUF file" in moesim("measure", "gpt-oss-20b", *arguments[2:]).err
+    assert "no such file" in moesim("measure", tmp_path / "absent.gguf", *arguments[2:]).err
     (tmp_path / "c.json").write_text("my notes")
     assert "would be lost" in moesim(*arguments).err
     assert not (tmp_path / "calls").exists()

@@ -14,11 +14,13 @@ from simulator.presentation.reports.measured import (
     diagnosis_report,
     validation_report,
 )
+from simulator.presentation.reports.measurement import measurement_report
 from simulator.presentation.reports.plan import plan_report
 from simulator.presentation.reports.prediction import prediction_report
 from simulator.presentation.reports.routing import routing_report
 from simulator.presentation.reports.sweep import sweep_report
 from simulator.presentation.reports.what_ifs import sensitivity_report, solution_report
+from simulator.studies.measuring.measurement import Measurement
 
 _MORE = "--details gives the rest."
 
@@ -33,6 +35,7 @@ for report in (
     prediction_report, plan_report, sweep_report, comparison_report, upgrades_report,
     sensitivity_report, solution_report, calibrated_report, diagnosis_report, validation_report,
     inspection_report, listing_report, entries_report, routing_report, experts_report,
+    measurement_report,
 ):  # fmt: skip
     _parts.register(report)
 
@@ -46,4 +49,5 @@ def report_of(result: object, details: bool = True) -> list[Block]:
 
 
 def warnings_of(result: object) -> list[str]:
-    return list(getattr(getattr(result, "best", result), "warnings", []))
+    own = list(getattr(getattr(result, "best", result), "warnings", []))
+    return own + warnings_of(result.plan) if isinstance(result, Measurement) else own

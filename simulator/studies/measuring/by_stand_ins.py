@@ -15,7 +15,7 @@ from simulator.domain.stand_ins import cuts, stand_in
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
-from simulator.readers.files import PathLike
+from simulator.readers.files import PathLike, reason
 from simulator.readers.model.stand_in_file import check_writable, write_stand_in
 from simulator.readers.runs.reading import Measured
 from simulator.readers.scratch import free_ram_bytes, room_in, scratch_folder, scratch_parent
@@ -141,8 +141,12 @@ class _Runner:
         file = Path(job.model.location)
         try:
             write_stand_in(job.model, file, self._progress_in_time)
-        except InputError as error:
-            raise _CannotGoOnError(error) from None
+        except OSError as error:
+            file.unlink(missing_ok=True)  # or a full disk would stay full
+            raise _CannotGoOnError(
+                f"Could not write a stand-in in {folder.parent}: {reason(error)}; name another "
+                "folder with --scratch"
+            ) from None
         seconds = time.monotonic() - start
         self.pace = self.pace._replace(writing_s_per_byte=seconds / job.model.file_bytes)
         try:
@@ -153,7 +157,7 @@ class _Runner:
     def _progress_in_time(self, items: Sequence[Item], description: str, /) -> Iterable[Item]:
         for item in self.progress(items, description):
             if self.session.seconds_left <= 0:
-                raise InputError("the time ran out while a stand-in was written; raise --minutes")
+                raise _CannotGoOnError("The time ran out while writing; allow more --minutes")
             yield item
 
     def _try_out(self, job: Job) -> None:
@@ -233,10 +237,10 @@ class _CannotGoOnError(Exception):
 
 
 def _explained(failure: str, whole: Job) -> str:
-    reason = failure.partition(": ")[2]
-    if "unknown model architecture" in reason:
+    cause = failure.partition(": ")[2]
+    if "unknown model architecture" in cause:
         return (
             f"This llama-bench does not know the architecture {whole.model.architecture}, so it "
             f"could not run {whole.model.label} either; update llama.cpp"
         )
-    return f"This llama-bench could not run a stand-in for {whole.model.label}; {reason}"
+    return f"This llama-bench could not run a stand-in for {whole.model.label}; {cause}"

@@ -29,7 +29,7 @@ from simulator.studies.measuring.cards import check_cards
 from simulator.studies.result import worded
 
 _MOST_FAILURES = 3
-_SHARE_FOR_BENCHMARKS = 0.97  # The rest is for cleaning up, the last fit and the plan.
+_SHARE_FOR_BENCHMARKS = 0.95  # The rest is for cleaning up, the last fit and the plan.
 
 
 def machine_file_beside(output: PathLike) -> Path:
