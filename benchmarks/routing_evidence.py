@@ -26,6 +26,7 @@ from simulator.readers.files import data_folder
 from simulator.readers.model.routing import FIGURES, Fits, Kind, routing_from
 
 SHARES = (0.1, 0.25, 0.5, 0.75)
+BATCHES = (2, 8, 32, 128, 512)
 LONG_TOKENS = 1000  # a shorter trace is one prompt, which overstates the skew
 FEWEST_TOKENS = 50
 KINDS = {
@@ -73,6 +74,13 @@ def read_traces(folder: Path) -> dict[str, Trace]:
     return traces
 
 
+def read_counts(folder: Path, row: dict[str, str]) -> np.ndarray:
+    counts = np.zeros((1024, int(row["n_experts"])))
+    for cell in rows_of(folder / "counts" / row["file"]):
+        counts[int(cell["layer"]), int(cell["expert"])] = float(cell["count"])
+    return counts[counts.any(axis=1)]
+
+
 def choice_of(trace: Trace) -> Choice:
     return Choice(trace.n_experts, trace.experts.shape[2])
 
@@ -95,10 +103,7 @@ def read_texts(folder: Path, traces: dict[str, Trace]) -> list[Text]:
         texts.append(Text(model_of(row), choice_of(trace), credit(row), static, lru, trace))
     for row in rows_of(folder / "counts" / "index.csv"):
         choice = Choice(int(row["n_experts"]), int(row["top_k"]))
-        counts = np.zeros((1024, choice.n_experts))
-        for cell in rows_of(folder / "counts" / row["file"]):
-            counts[int(cell["layer"]), int(cell["expert"])] = float(cell["count"])
-        static = at_slots(hottest_first(without_noise(counts[counts.any(axis=1)])))
+        static = at_slots(hottest_first(without_noise(read_counts(folder, row))))
         texts.append(Text(model_of(row), choice, credit(row), static, {}))
     published = defaultdict(list)
     for row in rows_of(data_folder("measurements") / "routing.csv"):
@@ -125,13 +130,13 @@ def misses(routing: Routing, text: Text, policy: Policy) -> list[float]:
     return [curve[slots] - rate for slots, rate in measured.items()]
 
 
-def batch_misses(routing: Routing, text: Text) -> list[float]:
+def batch_misses(routing: Routing, text: Text, batches: tuple[int, ...] = BATCHES) -> list[float]:
     """Give predicted minus replayed shares of the experts that a batch touches."""
     if not text.trace:
         return []
     gaps = [
         routing.touched(text.choice, tokens, 1) - text.trace.touched(text.choice, tokens, 1)
-        for tokens in (2, 8, 32, 128, 512)
+        for tokens in batches
         if tokens <= len(text.trace.experts) // 2
     ]
     return [gap.mean() for gap in gaps]
@@ -247,6 +252,20 @@ def check_on_trace(
         errors[f"Counts of a {length} trace, {policy}"] += [gaps[:, n].mean() for n in text.lru]
 
 
+def check_long_batches(folder: Path, texts: list[Text]) -> None:
+    """The length of a subject was chosen on these, so they are no test of it."""
+    fits = fitted(texts)
+    shipped = {model: routing_from(fits, kind) for model, kind in KINDS.items()}
+    errors = [e for t in texts for e in batch_misses(shipped[t.model], t, (512, 1024, 2000))]
+    show("The shipped share that 512 to 2,000 tokens touch", errors)
+    errors = []
+    for row in rows_of(folder / "counts" / "index.csv"):
+        choice = Choice(int(row["n_experts"]), int(row["top_k"]))
+        touched = shipped[model_of(row)].touched(choice, int(row["tokens"]), 1).mean()
+        errors.append(touched - (read_counts(folder, row) > 0).mean())
+    show("The shipped share that a whole counted text touches", errors)
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     traces = read_traces(folder)
@@ -255,6 +274,7 @@ def main() -> None:
         write(texts)
     check_replay(folder, traces)
     check_formula(texts)
+    check_long_batches(folder, texts)
 
 
 if __name__ == "__main__":

@@ -225,8 +225,8 @@ class HotExperts(NamedTuple):
     def hit_rates(self, layout: Layout) -> Floats:
         """Give each of `blocks` the share of a token's choices that it finds in VRAM.
 
-        The fewer misses a pool admits, the less it follows the text. In replays, one that admits a
-        twentieth hits about as LFU does, and one that admits half lies half way to that.
+        The fewer misses a pool admits, the less it follows the text. In replays of llama.cpp's,
+        one that admits a twentieth hits half way between LRU and LFU.
         """
         model, blocks, rates = layout.model, np.array(self.blocks), np.array(self.shares, float)
         shares = np.zeros(model.n_blocks + 1)
@@ -236,8 +236,8 @@ class HotExperts(NamedTuple):
                 own = layout.home[blocks] == gpu
                 rates[own] = model.hit_rate(rates[own], blocks[own].tolist())
             if self.uploaded_share < 1:
-                settled = np.minimum(model.hit_rates(Policy.LFU, shares)[blocks], rates)
-                rates = settled + self.uploaded_share * (rates - settled)
+                lead = np.maximum(rates - model.hit_rates(Policy.LFU, shares)[blocks], 0)
+                rates -= lead * (1 - self.uploaded_share) / 2
         elif self.policy:
             rates = model.hit_rates(self.policy, shares)[blocks]
         return np.where(shares[blocks] == 1, 1.0, rates)

@@ -192,3 +192,9 @@ def test_the_laws_of_hit_rates(routed, tokens, sequences):
         missed = routing.missed(choice, policy, shares, tokens, sequences)
         assert (np.diff(missed, axis=0) <= 1e-9).all()
         assert np.allclose(missed[0], touched) and np.allclose(missed[-1], 0)
+
+
+def test_a_long_text_passes_through_several_subjects_and_so_reaches_the_rare_experts():
+    routing, choice = Analytical(0.8, Locality(repeat=0.1, drift=3.5)), Choice(128, 8)
+    assert routing.touched(choice, 512, 1) < 0.8
+    assert routing.touched(choice, 50_000, 1) > 0.98

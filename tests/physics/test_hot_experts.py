@@ -63,7 +63,7 @@ def test_a_pool_that_admits_less_keeps_less_of_what_lru_gains():
     )
     lfu = predict(hot_experts=0.25, expert_policy="lfu").expert_cache_hit_rate
     assert lru > lfu + 0.1
-    assert (half, none) == pytest.approx(((lru + lfu) / 2, lfu), abs=0.005)
+    assert (half, none) == pytest.approx(((3 * lru + lfu) / 4, (lru + lfu) / 2), abs=0.005)
 
 
 def test_a_static_set_promises_nothing_without_the_users_routing():

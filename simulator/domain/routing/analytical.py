@@ -5,9 +5,10 @@ tokens' choices are carried over from the token before, and the passing subject 
 rate by a gamma-distributed factor with mean 1 and variance `drift`. So T tokens leave it untouched
 with the chance
 
-    (1 - f) * (1 + drift * h * (1 - repeat) * (T - 1)) ** (-1 / drift),    h = -ln(1 - f).
+    (1 - f) * (1 + drift * h * (1 - repeat) * (T - 1) / n) ** (-n / drift),    h = -ln(1 - f),
 
-With neither kind of locality that is (1 - f) ** T. W(T) is the share of experts that are touched.
+where n is the number of subjects that they pass through. With neither kind of locality that is
+(1 - f) ** T. W(T) is the share of experts that are touched.
 """
 
 from abc import abstractmethod
@@ -23,6 +24,7 @@ from simulator.domain.store import cached
 from simulator.units import Floats
 
 _LEAST_DRIFT = 1e-9
+_SUBJECT_TOKENS = 4000  # how long a subject lasts; docs/routing.md has the evidence
 
 
 class Locality(NamedTuple):
@@ -64,11 +66,13 @@ class Analytical(Formula):
 
 
 def touched_by(chances: Floats, locality: Locality, tokens: float, sequences: int = 1) -> Floats:
-    """Give W(tokens) by block. Each sequence has a subject of its own."""
+    """Give W(tokens) by block. Each sequence has subjects of its own."""
     drift, rates = max(locality.drift, _LEAST_DRIFT), hazard(chances)
     sequences = max(min(sequences, int(tokens)), 1)
-    fresh_tokens = (1 - locality.repeat) * max(tokens / sequences - 1, 0)
-    of_one_sequence = rates + np.log1p(drift * rates * fresh_tokens) / drift
+    later_tokens = max(tokens / sequences - 1, 0)
+    subjects = 1 + later_tokens / _SUBJECT_TOKENS
+    fresh_tokens = (1 - locality.repeat) * later_tokens / subjects
+    of_one_sequence = rates + subjects * np.log1p(drift * rates * fresh_tokens) / drift
     return np.asarray(-np.expm1(-sequences * of_one_sequence).mean(axis=1))
 
 
