@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from simulator.engines.loaded import Loaded
-from simulator.fitting.ranges import PERCENTILES, MemoryErrors, memory_errors
+from simulator.fitting.memory_errors import Spreads, memory_errors
 
 MemoryVerdict: TypeAlias = Literal["fits", "tight", "too_large"]
 
@@ -21,29 +21,30 @@ class Sureness(NamedTuple):
         return bool(self.tight_devices)
 
 
-def sureness_of(loaded: Loaded, errors: MemoryErrors | None = None) -> Sureness:
-    """The devices' errors are taken to be independent. An unused device has endless room."""
-    below, above = errors or memory_errors(loaded.job, loaded.is_self_placed)
-    chance, tight_devices, is_too_large = 1.0, [], False
-    for device in np.flatnonzero(np.isfinite(loaded.footprint.room)).tolist():
-        room = float(loaded.footprint.room[device])
-        chance *= _chance_within(room, below[device], above[device])
-        if room < below[device]:
+def sureness_of(loaded: Loaded, spreads: Spreads | None = None) -> Sureness:
+    """An unused device has endless room."""
+    footprint = loaded.footprint
+    errors = memory_errors(loaded.job, footprint.buffers, loaded.is_self_placed, spreads)
+    reach = errors.reach
+    apart, together, tight_devices, is_too_large = 1.0, 1.0, [], False
+    for device in np.flatnonzero(np.isfinite(footprint.room)).tolist():
+        room = float(footprint.room[device])
+        scale = math.hypot(errors.own[device], errors.shared[device])
+        chance = _student_cdf(room / scale) if scale else float(room >= 0)
+        # As far as errors are their own the chances multiply. Beyond that, the worst card decides.
+        shared = float(errors.shared[device] / scale) ** 2 if scale else 0
+        apart *= chance ** (1 - shared)
+        together = min(together, chance**shared)
+        if room < -reach[device]:
             is_too_large = True
-        elif room < above[device]:
+        elif room < reach[device]:
             tight_devices.append(device)
     if is_too_large:
-        return Sureness("too_large", chance, tight_devices)
-    return Sureness("tight" if tight_devices else "fits", chance, tight_devices)
+        return Sureness("too_large", apart * together, tight_devices)
+    return Sureness("tight" if tight_devices else "fits", apart * together, tight_devices)
 
 
-def _chance_within(room: float, below: float, above: float) -> float:
-    """Return the chance that the error is at most `room`.
-
-    On each side of zero it is the logistic curve that meets the range's end at its percentile.
-    """
-    end, percentile = (below, PERCENTILES[0]) if room < 0 else (above, PERCENTILES[1])
-    if not end:
-        return float(room >= 0)
-    log_odds = math.log(percentile / (1 - percentile)) * room / end
-    return (1 + math.tanh(log_odds / 2)) / 2
+def _student_cdf(scales: float) -> float:
+    """With four degrees of freedom it has a closed form, which spares importing SciPy."""
+    sine = scales / math.hypot(scales, 2)
+    return max(0.5 + sine * (3 - sine**2) / 4, 0)

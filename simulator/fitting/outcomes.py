@@ -1,14 +1,14 @@
 """Runs that loaded or ran out of memory, beside what was said of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from simulator.engines.loaded import Loaded
 from simulator.fitting.fit_chance import Sureness, sureness_of
-from simulator.fitting.ranges import memory_errors
+from simulator.fitting.memory_errors import Spreads
 from simulator.physics.memory.footprint import can_spill
 from simulator.readers.runs.record import Run
 
@@ -40,12 +40,11 @@ class Outcomes(NamedTuple):
     chances: list[ChanceBand]
 
 
-def outcomes_of(runs: Iterable[tuple[Run, Loaded]], vram_range_mib: Sequence[float]) -> Outcomes:
+def outcomes_of(runs: Iterable[tuple[Run, Loaded]], spreads_by_rig: Mapping[str, Spreads]) -> Outcomes:
     answers: Counter[tuple[str, str]] = Counter()
     chances = []
     for run, loaded in runs:
-        errors = memory_errors(loaded.job, loaded.is_self_placed, vram_range_mib)
-        sureness = sureness_of(loaded, errors)
+        sureness = sureness_of(loaded, spreads_by_rig[run.rig])
         answers[run.outcome, _answer(loaded, sureness)] += 1
         if _shows_whether_it_fitted(loaded):
             chances.append((sureness.chance, run.outcome == "ok"))

@@ -18,11 +18,11 @@ from simulator.fitting.features import (
     UNIFIED_WITH_CARD,
     unvalidated,
 )
-from simulator.fitting.ranges import sure_headroom
+from simulator.fitting.memory_errors import memory_errors
 from simulator.studies.planning.goal import LONG_PROMPT, Goal, holds_workload
 from simulator.studies.stages import load_settled, step_of
 from simulator.studies.waiting import Rate, low_end, predicted, total_seconds, turn_seconds
-from simulator.units import MIB
+from simulator.units import MIB, Floats
 
 _TIE = 1 + 1e-6
 # What a plan may add by itself although no run validates it, and the settings that ask for it.
@@ -56,11 +56,17 @@ class Candidate:
         return replace(self, loaded=changed)
 
     @cached_property
+    def _short_of_sure(self) -> Floats:
+        """Count the bytes that each device lacks in order not to be tight."""
+        held = self.loaded.footprint
+        return memory_errors(self.loaded.job, held.buffers).reach - held.room
+
+    @cached_property
     def vram_short(self) -> float:
         """Count the bytes by which the cards miss the margin, or the room that makes a fit sure."""
         job, held = self.loaded.job, self.loaded.footprint
         gpus = list(self.loaded.schedule.layout.group)
-        short = sure_headroom(job) - held.room
+        short = self._short_of_sure
         if not self.loaded.schedule.runtime.claimed_share:  # else what it leaves is its margin
             wanted = held.buffers.total + self.goal.margin_mib * MIB
             short = np.maximum(short, wanted - capacity_for(job).free)
@@ -68,9 +74,7 @@ class Candidate:
 
     @cached_property
     def ram_short(self) -> float:
-        job, devices = self.loaded.job, self.loaded.job.machine.devices
-        short = sure_headroom(job) - self.loaded.footprint.room
-        return float(short[devices.hosts].clip(0).sum())
+        return float(self._short_of_sure[self.loaded.job.machine.devices.hosts].clip(0).sum())
 
     @cached_property
     def fit(self) -> Fit:

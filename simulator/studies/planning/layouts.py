@@ -12,7 +12,7 @@ from simulator.engines.job import Job
 from simulator.engines.placements import experts_on_host, largest, part_of_block, with_layers
 from simulator.engines.scheduling import schedule_of
 from simulator.engines.settings import ALL_LAYERS, Override, Settings
-from simulator.fitting.ranges import sure_headroom
+from simulator.fitting.memory_errors import memory_errors
 from simulator.physics.memory.buffers import buffers_of
 from simulator.physics.memory.capacity import Capacity
 from simulator.physics.memory.compute import scratch_bytes
@@ -33,7 +33,6 @@ class Layouts:
         self.job, self.model, self.base, self.capacity = job, job.model, base, capacity
         self.group = list(group_of(job.machine, base))
         self.target = capacity.free - margin_bytes
-        self.kept = capacity.overhead + sure_headroom(job)
         self.n_layers = job.model.n_blocks + 1
         self.takes = job.engine.takes
         self.may_set_layers = job.may_set_layers
@@ -52,8 +51,10 @@ class Layouts:
         """Return the bytes to spare on each device."""
         schedule, machine = schedule_of(self.job, settings), self.job.machine
         usable = self.capacity.size * (schedule.runtime.claimed_share or 1)
-        sure_limit = usable - self.kept - scratch_bytes(schedule, machine.backend)
-        return np.minimum(self.target, sure_limit) - buffers_of(schedule, machine).total
+        buffers = buffers_of(schedule, machine)
+        kept = self.capacity.overhead + memory_errors(self.job, buffers).reach
+        sure_limit = usable - kept - scratch_bytes(schedule, machine.backend)
+        return np.minimum(self.target, sure_limit) - buffers.total
 
     def fits(self, settings: Settings) -> bool:
         return bool((self.room(settings)[list(group_of(self.job.machine, settings))] >= 0).all())

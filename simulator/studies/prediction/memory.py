@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from simulator.domain.machine import Gpu
 from simulator.engines.loaded import Loaded
-from simulator.fitting.ranges import vram_range_mib
+from simulator.fitting.memory_errors import vram_range_mib
 from simulator.physics.memory.buffers import lazy_bytes
 from simulator.physics.memory.server_caches import server_caches
 from simulator.units import MIB

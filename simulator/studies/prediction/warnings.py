@@ -11,7 +11,7 @@ from simulator.engines.patterns import override_warnings
 from simulator.engines.scheduling import engine_warnings, rules_without_flags
 from simulator.fitting.features import unvalidated
 from simulator.fitting.fitted import fingerprint
-from simulator.fitting.ranges import vram_range_mib
+from simulator.fitting.memory_errors import vram_range_mib
 from simulator.studies.context_fit import needed_context
 from simulator.studies.prediction import notes
 from simulator.studies.server_limits import limits_for_ram
