@@ -23,7 +23,6 @@ PRIORS: Spreads = {
     "card": 0.3,  # of a GiB: the driver, the desktop and other programs
     "runtime": 0.15,  # of a GiB: the backend's pools and graphs
     "compute": 0.15,
-    "other_engine": 0.5,  # the compute buffer again, of an engine with kernels of its own
     "mix": 0.05,  # the weights, where their types are estimated
 }
 FREEDOM = 4
@@ -46,17 +45,16 @@ class MemoryErrors(NamedTuple):
 
 def touched_bytes(job: Job, buffers: Buffers, gpu: int, is_self_placed: bool) -> dict[str, float]:
     """Give each effect's weight on one card. Only "card" is not shared with the others."""
-    card, compute = job.machine.all_gpus[gpu], float(buffers.compute[gpu])
+    is_read = job.machine.all_gpus[gpu].free_mib is not None  # by the user, on this very card
     mix = 0.0
     if job.model.estimated_mix and not is_self_placed:  # else the engine sees the true sizes
         # The file's size is known, so the doubt is in how it divides between cards and RAM.
         on_cards = sum(buffers.weights[n] for n in job.machine.devices.gpus)
         mix = float(buffers.weights[gpu] * max(1 - on_cards / job.model.file_bytes, 0))
     return {
-        "card": GIB if card.free_mib is None else 0,  # else the user has read it
+        "card": 0 if is_read else GIB,
         "runtime": GIB,
-        "compute": compute,
-        "other_engine": compute if job.engine.about.speed_family else 0,
+        "compute": float(buffers.compute[gpu]),
         "mix": mix,
     }
 

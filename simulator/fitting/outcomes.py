@@ -40,7 +40,9 @@ class Outcomes(NamedTuple):
     chances: list[ChanceBand]
 
 
-def outcomes_of(runs: Iterable[tuple[Run, Loaded]], spreads_by_rig: Mapping[str, Spreads]) -> Outcomes:
+def outcomes_of(
+    runs: Iterable[tuple[Run, Loaded]], spreads_by_rig: Mapping[str, Spreads]
+) -> Outcomes:
     answers: Counter[tuple[str, str]] = Counter()
     chances = []
     for run, loaded in runs:

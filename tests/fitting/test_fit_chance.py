@@ -57,7 +57,7 @@ def test_an_estimated_mix_widens_the_range_unless_the_engine_places_it(pc):
 
     estimated, plain = "qwen3.5-122b-a10b:UD-Q4_K_XL", width(MODEL, FLAGS)
     assert width(estimated, "-ngl 99 -ncmoe 40 -c 8192") > 1.5 * plain
-    assert width(estimated, "-ngl 99 -cmoe -c 8192") < 1.5 * plain  # Few bytes are on the card.
+    assert width(estimated, "-ngl 1 -cmoe -c 8192") < 1.2 * plain  # Few bytes are on the card.
     assert width(estimated, "-c 8192") == pytest.approx(plain, rel=0.05)
 
 
