@@ -1,6 +1,6 @@
 """Check `measure` by stand-ins against whole models of random weights, on the CPU.
 
-    python benchmarks/stand_ins.py LLAMA_BENCH [MODEL ...] [--rounds 3] [--threads 1]
+    python benchmarks/stand_ins.py LLAMA_BENCH MACHINE.toml [MODEL ...] [--rounds 3]
 
 Each whole model is timed before and after every measurement, so that both meet the same noise.
 It needs 16 GiB of disk and as much RAM. Exits with 1 if a target is missed.
@@ -91,15 +91,15 @@ def errors_of(name: str, machine: Machine, options: argparse.Namespace) -> Float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("llama_bench", type=Path, help="a build for the CPU alone")
+    parser.add_argument("machine", help="this computer's file, from `moesim detect`")
     parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--prompt", type=int, default=128, help="tokens, for the whole model")
     parser.add_argument("--minutes", type=float, default=2, help="for each measurement")
-    parser.add_argument("--machine", help="a machine file; by default this computer is detected")
     parser.add_argument("--scratch", help="a folder on a disk")
     options = parser.parse_args()
-    machine = simulator.load_machine(options.machine) if options.machine else simulator.detect()
+    machine = simulator.load_machine(options.machine)
 
     # A user measures once, so every round counts alone, and none is averaged with another.
     errors = np.concatenate([errors_of(name, machine, options) for name in options.models])

@@ -159,7 +159,7 @@ def _with_blocks(model: Model, blocks: Sequence[int]) -> Model:
         for tensor in running[source]:
             tensors.append(tensor._replace(name=f"blk.{block}.{split_name(tensor.name)[1]}"))
     return Model(
-        name=f"{model.name}-stand-in",
+        name=f"stand-in-for-{model.name}",
         quant=model.quant,
         architecture=model.architecture,
         metadata=_metadata_of(without_mtp_head(model), blocks),
