@@ -20,6 +20,8 @@ SENTENCES: Wording = {
     ),
     notes.StandIn: "A stand-in for {model}, with {blocks} of its {whole_blocks} blocks "
     "({gib:.1f} GiB):",
+    notes.WholeDoesNotFit: "The whole of {model} is unlikely to fit in this machine's memory. The "
+    "measurement still calibrates the machine; Ctrl-C stops it.",
     notes.FewerExperts: "To stay within the disk allowed, a stand-in has {experts} of the "
     "{whole_experts} experts of a block, so prefill is less sure. A larger --disk-gib avoids that.",
     notes.DepthNotMeasured: "The time or the memory did not allow a run of {model} with a long "

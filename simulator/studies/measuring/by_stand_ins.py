@@ -4,9 +4,10 @@ Two placements of one file tell a block with its experts on the GPU from one wit
 lengths tell the blocks from a step's fixed cost. A deep run tells attention from the rest.
 """
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,9 +29,10 @@ from simulator.units import GB, GIB
 # They differ in attention, in the size of an expert and in its type. What they share is the rig's.
 USUAL_MODELS = ("qwen3-30b-a3b:Q4_K_M", "gpt-oss-20b:MXFP4", "qwen3.5-35b-a3b:IQ4_XS")
 _GUESSED_PACE = Pace({"decode": 1, "prefill": 1}, 1 / (2 * GB), 1 / GB)
-_FIRST_PROMPT, _FIRST_TOKENS = 32, 4  # of the call that only tries the program and finds the pace
+_FIRST_PROMPT, _FIRST_TOKENS = 32, 8  # of the call that only tries the program and finds the pace
+_SHARE_OF_DISK = 0.93  # for a second stand-in, so that 8 GiB allowed stays under 8 GB too
 _SHARE_OF_RAM = 0.45  # of what is free; the engine may hold a repacked copy beside the file
-_SHARE_FOR_LONG = 0.5  # of a model's time
+_SHARE_FOR_LONG, _SHARE_FOR_ONE_PASS = 0.4, 0.25  # of a model's time
 _SAFETY = 0.75  # of the time allowed is planned, since a run that is cut off gives nothing
 
 
@@ -42,19 +44,26 @@ def measure_stand_ins(
     dry_run: bool,
     progress: Progress,
 ) -> None:
-    """One file exists at a time, and those beyond each model's shortest keep the sum in budget."""
-    lengths = [_lengths(whole, disk_bytes) for whole in wholes]
-    shortest = [own[0].model.file_bytes for own in lengths]
-    spare = min(disk_bytes - sum(shortest), free_ram_bytes() * _SHARE_OF_RAM)
-    parent = scratch_parent(scratch, max(shortest), max(spare, *shortest))
+    """One file exists at a time, so each may take the whole budget."""
+    shorts = [_shortest(whole, disk_bytes) for whole in wholes]
+    needed = max(short.model.file_bytes for short in shorts)
+    parent = scratch_parent(scratch, needed, disk_bytes)
+    spare = min(disk_bytes * _SHARE_OF_DISK, room_in(parent), free_ram_bytes() * _SHARE_OF_RAM)
     # Only the first model needs a second length, since a step's fixed cost is the machine's.
-    longer = [job for job in lengths[0][1:] if job.model.file_bytes <= min(spare, room_in(parent))]
-    most = max(shortest + [job.model.file_bytes for job in longer])
+    longer = _longer(wholes[0], shorts[0], spare)
+    most = max([needed, *(job.model.file_bytes for job in longer)])
     labels = tuple(whole.model.label for whole in wholes)
     session.say(notes.StandInsPlanned(labels, most / GIB, str(parent), session.seconds / 60))
+    if len(wholes) == 1 and not trials.ends(wholes[0]):
+        session.say(notes.WholeDoesNotFit(labels[0]))
+    session.warnings += [
+        notes.FewerExperts(short.model.n_experts, whole.model.n_experts)
+        for whole, short in zip(wholes, shorts, strict=True)
+        if short.model.n_experts < whole.model.n_experts
+    ]
     runners = [
-        _Runner(session, whole, own[0], [] if number else longer, progress)
-        for number, (whole, own) in enumerate(zip(wholes, lengths, strict=True))
+        _Runner(session, whole, short, [] if number else longer, progress)
+        for number, (whole, short) in enumerate(zip(wholes, shorts, strict=True))
     ]
     if dry_run:
         for runner in runners:
@@ -66,18 +75,31 @@ def measure_stand_ins(
                 runner.measure(folder, session.seconds_left / (len(runners) - number))
 
 
-def _lengths(whole: Job, disk_bytes: float) -> list[Job]:
-    """Give a job for each stand-in that the budget allows, the shortest first."""
+def _shortest(whole: Job, disk_bytes: float) -> Job:
     check_writable(whole.model)
-    jobs = [
-        replace(whole, model=stand_in(whole.model, cut)) for cut in cuts(whole.model, disk_bytes)
-    ]
-    if not trials.ends(jobs[0], PROMPTS[0]):
+    try:
+        cut = cuts(whole.model, disk_bytes)[0]
+    except InputError as error:
+        raise InputError(f"{error}; raise --disk-gib") from None
+    short = replace(whole, model=stand_in(whole.model, cut))
+    if not trials.ends(short):
         raise InputError(
-            f"even a stand-in for {whole.model.label}, of {jobs[0].model.file_bytes / GIB:.1f} "
-            f"GiB, does not fit on {whole.machine.label}, so neither does the model"
+            f"even a stand-in for {whole.model.label}, of {short.model.file_bytes / GIB:.1f} GiB, "
+            f"does not fit on {whole.machine.label}, so neither does the model"
         )
-    return jobs
+    return short
+
+
+def _longer(whole: Job, short: Job, most_bytes: float) -> list[Job]:
+    """List those of twice the length or more, and if any can, those that the cards hold whole.
+
+    Such a one may have fewer experts. So even a small card times blocks with all that they read.
+    """
+    for room in (min(trials.room_on_gpus(short), most_bytes), most_bytes):
+        with suppress(InputError):
+            found = cuts(whole.model, room, 2 * short.model.n_running_blocks)
+            return [replace(whole, model=stand_in(whole.model, cut)) for cut in found]
+    return []
 
 
 class _Runner:
@@ -101,8 +123,9 @@ class _Runner:
         self._choose_prompt(short)
         for trial in self._short_trials(short):
             self.session.show(trial.loaded.job, trial.words)
-        if long := self._longest(seconds * _SHARE_FOR_LONG):
-            for trial in self._sized(trials.ends(self._placed(long, folder), self.prompt), 0):
+        long, prompt = self._longest(seconds * _SHARE_FOR_LONG)
+        if long:
+            for trial in self._sized(trials.ends(self._placed(long, folder)), prompt):
                 self.session.show(trial.loaded.job, trial.words)
 
     def measure(self, folder: Path, seconds: float) -> None:
@@ -113,9 +136,10 @@ class _Runner:
                 short = self.session.as_found(short)
                 self._choose_prompt(short)
                 self._run(self._short_trials(short))
-            if not self.session.is_over and (chosen := self._longest(self._seconds_left)):
+            chosen, prompt = self._longest(self._seconds_left)
+            if chosen and not self.session.is_over:
                 with self._written(chosen, folder) as long:
-                    self._run(self._sized(trials.ends(long, self.prompt), 0))
+                    self._run(self._sized(trials.ends(long), prompt))
         except _CannotGoOnError as error:
             self.session.failures.append(str(error))
 
@@ -129,9 +153,6 @@ class _Runner:
                 model.file_bytes / GIB,
             )
         )
-        fewer = notes.FewerExperts(model.n_experts, self.whole.model.n_experts)
-        if model.n_experts < self.whole.model.n_experts and fewer not in self.session.warnings:
-            self.session.warnings.append(fewer)
         file = folder / f"{model.n_running_blocks}-blocks-{model.architecture}.gguf"
         return self.session.as_found(replace(job, model=replace(model, location=str(file))))
 
@@ -162,7 +183,8 @@ class _Runner:
 
     def _try_out(self, job: Job) -> None:
         """A moment's run shows whether the program loads the file, on what, and how fast."""
-        trial = Trial(trials.ends(job, _FIRST_PROMPT)[-1], _FIRST_PROMPT, _FIRST_TOKENS, 1)
+        trial = trials.quickest(trials.ends(job)[-1], _FIRST_PROMPT, self.pace)
+        trial = trial._replace(tokens=_FIRST_TOKENS)
         words = [*trial.words, "-v"]  # Only then does it say why it cannot load a file.
         self.session.show(trial.loaded.job, words)
         start = time.monotonic()
@@ -175,61 +197,61 @@ class _Runner:
         self.pace = self.pace._replace(loading_s_per_byte=loading_s / job.model.file_bytes)
 
     def _learn_pace(self, trial: Trial, runs: Sequence[Measured]) -> None:
+        """The slowest so far counts, since the next placement may use what made it slow."""
         slowness = dict(self.pace.slowness)
         for point in measured_points(runs):
             planned = point.loaded if self.session.found_no_gpu else trial.loaded
-            slowness[point.phase] = float(step_of(planned, point.phase).tok_s) / point.tok_s
+            seen = float(step_of(planned, point.phase).tok_s) / point.tok_s
+            slowness[point.phase] = max(slowness[point.phase], seen)
         self.pace = self.pace._replace(slowness=slowness)
 
     def _choose_prompt(self, short: Job) -> None:
         """All runs of a model take the same, so that they differ only in what is compared."""
-        for self.prompt in PROMPTS:
-            if self._least_seconds(short) <= self._seconds_left / 6:
-                break
+        allowed_s = self._seconds_left * _SHARE_FOR_ONE_PASS
+        affordable = (n for n in PROMPTS if self._least_seconds(short, n) <= allowed_s)
+        self.prompt = next(affordable, PROMPTS[-1])
 
-    def _least_seconds(self, job: Job) -> float:
-        placed = trials.ends(job, self.prompt)
-        return sum(trials.quickest(loaded, self.pace).seconds(self.pace) for loaded in placed)
+    def _least_seconds(self, job: Job, prompt: int) -> float:
+        quickest = [trials.quickest(loaded, prompt, self.pace) for loaded in trials.ends(job)]
+        return sum(trial.seconds(self.pace) for trial in quickest) if quickest else math.inf
 
     def _short_trials(self, job: Job) -> Iterator[Trial]:
         """Each is sized when its turn comes, by the time and the pace that there are then."""
-        kept_s = self._seconds_left * _SHARE_FOR_LONG if self.longer else 0
-        placed = trials.ends(job, self.prompt)
+        for_long_s = self._seconds_left * _SHARE_FOR_LONG if self.longer else 0
+        for_deep_s = (self._seconds_left - for_long_s) / 2
+        placed = trials.ends(job)
         if trials.needs_blocks_on_the_cpu(self.session.as_found(self.whole)):
-            placed += trials.on_the_cpu(job, self.prompt)
-        yield from self._sized(placed, (self._seconds_left + kept_s) / 2)
-        seconds = (self._seconds_left - kept_s) * _SAFETY
-        if deep := trials.deepest(job, self.prompt, self.pace, seconds):
+            placed += trials.on_the_cpu(job)
+        yield from self._sized(placed, self.prompt, for_long_s + for_deep_s)
+        seconds = (self._seconds_left - for_long_s) * _SAFETY
+        deep = trials.deepest(job, self.prompt, self.pace, seconds)
+        if deep := deep or trials.deepest(job, 0, self.pace, seconds):
             yield deep
         else:
             self.session.warnings.append(notes.DepthNotMeasured(self.whole.model.label))
 
-    def _sized(self, placed: Sequence[Loaded], kept_s: float) -> Iterator[Trial]:
+    def _sized(self, placed: Sequence[Loaded], prompt: int, kept_s: float = 0) -> Iterator[Trial]:
         for number, loaded in enumerate(placed):
             seconds = (self._seconds_left - kept_s) * _SAFETY / (len(placed) - number)
-            yield trials.within(loaded, self.pace, seconds) or trials.quickest(loaded, self.pace)
+            once = trials.quickest(loaded, prompt, self.pace)
+            yield trials.repeated(once, self.pace, seconds) or once
 
-    def _longest(self, seconds: float) -> Job | None:
-        """One that the cards hold whole is better than a longer one, if it is long enough."""
-        affordable = []
-        for job in map(self.session.as_found, self.longer):
-            writing_s = job.model.file_bytes * self.pace.writing_s_per_byte
-            placed = trials.ends(job, self.prompt)
-            if not placed or writing_s + self._least_seconds(job) > seconds * _SAFETY:
-                break
-            is_long = job.model.n_running_blocks >= 2 * self.short.model.n_running_blocks
-            affordable.append((is_long and trials.is_all_on_gpus(placed[0]), job))
-        on_gpus = [job for is_on_gpus, job in affordable if is_on_gpus]
-        return (on_gpus or [job for _, job in affordable] or [None])[-1]
+    def _longest(self, seconds: float) -> tuple[Job | None, int]:
+        """Choose the second stand-in and its prompt. With fewer experts, prefill would mislead."""
+        has_as_many = all(job.model.n_experts == self.short.model.n_experts for job in self.longer)
+        for prompt in (self.prompt, 0) if has_as_many else (0,):
+            for job in map(self.session.as_found, reversed(self.longer)):
+                writing_s = job.model.file_bytes * self.pace.writing_s_per_byte
+                if writing_s + self._least_seconds(job, prompt) <= seconds * _SAFETY:
+                    return job, prompt
+        return None, 0
 
     def _run(self, planned: Iterable[Trial]) -> None:
         for trial in planned:
             if self.session.is_over:
                 return
             self.session.show(trial.loaded.job, trial.words)
-            runs = self.session.run(trial.loaded.job, trial.words)
-            if runs and not trials.is_all_on_gpus(trial.loaded):  # The CPU is what can be slow.
-                self._learn_pace(trial, runs)
+            self._learn_pace(trial, self.session.run(trial.loaded.job, trial.words))
 
 
 class _CannotGoOnError(Exception):

@@ -54,6 +54,10 @@ class StandIn(Note):
     gib: float
 
 
+class WholeDoesNotFit(Note):
+    model: str
+
+
 class FewerExperts(Note):
     experts: int
     whole_experts: int
