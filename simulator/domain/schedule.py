@@ -154,6 +154,12 @@ class Context(NamedTuple):
         return self.cells * self.streams
 
 
+class CpuKernels(IntEnum):
+    OTHER = 0  # not those that were measured
+    BY_ROW = 1  # a batch repeats the dot product for each token, unless the weights are repacked
+    TILED = 2
+
+
 class Runtime(NamedTuple):
     """How the engine uses the devices."""
 
@@ -196,6 +202,10 @@ class Runtime(NamedTuple):
     fuses_experts: bool = True  # under SYCL; the other backends always do
     samples: bool = True
     mixes_prompts: bool = False  # micro-batches are filled from all sequences
+
+    # Arithmetic
+    cpu_kernels: CpuKernels = CpuKernels.OTHER
+    trims_last_block: bool = False  # its feed-forward half runs only for the sampled tokens
 
 
 class HotExperts(NamedTuple):
