@@ -26,7 +26,7 @@ class MemoryCheck(NamedTuple):
 
 
 def check_memory(runs: Sequence[tuple[Run, Loaded]]) -> MemoryCheck:
-    readings = [(run, loaded) for run, loaded in runs if run.is_healthy and sum(run.vram_mib)]
+    readings = [(run, loaded) for run, loaded in runs if run.is_healthy and any(run.vram_mib)]
     fold_of = folds_by_rig(source_groups(run for run, _ in runs), 0)
     by_fold = [
         fit_spreads([(run, loaded) for run, loaded in readings if fold_of[run.rig] != fold])
@@ -77,4 +77,4 @@ def _touched_mib(loaded: Loaded) -> Floats:
     cards = [touched_bytes(job, footprint.buffers, gpu, loaded.is_self_placed) for gpu in used]
     touched = {effect: sum(card[effect] for card in cards) for effect in PRIORS}
     touched["card"] = float(np.linalg.norm([card["card"] for card in cards]))
-    return np.array(list(touched.values())) / MIB
+    return np.array([n_bytes / MIB for n_bytes in touched.values()])

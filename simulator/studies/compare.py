@@ -11,6 +11,7 @@ from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
 from simulator.errors import InputError, RefusedError
+from simulator.fitting.predictive import Effects, speed_ratio
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.model.catalogue import model_names
 from simulator.readers.model.load import load_model
@@ -46,6 +47,7 @@ class Entry:
     prediction: Prediction
     tuned_prefill_tok_s: float | None
     _speed: float
+    _effects: Effects
     _user_tok_s: float  # 0 if it would not run
 
 
@@ -57,12 +59,16 @@ class Comparison(Noted):
         entries: Those that fit first, the fastest at the top. Each has its `engine`,
             `bits_per_weight`, `file_gib`, `fits` and `prediction`; and with no workload named,
             the `tuned_prefill_tok_s` that a plan for prefill reaches on a long prompt.
+        pick_chance: The chance that the first is really faster than the second, if both fit.
+        too_close: Whether the 80% range of their ratio includes a tie.
         objective: What they were planned for, and are ranked by.
         depth: Tokens in the cache.
         below_target: How many were left out for not reaching `min_tok_s`.
     """
 
     entries: list[Entry]
+    pick_chance: float | None
+    too_close: bool
     objective: str
     depth: int
     below_target: int
@@ -140,8 +146,13 @@ def compare(
     warnings: list[Note] = [LeftOut(str(refusal)) for refusal in refusals]
     for entry in kept:
         warnings += [w for w in entry.prediction._warnings if not isinstance(w, _OF_FITTING)]
+    lead = None
+    if len(kept) > 1 and kept[1].fits:
+        lead = speed_ratio(kept[0]._speed / kept[1]._speed, kept[0]._effects, kept[1]._effects)
     return Comparison(
         entries=kept,
+        pick_chance=lead.chance if lead else None,
+        too_close=lead is not None and lead.low <= 1,
         objective="workload" if first.workload else goal.objective,
         depth=first.decode.depth,
         below_target=len(entries) - len(kept),
@@ -169,5 +180,6 @@ def _entry(job: Job, goal: Goal, is_thorough: bool) -> Entry:
         predict_job(best.loaded.job, best.settings),
         None if job.workload.conversation else planned(*for_long_prompts(job, goal)).prefill,
         best.speed,
+        best.effects,
         best.user_decode if would_run else 0,
     )

@@ -1,18 +1,22 @@
 """The seconds that a conversation takes. Time grows evenly with depth, so means will do."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple
 
 from simulator.domain.conversation import Conversation
 from simulator.domain.workload import Phase
 from simulator.engines.loaded import Loaded
-from simulator.fitting.ranges import speed_range
+from simulator.fitting.predictive import (
+    Effects,
+    Ratio,
+    effects_of,
+    speed_range,
+    speed_ratio,
+    summed,
+)
 from simulator.physics.step import Step
 from simulator.studies.stages import step_of
-from simulator.units import Quantity
-
-Rate: TypeAlias = Callable[[Loaded, Phase, Step], Quantity]
 
 
 @dataclass(frozen=True)
@@ -27,48 +31,65 @@ class Waiting:
     total_high_s: float
 
 
-def predicted(loaded: Loaded, phase: Phase, step: Step) -> Quantity:
-    return step.tok_s
+class Leg(NamedTuple):
+    """So many tokens, read or written at the pace of one step."""
+
+    tokens: float
+    loaded: Loaded
+    phase: Phase
+    step: Step
+
+    @property
+    def seconds(self) -> float:
+        return float(self.tokens / self.step.tok_s)
 
 
-def low_end(loaded: Loaded, phase: Phase, step: Step) -> Quantity:
-    return speed_range(loaded, phase, step)[0]
+def seconds_of(legs: Iterable[Leg]) -> float:
+    return sum(leg.seconds for leg in legs)
 
 
-def high_end(loaded: Loaded, phase: Phase, step: Step) -> Quantity:
-    return speed_range(loaded, phase, step)[1]
+def effects_on(legs: Iterable[Leg]) -> Effects:
+    return summed(
+        (leg.seconds / float(leg.step.total), effects_of(leg.loaded, leg.phase, leg.step))
+        for leg in legs
+    )
 
 
-def turn_seconds(
-    loaded: Loaded, depth: int, prompt: int, reply: int, rate: Rate = predicted
-) -> float:
+def ratio_of(one: Leg, other: Leg) -> Ratio:
+    """How many times as fast is `one`?"""
+    return speed_ratio(other.seconds / one.seconds, effects_on([one]), effects_on([other]))
+
+
+def turn_legs(loaded: Loaded, depth: int, prompt: int, reply: int, turns: int = 1) -> list[Leg]:
     """With several sequences, each takes the same turn at once."""
-    job = loaded.job
+    job, times = loaded.job, turns * loaded.job.workload.parallel
     own = replace(loaded, job=job.with_workload(prompt=prompt, prefill_from_empty=False))
-    reading = prompt / rate(own, "prefill", step_of(own, "prefill", depth))
-    writing = reply / rate(own, "decode", step_of(own, "decode", depth + prompt + reply // 2))
-    return float(reading + writing) * job.workload.parallel
+    return [
+        Leg(times * prompt, own, "prefill", step_of(own, "prefill", depth)),
+        Leg(times * reply, own, "decode", step_of(own, "decode", depth + prompt + reply // 2)),
+    ]
 
 
-def _turns(loaded: Loaded, talk: Conversation, rate: Rate) -> tuple[float, float, float]:
-    first = turn_seconds(loaded, 0, talk.opening + talk.prompt, talk.reply, rate)
-    later = turn_seconds(loaded, talk.usual_depth, talk.prompt, talk.reply, rate)
-    return first, later, first + (talk.turns - 1) * later
-
-
-def total_seconds(loaded: Loaded, talk: Conversation, rate: Rate) -> float:
-    return _turns(loaded, talk, rate)[-1]
+def conversation_legs(loaded: Loaded, talk: Conversation) -> list[Leg]:
+    """The first turn's two come first."""
+    first = turn_legs(loaded, 0, talk.opening + talk.prompt, talk.reply)
+    return first + turn_legs(loaded, talk.usual_depth, talk.prompt, talk.reply, talk.turns - 1)
 
 
 def waiting_for(loaded: Loaded, talk: Conversation) -> Waiting:
-    first, later, total = _turns(loaded, talk, predicted)
+    legs = conversation_legs(loaded, talk)
+    least = most = 0.0
+    for leg in legs:
+        low, high = speed_range(leg.loaded, leg.phase, leg.step)
+        least += float(leg.tokens / high)
+        most += float(leg.tokens / low)
     return Waiting(
         talk.name,
         talk.tokens,
-        first,
-        later,
-        turn_seconds(loaded, 0, talk.tokens - talk.reply, talk.reply),
-        total,
-        total_seconds(loaded, talk, high_end),
-        total_seconds(loaded, talk, low_end),
+        seconds_of(legs[:2]),
+        seconds_of(turn_legs(loaded, talk.usual_depth, talk.prompt, talk.reply)),
+        seconds_of(turn_legs(loaded, 0, talk.tokens - talk.reply, talk.reply)),
+        seconds_of(legs),
+        least,
+        most,
     )

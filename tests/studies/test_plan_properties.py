@@ -123,12 +123,11 @@ def test_no_simple_flags_and_nothing_listed_beat_the_first_choice(case):
             assert case.speed(rival) <= own * TIE * (1 + 1e-9), (flags, case.plan.flags)
 
 
-def test_what_no_run_validates_wins_only_at_the_low_end_of_its_range(case):
+def test_what_no_run_validates_wins_only_if_its_lead_is_sure(case):
     best = case.plan.best
     careful = [c for c in case.plan.alternatives if "without" in c.note]
     for choice in careful:
-        other = case.predict(choice.flags)
-        assert case.speed(best, "low") * TIE >= case.speed(other)
+        assert 1 + choice.gain_high <= TIE
     if not case.plan.fits or careful:
         return
     assert not {"the expert cache", "tensor parallelism"} & {*unvalidated(best._loaded)}

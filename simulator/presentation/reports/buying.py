@@ -18,6 +18,7 @@ from simulator.presentation.blocks import (
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.comparison import units_line
 from simulator.presentation.wording.buying import money
+from simulator.presentation.wording.plans import a_chance
 from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
 
@@ -31,6 +32,9 @@ def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
     yield Line(result.verdict, strong=True)
     if result.break_even:
         yield Line(str(result.break_even["sentence"]))
+    if result._rival and result.pick_chance is not None:
+        rival = "what you have" if result._rival is result.current else result._rival.name
+        yield Line(f"There is {a_chance(result.pick_chance)} that the pick really beats {rival}.")
     if usual := result._usual_parts:
         change = percent(usual._speed / (result.pick or usual)._speed - 1, "+")
         yield Line(
@@ -44,8 +48,6 @@ def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
     if rows:
         prices = [_amount(option.price, result) for option in rows]
         yield _table("Purchases worth considering", result, rows, {"Price": prices}, numbers)
-    if cheaper := result._close_behind:
-        yield Line(f"The pick's lead over {cheaper.name} is within the prediction's error.")
     if beaten := len(result.options) - len(shown):
         yield Line(f"{beaten} more that you priced are beaten by something cheaper.")
     if result.unpriced:

@@ -15,6 +15,7 @@ from simulator.presentation.blocks import (
     span,
 )
 from simulator.presentation.reports.assumed import assumed_briefly
+from simulator.presentation.wording.plans import a_chance
 from simulator.studies.compare import Comparison, Entry
 from simulator.studies.planning.goal import LONG_PROMPT
 
@@ -58,6 +59,10 @@ def best_prefill(entry: Entry) -> float:
 
 def comparison_report(result: Comparison) -> Iterator[Block | Detail]:
     yield Line(_winner(result), strong=True)
+    if result.pick_chance is not None:
+        second = ", ".join(cells[1] for cells in differing(result).values())
+        opening = "It is too close to call, with" if result.too_close else "There is"
+        yield Line(f"{opening} {a_chance(result.pick_chance)} that it really beats {second}.")
     if result.entries:
         yield Line(_setting(result))
         yield _table(result)

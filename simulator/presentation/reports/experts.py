@@ -16,7 +16,8 @@ from simulator.presentation.blocks import (
     whole,
 )
 from simulator.presentation.reports.assumed import assumed_briefly
-from simulator.studies.experts.study import CLEAR_GAIN, Contender, ExpertChoice
+from simulator.presentation.wording.plans import a_chance
+from simulator.studies.experts.study import Contender, ExpertChoice
 
 _KINDS = {
     "none": "All experts in RAM",
@@ -64,14 +65,15 @@ def _verdict(result: ExpertChoice) -> str:
     blocks, cache = _fastest(result, "whole_blocks", "chosen_blocks"), _fastest(result, "cache")
     assert blocks
     with_blocks = f"{figure(blocks.decode_tok_s)} tok/s with whole blocks"
-    if cache is None:
+    if cache is None or result.pick_chance is None:
         return f"Expect {with_blocks}; {result.engine} has no expert cache for this."
     with_cache = f"{figure(cache.decode_tok_s)} tok/s with {result.engine}'s expert cache"
+    chance = f"There is {a_chance(result.pick_chance)} that the lead is real."
     if result.verdict == "hot_experts":
-        return f"Hot experts win: {with_cache}, against {with_blocks}."
+        return f"Hot experts win: {with_cache}, against {with_blocks}. {chance}"
     if result.verdict == "whole_blocks":
-        return f"Whole blocks win: {with_blocks}, against {with_cache}."
-    doubt = f"Such gains are uncertain by about {CLEAR_GAIN:.0%}"
+        return f"Whole blocks win: {with_blocks}, against {with_cache}. {chance}"
+    doubt = f"The cache has {a_chance(1 - result.pick_chance)} of being faster"
     if cache.outcome == "paging":
         doubt = "A cache that pages is hard to predict"
     return f"No clear winner: {with_blocks}, and {with_cache}. {doubt}, so start with whole blocks."

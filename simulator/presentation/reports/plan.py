@@ -17,10 +17,12 @@ from simulator.presentation.blocks import (
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.headline import headline
 from simulator.presentation.reports.prediction import memory, speeds
+from simulator.presentation.wording.plans import a_chance
 from simulator.studies.planning.plan import Choice, Plan
 
 _AIMS = {"decode": "decode", "prefill": "prefill", "request": "a request"}
 _MOST_ALTERNATIVES = 2  # in the short answer
+_NO_GAIN = 0.015  # that is worth a figure
 
 
 def plan_report(result: Plan) -> Iterator[Block | Detail]:
@@ -33,7 +35,10 @@ def plan_report(result: Plan) -> Iterator[Block | Detail]:
     yield from _how_to_run(result)
     yield from map(Line, result.advice)
     if result.gain_over_fit is not None:
-        yield Line(f"It is {_gain_in_words(result.gain_over_fit)} the engine's own --fit.")
+        gain = f"It is {_gain_in_words(result.gain_over_fit)} the engine's own --fit"
+        if result.pick_chance is not None and result.gain_over_fit >= _NO_GAIN:
+            gain += f", with {a_chance(result.pick_chance)} that the lead is real"
+        yield Line(f"{gain}.")
     if result.gain_over_layer_split is not None:
         gain = _gain_in_words(result.gain_over_layer_split)
         yield Detail(Line(f"It is {gain} a whole-layer split."))
@@ -65,7 +70,7 @@ def _how_to_run(result: Plan) -> Iterator[Block]:
 
 
 def _gain_in_words(gain: float) -> str:
-    if abs(gain) < 0.015:
+    if abs(gain) < _NO_GAIN:
         return "as fast as"
     return f"{percent(abs(gain))} {'faster' if gain > 0 else 'slower'} than"
 

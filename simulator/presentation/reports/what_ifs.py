@@ -17,14 +17,24 @@ def sensitivity_report(result: Sensitivity) -> Iterator[Block]:
         f"{figure(result.prefill_tok_s)} tok/s."
     )
     rows = [
-        [f.name, figure(f.value), percent(f.decode_gain, "+", 1), percent(f.prefill_gain, "+", 1)]
+        [
+            f.name,
+            figure(f.value),
+            *_gain(f.decode_gain, f.decode_gain_low, f.decode_gain_high),
+            *_gain(f.prefill_gain, f.prefill_gain_low, f.prefill_gain_high),
+        ]
         for f in result.figures
     ]
     title = f"With {result.improvement:.0%} more of each"
     if any("latency" in one.name for one in result.figures):
         title += ", or a latency shorter in that ratio"
-    yield Table(title, ["Figure", "Now", "Decode", "Prefill"], rows)
+    yield Table(title, ["Figure", "Now", "Decode", "80% range", "Prefill", "80% range"], rows)
     yield assumed(result._assumptions)
+
+
+def _gain(gain: float, low: float, high: float) -> tuple[str, str]:
+    is_felt = round(gain, 3) != 0
+    return percent(gain, "+", 1), f"{low:+.0%} to {high:+.0%}" if is_felt else ""
 
 
 def _amount(value: float) -> str:

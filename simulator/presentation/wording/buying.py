@@ -128,6 +128,16 @@ def _wins_if_cheaper(note: notes.WinsIfCheaper) -> str:
     return f"The runner-up is {name}: now {now}, it would win at {then} or less."
 
 
+def _wins_if_pick_is_dearer(note: notes.WinsIfPickIsDearer) -> str:
+    behind = f"{note.lag:.0%} slower"
+    if note.lag < 0:
+        behind = f"perhaps {-note.lag:.0%} faster, though few runs check it"
+    return (
+        f"The runner-up is {note.runner_up}, {behind}: it wins if {note.pick} "
+        f"costs more than {money(note.price, note.currency)}."
+    )
+
+
 SENTENCES: Wording = {
     notes.QualityNotModelled: (
         "Quality is not modelled: fewer bits per weight are faster and also worse."
@@ -156,9 +166,6 @@ SENTENCES: Wording = {
         f"The runner-up is {note.runner_up}: as fast for {money(note.price, note.currency)}, "
         "if you accept its caveats."
     ),
-    notes.WinsIfPickIsDearer: lambda note: (
-        f"The runner-up is {note.runner_up}, {note.lag:.0%} slower: it wins if {note.pick} "
-        f"costs more than {money(note.price, note.currency)}."
-    ),
+    notes.WinsIfPickIsDearer: _wins_if_pick_is_dearer,
 }
 BRIEFS: Wording = {}

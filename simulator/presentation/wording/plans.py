@@ -6,6 +6,13 @@ from simulator.studies.planning import notes
 _COSTS = {"cache": "a q8_0 cache, which lowers quality a little", "context": "half the context"}
 
 
+def a_chance(chance: float) -> str:
+    """No prediction is certain, so it stays within 1% and 99%."""
+    percent = min(max(round(100 * chance), 1), 99)
+    article = "an" if percent in (8, 11, 18) or 80 <= percent < 90 else "a"
+    return f"{article} {percent}% chance"
+
+
 def _largest_reaching(note: notes.LargestReaching) -> str:
     if note.is_reached:
         return f"{note.quant} is the largest quantisation that reaches {note.tok_s:g} tok/s."
@@ -29,7 +36,8 @@ def _other_context(note: notes.OtherContext) -> str:
 
 def _untried(note: notes.Untried) -> str:
     if note.is_used:
-        return f"{note.gain:+.0%} with {' and '.join(note.features)}, which few runs check"
+        doubt = f"which few runs check ({a_chance(note.chance)} of being faster)"
+        return f"{note.gain:+.0%} with {' and '.join(note.features)}, {doubt}"
     return f"{note.gain:+.0%} without {' or '.join(note.features)}, which few runs check"
 
 

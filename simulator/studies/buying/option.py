@@ -1,20 +1,15 @@
 """An option is a purchase with its speeds. The difference between two has a range."""
 
-import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
-from typing import TypeAlias
 
 from simulator.domain.notes import Note
-from simulator.domain.workload import PHASES
 from simulator.engines.job import Job
 from simulator.engines.shells import quote, usual_shell
+from simulator.fitting.evidence import unchecked_cards
 from simulator.fitting.features import unvalidated
-from simulator.fitting.fitted import fitted
-from simulator.fitting.ranges import speed_range
-from simulator.physics.timing.step import RESOURCES
+from simulator.fitting.predictive import Effects, Ratio, speed_range, speed_ratio, summed
 from simulator.readers.starter_prices import Quote
 from simulator.studies.buying.caveats import watts_of
 from simulator.studies.buying.purchases import Purchase
@@ -22,11 +17,6 @@ from simulator.studies.commands import flags_of
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.result import all_worded
 from simulator.studies.stages import step_of
-
-Part: TypeAlias = tuple[str, str, str]  # a phase, a kind of part, and that part's name
-_Z_80 = 1.28
-_SHARED_PART_DOUBT = 0.25  # of a gain that comes from the same parts, such as faster RAM
-_LEAST_DOUBT, _UNVALIDATED_DOUBT = 0.01, 0.2
 
 
 @dataclass(frozen=True)
@@ -59,12 +49,17 @@ class Option:
     is_beaten: bool = False
     parts: tuple[str, ...] = ()
     _speed: float = 0  # by which it is ranked
+    _trust: float = 1  # the share of its speed that counts, if it relies on what few runs check
     _user_tok_s: float = 0  # of the slowest model, for each user
     _misfits: tuple[str, ...] = ()
     _is_addition: bool = False
     _is_unusual: bool = False
     _features: frozenset[str] = frozenset()
-    _shares: Mapping[Part, float] = field(default_factory=dict)
+    _effects: Effects = field(kw_only=True)
+
+    @property
+    def _merit(self) -> float:
+        return self._speed * self._trust
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -115,58 +110,25 @@ def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
         _misfits=tuple(name for name, plan in by_model.items() if not plan.fits),
         _is_addition=purchase.is_addition,
         _is_unusual=purchase.is_unusual,
-        _features=frozenset(name for plan in plans for name in unvalidated(plan.loaded)),
-        _shares=_time_shares(plans),
+        _features=unchecked_in(plans),
+        _effects=summed((plan.speed, plan.effects) for plan in plans),
     )
 
 
-def _time_shares(plans: Sequence[Candidate]) -> dict[Part, float]:
-    """Share out among the parts the time that the plans are ranked by."""
-    shares: dict[Part, float] = defaultdict(float)
-    for plan in plans:
-        loaded, machine = plan.loaded, plan.loaded.job.machine
-        cards = [machine.all_gpus[index].name for index in loaded.gpus]
-        decoding = _decoding_share(plan)
-        for phase, weight in zip(PHASES, (decoding, 1 - decoding), strict=True):
-            step = step_of(loaded, phase)
-            on_gpu = float(sum(step.seconds[term] for term in RESOURCES["gpu"]) / step.total)
-            shares[phase, "offloaded", machine.cpu.name] += weight * (1 - on_gpu) / len(plans)
-            for card in cards:
-                shares[phase, "gpu", card] += weight * on_gpu / len(cards) / len(plans)
-    return shares
+def unchecked_in(plans: Sequence[Candidate]) -> frozenset[str]:
+    """Name the features and cards that these rely on, and that few runs check."""
+    loads = [plan.loaded for plan in plans]
+    return frozenset(name for one in loads for name in (*unvalidated(one), *unchecked_cards(one)))
 
 
-def _decoding_share(plan: Candidate) -> float:
-    if talk := plan.loaded.job.workload.conversation:
-        tokens = talk.turns * talk.reply
-    elif plan.goal.objective == "request":
-        tokens = plan.goal.reply
-    else:
-        return 1 if plan.goal.objective == "decode" else 0
-    return min(tokens / plan.decode * plan.speed, 1)
-
-
-def ratio_range(one: Option, other: Option) -> tuple[float, float]:
-    """Give the 80% range of how many times as fast `one` is.
-
-    Each card and each CPU has an error of its own, which enters by its share of the time. What two
-    options have in common cancels, so a small gain from faster RAM can still be a clear one.
-    """
-    gap = math.log(one._speed / other._speed)
-    variance = _LEAST_DOUBT**2 + (_SHARED_PART_DOUBT * min(abs(gap), 0.5)) ** 2
-    variance += _UNVALIDATED_DOUBT**2 * len(one._features ^ other._features)
-    for part in {*one._shares, *other._shares}:
-        phase, kind, _ = part
-        low, high = fitted()["ranges"][phase][kind]
-        difference = one._shares.get(part, 0) - other._shares.get(part, 0)
-        variance += (difference * (high - low) / (2 * _Z_80)) ** 2
-    reach = _Z_80 * math.sqrt(variance)
-    return math.exp(gap - reach), math.exp(gap + reach)
+def ratio_between(one: Option, other: Option) -> Ratio:
+    """How many times as fast is `one`? The errors of the parts that they share cancel."""
+    return speed_ratio(one._speed / other._speed, one._effects, other._effects)
 
 
 def too_close(one: Option, other: Option) -> bool:
-    low, high = ratio_range(one, other)
-    return low < 1 < high
+    low, high, _ = ratio_between(one, other)
+    return low <= 1 <= high
 
 
 def working_speed(current: Option | None) -> float:

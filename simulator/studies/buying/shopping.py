@@ -14,7 +14,14 @@ from simulator.errors import RefusedError
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.buying.caveats import caveats_of
 from simulator.studies.buying.notes import Caveat, Drawback, Unchecked
-from simulator.studies.buying.option import Option, job_on, mean_speed, option_of, ratio_range
+from simulator.studies.buying.option import (
+    Option,
+    job_on,
+    mean_speed,
+    option_of,
+    ratio_between,
+    unchecked_in,
+)
 from simulator.studies.buying.purchases import Purchase
 from simulator.studies.planning.best import best_plan, for_long_prompts, rough_plan
 from simulator.studies.planning.candidate import Candidate
@@ -63,6 +70,18 @@ class Shop:
         if screened and screened.fits:
             self.speed_to_beat = screened.speed
 
+    def is_checked(self, one: Screened) -> bool:
+        return unchecked_in(one.plans) <= self.goal.trusted
+
+    def doubting(self, option: Option, others: Sequence[Option]) -> Option:
+        """What few runs check counts at the low end of its lead over the best checked rival."""
+        rivals = [*others, self.current] if self.current and self.current.fits else others
+        checked = [rival for rival in rivals if rival._features <= self.goal.trusted]
+        if not checked or option._features <= self.goal.trusted:
+            return option
+        best = max(checked, key=lambda rival: rival._speed)
+        return replace(option, _trust=ratio_between(option, best).low * best._speed / option._speed)
+
     def screen(self, purchase: Purchase) -> Screened | None:
         """Plan a purchase roughly, unless it cannot fit or adds nothing to an earlier one."""
         machine = purchase.machine
@@ -100,7 +119,7 @@ class Shop:
         if self.budget and purchase.cost.missing:
             option = replace(option, budget_left=self.budget - purchase.cost.known)
         if self.current:
-            low, high = ratio_range(option, self.current)
+            low, high, _ = ratio_between(option, self.current)
             gain = option._speed / self.current._speed - 1
             option = replace(option, gain=gain, gain_low=low - 1, gain_high=high - 1)
         return option

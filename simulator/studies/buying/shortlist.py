@@ -42,11 +42,16 @@ def shortlist(
 
     present_speed = working_speed(shop.current)
     leaders = _leaders(priced, present_speed, terms)
-    best_speed = max((one.speed for one in leaders), default=present_speed)
+    checked = [one for one in priced if shop.is_checked(one)]
+    if not all(map(shop.is_checked, leaders)):  # They may not hold their lead.
+        leaders += _likely_picks(checked, present_speed, terms)
+    tuned = _tuned(shop, priced, leaders, terms, progress)
+    options = [shop.doubting(option, tuned) for option in tuned]
+    best_speed = max((option._merit for option in options), default=present_speed)
     return Shortlist(
-        _marking_beaten(_tuned(shop, priced, leaders, terms, progress), present_speed),
+        _marking_beaten(options, present_speed),
         [shop.option(one.purchase) for one in _worth_a_quote(unpriced, priced, terms)],
-        _first_faster(shop, beyond, best_speed * _CLEARLY_FASTER, terms),
+        _first_faster(shop, beyond, best_speed * _CLEARLY_FASTER, options, terms),
     )
 
 
@@ -77,16 +82,19 @@ def _leaders(priced: Sequence[Screened], present_speed: float, terms: Terms) -> 
         if len(leaders) <= _MOST_ROWS:
             break
     usual = [one for one in priced if not one.purchase.is_unusual]
-    leaders += _ladder(usual, present_speed, _STEPS[0])[-1:]
+    if terms.budget and not terms.target_tok_s:  # Screening may have misplaced the fastest.
+        leaders += sorted(priced, key=lambda one: -one.speed)[:_FINALISTS]
+    for among in (priced, usual):
+        leaders += _likely_picks(among, present_speed, terms)
+    return leaders + _ladder(usual, present_speed, _STEPS[0])[-1:]
 
-    def value_of(one: Screened) -> float:
-        return value(one.speed, one.price, present_speed)
 
+def _likely_picks(among: Sequence[Screened], present_speed: float, terms: Terms) -> list[Screened]:
     if terms.target_tok_s:
-        return [*leaders, *priced[:_CHEAPEST], *usual[:_CHEAPEST]]
-    if terms.budget:  # Screening may have misplaced the fastest.
-        return leaders + sorted(priced, key=lambda one: -one.speed)[:_FINALISTS]
-    return leaders + sorted(priced, key=value_of)[-1:] + sorted(usual, key=value_of)[-1:]
+        return list(among[:_CHEAPEST])
+    if terms.budget:
+        return _ladder(among, present_speed, _STEPS[0])[-1:]
+    return sorted(among, key=lambda one: value(one.speed, one.price, present_speed))[-1:]
 
 
 def _tuned(
@@ -108,14 +116,16 @@ def _tuned(
 def _marking_beaten(options: Sequence[Option], present_speed: float) -> list[Option]:
     """An option must beat all cheaper ones. Only against unusual cards will a tiny lead do."""
     marked = []
-    fastest = fastest_usual = present_speed
+    fastest = surest = fastest_usual = present_speed
     for option in options:
-        rival = fastest if option._is_unusual else fastest_usual
-        is_beaten = option._speed <= max(fastest, rival * _WORTH_LISTING)
+        # A lead that few runs check does not put a checked option out of the running.
+        best = surest if option._trust == 1 else fastest
+        rival = best if option._is_unusual else fastest_usual
+        is_beaten = option._speed <= max(best, rival * _WORTH_LISTING)
         marked.append(replace(option, is_beaten=is_beaten))
-        fastest = max(fastest, option._speed)
+        fastest, surest = max(fastest, option._speed), max(surest, option._merit)
         if not option._is_unusual:
-            fastest_usual = max(fastest_usual, option._speed)
+            fastest_usual = max(fastest_usual, option._merit)
     return marked
 
 
@@ -150,7 +160,7 @@ def _repeats(one: Screened, faster: Screened) -> bool:
 
 
 def _first_faster(
-    shop: Shop, purchases: Sequence[Purchase], speed: float, terms: Terms
+    shop: Shop, purchases: Sequence[Purchase], speed: float, rivals: Sequence[Option], terms: Terms
 ) -> Option | None:
     tried = 0
     for purchase in purchases:
@@ -158,7 +168,9 @@ def _first_faster(
         if one is None:
             continue
         if one.speed > speed and _is_promising(one, shop, terms):
-            return shop.option(purchase)
+            rough = shop.doubting(shop.option(purchase, one.plans), rivals)
+            if rough._merit > speed:
+                return shop.option(purchase)
         tried += 1
         if tried == _MOST_BEYOND_BUDGET:
             break

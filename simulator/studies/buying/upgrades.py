@@ -20,12 +20,12 @@ from simulator.readers.prices import Sheet, agreed, amount_in, currency_in, read
 from simulator.studies.buying import notes
 from simulator.studies.buying.builds import whole_builds
 from simulator.studies.buying.notes import Condition, Ranking
-from simulator.studies.buying.option import Option, too_close
+from simulator.studies.buying.option import Option, ratio_between, too_close
 from simulator.studies.buying.pricing import PriceBook
 from simulator.studies.buying.purchases import Cards, Purchase, upgrades_of
 from simulator.studies.buying.shopping import Shop
 from simulator.studies.buying.shortlist import shortlist
-from simulator.studies.buying.verdict import Terms, break_even, close_behind, pick_of, verdict_of
+from simulator.studies.buying.verdict import Terms, break_even, closest_rival, pick_of, verdict_of
 from simulator.studies.compare import as_list
 from simulator.studies.help_text import with_options_help
 from simulator.studies.planning.best import rough_plan
@@ -52,6 +52,7 @@ class Upgrades(Noted):
     Attributes:
         verdict: What to do, in a sentence.
         pick: The option to buy, or None.
+        pick_chance: The chance that it is really faster than the best other use of the money.
         break_even: The `runner_up`, and the `price` that would make it win; or None.
         current: The machine as it is, in the form of an option; or None.
         options: The purchases worth considering. One is left out if a cheaper one is as fast.
@@ -67,6 +68,7 @@ class Upgrades(Noted):
 
     _verdict: notes.Verdict
     pick: Option | None
+    pick_chance: float | None
     _break_even: notes.BreakEven | None
     current: Option | None
     options: list[Option]
@@ -77,7 +79,7 @@ class Upgrades(Noted):
     _assumptions: list[Note]
     _warnings: list[Note]
     _usual_parts: Option | None  # the best without server or modded cards, if the pick has them
-    _close_behind: Option | None  # a cheaper one that cannot be told from the pick
+    _rival: Option | None  # that `pick_chance` is against
     _items: Mapping[str, float | None]  # whose prices decide it
 
     @property
@@ -194,6 +196,7 @@ def upgrades(
     pick = pick_of(leading, shop.current, terms)
     rivals = priced if terms.target_tok_s else leading
     usual = [option for option in priced if not option._is_unusual]
+    rival = closest_rival(pick, priced, shop.current, terms) if pick else None
     ranked = _ranked(priced, purchases, terms)
 
     shown = {option.name: option for option in (*ranked, *unpriced, dearer) if option}
@@ -210,6 +213,7 @@ def upgrades(
     return Upgrades(
         _verdict=verdict_of(pick, leading, shop.current, terms),
         pick=next(option for option in ranked if option.name == pick.name) if pick else None,
+        pick_chance=ratio_between(pick, rival).chance if pick and rival else None,
         _break_even=break_even(pick, rivals, dearer, shop.current, terms),
         current=shop.current,
         options=ranked,
@@ -220,7 +224,7 @@ def upgrades(
         _assumptions=[*assumptions, Ranking(Condition.RATED_WATTS)],
         _warnings=warnings,
         _usual_parts=pick_of(usual, shop.current, terms) if pick and pick._is_unusual else None,
-        _close_behind=close_behind(pick, leading),
+        _rival=rival,
         _items={name: items[name].price for name in sorted(items)},
     )
 

@@ -1,13 +1,12 @@
 """Decide which option to buy, and at what price another would win."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from simulator.studies.buying import notes
-from simulator.studies.buying.option import Option, ratio_range, too_close, working_speed
+from simulator.studies.buying.option import Option, ratio_between, too_close, working_speed
 
 _WORTH_BUYING = 1.1  # times the present speed
 _WORTH_MORE_MONEY = 1.05
@@ -36,14 +35,15 @@ def value(speed: float, price: float, present_speed: float) -> float:
 
 
 def _value(option: Option, current: Option | None) -> float:
-    return value(option._speed, option.price or 0, working_speed(current))
+    return value(option._merit, option.price or 0, working_speed(current))
 
 
 def pick_of(options: Sequence[Option], current: Option | None, terms: Terms) -> Option | None:
     """`options` are priced, within the limits, and cheapest first."""
     if terms.target_tok_s:
         is_enough = current and reaches(current, terms.target_tok_s)
-        return None if is_enough or not options else options[0]
+        sure = [one for one in options if one._user_tok_s * one._trust >= terms.target_tok_s]
+        return None if is_enough or not options else (sure or options)[0]
     if current and current.fits:
         options = [
             option
@@ -52,8 +52,8 @@ def pick_of(options: Sequence[Option], current: Option | None, terms: Terms) -> 
         ]
     if not options or terms.budget is None:
         return max(options, key=lambda option: _value(option, current), default=None)
-    fastest = max(option._speed for option in options)
-    level = [option for option in options if option._speed * _WORTH_MORE_MONEY >= fastest]
+    fastest = max(option._merit for option in options)
+    level = [option for option in options if option._merit * _WORTH_MORE_MONEY >= fastest]
     return min(level, key=lambda option: option._is_unusual)
 
 
@@ -64,7 +64,8 @@ def verdict_of(
         return _no_purchase(options, current, terms)
     times_as_fast = None
     if current and current.fits:
-        times_as_fast = (pick._speed / current._speed, *ratio_range(pick, current))
+        low, high, _ = ratio_between(pick, current)
+        times_as_fast = (pick._speed / current._speed, low, high)
     return notes.Buy(
         *terms.limits,
         name=pick.name,
@@ -95,7 +96,7 @@ def _no_purchase(options: Sequence[Option], current: Option | None, terms: Terms
     ratio = best._speed / current._speed
     if ratio <= _WORTH_BUYING:
         return notes.GainTooSmall(*terms.limits, best.name, ratio - 1)
-    low, high = ratio_range(best, current)
+    low, high, _ = ratio_between(best, current)
     return notes.GainTooUnsure(*terms.limits, best.name, ratio - 1, low - 1, high - 1)
 
 
@@ -123,6 +124,9 @@ def break_even(
     if pick is None or not others:
         return None
     if terms.target_tok_s:
+        others = [option for option in others if (option.price or 0) >= (pick.price or 0)]
+        if not others:  # The cheaper ones lost for being unsure, which no price changes.
+            return None
         # The same cards with more RAM would always cost more.
         rivals = [option for option in others if _without_ram(option) != _without_ram(pick)]
         return wins_at((rivals or others)[0], pick.price or 0)
@@ -130,18 +134,21 @@ def break_even(
         second = max(others, key=lambda option: _value(option, current))
         ratio = _value(second, current) / _value(pick, current)
         return wins_at(second, (second.price or 0) * ratio)
-    second = max(others, key=lambda option: option._speed)
-    if second._speed * _WORTH_MORE_MONEY > pick._speed and (second.price or 0) < (pick.price or 0):
+    second = max(others, key=lambda option: option._merit)
+    if second._merit * _WORTH_MORE_MONEY > pick._merit and (second.price or 0) < (pick.price or 0):
         return notes.AsFastWithCaveats(second.name, second.price or 0, terms.currency)
-    if second._speed > pick._speed:
+    if second._merit > pick._merit:
         return replace(wins_at(second, pick.price or 0), is_hardly_faster=True)
     lag = 1 - second._speed / pick._speed
     return notes.WinsIfPickIsDearer(second.name, terms.budget, terms.currency, pick.name, lag)
 
 
-def close_behind(pick: Option | None, options: Sequence[Option]) -> Option | None:
-    """Find the next cheaper option, if the pick's lead over it is within the error."""
-    for cheaper, dearer in itertools.pairwise(options):
-        if dearer is pick and not cheaper._is_unusual and too_close(cheaper, dearer):
-            return cheaper
-    return None
+def closest_rival(
+    pick: Option, options: Sequence[Option], current: Option | None, terms: Terms
+) -> Option | None:
+    """Find the best other use of the money: of the budget, or else of the pick's price."""
+    limit = terms.budget if terms.budget and not terms.target_tok_s else pick.price or 0
+    rivals = [one for one in options if one is not pick and (one.price or 0) <= limit]
+    if current and current.fits:
+        rivals.append(current)
+    return max(rivals, key=lambda one: one._merit, default=None)

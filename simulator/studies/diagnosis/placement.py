@@ -12,8 +12,9 @@ from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.written import written_down
 from simulator.studies.stages import step_of
+from simulator.studies.waiting import Leg, ratio_of
 
-_WORTH_MOVING = 1.15
+_WORTH_MOVING = 1.05  # at the low end of the gain's range
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,10 @@ def better_placement(
     decode, prefill = (float(step_of(other, phase).tok_s) for phase in ("decode", "prefill"))
     gain = None
     if not has_failed and loaded.footprint.outcome != "oom":
-        ratio = decode / float(step_of(loaded, "decode").tok_s)
-        if ratio <= _WORTH_MOVING:
+        new, old = (Leg(1, one, "decode", step_of(one, "decode")) for one in (other, loaded))
+        if ratio_of(new, old).low <= _WORTH_MOVING:
             return None
-        gain = ratio - 1
+        gain = old.seconds / new.seconds - 1
     if decode <= measured_tok_s:
         return None
     arguments = arguments_of(other)

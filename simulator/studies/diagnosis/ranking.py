@@ -12,7 +12,7 @@ from simulator.domain.workload import PHASES, Phase
 from simulator.engines.loaded import Loaded
 from simulator.errors import RefusedError
 from simulator.fitting.points import Point
-from simulator.fitting.ranges import doubts_of, widening
+from simulator.fitting.predictive import effects_of, log_sd
 from simulator.fitting.robust import student_residual
 from simulator.studies.diagnosis.cpu_suspects import cpu_suspects
 from simulator.studies.diagnosis.engine_suspects import engine_suspects
@@ -23,9 +23,7 @@ from simulator.studies.diagnosis.suspect import AS_DESCRIBED, Suspect
 from simulator.studies.result import worded
 from simulator.studies.stages import step_of
 
-# In log units: about how healthy machines scatter, and how one machine's runs do.
-_RIG_SCATTER: dict[Phase, float] = {"decode": 0.2, "prefill": 0.35}
-_RUN_SCATTER, _FREEDOM = 0.1, 4
+_RUN_SCATTER, _FREEDOM = 0.1, 4  # of one machine's runs, in log units
 _MOST_POINTS, _MOST_CAUSES = 8, 5
 _LEAST_SHARE = 0.02  # of the best score
 _LEAST_EFFECT = 1.08  # of a cause on the slow run, or of its fix
@@ -105,9 +103,9 @@ def _ratio(mended: Loaded, loaded: Loaded, point: Point) -> float:
     return float(step_of(mended, point.phase).tok_s / step_of(loaded, point.phase).tok_s)
 
 
-def _widening(loaded: Loaded, phase: Phase) -> float:
+def _scatter(loaded: Loaded, phase: Phase) -> float:
     """The more that was guessed about a machine, the less a cause must match its speed."""
-    return float(widening(doubts_of(loaded, phase), step_of(loaded, phase)))
+    return log_sd(effects_of(loaded, phase, step_of(loaded, phase)))
 
 
 def _scored(
@@ -121,11 +119,11 @@ def _scored(
         return []
     errors = np.log([point.tok_s for point in points]) - np.log(speeds)
     surprise = np.zeros(len(speeds))
-    for phase, scatter in _RIG_SCATTER.items():
+    for phase in PHASES:
         if (own := errors[:, [point.phase == phase for point in points]]).size:
             offset = np.median(own, axis=1, keepdims=True)
-            wider = _widening(worst.loaded, phase)
-            surprise += student_residual(offset[:, 0], scatter * wider, _FREEDOM) ** 2
+            scatter = _scatter(worst.loaded, phase)
+            surprise += student_residual(offset[:, 0], scatter, _FREEDOM) ** 2
             surprise += np.sum(student_residual(own - offset, _RUN_SCATTER, _FREEDOM) ** 2, axis=1)
     likelihood = np.exp(-surprise / 2)
     best = int(likelihood.argmax())

@@ -7,7 +7,7 @@ from statistics import median
 from simulator.domain.notes import Note
 from simulator.engines.loaded import Loaded
 from simulator.fitting.points import Point
-from simulator.fitting.ranges import speed_range
+from simulator.fitting.predictive import speed_range
 from simulator.studies.diagnosis import notes
 from simulator.studies.diagnosis.engine_suspects import without_draft
 from simulator.studies.diagnosis.like_machines import share_of_prediction, shares_on_like_machines

@@ -22,8 +22,6 @@ from simulator.studies.predict import predict_job
 from simulator.studies.result import Noted
 from simulator.units import MIB, Floats, Quantity
 
-# Published speed-ups are predicted about this well, so a smaller gain may be a loss.
-CLEAR_GAIN = 0.25
 _BETTER = 1.005
 Kind: TypeAlias = Literal["none", "whole_blocks", "chosen_blocks", "cache", "hot", "hot_by_block"]
 Verdict: TypeAlias = Literal["whole_blocks", "hot_experts", "close", "all_fit", "no_room"]
@@ -40,6 +38,7 @@ class Contender:
         share: Of all experts' bytes, in VRAM.
         hit_rate: The share of a token's choices that are found in VRAM.
         gain: Over whole blocks; 0.1 is 10% faster. With a workload, it is on its total time.
+        gain_low, gain_high: The 80% range of that gain.
         what_if: Whether the engine has no flags for it. `flags` and `command` are then None.
     """
 
@@ -54,6 +53,8 @@ class Contender:
     decode_high: float
     prefill_tok_s: float
     gain: float
+    gain_low: float
+    gain_high: float
     outcome: str
     what_if: bool
     flags: str | None
@@ -85,6 +86,8 @@ class ExpertChoice(Noted):
         verdict: "whole_blocks", "hot_experts" or "close", among the ways that the engine can run;
             or "all_fit" or "no_room" where there is nothing to choose.
         pick: The `Contender` to run. Where it is close, that is whole blocks.
+        pick_chance: The chance that it is really the faster of whole blocks and the engine's
+            cache. None without such a cache.
         contenders: Every `Contender`, what-ifs included.
         blocks: A `BlockShare` for each block with experts.
     """
@@ -94,6 +97,7 @@ class ExpertChoice(Noted):
     engine: str
     verdict: Verdict
     pick: Contender
+    pick_chance: float | None
     contenders: list[Contender]
     blocks: list[BlockShare]
     _assumptions: list[Note]
@@ -140,13 +144,14 @@ def experts_job(job: Job, margin_mib: float | None, shell: str | None) -> Expert
     whole = contest.whole
     found: list[tuple[Kind, Candidate]] = [("whole_blocks", whole)]
     verdict: Verdict
+    pick_chance = None
     if contest.given.fit is Fit.FAILS or not contest.has_room:
         verdict, pick = "no_room", whole
     elif not whole.loaded.schedule.layout.cold_experts.any():
         verdict, pick = "all_fit", whole
     else:
         found = [("none", contest.lean), *found, *_rivals(contest)]
-        verdict, pick = _decided(found)
+        verdict, pick, pick_chance = _decided(found)
 
     contenders = {one: _contender(kind, one, whole, shell) for kind, one in found}
     static = [one for _, one in found if _is_static(one)]
@@ -165,6 +170,7 @@ def experts_job(job: Job, margin_mib: float | None, shell: str | None) -> Expert
         engine=job.engine.about.title,
         verdict=verdict,
         pick=contenders[pick],
+        pick_chance=pick_chance,
         contenders=list(contenders.values()),
         blocks=_blocks(contest, best_whole.loaded, static[-1].loaded if static else None),
         _assumptions=assumptions,
@@ -187,17 +193,18 @@ def _best(found: list[tuple[Kind, Candidate]], *kinds: Kind) -> Candidate:
     return max((one for kind, one in found if kind in kinds), key=lambda one: one.speed)
 
 
-def _decided(found: list[tuple[Kind, Candidate]]) -> tuple[Verdict, Candidate]:
+def _decided(found: list[tuple[Kind, Candidate]]) -> tuple[Verdict, Candidate, float | None]:
     """Only what the engine can run has a say."""
     whole = _best(found, "whole_blocks", "chosen_blocks")
     caches = [one for kind, one in found if kind == "cache" and one.fit is not Fit.FAILS]
     cache = max(caches, key=lambda one: one.speed, default=None)
-    if cache is None or whole.gain_over(cache) > CLEAR_GAIN:
-        return "whole_blocks", whole
+    if cache is None:
+        return "whole_blocks", whole, None
+    ratio = cache.ratio_to(whole)
     # Of two measured caches that had to page, one was three times as slow as predicted.
-    if cache.gain_over(whole) > CLEAR_GAIN and cache.loaded.footprint.outcome == "ok":
-        return "hot_experts", cache
-    return "close", whole
+    if ratio.low > 1 and cache.loaded.footprint.outcome == "ok":
+        return "hot_experts", cache, ratio.chance
+    return "whole_blocks" if ratio.high < 1 else "close", whole, 1 - ratio.chance
 
 
 def _is_static(one: Candidate) -> bool:
@@ -209,6 +216,8 @@ def _contender(kind: Kind, one: Candidate, whole: Candidate, shell: str) -> Cont
     loaded = written_down(one).loaded
     prediction, hot = predict_job(loaded.job, loaded.settings), loaded.schedule.hot
     shares, hit_rates = _by_block(loaded)
+    one = replace(one, loaded=loaded)
+    ratio = one.ratio_to(whole)
     return Contender(
         kind=kind,
         policy=str(hot.policy) if hot else None,
@@ -220,7 +229,9 @@ def _contender(kind: Kind, one: Candidate, whole: Candidate, shell: str) -> Cont
         decode_low=prediction.decode.low,
         decode_high=prediction.decode.high,
         prefill_tok_s=prediction.prefill.tok_s,
-        gain=replace(one, loaded=loaded).gain_over(whole),
+        gain=one.gain_over(whole),
+        gain_low=ratio.low - 1,
+        gain_high=ratio.high - 1,
         outcome=prediction.outcome,
         what_if=prediction.what_if,
         flags=None if prediction.what_if else quote(flags_of(loaded), shell),

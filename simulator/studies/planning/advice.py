@@ -11,7 +11,7 @@ from simulator.readers.model.from_spec import requantised
 from simulator.studies.planning import notes
 from simulator.studies.planning.best import Planned, best_plan, rough_plan
 from simulator.studies.planning.candidate import Candidate, best_of
-from simulator.studies.planning.choice import first_choice
+from simulator.studies.planning.choice import LEVEL, first_choice
 from simulator.studies.planning.goal import (
     LONG_PROMPT,
     Goal,
@@ -21,10 +21,10 @@ from simulator.studies.planning.goal import (
     tokens_needed,
 )
 from simulator.studies.planning.search import Search
+from simulator.studies.waiting import Leg, ratio_of
 from simulator.units import GIB, MIB
 
-_WORTH_SAYING = 0.02
-_WORTH_OTHER_FLAGS = 0.1  # for a use that the plan was not made for
+_WORTH_OTHER_FLAGS = 1.05  # at the low end, for a use that the plan was not made for
 _SHORTEST_CONTEXT = 1024
 _QUANTS = (
     "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "IQ4_XS", "Q3_K_M", "IQ3_XXS", "Q2_K", "IQ2_XXS", "IQ1_S",
@@ -37,31 +37,37 @@ def alternatives(planned: Planned) -> Iterator[tuple[Note, Candidate]]:
     usable = [one for one in planned.found if one.fits_memory]
 
     fastest = max(usable, key=lambda one: one.speed)
-    if fastest.untried and fastest.gain_over(best) > _WORTH_SAYING:
-        yield notes.Untried(fastest.gain_over(best), fastest.untried, is_used=True), fastest
+    if fastest.untried and fastest.speed > best.speed * LEVEL:
+        chance = fastest.ratio_to(best).chance
+        yield notes.Untried(fastest.gain_over(best), fastest.untried, True, chance), fastest
     checked = [one for one in usable if not one.untried]
     if best.untried and checked:
         careful = best_of(checked)
-        yield notes.Untried(careful.gain_over(best), best.untried, is_used=False), careful
+        chance = careful.ratio_to(best).chance
+        yield notes.Untried(careful.gain_over(best), best.untried, False, chance), careful
 
     known = [one for one in usable if {*one.untried} <= {*best.untried}]
     by_batching = defaultdict(list)
     for one in known:
         by_batching[one.settings.ubatch, one.settings.op_offload].append(one)
-    reading = max(map(first_choice, by_batching.values()), key=lambda one: one.long_prefill)
-    prefill_gain = reading.long_prefill / best.long_prefill - 1
-    if prefill_gain > _WORTH_OTHER_FLAGS:
+    choices = map(first_choice, by_batching.values())
+    reading = min(choices, key=lambda one: one.on_long_prompt.seconds)
+    if prefill_gain := _clear_gain(reading.on_long_prompt, best.on_long_prompt):
         yield notes.FasterPrefill(reading.gain_over(best), prefill_gain, best.long_prompt), reading
 
-    deep = max(known, key=lambda one: one.full_decode)
-    decode_gain = deep.full_decode / best.full_decode - 1
-    if decode_gain > _WORTH_OTHER_FLAGS:
+    deep = min(known, key=lambda one: one.when_full.seconds)
+    if decode_gain := _clear_gain(deep.when_full, best.when_full):
         yield notes.FasterWhenFull(deep.gain_over(best), decode_gain), deep
 
     for cost, changes in _sacrifices(best):
         other = _placed_again(best, changes)
-        if other.fits and other.gain_over(best) > _WORTH_SAYING:
+        if other.fits and other.ratio_to(best).low > LEVEL:
             yield notes.Sacrifice(other.gain_over(best), cost), other
+
+
+def _clear_gain(one: Leg, other: Leg) -> float | None:
+    is_clear = ratio_of(one, other).low > _WORTH_OTHER_FLAGS
+    return other.seconds / one.seconds - 1 if is_clear else None
 
 
 def _sacrifices(best: Candidate) -> Iterator[tuple[Literal["cache", "context"], dict[str, object]]]:

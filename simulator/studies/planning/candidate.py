@@ -7,10 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from simulator.domain.backends import usual_backend
 from simulator.domain.workload import Phase
 from simulator.engines.loaded import Loaded
 from simulator.engines.scheduling import capacity_for
 from simulator.engines.settings import HOT_SETTINGS, Settings
+from simulator.fitting.evidence import unchecked_cards
 from simulator.fitting.features import (
     EXPERT_CACHE,
     SOCKETS,
@@ -19,9 +21,10 @@ from simulator.fitting.features import (
     unvalidated,
 )
 from simulator.fitting.memory_errors import memory_errors
+from simulator.fitting.predictive import Effects, Ratio, speed_ratio
 from simulator.studies.planning.goal import LONG_PROMPT, Goal, holds_workload
 from simulator.studies.stages import load_settled, step_of
-from simulator.studies.waiting import Rate, low_end, predicted, total_seconds, turn_seconds
+from simulator.studies.waiting import Leg, conversation_legs, effects_on, seconds_of, turn_legs
 from simulator.units import MIB, Floats
 
 _TIE = 1 + 1e-6
@@ -93,32 +96,41 @@ class Candidate:
         return self.fits_memory and holds_workload(self.loaded, self.goal)
 
     @cached_property
-    def speed(self) -> float:
-        """Return the tokens, the requests or the workloads that it does in a second."""
-        return self._speed_at(predicted)
-
-    def _speed_at(self, rate: Rate) -> float:
+    def _legs(self) -> list[Leg]:
+        """List the work that it is ranked by."""
         loaded, workload = self.loaded, self.loaded.job.workload
         if workload.conversation:
-            return 1 / total_seconds(loaded, workload.conversation, rate)
+            return conversation_legs(loaded, workload.conversation)
         if self.goal.objective == "request":
-            return 1 / turn_seconds(loaded, workload.depth, workload.prompt, self.goal.reply, rate)
+            return turn_legs(loaded, workload.depth, workload.prompt, self.goal.reply)
         phase: Phase = "prefill" if self.goal.objective == "prefill" else "decode"
-        return float(rate(loaded, phase, step_of(loaded, phase)))
+        return [Leg(1, loaded, phase, step_of(loaded, phase))]
+
+    @cached_property
+    def speed(self) -> float:
+        """Return the tokens, the requests or the workloads that it does in a second."""
+        return 1 / seconds_of(self._legs)
+
+    @cached_property
+    def effects(self) -> Effects:
+        return effects_on(self._legs)
 
     @cached_property
     def untried(self) -> tuple[str, ...]:
         """List what it uses that no run validates and the user did not ask for."""
         if not self.loaded.job.engine.about.is_validated:  # then no way to run it is better known
             return ()
-        doubted = _ASKED_FOR_BY.keys() - self.goal.trusted
-        added = (name for name in unvalidated(self.loaded) if name in doubted)
-        return tuple(name for name in added if self.asked.isdisjoint(_ASKED_FOR_BY[name]))
-
-    @cached_property
-    def merit(self) -> float:
-        """It is ranked by its speed, or with something untried by the low end of its range."""
-        return self._speed_at(low_end) if self.untried else self.speed
+        added = [
+            name
+            for name in unvalidated(self.loaded)
+            if name in _ASKED_FOR_BY and self.asked.isdisjoint(_ASKED_FOR_BY[name])
+        ]
+        machine = self.loaded.job.machine
+        if "backend" in machine.assumed and (unchecked := unchecked_cards(self.loaded)):
+            cards = [machine.all_gpus[gpu] for gpu in self.loaded.gpus]
+            if machine.backend != usual_backend(cards, machine.os):
+                added += unchecked
+        return tuple(name for name in added if name not in self.goal.trusted)
 
     @cached_property
     def decode(self) -> float:
@@ -133,8 +145,9 @@ class Candidate:
         return float(step_of(self.loaded, "prefill").tok_s)
 
     @cached_property
-    def full_decode(self) -> float:
-        return float(step_of(self.loaded, "decode", self.loaded.schedule.context.cells).tok_s)
+    def when_full(self) -> Leg:
+        step = step_of(self.loaded, "decode", self.loaded.schedule.context.cells)
+        return Leg(1, self.loaded, "decode", step)
 
     @property
     def long_prompt(self) -> int:
@@ -142,9 +155,13 @@ class Candidate:
         return min(longest, self.loaded.schedule.context.cells)
 
     @cached_property
-    def long_prefill(self) -> float:
-        job = self.loaded.job.with_workload(prompt=self.long_prompt)
-        return float(step_of(replace(self.loaded, job=job), "prefill", 0).tok_s)
+    def on_long_prompt(self) -> Leg:
+        loaded = replace(self.loaded, job=self.loaded.job.with_workload(prompt=self.long_prompt))
+        return Leg(1, loaded, "prefill", step_of(loaded, "prefill", 0))
+
+    def ratio_to(self, other: "Candidate") -> Ratio:
+        """How many times as fast is it? The errors that the two share cancel."""
+        return speed_ratio(self.speed / other.speed, self.effects, other.effects)
 
     def gain_over(self, other: "Candidate") -> float:
         return self.speed / other.speed - 1
@@ -154,7 +171,12 @@ class Candidate:
             return self.fit > other.fit
         if self.fit < Fit.LACKS_RAM:
             return self._missing < other._missing
-        return self.merit > other.merit * by
+        # Whichever relies on more that is untried must lead at its own poor end of the range.
+        if {*self.untried} > {*other.untried} and self.speed > other.speed:
+            return self.ratio_to(other).low > by
+        if {*self.untried} < {*other.untried} and self.speed <= other.speed * by:
+            return self.ratio_to(other).high > by
+        return self.speed > other.speed * by
 
     @property
     def _missing(self) -> float:

@@ -17,12 +17,12 @@ def first_choice(found: Sequence[Candidate]) -> Candidate:
     level = [one for one in found if not best.beats(one, LEVEL)]
     least = max(map(_all_round_speed, level)) / _LEVEL_ALL_ROUND
     sound = [one for one in level if _all_round_speed(one) >= least]
-    return min(sound, key=lambda one: (_complexity(one), -one.merit * _all_round_speed(one)))
+    return min(sound, key=lambda one: (_complexity(one), -one.speed * _all_round_speed(one)))
 
 
 def _all_round_speed(candidate: Candidate) -> float:
     """Whatever the aim, people also fill the context and paste long texts."""
-    return math.sqrt(candidate.full_decode * candidate.long_prefill)
+    return 1 / math.sqrt(candidate.when_full.seconds * candidate.on_long_prompt.seconds)
 
 
 def _complexity(candidate: Candidate) -> int:

@@ -83,6 +83,7 @@ class Untried(Note):
     gain: float
     features: tuple[str, ...]
     is_used: bool  # by the alternative; or else by the first choice
+    chance: float  # that the alternative is the faster
 
 
 class FasterPrefill(Note):

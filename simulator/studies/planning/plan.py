@@ -36,6 +36,8 @@ class Choice:
     prefill_tok_s: float
     vram_mib: float
     gain: float  # on the objective, over the first choice
+    gain_low: float
+    gain_high: float
     settings: dict[str, str]  # by their names in the engine's window, if it has one
 
     @property
@@ -55,8 +57,9 @@ class Plan(Result):
         backend: The build to run it with.
         objective, request_s: What was made fastest, and a whole request's seconds if it was that.
         gain_over_fit, gain_over_layer_split: 0.1 is 10% faster. None where they do not apply.
+        pick_chance: The chance that it is really faster than --fit, if it differs from that.
         runners_up, alternatives: Each with a `note`, `flags`, `decode_tok_s`, `prefill_tok_s`,
-            `vram_mib`, `settings`, and its `gain` on the objective.
+            `vram_mib`, `settings`, and its `gain` on the objective, from `gain_low` to `gain_high`.
         advice: Sentences on the quantisation or build chosen; and when nothing fits, what would.
     """
 
@@ -69,6 +72,7 @@ class Plan(Result):
     request_s: float | None
     gain_over_fit: float | None
     gain_over_layer_split: float | None
+    pick_chance: float | None
     runners_up: list[Choice]
     alternatives: list[Choice]
     _advice: list[Note]
@@ -138,6 +142,9 @@ def plan_job(
     objective = objective_of(best.loaded.job, goal)
     next_best = runners_up(planned.found, best, _RUNNERS_UP)
     others = alternatives(planned) if best.fits else []
+    gain_over_fit, pick_chance = _gain(best, plain.engines_choice), None
+    if gain_over_fit and plain.engines_choice:
+        pick_chance = best.ratio_to(plain.engines_choice).chance
     return Plan(
         best=_prediction(best),
         fits=best.fits,
@@ -146,7 +153,8 @@ def plan_job(
         objective=objective,
         backend=backend,
         request_s=1 / best.speed if objective == "request" else None,
-        gain_over_fit=_gain(best, plain.engines_choice),
+        gain_over_fit=gain_over_fit,
+        pick_chance=pick_chance,
         gain_over_layer_split=_gain(best, _layer_split(plain)),
         runners_up=[
             _choice(notes.RunnerUp(one.gain_over(best)), one, best, shell) for one in next_best
@@ -179,7 +187,7 @@ def _gain(best: Candidate, other: Candidate | None) -> float | None:
 
 def _choice(note: Note, other: Candidate, best: Candidate, shell: str) -> Choice:
     other = written_down(other)
-    job = other.loaded.job
+    job, ratio = other.loaded.job, other.ratio_to(best)
     return Choice(
         note,
         quote(flags_of(other.loaded), shell),
@@ -187,5 +195,7 @@ def _choice(note: Note, other: Candidate, best: Candidate, shell: str) -> Choice
         other.prefill,
         float(other.loaded.vram_bytes / MIB),
         other.gain_over(best),
+        ratio.low - 1,
+        ratio.high - 1,
         job.engine.dialog(replace(job, settings=other.settings)),
     )

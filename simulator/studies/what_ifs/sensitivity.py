@@ -23,6 +23,7 @@ from simulator.studies.prediction.warnings import warnings_of
 from simulator.studies.result import Noted
 from simulator.studies.stages import load, step_of
 from simulator.studies.sweeping.notes import FixedPlacement
+from simulator.studies.waiting import Leg, ratio_of
 from simulator.units import GB
 
 _FACTOR = 1.25
@@ -34,6 +35,10 @@ class Figure:
     value: float
     decode_gain: float
     prefill_gain: float
+    decode_gain_low: float
+    decode_gain_high: float
+    prefill_gain_low: float
+    prefill_gain_high: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +47,8 @@ class Sensitivity(Noted):
 
     Attributes:
         figures: Each with its `name` and present `value`, and the `decode_gain` and `prefill_gain`
-            from improving it alone; 0.1 is 10%. The largest gain in decode comes first.
+            from improving it alone; 0.1 is 10%. Each gain has an 80% range, such as
+            `decode_gain_low` to `decode_gain_high`. The largest gain in decode comes first.
         improvement: By how much each was improved; 0.25 is a quarter.
         flags, decode_tok_s, prefill_tok_s: As the machine is.
     """
@@ -78,12 +84,14 @@ def sensitivity(
 def sensitivity_of(job: Job) -> Sensitivity:
     loaded = load(job)
     held = job.stating(ctx=loaded.schedule.context.n_ctx) if job.settings.ctx is None else job
-    decode, prefill = _speeds(held)
+    decode, prefill = _tokens(held)
     figures = []
     for name, value, machine in _improved(loaded):
-        new_decode, new_prefill = _speeds(replace(held, machine=machine))
+        new_decode, new_prefill = _tokens(replace(held, machine=machine))
+        decode_gain, *decode_range = _gain(new_decode, decode)
+        prefill_gain, *prefill_range = _gain(new_prefill, prefill)
         figures.append(
-            Figure(name, float(value), new_decode / decode - 1, new_prefill / prefill - 1)
+            Figure(name, float(value), decode_gain, prefill_gain, *decode_range, *prefill_range)
         )
     figures.sort(key=lambda figure: (-round(figure.decode_gain, 6), -figure.prefill_gain))
     assumptions = assumptions_of(loaded)
@@ -94,17 +102,22 @@ def sensitivity_of(job: Job) -> Sensitivity:
         machine=job.machine.label,
         improvement=_FACTOR - 1,
         flags=quote(flags_of(loaded)),
-        decode_tok_s=decode,
-        prefill_tok_s=prefill,
+        decode_tok_s=float(decode.step.tok_s),
+        prefill_tok_s=float(prefill.step.tok_s),
         figures=figures,
         _assumptions=assumptions,
         _warnings=warnings_of(loaded),
     )
 
 
-def _speeds(job: Job) -> list[float]:
+def _tokens(job: Job) -> list[Leg]:
     loaded = load(job)
-    return [float(step_of(loaded, phase).tok_s) for phase in PHASES]
+    return [Leg(1, loaded, phase, step_of(loaded, phase)) for phase in PHASES]
+
+
+def _gain(new: Leg, old: Leg) -> tuple[float, float, float]:
+    low, high, _ = ratio_of(new, old)
+    return old.seconds / new.seconds - 1, low - 1, high - 1
 
 
 def read_gbs(loaded: Loaded) -> float:
