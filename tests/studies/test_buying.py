@@ -9,6 +9,8 @@ from helpers import ROOT
 
 import simulator as sim
 from simulator.domain.corrections import Corrections
+from simulator.fitting.fitted import shipped_scatter
+from simulator.fitting.predictive import Belief, Effects
 from simulator.presentation.wording import sentence
 from simulator.readers.calibration import Calibration
 from simulator.readers.prices import read_sheet
@@ -271,20 +273,37 @@ def test_shared_errors_decide_what_is_too_close():
     assert not first_is_too_close({"32GB DDR4-3200": 1, "32GB DDR4-2933": 1})
 
 
-def test_the_report_says_when_the_picks_lead_is_within_the_error():
-    def report(prices):
+def test_the_pick_has_a_chance_of_beating_the_best_other_use_of_the_money():
+    def bought(prices):
         machine = sim.machine(cpu="Ryzen 5 5600X", ram="32GB DDR4-2666")
-        return with_own_prices(machine, prices, budget=3, objective="decode").to_text()
+        return with_own_prices(machine, prices, budget=3, objective="decode")
 
-    assert "lead over RTX 3090 is within" in report({"RTX 3090": 2, "RTX 4090": 3})
-    assert "lead over" not in report({"32GB DDR4-3200": 2, "RTX 4090": 3})
+    close, clear = bought({"RTX 3090": 2, "RTX 4090": 3}), bought({"32GB DDR4-3200": 2})
+    assert 0.5 < close.to_dict()["pick_chance"] < 0.9 < 0.97 < clear.pick_chance
+    assert f"{close.pick_chance:.0%} chance that the pick really beats RTX 3090" in close.to_text()
+    assert "really beats what you have" in clear.to_text()
+
+
+def test_a_card_that_few_runs_check_wins_only_with_a_sure_lead():
+    def bought(rival):
+        machine = sim.machine(cpu="7950X", ram="32GB")
+        prices = {"Instinct MI100": 1, rival: 2}
+        return with_own_prices(machine, prices, "qwen3-8b", budget=2, objective="decode")
+
+    result = bought("RTX 5070")
+    thin, checked = result.options
+    assert "MI100" in thin.name and thin.tok_s > checked.tok_s
+    assert any("few runs check" in caveat for caveat in thin.caveats)
+    assert result.pick.name == checked.name and result.pick_chance < 0.5
+    assert "though few runs check it" in result.break_even["sentence"]
+    assert "MI100" in bought("RTX 3060").pick.name
 
 
 def option(name, speed, price=None, card="", **more):
     """A made-up option, whose time all goes to decoding on one card."""
-    shares = {("decode", "gpu", card): 1}
+    effects = Effects({f"card in decode: {card}": 1}, 1, Belief(shipped_scatter()))
     figures = (speed, speed, speed, speed, {MODEL: speed}, {}, None, {})
-    return Option("gpu", name, True, *figures, price=price, _speed=speed, _shares=shares, **more)
+    return Option("gpu", name, True, *figures, price=price, _speed=speed, _effects=effects, **more)
 
 
 def verdict_on(*options, budget=1000):

@@ -48,5 +48,6 @@ def test_koboldcpps_plans_state_the_defaults_that_its_releases_differ_in():
 
 
 def test_a_fit_is_found_where_too_many_experts_on_the_host_overflow_the_first_card():
-    pair = sim.machine(gpu="2x RTX 4060", cpu="5600X", ram="64GB DDR4-3200", os="windows")
-    assert sim.plan("gemma-4-26b-a4b:IQ3_XXS", pair, engine="tensorsharp").fits
+    pair = sim.machine(gpu="2x RTX 4060", cpu="5600X", ram="64GB", os="windows", vram_gib=8.25)
+    model = "gemma-4-26b-a4b:IQ3_XXS"
+    assert sim.plan(model, pair, engine="tensorsharp").fits

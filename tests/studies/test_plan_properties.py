@@ -52,15 +52,13 @@ def drawn(seed):
     return draw.choice(MODELS), parts, draw.choice(AIMS)
 
 
-def speed_of(result, aim, end="tok_s"):
+def speed_of(result, aim):
     """On the objective, from a prediction's public fields alone."""
     if result.workload:
-        return 1 / getattr(result.workload, {"tok_s": "total_s", "low": "total_high_s"}[end])
+        return 1 / result.workload.total_s
     if aim["objective"] == "request":
-        return 1 / (
-            aim["prompt"] / getattr(result.prefill, end) + 256 / getattr(result.decode, end)
-        )
-    return getattr(getattr(result, aim["objective"]), end)
+        return 1 / (aim["prompt"] / result.prefill.tok_s + 256 / result.decode.tok_s)
+    return getattr(result, aim["objective"]).tok_s
 
 
 def keeps_margin(result):

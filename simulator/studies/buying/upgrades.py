@@ -55,7 +55,8 @@ class Upgrades(Noted):
         pick_chance: The chance that it is really faster than the best other use of the money.
         break_even: The `runner_up`, and the `price` that would make it win; or None.
         current: The machine as it is, in the form of an option; or None.
-        options: The purchases worth considering. One is left out if a cheaper one is as fast.
+        options: The purchases worth considering. One is left out if a cheaper one is as fast,
+            unless few runs check that one.
             A part that you priced is always listed, with `is_beaten` set if it lost.
             Each has a `name`, its `kind` and `parts`, decode `tok_s` from `low` to `high`,
             `prefill_tok_s`, `tuned_prefill_tok_s`, a workload's `total_s`, figures and
