@@ -82,9 +82,9 @@ class Case:
     def predict(self, flags):
         return sim.predict(self.model, self.machine, flags, **self.options)
 
-    def speed(self, result, end="tok_s"):
+    def speed(self, result):
         if self.aim.get("objective") != "request":
-            return speed_of(result, self.aim, end)
+            return speed_of(result, self.aim)
         # The reply is written after the prompt, so at that depth.
         options = self.options | {"depth": self.aim["prompt"] + 128}
         later = sim.predict(self.model, self.machine, result.flags, **options)
