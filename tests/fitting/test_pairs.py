@@ -49,6 +49,7 @@ def test_a_gain_from_one_figure_is_surer_than_the_speed(pc):
     best = sim.sensitivity("gpt-oss-120b", pc, flags).figures[0]
     speed = sim.predict("gpt-oss-120b", pc, flags).decode
     assert 0 < best.decode_gain_low < best.decode_gain < best.decode_gain_high
-    assert (1 + best.decode_gain_high) / (1 + best.decode_gain_low) < (
+    width = (1 + best.decode_gain_high) / (1 + best.decode_gain_low)
+    assert width < (
         speed.high / speed.low
     ) ** 0.5

@@ -88,8 +88,8 @@ class Case:
         # The reply is written after the prompt, so at that depth.
         options = self.options | {"depth": self.aim["prompt"] + 128}
         later = sim.predict(self.model, self.machine, result.flags, **options)
-        reading = self.aim["prompt"] / getattr(result.prefill, end)
-        return 1 / (reading + 256 / getattr(later.decode, end))
+        reading = self.aim["prompt"] / result.prefill.tok_s
+        return 1 / (reading + 256 / later.decode.tok_s)
 
     def simple_flags(self):
         for uploads in ("", "--no-op-offload"):
