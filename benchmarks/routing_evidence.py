@@ -82,7 +82,7 @@ def read_counts(folder: Path, row: dict[str, str]) -> np.ndarray:
 
 
 def choice_of(trace: Trace) -> Choice:
-    return Choice(trace.n_experts, trace.experts.shape[2])
+    return Choice(trace.n_experts, trace.used)
 
 
 def at_slots(curves: np.ndarray) -> dict[int, float]:

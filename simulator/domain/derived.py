@@ -6,9 +6,10 @@ from dataclasses import replace
 from simulator.domain.caches import has_latent_cache
 from simulator.domain.metadata import Metadata
 from simulator.domain.model import Model
-from simulator.domain.model_notes import MtpBlockStandsIn, RoutingDoubt
+from simulator.domain.model_notes import MtpBlockStandsIn, OtherNumberTraced, RoutingDoubt
 from simulator.domain.notes import Note
 from simulator.domain.routing import Routing
+from simulator.domain.routing.trace import Trace
 from simulator.domain.tensors import Role, split_name
 
 _DENSE_DRAFTS = ("glm-dsa", "deepseek32", "dots3note")  # their MTP blocks run no indexer
@@ -24,7 +25,10 @@ def with_metadata(model: Model, **changes: int) -> Model:
 
 
 def with_experts_used(model: Model, experts_used: int) -> Model:
-    return with_metadata(model, expert_used_count=experts_used)
+    cautions = [note for note in model.cautions if not isinstance(note, OtherNumberTraced)]
+    if isinstance(model.routing, Trace) and model.routing.used != experts_used:
+        cautions.append(OtherNumberTraced(model.routing.used, experts_used))
+    return with_metadata(replace(model, cautions=tuple(cautions)), expert_used_count=experts_used)
 
 
 def routed(model: Model, routing: Routing, source: str, notes: Iterable[Note] = ()) -> Model:

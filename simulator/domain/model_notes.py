@@ -138,7 +138,7 @@ class ShortTrace(RoutingDoubt):
     tokens: int
 
 
-class FewerExpertsTraced(RoutingDoubt):
+class OtherNumberTraced(RoutingDoubt):
     traced: int
     used: int
 

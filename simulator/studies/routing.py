@@ -105,7 +105,8 @@ def routing(model: Model | PathLike, routing: PathLike | None = None) -> Routing
 def _hit_rate(model: Model, policy: Policy, share: float) -> HitRate:
     hit_rate = model.hit_rates(policy, share)[list(model.moe_blocks)].mean()
     expert_bytes = model.table.n_bytes @ model.table.is_expert
-    return HitRate(policy.value, share, float(hit_rate), float(share * expert_bytes / GIB))
+    held = model.routing.as_scored(np.array(share))
+    return HitRate(policy.value, share, float(hit_rate), float(held * expert_bytes / GIB))
 
 
 def _distinct(model: Model, tokens: int) -> Distinct:

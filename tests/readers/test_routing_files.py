@@ -110,7 +110,7 @@ def test_an_mtp_blocks_counts_are_left_out(tmp_path):
 
 def test_doubts_are_told_and_go_with_the_routing(tmp_path):
     model = read(saved(tmp_path, experts=EXPERTS[..., :4] - 52))
-    assert {notes.FewerExpertsTraced(4, 6), notes.HighExpertsUnused(9, 64)} < set(model.warnings)
+    assert {notes.OtherNumberTraced(4, 6), notes.HighExpertsUnused(9, 64)} < set(model.warnings)
     other = requantised(model, "Q8_0")
     assert (other.routing, other.warnings) == (model.routing, model.warnings)
     counted = with_routing(model, table(tmp_path, layers=(1, 8)))
@@ -178,3 +178,18 @@ def test_a_sweep_replays_once(tmp_path, pc, monkeypatch):
     options = {"routing": saved(tmp_path, experts=EXPERTS), "expert_policy": "lru"}
     sim.sweep(NAME, pc, "-cmoe", hot_experts=[0.1, 0.2, 0.5], **options)
     assert len(calls) == len(BLOCKS)
+
+
+@pytest.mark.parametrize(("traced", "used"), [(4, 4), (6, 4), (4, 6)])
+def test_a_trace_is_doubted_only_if_the_run_uses_another_number_of_experts(tmp_path, traced, used):
+    trace = saved(tmp_path, experts=EXPERTS[..., -traced:])
+    flags = f"-c 4096 --override-kv deepseek2.expert_used_count=int:{used}"
+    result = sim.predict(NAME, sim.machine(gpu="RTX 4090"), flags, routing=trace)
+    doubts = [note for note in result._warnings if isinstance(note, notes.OtherNumberTraced)]
+    assert doubts == ([] if traced == used else [notes.OtherNumberTraced(traced, used)])
+
+
+def test_a_traces_hit_rate_stands_beside_the_vram_of_the_whole_experts_that_gave_it(tmp_path):
+    rates = sim.routing(NAME, saved(tmp_path, experts=EXPERTS)).hit_rates
+    vram = {one.share: one.vram_gib for one in rates}
+    assert vram[0.1] == pytest.approx(vram[1] * 6 / 64)

@@ -67,8 +67,12 @@ class Routing(ABC):
         """The routing of blocks that this one knows nothing of, such as an MTP head."""
         return self
 
+    def as_scored(self, shares: Floats) -> Floats:
+        """The resident shares that the answers for these are really of."""
+        return shares
+
     def hit_rates(self, choice: Choice, policy: Policy, shares: Floats) -> Floats:
-        return at_shares(self.hit_curves(choice, policy), shares)
+        return at_shares(self.hit_curves(choice, policy), self.as_scored(shares))
 
     def missed(
         self, choice: Choice, policy: Policy, shares: Floats, tokens: float, sequences: int

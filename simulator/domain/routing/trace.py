@@ -39,6 +39,10 @@ class Trace(Routing):
     def blocks(self) -> Ids:
         return self.experts.swapaxes(0, 1)
 
+    @property
+    def used(self) -> int:
+        return int(self.experts.shape[2])
+
     def for_other_blocks(self) -> Routing:
         return self.stand_in
 
@@ -54,8 +58,9 @@ class Trace(Routing):
     def learnt_curves(self, choice: Choice) -> Floats:
         return hottest_first(_popularity(self, len(self.experts) // 2))
 
-    def hit_rates(self, choice: Choice, policy: Policy, shares: Floats) -> Floats:
-        return super().hit_rates(choice, policy, self._in_whole_slots(shares))
+    def as_scored(self, shares: Floats) -> Floats:
+        """A replay holds whole experts."""
+        return np.rint(shares * self.n_experts) / self.n_experts
 
     def touched(self, choice: Choice, tokens: float, sequences: int) -> Floats:
         return _touched(self, choice, tokens, sequences)
@@ -70,11 +75,8 @@ class Trace(Routing):
         if policy is Policy.ORACLE:  # Its replay does not name the experts that it holds.
             static = self.missed(choice, Policy.STATIC, shares, tokens, sequences)
             return np.minimum(estimate, static)
-        found = at_shares(_found_by_batches(self, policy, tokens), self._in_whole_slots(shares))
+        found = at_shares(_found_by_batches(self, policy, tokens), self.as_scored(shares))
         return np.asarray(self.touched(choice, tokens, sequences) * (1 - found))
-
-    def _in_whole_slots(self, shares: Floats) -> Floats:
-        return np.rint(shares * self.n_experts) / self.n_experts
 
 
 def _kept(compute: Function) -> Function:
@@ -127,7 +129,7 @@ def _touched_curves(trace: Trace) -> tuple[Ints, Floats]:
 @cached
 def _touched(trace: Trace, choice: Choice, tokens: float, sequences: int) -> Floats:
     spans, curves = _touched_curves(trace)
-    traced = Choice(trace.n_experts, trace.experts.shape[2])
+    traced = Choice(trace.n_experts, trace.used)
     sequences = max(min(sequences, int(tokens)), 1)
     each = tokens / sequences
     touched = np.array([np.interp(each, spans, curve) for curve in curves])
@@ -145,7 +147,7 @@ def _touched(trace: Trace, choice: Choice, tokens: float, sequences: int) -> Flo
 @_kept
 def _independent_curves(trace: Trace) -> Floats:
     """By block and span, what tokens from unrelated places of the trace touch."""
-    chances = _popularity(trace, len(trace.experts)) * trace.experts.shape[2]
+    chances = _popularity(trace, len(trace.experts)) * trace.used
     return np.array([touched_by(chances, Locality(), tokens) for tokens in SPANS]).T
 
 

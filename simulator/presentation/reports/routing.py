@@ -22,7 +22,7 @@ def routing_report(result: RoutingReport) -> Iterator[Block | Detail]:
         f"8 tokens touch {touched[8]:.0f} of a block's experts, and 512 touch {touched[512]:.0f}."
     )
     yield _hit_rates("Hit rate, with a share of each block's experts in VRAM", result, _FEW_SHARES)
-    yield Detail(_hit_rates("Hit rate at every twentieth", result, SHARES))
+    yield Detail(_hit_rates("Hit rate in steps of 5%", result, SHARES))
     rows = [
         [whole(one.tokens), figure(one.experts), figure(one.experts_if_uniform)]
         for one in result.distinct

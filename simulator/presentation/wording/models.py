@@ -98,9 +98,9 @@ SENTENCES: Wording = {
         "The trace has only {tokens} tokens, which flatters a static set and leaves a large cache "
         "unfilled. Record a few thousand, over several prompts."
     ),
-    notes.FewerExpertsTraced: (
+    notes.OtherNumberTraced: (
         "The trace has {traced} experts a token, and the model uses {used}. Hit rates are the "
-        "trace's, and are probably too high for {used}."
+        "trace's, and a cache hits less often the more experts a token takes."
     ),
     notes.HighExpertsUnused: (
         "The trace names no expert above {highest}, and the model has {experts}. "

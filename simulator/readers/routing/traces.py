@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from simulator.domain.model import Model
 from simulator.domain.model_notes import (
-    FewerExpertsTraced,
+    OtherNumberTraced,
     HighExpertsUnused,
     ReplayedTrace,
     ShortTrace,
@@ -134,7 +134,7 @@ def _matched(
     if n_tokens < SHORT_TOKENS:
         doubts.append(ShortTrace(n_tokens))
     if used < model.experts_used:
-        doubts.append(FewerExpertsTraced(used, model.experts_used))
+        doubts.append(OtherNumberTraced(used, model.experts_used))
     if highest < 0.75 * model.n_experts:
         doubts.append(HighExpertsUnused(highest, model.n_experts))
     shipped = routing_of(model.architecture, model.metadata, model.tensors)
