@@ -1,10 +1,8 @@
-"""A step's time by the component that a calibration can correct."""
+"""A step's time by the component that effects act on."""
 
-from functools import cache
 from typing import NamedTuple
 
 from simulator.domain.corrections import Corrections, GpuCorrection
-from simulator.domain.machine import Machine
 from simulator.domain.workload import Phase
 from simulator.engines.loaded import Loaded
 from simulator.fitting.fitted import fitted
@@ -13,31 +11,31 @@ from simulator.physics.step import Step
 from simulator.physics.timing.constants import Constants
 from simulator.physics.timing.step import HOST_TERMS
 
-
-class Component(NamedTuple):
-    factor: str  # its name in a calibration file
-    gpu: str = ""
-
-
-_SHARED_TERMS = {
+PARTS = {
+    "card": ("vram", "gpu_compute", "gpu_overhead", "draft"),
+    "attention": ("gpu_attention",),
+    "host": HOST_TERMS,
     "link": ("pcie", "activations"),
     "overhead": ("handover", "all_reduce", "network", "sampling"),
     "overflow": ("shared_memory", "nvme"),
 }
-_GPU_TERMS = {
-    "decode": ("vram", "gpu_compute", "gpu_overhead", "draft"),
-    "attention": ("gpu_attention",),
+ON_A_CARD = ("card", "attention")
+_FACTORS = {
+    "decode": {"card": "decode", "host": "host_memory"},
+    "prefill": {"card": "prefill", "attention": "prefill_attention", "host": "host_prefill"},
 }
-_IN_PREFILL = {"decode": "prefill", "attention": "prefill_attention", "host_memory": "host_prefill"}
 
 
-@cache
-def terms_by_factor(phase: Phase) -> dict[str, tuple[str, ...]]:
-    named = _GPU_TERMS | {"host_memory": HOST_TERMS} | _SHARED_TERMS
-    return {
-        _IN_PREFILL.get(name, name) if phase == "prefill" else name: terms
-        for name, terms in named.items()
-    }
+class Component(NamedTuple):
+    """One part of the work in one phase, and the card that does it, if one does."""
+
+    part: str
+    factor: str  # its name in a calibration file
+    gpu: str = ""
+
+    @classmethod
+    def of(cls, part: str, phase: Phase, gpu: str = "") -> "Component":
+        return cls(part, _FACTORS[phase].get(part, part), gpu)
 
 
 def component_seconds(
@@ -48,27 +46,13 @@ def component_seconds(
     step = step_on_trial(loaded, phase, constants)
     cards = sorted({gpu.name for gpu in loaded.job.machine.all_gpus})
     split: dict[Component, float] = {}
-    for factor, terms in terms_by_factor(phase).items():
-        seconds = float(sum(step.seconds[term] for term in terms))
-        if factor not in GpuCorrection.model_fields:
-            split[Component(factor)] = seconds
-        elif len(cards) == 1:
-            split[Component(factor, cards[0])] = seconds
-        else:
-            for card in cards:
-                doubled = Corrections(gpus={card: GpuCorrection.parse({factor: 2})})
+    for part, terms in PARTS.items():
+        for card in cards if part in ON_A_CARD else [""]:
+            component = Component.of(part, phase, card)
+            if card and len(cards) > 1:
+                doubled = Corrections(gpus={card: GpuCorrection.parse({component.factor: 2})})
                 slower = step_on_trial(loaded, phase, constants, doubled)
-                split[Component(factor, card)] = float(slower.total - step.total)
+                split[component] = float(slower.total - step.total)
+            else:
+                split[component] = float(sum(step.seconds[term] for term in terms))
     return split, step
-
-
-def learnt_factors(corrections: Corrections, machine: Machine, phase: Phase) -> list[bool]:
-    """Say for each factor of `terms_by_factor` whether it was learnt for this machine."""
-    learnt = corrections.on(machine)
-    cards = [learnt.gpus.get(gpu.name) for gpu in machine.all_gpus]
-
-    def is_learnt(factor: str) -> bool:
-        holders = cards if factor in GpuCorrection.model_fields else [learnt]
-        return all(getattr(holder, factor, None) for holder in holders)
-
-    return list(map(is_learnt, terms_by_factor(phase)))

@@ -4,7 +4,7 @@ from simulator.engines.loaded import Loaded
 
 SPECULATION, PAGING, EXPERT_CACHE = "speculative decoding", "paging", "the expert cache"
 SOCKETS, TENSOR_PARALLELISM, RPC = "several sockets", "tensor parallelism", "RPC"
-UNIFIED_WITH_CARD = "unified memory with a card"
+UNIFIED_WITH_CARD, CACHE_WIDTH = "unified memory with a card", "a custom cache width"
 SCORED = (SPECULATION, PAGING, EXPERT_CACHE, SOCKETS, TENSOR_PARALLELISM, RPC)
 # A test holds these to the scores: enough sources, a small median error, and a short interval.
 VALIDATED = (SPECULATION, PAGING)
@@ -27,7 +27,7 @@ def features_of(loaded: Loaded) -> list[str]:
         PAGING: min(footprint.expert_residency, footprint.dense_residency) < 1,
         SOCKETS: _spans_sockets(loaded),
         EXPERT_CACHE: _is_cache(loaded),
-        "a custom cache width": job.workload.cache_bits is not None,
+        CACHE_WIDTH: job.workload.cache_bits is not None,
         UNIFIED_WITH_CARD: len(gpus) > 1 and len({gpus[gpu].integrated for gpu in loaded.gpus}) > 1,
     }
     return [name for name, is_used in features.items() if is_used]

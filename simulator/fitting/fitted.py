@@ -1,10 +1,10 @@
-"""The constants and ranges that were fitted to the shipped runs."""
+"""The constants and spreads that were fitted to the shipped runs."""
 
 import json
 import zlib
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from simulator.physics.timing.constants import Constants
 from simulator.readers.files import data_folder
@@ -22,10 +22,23 @@ def fitted() -> dict[str, Any]:
     return stored
 
 
+class Scatter(NamedTuple):
+    """How real machines lie about the predictions."""
+
+    spreads: dict[str, float]  # of each kind of effect
+    reach: dict[str, list[float]]  # by phase, in spreads: to a range's fast end, and its slow end
+
+
+@cache
+def shipped_scatter() -> Scatter:
+    return Scatter(fitted()["spreads"], fitted()["reach"])
+
+
 @cache
 def fingerprint() -> str:
-    """This tells a calibration whether these are the constants that it corrects."""
-    return f"{zlib.crc32(json.dumps(fitted()['constants']).encode()):08x}"
+    """This tells a calibration whether it was learnt under these constants and spreads."""
+    text = json.dumps([fitted()["constants"], fitted()["spreads"]])
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def for_engine(constants: Constants, speed_family: str) -> Constants:

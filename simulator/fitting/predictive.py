@@ -2,24 +2,128 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from statistics import NormalDist
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from simulator.domain.corrections import Corrections
+from simulator.domain.store import cached_per_object
 from simulator.domain.workload import Phase
 from simulator.engines.loaded import Loaded
-from simulator.fitting import ranges
-from simulator.fitting.effects import PARTS, Effect, rough_effects
+from simulator.fitting.components import PARTS
+from simulator.fitting.effects import Effect, Situation, effects_in, kind_of, situation_for
+from simulator.fitting.fitted import Scatter, shipped_scatter
+from simulator.fitting.posterior import UNCALIBRATED, Posterior
 from simulator.physics.step import Step
-from simulator.units import Quantity
+from simulator.units import Floats, Quantity
+
+_REACH = 1.533  # four fifths of Student's t with four degrees of freedom lie within it
+# Judgements: a predicted gain is itself off by about this share, and none is surer than that.
+_GAIN_DOUBT, _LEAST_DOUBT = 0.15, 0.005
+
+
+class Belief(NamedTuple):
+    """What is known of the effects: their spreads, and what a machine's own runs have shown."""
+
+    scatter: Scatter
+    posterior: Posterior = UNCALIBRATED
+
+    def prior_covariance(self, effects: Sequence[Effect]) -> Floats:
+        return np.diag([self.scatter.spreads[kind_of(effect)] ** 2 for effect in effects])
+
+    def covariance(self, effects: Sequence[Effect]) -> Floats:
+        covariance = self.prior_covariance(effects)
+        row_of = {effect: row for row, effect in enumerate(self.posterior.means)}
+        if learnt := [number for number, effect in enumerate(effects) if effect in row_of]:
+            rows = [row_of[effects[number]] for number in learnt]
+            covariance[np.ix_(learnt, learnt)] = self.posterior.covariance[np.ix_(rows, rows)]
+        return covariance
+
+
+@cached_per_object
+def _belief_of(entry: Corrections | None) -> Belief:
+    """Only the covariance is needed here: the means have already corrected the step."""
+    if not entry:
+        return Belief(shipped_scatter())
+    effects = sorted(entry.covariance, key=lambda effect: len(entry.covariance[effect]))
+    covariance = np.zeros((len(effects), len(effects)))
+    for row, effect in enumerate(effects):
+        covariance[row, : row + 1] = covariance[: row + 1, row] = entry.covariance[effect]
+    return Belief(shipped_scatter(), Posterior(dict.fromkeys(effects, 0.0), covariance))
+
+
+def _portions(situation: Situation) -> dict[Effect, Floats]:
+    """Give the portion of each part's time that each effect acts on."""
+    portions: dict[Effect, Floats] = defaultdict(lambda: np.zeros(len(PARTS)))
+    card_shares = dict(situation.cards)
+    for component, effects in effects_in(situation).items():
+        column = list(PARTS).index(component.part)
+        for effect, portion in effects.items():
+            portions[effect][column] += portion * card_shares.get(component.gpu, 1)
+    return portions
+
+
+def _shares(step: Step) -> Floats:
+    """Give each part's share of the time, along a last axis."""
+    shares = np.empty((*np.shape(step.total), len(PARTS)))
+    for column, terms in enumerate(PARTS.values()):
+        shares[..., column] = sum([step.seconds[term] for term in terms]) / step.total
+    return shares
+
+
+# A speed's range
+
+
+def part_covariances(belief: Belief, situation: Situation) -> Floats:
+    """Give the covariance of the parts' log times, noise included: before any runs, and after."""
+    portions = _portions(situation)
+    effects, matrix = list(portions), np.array(list(portions.values()))
+    both = np.array([belief.prior_covariance(effects), belief.covariance(effects)])
+    covariances: Floats = matrix.T @ both @ matrix + belief.scatter.spreads[situation.noise] ** 2
+    return covariances
+
+
+@cached_per_object
+def _shipped_covariances(entry: Corrections | None, situation: Situation) -> Floats:
+    return part_covariances(_belief_of(entry), situation)
+
+
+def covariances_for(loaded: Loaded, phase: Phase) -> Floats:
+    return _shipped_covariances(loaded.job.corrections, situation_for(loaded, phase))
+
+
+def range_within(
+    covariances: Floats, phase: Phase, step: Step, scatter: Scatter | None = None
+) -> tuple[Quantity, Quantity]:
+    """Return the low and high tok/s. Leading axes of the covariances broadcast with the step.
+
+    An unknown machine is far more often slow than fast. That fades as runs explain its variance.
+    """
+    shares = _shares(step)
+    before, after = np.einsum("...kij,...i,...j->k...", covariances, shares, shares)
+    after = np.maximum(after, _LEAST_DOUBT**2)  # whatever a file's covariance says
+    unexplained, spread = np.minimum(after / before, 1), np.sqrt(after)
+    fast, slow = (scatter or shipped_scatter()).reach[phase]
+    return (
+        step.tok_s * np.exp(-spread * (_REACH + (slow - _REACH) * unexplained)),
+        step.tok_s * np.exp(spread * (_REACH + (fast - _REACH) * unexplained)),
+    )
+
+
+def speed_range(loaded: Loaded, phase: Phase, step: Step) -> tuple[Quantity, Quantity]:
+    return range_within(covariances_for(loaded, phase), phase, step)
+
+
+# The ratio of two speeds
 
 
 class Effects(NamedTuple):
     """The effects that some work is subject to."""
 
-    weights: dict[Effect, float]  # the share of its time that each touches
-    spreads: dict[Effect, float]
+    weights: Mapping[Effect, float]  # the share of its time that each touches
     seconds: float
+    belief: Belief
 
 
 class Ratio(NamedTuple):
@@ -28,40 +132,51 @@ class Ratio(NamedTuple):
     chance: float  # that the true ratio is over 1
 
 
-def speed_range(loaded: Loaded, phase: Phase, step: Step) -> tuple[Quantity, Quantity]:
-    return ranges.speed_range(loaded, phase, step)
-
-
-def effects_of(loaded: Loaded, phase: Phase, step: Step) -> Effects:
-    spreads = rough_effects(loaded, phase)
-    weights = {
-        effect: float(sum(step.seconds[term] for term in PARTS[effect.kind]) / step.total)
-        for effect in spreads
-    }
-    return Effects(weights, spreads, float(step.total))
+def effects_of(loaded: Loaded, phase: Phase, step: Step, belief: Belief | None = None) -> Effects:
+    """Noise is dealt to the terms, so that two steps share it as far as they are alike."""
+    situation, shares = situation_for(loaded, phase), _shares(step)
+    weights = {effect: float(own @ shares) for effect, own in _portions(situation).items()}
+    for term, seconds in step.seconds.items():
+        if seconds > 0:
+            weights[f"{situation.noise}: {term}"] = math.sqrt(seconds / step.total)
+    return Effects(weights, float(step.total), belief or _belief_of(loaded.job.corrections))
 
 
 def summed(steps: Iterable[tuple[float, Effects]]) -> Effects:
-    """Join so many of each step into one piece of work."""
-    seconds: dict[Effect, float] = defaultdict(float)
-    spreads: dict[Effect, float] = {}
-    total = 0.0
-    for count, step in steps:
-        total += count * step.seconds
-        spreads |= step.spreads
+    """Join so many of each step, all on one machine, into one piece of work."""
+    counted = [(count * step.seconds, step) for count, step in steps]
+    total = sum(seconds for seconds, _ in counted)
+    weights: dict[Effect, float] = defaultdict(float)
+    for seconds, step in counted:
         for effect, weight in step.weights.items():
-            seconds[effect] += count * step.seconds * weight
-    return Effects({effect: own / total for effect, own in seconds.items()}, spreads, total)
+            weights[effect] += weight * seconds / total
+    return Effects(dict(weights), total, counted[0][1].belief)
+
+
+def _spread(weights: Mapping[Effect, float], belief: Belief) -> float:
+    vector = np.array(list(weights.values()))
+    return math.sqrt(max(vector @ belief.covariance(list(weights)) @ vector, _LEAST_DOUBT**2))
 
 
 def log_sd(effects: Effects) -> float:
-    return math.hypot(0.08, *(w * effects.spreads[e] for e, w in effects.weights.items()))
+    """Give the scale of Student's t that the error of its log time follows."""
+    return _spread(effects.weights, effects.belief)
 
 
 def speed_ratio(ratio: float, one: Effects, other: Effects) -> Ratio:
     """`ratio` is the predicted speed of `one` over that of `other`. What they share cancels."""
-    spreads = one.spreads | other.spreads
-    apart = (s * (one.weights.get(e, 0) - other.weights.get(e, 0)) for e, s in spreads.items())
-    sd = math.hypot(0.02, *apart)
-    reach = math.exp(1.28 * sd)
-    return Ratio(ratio / reach, ratio * reach, NormalDist().cdf(math.log(ratio) / sd))
+    apart = {
+        effect: one.weights.get(effect, 0) - other.weights.get(effect, 0)
+        for effect in {**one.weights, **other.weights}
+    }
+    belief = one.belief if one.belief.posterior.means else other.belief
+    gain = math.log(ratio)
+    spread = math.hypot(_spread(apart, belief), _GAIN_DOUBT * gain)
+    reach = math.exp(_REACH * spread)
+    return Ratio(ratio / reach, ratio * reach, _chance_below(gain / spread))
+
+
+def _chance_below(t: float) -> float:
+    """This is the distribution function of Student's t with four degrees of freedom."""
+    sine = t / math.sqrt(4 + t**2)
+    return 0.5 + sine * (3 - sine**2) / 4

@@ -14,8 +14,8 @@ from simulator.fitting.points import equal_weights, weighted_quantile
 from simulator.readers.runs.record import Run
 from simulator.units import Floats
 
-CALIBRATED_DECODE = "decode, calibrated on 3 runs"
-OTHER_MODEL, OTHER_PARTS = "the same, for another model", "the same, with other parts"
+SAME_MODEL, OTHER_MODEL = "calibrated on 3 runs", "on 3 runs of another model"
+OTHER_MODELS, OTHER_PARTS = "on the rig's other models", "on 3 runs with other parts"
 SPECULATION_GAIN = "gain from speculation"
 WITH_GRADE_C = "with grade C"
 _MAIN = ("all", "offloaded")
@@ -27,9 +27,14 @@ _ROWS = {
     "prefill": ("all", *KINDS),
     f"prefill, {WITH_GRADE_C}": _MAIN,
     "vram": ("all", *KINDS),
-    CALIBRATED_DECODE: _MAIN,
-    OTHER_MODEL: _MAIN,
-    OTHER_PARTS: ("all",),
+    f"decode, {SAME_MODEL}": _MAIN,
+    f"decode, {OTHER_MODEL}": _MAIN,
+    f"decode, {OTHER_MODELS}": _MAIN,
+    f"decode, {OTHER_MODELS}, {WITH_GRADE_C}": ("all",),
+    f"decode, {OTHER_PARTS}": ("all",),
+    f"prefill, {SAME_MODEL}": ("all",),
+    f"prefill, {OTHER_MODEL}": ("all",),
+    f"prefill, {OTHER_MODELS}": ("all",),
 }
 _RESAMPLES, _INTERVAL = 400, (0.05, 0.95)
 
@@ -72,6 +77,9 @@ class Score(NamedTuple):
     # Where the median lies for nine in ten samples of the sources.
     median_low: float
     median_high: float
+    # The mean absolute log error, over the runs that were answered.
+    mean_log: float
+    roofline_mean_log: float
 
 
 def scores(trials: Sequence[Trial]) -> list[Score]:
@@ -113,7 +121,16 @@ def _score(quantity: str, kind: str, trials: Sequence[Trial], sources: list[str]
         weighted_quantile(plain, weights, 0.9),
         len(set(sources)),
         *_median_interval(errors, weights, sources),
+        _mean_log(errors, weights),
+        _mean_log(np.array(plain), weights),
     )
+
+
+def _mean_log(errors: Floats, weights: Floats) -> float:
+    is_answered = np.isfinite(errors)
+    if not is_answered.any():
+        return math.nan
+    return float(np.average(np.log1p(errors[is_answered]), weights=weights[is_answered]))
 
 
 def _median_interval(errors: Floats, weights: Floats, sources: list[str]) -> tuple[float, float]:

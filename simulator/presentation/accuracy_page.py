@@ -7,8 +7,9 @@ from typing import Any
 
 from simulator.errors import InputError
 from simulator.fitting.constants import CONSTANTS
+from simulator.fitting.effects import PRIOR_SPREADS
 from simulator.fitting.scores import Trial
-from simulator.presentation.blocks import Table
+from simulator.presentation.blocks import Table, percent
 from simulator.presentation.plots.style import KIND_COLOURS
 from simulator.presentation.reports.measured import (
     chance_table,
@@ -25,9 +26,12 @@ This page says how far predictions lie from published measurements. `moesim vali
 writes it from the runs in `measurements/`.
 
 Read the first row like this. A rig is one computer. On half of the rigs, the predicted decode speed
-is within the "Median" of the measured one, and on nine in ten it is within the "90th". "Range
-covers" is how often the measured speed lies inside the 80% range that moesim prints. The baseline
-is a simpler method, to show what moesim adds.
+is within the "Median" of the measured one, and on nine in ten it is within the "90th". "Mean log"
+is the mean of |log(predicted / measured)|, in which large misses count too. "Range covers" is how
+often the measured speed lies inside the 80% range that moesim prints. The last three columns are
+those of a simpler method, to show what moesim adds.
+
+For a machine that you have not bought or tuned yet, read the rows "with grade C".
 
 {scores}
 
@@ -40,7 +44,7 @@ is a simpler method, to show what moesim adds.
   badly.
 - The figures come from {method}.
   Rigs that share a repository, thread or site stay in one fold. Each prediction uses constants that
-  never saw its source, and a range set by the errors of the other folds.
+  never saw its source, and [spreads](uncertainty.md) estimated from the errors of the other folds.
 - An error is max(predicted / measured, measured / predicted) - 1. Each rig weighs the same. The
   interval holds the median in nine of ten samples of the sources.
 - The rows with grade C add anecdotes and unhealthy machines. A buyer does not know which kind they
@@ -49,20 +53,30 @@ is a simpler method, to show what moesim adds.
   one fitted efficiency each for GPU, host and link, under the same folds. For VRAM it is the
   weights alone, for speculation no gain, and for a calibration the same prediction without it.
 - The gain from speculation compares each such run with the rig's most similar run without a draft.
-- A calibration takes three runs of one model on one rig, drawn at random three times, in the first
-  assignment of folds. It then predicts the rig's other runs: of that model, of another model, and
-  of that model after the rig's parts were changed.
+- A calibration "on 3 runs" takes three runs of one model on one rig, in one phase, drawn at random
+  three times in each assignment. It predicts the rig's other runs: of that model, of another model,
+  and of that model after the rig's parts were changed. One "on the rig's other models" takes all
+  the rig's runs but those of the model that it predicts.
+
+## Differences
+
+These are pairs of one rig's runs, with the one that was predicted to be faster set over the other.
+They check [the range of a ratio](uncertainty.md#differences), and the chance that goes with it.
+
+{ratios}
 
 ## What these figures leave out
 
 - The model's terms and priors were chosen by looking at cross-validated errors on these same runs.
   Cross-validation cannot see that, so expect larger errors on new machines: nearer to 20% at the
   median for decode, which is what a test on 55 rigs outside both the terms and the fit gave.
+- So was the form of the model of errors, from about 30 variants, and the share of errors that a
+  range leaves out. Its coverage is therefore a little flattered.
 - Qwen3.8-Flash-Next's routing comes from two rigs that are scored for the expert cache.
 - The VRAM rules have no fitted constant, but their overheads were set from load logs with some of
-  these readings in view. Treat the VRAM error as in-sample. The ends of its range are held out,
-  but how far an estimated mix widens it rests on all the readings.
-- A calibration has not been shown to help with another model, so its range then stays wide.
+  these readings in view. Treat the VRAM error as in-sample. The spreads of its range are held out.
+- On a well-documented machine, a calibration does little for another model's decode speed, and the
+  range stays wide. Few rigs changed their parts, and on those the range was too narrow.
 - Rows with few rigs say little. A feature counts as validated with five sources, a median within
   30%, and an interval that ends within 50%. Other engines have too few runs to score.
 
@@ -78,8 +92,8 @@ whose cards cannot spill, and that were not predicted to page.
 
 {chances}
 
-- Both tables are in-sample. No number is fitted to these outcomes, but the range comes from VRAM
-  readings of many of the same rigs, and the memory rules are shaped by these same runs.
+- No number is fitted to these outcomes, and each run's range comes from the VRAM readings of other
+  sources. But the memory rules are shaped by these same runs, so both tables are partly in-sample.
 - People publish the settings that worked, and often the last one that did. Failures are therefore
   rare here, and more runs load than a low chance says. The chance is not adjusted to that.
 - Many of the runs that were said to fail, and ran, are of grade C: their record lacks a flag or a
@@ -97,7 +111,15 @@ ends in `_us` is in microseconds. "Rigs" have a run whose speed moves by at leas
 much as the constant does.
 
 {table}
+
+## Spreads
+
+The scale of each kind of [effect](uncertainty.md#the-effects) on log time. One that equals its
+prior is a judgement that no shipped run informs.
+
+{spreads}
 """
+_RATIO_COLUMNS = ("Pairs", "Rigs", "Count", "Median", "Range covers", "Mean chance", "Was faster")
 _PANEL, _MARGIN = 340, 50
 
 
@@ -134,17 +156,24 @@ def pages(result: Validation, stored: dict[str, Any]) -> dict[str, str]:
         ]
         for c in CONSTANTS
     ]
+    spreads = [
+        [kind, f"{stored['spreads'][kind]:.2f}", f"{prior:.2f}"]
+        for kind, prior in PRIOR_SPREADS.items()
+    ]
+    ratios = [[row.pairs, *map(str, row[1:3]), *map(percent, row[3:])] for row in result.ratios]
     return {
         "accuracy.md": _ACCURACY.format(
             method=result.method,
             scores=_markdown(scores.columns, scores.rows),
+            ratios=_markdown(_RATIO_COLUMNS, ratios),
             confusion=_markdown(confusion.columns, confusion.rows),
             chances=_markdown(chances.columns, chances.rows),
             misses=_markdown(misses.columns, linked),
         ),
         "accuracy.svg": _scatter(result),
         "constants.md": _CONSTANTS.format(
-            table=_markdown(["Name", "Fitted", "Rigs", "Prior", "Bounds", "Meaning"], constants)
+            table=_markdown(["Name", "Fitted", "Rigs", "Prior", "Bounds", "Meaning"], constants),
+            spreads=_markdown(["Kind", "Fitted", "Prior"], spreads),
         ),
     }
 

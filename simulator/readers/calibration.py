@@ -12,7 +12,7 @@ from simulator.errors import InputError
 from simulator.readers.files import PathLike, has_content, read_text
 from simulator.readers.outputs import CALIBRATION, check_output
 
-VERSION = 2
+VERSION = 3
 DEFAULT_RIG = "my-machine"
 _FIRST_CONSTANTS = "version 1"
 
@@ -66,6 +66,8 @@ def load_calibration(source: CalibrationLike) -> Calibration:
     rigs = Calibration.parse(
         {k: v for k, v in data.items() if plain_key(k) != "version"}, str(source)
     ).rigs
+    # Version 2 lacks only `effects` and `covariance`. Its runs give them when it is used, since no
+    # fingerprint of that time is today's.
     if version == 1:  # it has only factors, on the first release's constants
         rigs = {
             n: one.model_copy(update={"constants": _FIRST_CONSTANTS}) for n, one in rigs.items()

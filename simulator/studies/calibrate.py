@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, Unpack
 
@@ -15,9 +15,7 @@ from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
 from simulator.errors import InputError
-from simulator.fitting.calibration import corrections_from, stored_runs
-from simulator.fitting.factors import observe
-from simulator.fitting.fitted import fitted
+from simulator.fitting.calibration import learnt_from, stored_runs
 from simulator.readers.calibration import DEFAULT_RIG, Calibration, calibration_to_add_to
 from simulator.readers.files import PathLike, has_content, read_text
 from simulator.readers.jobs import ExpertOptions, Flags, ModelLike
@@ -27,7 +25,7 @@ from simulator.readers.runs.reading import Measured, RunsLike, read_measured
 from simulator.readers.runs.writing import record_of
 from simulator.studies.measuring import notes
 from simulator.studies.result import Warned
-from simulator.studies.stages import measured_points
+from simulator.studies.stages import load, measured_points, step_of
 
 _CONTRADICTED = 1.25
 
@@ -210,8 +208,10 @@ def _earlier_runs(calibration: Calibration, name: str, warnings: list[Note]) -> 
 def _check_can_be_stored(job: Job) -> None:
     """A stored run names no path, so it would be fitted again with another hit rate."""
     source = job.model.routing_source
-    has_hot_set = job.settings.hot_experts or job.settings.moe_cache_mib
-    if has_hot_set and source and is_routing_file(source):
+    if not source or not is_routing_file(source):
+        return
+    hot = load(job).schedule.hot
+    if job.settings.moe_cache_mib or (hot and hot.policy and any(hot.shares)):
         raise InputError(
             "a calibration keeps its runs to fit them again, and cannot keep the routing file "
             "that this one's hit rate depends on. Calibrate on runs without hot experts or a "
@@ -254,12 +254,11 @@ def by_rig(measured: Sequence[Measured]) -> dict[str, list[Measured]]:
 
 def fit_rig(name: str, measured: Sequence[Measured]) -> tuple[Corrections, list[FittedRun]]:
     points = measured_points(measured)
-    seen = [observe(point) for point in points]
-    corrections = corrections_from(measured, seen)
+    corrections, seen = learnt_from(measured, points)
     rows = []
     for point, before in zip(points, seen, strict=True):
-        job = point.loaded.job
-        after = float(point.step(fitted()["constants"], corrections).tok_s)
+        job = replace(point.loaded.job, corrections=corrections)
+        after = float(step_of(replace(point.loaded, job=job), point.phase).tok_s)
         is_off = max(after / point.tok_s, point.tok_s / after) > _CONTRADICTED
         rows.append(
             FittedRun(

@@ -6,7 +6,7 @@ from simulator.domain.machine import Machine
 from simulator.engines.job import Job
 from simulator.engines.scheduling import places_itself, schedule_of, settle
 from simulator.engines.settings import Settings
-from simulator.fitting.ranges import speed_range
+from simulator.fitting.predictive import speed_range
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.help_text import with_options_help
 from simulator.studies.prediction.record import Prediction, prediction_from

@@ -9,7 +9,7 @@ from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.engines.scheduling import capacity_for, places_itself, schedule_of, settle
 from simulator.engines.settings import Settings
-from simulator.fitting.calibration import is_stale, refitted, telling_points
+from simulator.fitting.calibration import corrections_for, is_stale, refitted, telling_points
 from simulator.fitting.fitted import fitted_for
 from simulator.fitting.points import Point
 from simulator.physics.memory.footprint import footprint_of
@@ -44,8 +44,9 @@ def traffic_of(loaded: Loaded, phase: Phase, depth: Quantity | None = None) -> C
     """Count the bytes and operations of one decode step, or of the prompt's mean micro-batch."""
     job = loaded.job
     depth = job.workload.depth if depth is None else depth
+    corrections = corrections_for(loaded, phase)
     return count_step(
-        loaded.schedule, job.machine, loaded.footprint, job.workload, phase, depth, job.corrections
+        loaded.schedule, job.machine, loaded.footprint, job.workload, phase, depth, corrections
     )
 
 

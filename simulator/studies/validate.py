@@ -11,9 +11,11 @@ from simulator.errors import InputError
 from simulator.fitting import cross_validation
 from simulator.fitting.fitted import fitted
 from simulator.fitting.folds import ASSIGNMENTS, FOLDS
-from simulator.fitting.outcomes import Outcomes, outcomes_of
+from simulator.fitting.memory_fit import check_memory, vram_trial
+from simulator.fitting.outcomes import Outcomes
+from simulator.fitting.pairs import PairScore, pair_scores
 from simulator.fitting.points import points_of
-from simulator.fitting.ranges import reading_widening, speed_range
+from simulator.fitting.predictive import speed_range
 from simulator.fitting.roofline import roofline_tok_s
 from simulator.fitting.scores import Score, Trial, scores
 from simulator.readers.runs.reading import Measured
@@ -43,7 +45,9 @@ class Validation(Warned):
     worst: list[Miss]
     _warnings: list[Note]
     _trials: Sequence[Trial]
-    outcomes: Outcomes | None = None  # of the shipped runs
+    # Of the shipped runs only
+    outcomes: Outcomes | None = None
+    ratios: Sequence[PairScore] = ()
 
     def _shown(self, phase: str) -> list[Trial]:
         """Pick one prediction for each scored run."""
@@ -90,17 +94,18 @@ def refit(progress: Progress = silently) -> tuple[Validation, dict[str, Any]]:
     runs = load_runs(shipped_runs())
     result = cross_validation.cross_validate(runs, progress)
     constants = result.fitter.fit()
+    memory = check_memory([(run, one) for run, one in runs if one])
     stored = {
-        "version": 1,
+        "version": 2,
         "constants": constants,
         "rigs": result.fitter.informing_rigs(constants),
-        "ranges": result.ranges,
+        **result.scatter._asdict(),
+        "memory": memory.spreads,
         "roofline": cross_validation.roofline_efficiencies(result.fitter.points),
     }
     method = f"{FOLDS}-fold cross-validation with whole sources left out, {ASSIGNMENTS} times over"
-    answered = [(run, one) for run, one in runs if one]
-    outcomes = outcomes_of(answered, result.ranges["vram_mib"])
-    return replace(_validation(method, result.trials, []), outcomes=outcomes), stored
+    validation = _validation(method, result.trials + memory.trials, [])
+    return replace(validation, outcomes=memory.outcomes, ratios=pair_scores(result.pairs)), stored
 
 
 def score(
@@ -126,11 +131,7 @@ def score(
                 )
             )
         if sum(run.vram_mib):
-            trial = cross_validation.vram_trial(run, loaded)
-            below, above = fitted()["ranges"]["vram_mib"]
-            wide = reading_widening(loaded)
-            low, high = max(trial.predicted + below * wide, 0), trial.predicted + above * wide
-            trials.append(replace(trial, low=low, high=high))
+            trials.append(vram_trial(run, loaded))
     if not trials:
         raise InputError(
             "no run can be scored: one needs a measured tg, pp or vram_mib, "

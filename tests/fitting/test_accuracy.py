@@ -13,7 +13,13 @@ from simulator.fitting.fit import Fitter
 from simulator.fitting.fitted import fitted
 from simulator.fitting.folds import folds_by_rig, source_groups
 from simulator.fitting.points import equal_weights, points_of, weighted_quantile
-from simulator.fitting.scores import CALIBRATED_DECODE, SPECULATION_GAIN
+from simulator.fitting.scores import (
+    OTHER_MODEL,
+    OTHER_MODELS,
+    SAME_MODEL,
+    SPECULATION_GAIN,
+    WITH_GRADE_C,
+)
 from simulator.presentation.accuracy_page import pages
 from simulator.readers.runs.record import Run, shipped_runs
 from simulator.studies.validate import load_runs, refit
@@ -25,9 +31,10 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
     """One test, because the cross-validation is slow and workers do not share fixtures."""
     result, stored = refit()
     assert stored["constants"] == pytest.approx(fitted()["constants"], rel=0.02), STALE
-    for phase in ("decode", "prefill"):
-        for kind, bounds in stored["ranges"][phase].items():
-            assert bounds == pytest.approx(fitted()["ranges"][phase][kind], abs=0.03), STALE
+    for table in ("spreads", "memory"):
+        assert stored[table] == pytest.approx(fitted()[table], rel=0.1), STALE
+    for phase, reach in stored["reach"].items():
+        assert reach == pytest.approx(fitted()["reach"][phase], rel=0.1), STALE
 
     def figures(page):
         return [float(n) for n in re.findall(r"\| (\d+)%", page.partition("## Method")[0])]
@@ -51,12 +58,14 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
     assert gain.median < gain.roofline_median
     assert score["decode, with grade C", "all"].rigs > score["decode", "all"].rigs
     assert score["vram", "all"].median <= 0.05
-    assert score[CALIBRATED_DECODE, "all"].median <= 0.06
+    assert score[f"decode, {SAME_MODEL}", "all"].median <= 0.06
+    carried = score[f"decode, {OTHER_MODELS}", "all"]
+    assert carried.median < carried.roofline_median
+    carried = score[f"prefill, {OTHER_MODEL}", "all"]
+    assert carried.median < 0.75 * carried.roofline_median
     for phase in ("decode", "prefill"):
-        assert 0.72 <= score[phase, "all"].coverage <= 0.88
-    assert stored["ranges"]["vram_mib"] == pytest.approx(fitted()["ranges"]["vram_mib"], abs=30), (
-        STALE
-    )
+        for case in ("", f", {WITH_GRADE_C}", f", {SAME_MODEL}", f", {OTHER_MODEL}"):
+            assert 0.72 <= score[phase + case, "all"].coverage <= 0.88
     ran, failed = result.outcomes.confusion
     assert sum(failed[1:]) == sum(run.outcome == "oom" for run in shipped_runs())
     assert failed.fits <= 0.05 * sum(failed[1:])

@@ -50,6 +50,4 @@ def test_a_gain_from_one_figure_is_surer_than_the_speed(pc):
     speed = sim.predict("gpt-oss-120b", pc, flags).decode
     assert 0 < best.decode_gain_low < best.decode_gain < best.decode_gain_high
     width = (1 + best.decode_gain_high) / (1 + best.decode_gain_low)
-    assert width < (
-        speed.high / speed.low
-    ) ** 0.5
+    assert width < (speed.high / speed.low) ** 0.5

@@ -1,5 +1,6 @@
 """The reports that set predictions beside measurements."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from simulator.fitting.outcomes import Outcomes
@@ -20,7 +21,7 @@ _RESOURCE_WORDS = {
     "overflow": "Overflowed memory",
 }
 _FLAGS_WIDTH, _MOST_RUNS = 60, 60
-_NOT_FACTORS = {"runs", "cpu", "gpus", "constants", "machines", "models", "measured"}
+_NOTABLE = 0.03  # how far from 1 the factor of a model or backend must lie to be listed
 
 
 def _short(flags: str) -> str:
@@ -33,16 +34,12 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
         if not own:
             continue
         yield Line(f"{rig}: calibrated on {entry.runs} run(s)", strong=True)
-        factors = entry.model_dump(exclude_none=True, exclude=_NOT_FACTORS)
-        factors |= {
-            f"{card} {name}": f
-            for card, learnt in entry.gpus.items()
-            for name, f in learnt.model_dump(exclude_none=True).items()
-        }
+        factors = {name.replace("_", " "): f for name, f in entry.factors().items()}
+        factors |= {name: f for name, f in entry.effects.items() if abs(f - 1) > _NOTABLE}
         yield Table(
             "",
             ["Component", "Time, over the shipped constants'"],
-            [[name.replace("_", " "), f"{f:.2f}x"] for name, f in factors.items()],
+            [[name, f"{f:.2f}x"] for name, f in factors.items()],
         )
         title = "tok/s; 'After' is in-sample"
         if len(own) > _MOST_RUNS:
@@ -128,10 +125,10 @@ def _rig_diagnosis(rig: RigDiagnosis, is_one_of_many: bool) -> Iterator[Block]:
 
 
 def score_table(scores: Sequence[Score]) -> Table:
-    columns = ["Rigs", "Runs", "Median", "Its interval", "90th", "Range covers"]
+    columns = ["Rigs", "Runs", "Median", "Its interval", "Mean log", "90th", "Range covers"]
     return Table(
         "",
-        ["Quantity", "Placement", *columns, "Baseline median", "Baseline 90th"],
+        ["Quantity", "Placement", *columns, "Baseline median", "Its mean log", "Its 90th"],
         [
             [
                 s.quantity,
@@ -140,11 +137,18 @@ def score_table(scores: Sequence[Score]) -> Table:
                 str(s.runs),
                 percent(s.median),
                 f"{percent(s.median_low)[:-1]}-{percent(s.median_high)}" if s.sources > 2 else "-",
-                *map(percent, (s.p90, s.coverage, s.roofline_median, s.roofline_p90)),
+                _mean_log(s.mean_log),
+                *map(percent, (s.p90, s.coverage, s.roofline_median)),
+                _mean_log(s.roofline_mean_log),
+                percent(s.roofline_p90),
             ]
             for s in scores
         ],
     )
+
+
+def _mean_log(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.3f}"
 
 
 def miss_table(misses: Sequence[Miss]) -> Table:

@@ -10,8 +10,9 @@ from simulator.domain.machine import Machine
 from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.errors import InputError
-from simulator.fitting.factors import fit_factors, observe
+from simulator.fitting.fitted import shipped_scatter
 from simulator.fitting.points import Point
+from simulator.fitting.posterior import observe, posterior_from
 from simulator.readers.calibration import CalibrationLike, load_calibration, load_corrections
 from simulator.readers.jobs import ExpertOptions, Flags, ModelLike
 from simulator.readers.runs.reading import Measured, RunsLike, read_measured
@@ -177,7 +178,7 @@ def _slowdowns(points: Sequence[Point], worst: Point) -> dict[str, float]:
     predicted: dict[str, float] = defaultdict(float)
     lost: dict[str, float] = defaultdict(float)
     for telling in (list(map(observe, points)), [seen]):  # alone, if the others contradict it
-        factors = fit_factors(telling)
+        factors = posterior_from(telling, shipped_scatter().spreads).factors(seen.situation)
         for component, seconds in seen.predicted.items():
             if (factor := factors.get(component, 1)) >= _NOTABLE and seconds:
                 lost[_RESOURCES.get(component.factor, "gpu")] += seconds * (factor - 1)

@@ -17,7 +17,7 @@ from simulator.engines.scheduling import context_needed
 from simulator.engines.shells import quote
 from simulator.fitting.fit_chance import sureness_of
 from simulator.fitting.fitted import fitted_for
-from simulator.fitting.ranges import doubts_of, range_within
+from simulator.fitting.predictive import covariances_for, range_within
 from simulator.physics.step import Counted, time_step
 from simulator.physics.timing.step import RESOURCES, TERMS
 from simulator.readers.machine.figures import with_figures
@@ -132,8 +132,9 @@ def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any
     for index, phase in enumerate(PHASES):
         counted = stacked([one.counted[index] for one in placed], dimensions)
         step = steps[phase] = time_step(counted, constants)
-        doubts = stacked([doubts_of(loaded, phase) for loaded in every], dimensions)
-        low, high = range_within(doubts, phase, step)
+        covariances = np.array([covariances_for(loaded, phase) for loaded in every])
+        on_grid = np.expand_dims(covariances, tuple(range(1, dimensions + 1)))
+        low, high = range_within(on_grid, phase, step)
         yield f"{phase}_tok_s", step.tok_s
         yield f"{phase}_low", low
         yield f"{phase}_high", high
