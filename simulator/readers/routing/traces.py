@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from simulator.domain.model import Model
 from simulator.domain.model_notes import (
-    OtherNumberTraced,
     HighExpertsUnused,
+    OtherNumberTraced,
     ReplayedTrace,
     ShortTrace,
 )
