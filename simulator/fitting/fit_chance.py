@@ -7,6 +7,7 @@ import numpy as np
 
 from simulator.engines.loaded import Loaded
 from simulator.fitting.memory_errors import Spreads, memory_errors
+from simulator.fitting.robust import student_cdf
 
 MemoryVerdict: TypeAlias = Literal["fits", "tight", "too_large"]
 
@@ -30,7 +31,7 @@ def sureness_of(loaded: Loaded, spreads: Spreads | None = None) -> Sureness:
     for device in np.flatnonzero(np.isfinite(footprint.room)).tolist():
         room = float(footprint.room[device])
         scale = math.hypot(errors.own[device], errors.shared[device])
-        chance = _student_cdf(room / scale) if scale else float(room >= 0)
+        chance = student_cdf(room / scale) if scale else float(room >= 0)
         # As far as errors are their own the chances multiply. Beyond that, the worst card decides.
         shared = float(errors.shared[device] / scale) ** 2 if scale else 0
         apart *= chance ** (1 - shared)
@@ -42,9 +43,3 @@ def sureness_of(loaded: Loaded, spreads: Spreads | None = None) -> Sureness:
     if is_too_large:
         return Sureness("too_large", apart * together, tight_devices)
     return Sureness("tight" if tight_devices else "fits", apart * together, tight_devices)
-
-
-def _student_cdf(scales: float) -> float:
-    """With four degrees of freedom it has a closed form, which spares importing SciPy."""
-    sine = scales / math.hypot(scales, 2)
-    return max(0.5 + sine * (3 - sine**2) / 4, 0)

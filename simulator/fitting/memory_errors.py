@@ -13,6 +13,7 @@ import numpy as np
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.fitting.fitted import fitted
+from simulator.fitting.robust import REACH
 from simulator.physics.memory.buffers import Buffers
 from simulator.physics.memory.capacity import ram_reserve_bytes
 from simulator.units import GIB, MIB, Floats
@@ -25,8 +26,6 @@ PRIORS: Spreads = {
     "compute": 0.15,
     "mix": 0.05,  # the weights, where their types are estimated
 }
-FREEDOM = 4
-REACH = 1.533  # so many scales either way hold 80% of Student's t with that freedom
 # The system may take this share more or less RAM than is kept for it. It is a judgement.
 _SYSTEM_DOUBT = 0.5
 
@@ -62,7 +61,7 @@ def touched_bytes(job: Job, buffers: Buffers, gpu: int, is_self_placed: bool) ->
 def memory_errors(
     job: Job, buffers: Buffers, is_self_placed: bool = False, spreads: Spreads | None = None
 ) -> MemoryErrors:
-    spreads = spreads or fitted().get("memory", PRIORS)
+    spreads = spreads or fitted()["memory"]
     machine, devices = job.machine, job.machine.devices
     own, shared = np.zeros(devices.size), np.zeros(devices.size)
     for gpu in devices.gpus:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.engines.loaded import Loaded
+from simulator.fitting.effects import FREEDOM
 from simulator.fitting.fitted import fitted
 from simulator.fitting.folds import FOLDS, folds_by_rig, source_groups
-from simulator.fitting.memory_errors import FREEDOM, PRIORS, REACH, Spreads, touched_bytes
+from simulator.fitting.memory_errors import PRIORS, Spreads, touched_bytes
 from simulator.fitting.outcomes import Outcomes, outcomes_of
 from simulator.fitting.points import equal_weights
-from simulator.fitting.robust import student_loss
+from simulator.fitting.robust import REACH, student_loss
 from simulator.fitting.scores import Trial
 from simulator.readers.runs.record import Run
 from simulator.units import MIB, Floats
@@ -39,7 +40,7 @@ def check_memory(runs: Sequence[tuple[Run, Loaded]]) -> MemoryCheck:
 
 def vram_trial(run: Run, loaded: Loaded, spreads: Spreads | None = None) -> Trial:
     """Readings are summed over cards. The plain estimate of one is the weights alone."""
-    spreads = spreads or fitted().get("memory", PRIORS)
+    spreads = spreads or fitted()["memory"]
     held, cards = _held_mib(loaded), loaded.job.machine.devices.gpus_in(0)
     reach = REACH * float(np.linalg.norm(_touched_mib(loaded) * [spreads[e] for e in PRIORS]))
     weights = loaded.footprint.buffers.weights[cards].sum() / MIB

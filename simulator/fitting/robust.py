@@ -1,8 +1,18 @@
-"""The robust loss that every fit uses."""
+"""Student's t: the robust loss that every fit uses, and the chances that it gives."""
+
+import math
 
 import numpy as np
 
 from simulator.units import Floats, Quantity
+
+REACH = 1.533  # so many scales either way hold 80% of Student's t with four degrees of freedom
+
+
+def student_cdf(scales: float) -> float:
+    """With four degrees of freedom it has a closed form, which spares importing SciPy."""
+    sine = scales / math.hypot(scales, 2)
+    return max(0.5 + sine * (3 - sine**2) / 4, 0)
 
 
 def student_loss(errors: Quantity, scale: Quantity, freedom: float) -> Floats:

@@ -117,7 +117,10 @@ def _tokens(job: Job) -> list[Leg]:
 
 def _gain(new: Leg, old: Leg) -> tuple[float, float, float]:
     low, high, _ = ratio_of(new, old)
-    return old.seconds / new.seconds - 1, low - 1, high - 1
+    gain = old.seconds / new.seconds - 1
+    if not gain:
+        return 0, 0, 0
+    return gain, max(low - 1, min(gain, 0)), high - 1  # A better part is itself never slower.
 
 
 def read_gbs(loaded: Loaded) -> float:
