@@ -20,6 +20,9 @@ SENTENCES: Wording = {
     ),
     notes.StandIn: "A stand-in for {model}, with {blocks} of its {whole_blocks} blocks "
     "({gib:.1f} GiB):",
+    notes.NextRun: "About {seconds:.0f} s, of the {seconds_left:.0f} s that are left:",
+    notes.ShortPrompt: "The time allowed only a prompt of {tokens} tokens for {model}, so its "
+    "prefill of longer ones is less sure. More --minutes would help.",
     notes.WholeDoesNotFit: "The whole of {model} is unlikely to fit in this machine's memory. The "
     "measurement still calibrates the machine; Ctrl-C stops it.",
     notes.FewerExperts: "To stay within the disk allowed, a stand-in has {experts} of the "

@@ -208,8 +208,11 @@ class _Runner:
     def _choose_prompt(self, short: Job) -> None:
         """All runs of a model take the same, so that they differ only in what is compared."""
         allowed_s = self._seconds_left * _SHARE_FOR_ONE_PASS
-        affordable = (n for n in PROMPTS if self._least_seconds(short, n) <= allowed_s)
+        prompts = (max(short.settings.ubatch, PROMPTS[0]), *PROMPTS)
+        affordable = (n for n in prompts if self._least_seconds(short, n) <= allowed_s)
         self.prompt = next(affordable, PROMPTS[-1])
+        if self.prompt < PROMPTS[0]:
+            self.session.warnings.append(notes.ShortPrompt(self.whole.model.label, self.prompt))
 
     def _least_seconds(self, job: Job, prompt: int) -> float:
         quickest = [trials.quickest(loaded, prompt, self.pace) for loaded in trials.ends(job)]
@@ -250,7 +253,8 @@ class _Runner:
         for trial in planned:
             if self.session.is_over:
                 return
-            self.session.show(trial.loaded.job, trial.words)
+            title = notes.NextRun(trial.seconds(self.pace), self.session.seconds_left)
+            self.session.show(trial.loaded.job, trial.words, title)
             self._learn_pace(trial, self.session.run(trial.loaded.job, trial.words))
 
 

@@ -54,6 +54,16 @@ class StandIn(Note):
     gib: float
 
 
+class NextRun(Note):
+    seconds: float
+    seconds_left: float
+
+
+class ShortPrompt(Note):
+    model: str
+    tokens: int
+
+
 class WholeDoesNotFit(Note):
     model: str
 

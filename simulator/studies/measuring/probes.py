@@ -51,7 +51,9 @@ def bench_words(loaded: Loaded, prompt: int, tokens: int, repeats: int) -> list[
 
 def bench_job(job: Job, depth: int) -> Job:
     engine = llama_bench(job.engine.build)
-    return replace(job.with_workload(depth=depth), engine=engine).stating(flash_attn="on")
+    own = replace(job.with_workload(depth=depth), engine=engine)
+    # Older builds of llama-bench leave it off, unlike their servers.
+    return own if own.settings.states("flash_attn") else own.stating(flash_attn="on")
 
 
 def placements(job: Job) -> Iterator[Settings]:
