@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from simulator.domain.ggml_types import TYPES
-from simulator.readers.files import data_folder
+from simulator.shipped import data_folder
 
 WEIGHT_TYPES = """
     F32 F16 BF16 Q8_0 Q5_1 Q5_0 Q4_1 Q4_0 Q2_0 Q1_0 Q6_K Q5_K Q4_K Q3_K Q2_K IQ4_NL IQ4_XS MXFP4

@@ -13,7 +13,7 @@ from simulator.engines.registry import engines
 
 SOURCE = ROOT / "simulator"
 ORDER = ["domain", "physics", "engines", "readers", "fitting", "studies", "presentation"]
-BASE = ["errors", "units"]
+BASE = ["errors", "shipped", "units"]
 
 
 def modules(*packages):

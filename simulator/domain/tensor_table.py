@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simulator.domain import ggml_types
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.units import Floats, Ints, Mask
@@ -23,7 +22,8 @@ class TensorTable:
     stem: Ints  # each tensor's position among those
     layer: Ints  # the block; the block count for the output layer; INPUT_LAYER for inputs
     role: Ints
-    family: Ints
+    types: tuple[str, ...]  # the distinct ones
+    type: Ints  # each tensor's position among those
     n_bytes: Floats
     params: Floats
     row: Floats  # values going into the product
@@ -40,11 +40,11 @@ class TensorTable:
 def tensor_table(tensors: Sequence[Tensor], n_blocks: int, n_running: int) -> TensorTable:
     names, shapes, types, sizes = zip(*tensors, strict=True)
     outline, positions = _outline(names, shapes, n_blocks, n_running)
-    families = {name: ggml_types.family(name) for name in set(types)}
-    family = np.array([families[name] for name in types], dtype=np.int64)[positions]
+    number_of = {name: number for number, name in enumerate(dict.fromkeys(types))}
+    numbers = np.array([number_of[name] for name in types], dtype=np.int64)[positions]
     n_bytes = np.array(sizes, dtype=float)[positions]
-    family.flags.writeable = n_bytes.flags.writeable = False
-    return replace(outline, family=family, n_bytes=n_bytes)
+    numbers.flags.writeable = n_bytes.flags.writeable = False
+    return replace(outline, types=tuple(number_of), type=numbers, n_bytes=n_bytes)
 
 
 @cached
@@ -72,7 +72,8 @@ def _outline(
         stem=np.array([number_of[stem] for stem in own_stems], dtype=np.int64),
         layer=layer,
         role=role,
-        family=np.zeros_like(role),
+        types=(),
+        type=np.zeros_like(role),
         n_bytes=np.zeros_like(params),
         params=params,
         row=row,

@@ -89,13 +89,11 @@ CONSTANTS = (
     _cost("mesh_core_gbs", 10, "The same on Intel's server mesh", 1.45),
     _slowdown("host_windows", 1.1, "Factor on the CPU's work and hand-overs on Windows"),
     # CPU
-    _cost("cpu_cycles", 0.15, "Cycles per token for a quantised weight"),
-    _cost("cpu_avx512", 0.8, "Factor on CPU arithmetic with AVX-512", 1.45),
-    _cost("cpu_neon", 1.3, "The same with NEON"),
+    _cost("cpu_cycles", 0.15, "Cycles for a Q4_K weight in decode, with AVX2"),
+    _cost("cpu_neon", 1.3, "Factor on CPU arithmetic with NEON"),
     _cost("cpu_attention", 0.1, "Cycles per operation of attention", _LOOSE),
     _cost("barrier_us", 8, "Fixed cost of a product on the CPU, at 4 GHz", _LOOSE),
-    _cost("barrier_thread_us", 0.3, "What each thread adds to that", _LOOSE),
-    _cost("barrier_across_dies", 1.5, "Factor on those over several CCDs or a mesh"),
+    _cost("barrier_across_dies", 1.5, "Factor on that over several CCDs or a mesh"),
     _slowdown("weak_core_drag", 1.2, "Factor on the CPU's work with weak efficiency cores", 1.1),
     # Between devices
     _cost("visit_us", 80, "A round trip between GPU and CPU, at 4 GHz"),

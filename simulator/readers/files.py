@@ -11,23 +11,17 @@ from typing import Any, TypeAlias
 
 from simulator.domain.sandbox import current_sandbox
 from simulator.errors import InputError
+from simulator.shipped import data_folder as data_folder
 from simulator.units import MIB
 
 PathLike: TypeAlias = str | os.PathLike[str]
 MAX_TEXT_BYTES = 64 * MIB
 
-_PACKAGE = Path(__file__).resolve().parents[1]
 STRAIGHT_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')
 UNREADABLE = "\ufffd"  # stands for a byte that is not Unicode text, such as cp1252's euro sign
 SAVE_AS_UTF8 = f"{UNREADABLE} is a character that could not be read; save the file as UTF-8"
 # Terminal colours and Markdown fences come along with a paste. The lines stay, for errors.
 _PASTED_ALONG = re.compile(r"\x1b\[[\d;]*[mK]|^[ \t]*```[\w-]*[ \t]*$", re.MULTILINE)
-
-
-def data_folder(name: str) -> Path:
-    """Shipped data is inside the package in a wheel, and beside it in a checkout."""
-    inside = _PACKAGE / name
-    return inside if inside.is_dir() else _PACKAGE.parent / name
 
 
 def has_content(path: PathLike) -> bool:

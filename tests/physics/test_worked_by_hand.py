@@ -3,6 +3,7 @@
 No value here comes from the simulator, and none depends on the fitted constants.
 """
 
+import csv
 import math
 import re
 from unittest.mock import ANY
@@ -24,7 +25,7 @@ US = 1e-6
 CONSTANTS = PRIORS | {
     "vram_share": 0.8, "unpack": 2, "matrix_share": 0.5, "tile_unpack": 0.1, "tile_tokens": 16,
     "attention_share": 0.25, "narrow_attention": 4, "kernel_us": 3, "batch_fixed": 3, "core_gbs": 5,
-    "cpu_cycles": 0.2, "cpu_attention": 0.1, "barrier_us": 6, "barrier_thread_us": 0.25,
+    "cpu_cycles": 0.2, "cpu_attention": 0.1, "barrier_us": 8,
     "visit_us": 80, "hop_us": 130, "link_share": 0.5, "staging_gbs": 20, "sampling_ms": 2,
     "fault_gbs": 1, "pipeline_share": 0.4, "spill_knee_mib": 100, "spill_reads": 3,
     "link_windows": 1, "host_windows": 1,
@@ -93,6 +94,16 @@ def sticking_out(n_bytes, cycles):
     return (reading**3 + (cycles * CYCLE) ** 3) ** (1 / 3) - reading
 
 
+def staged(rate):
+    """Seconds for a byte that is copied aside while the one before it is sent."""
+    return (rate**-3 + 20e9**-3) ** (1 / 3)
+
+
+def cost(type_name, use):
+    table = csv.DictReader((ROOT / "measurements" / "cpu_kernels.csv").read_text().splitlines())
+    return next(float(row[use]) for row in table if row["type"] == type_name)  # AVX2, plain
+
+
 def arithmetic(unpacked, products, float_products, padding, values, bandwidth):
     """Unpacking; products at 2 operations each, and their repeated unpacking; activations."""
     mean_unpacking = 2 * products / (products + float_products)
@@ -124,13 +135,14 @@ def test_every_term_of_a_decode_step():
         + (fast_cells + slow_cells) * CELL_OPERATIONS * 4 / (MATRIX * 0.25),
         "gpu_overhead": (21 + 9 * 1.5 + 5 / 4 + 4 * 2 + 3 * 4) * 3 * US,
         "ram": used * Q8 * RAM_SECONDS_A_BYTE,
-        "cpu_compute": sticking_out(used * Q8, used * 0.2) + 3 * (6 + 0.25 * 8) * US,
+        "cpu_compute": sticking_out(used * Q8, used * 0.2 * cost("Q8_0", "decode"))
+        + 3 * 8 * US,
         "cpu_attention": host_cells * CELL_BYTES * RAM_SECONDS_A_BYTE
         + host_cells * CELL_OPERATIONS * 0.1 * CYCLE,
         # To the CPU for block 0's experts and for block 3's cache, and from card to card.
         "handover": (2 * 80 + 130) * US,
         # Two of eight experts lie in 8 x 1/4 x 3/4 runs, in each of three tensors.
-        "pcie": used * Q8 * (1 / 5e9 + 1 / 20e9) + 3 * 1.5 * 7 * US,
+        "pcie": used * Q8 * staged(5e9) + 3 * 1.5 * 7 * US,
         "shared_memory": used * Q8 / 1e9,
         "nvme": used * Q8 / 2e9 + 3 * 100 * US,
         "sampling": 2e-3,
@@ -145,26 +157,27 @@ def test_every_term_of_a_prefill_step():
     touched = 1 - 0.75 * (1 + 1.2 * math.log(4 / 3) * 63) ** -0.5
     read, used, tile = EXPERTS * touched, EXPERTS / 4, 16 * 64 / 128
     products, values = 64 * 2 * (ATTENTION + used), 64 * 2 * (DENSE_VALUES + EXPERT_VALUES)
+    skipped_values = 63 * (EXPERT_VALUES + 256 + 8)
     fast_cells, slow_cells = 364 + 1000, 2 * 1000
     assert seconds("prefill", TWO_CARDS, FLAGS, place=PLACE, depth=936, prompt=64) == exactly({
         "vram": (2 * DENSE_BYTES + 2 * read * Q8) / 800e9
-        + (2 * DENSE_BYTES + read * Q8 + OUTPUT_BYTES) / 400e9,
-        # Only the last token goes through the output layer.
+        + (2 * DENSE_BYTES + used * Q8 + OUTPUT_BYTES) / 400e9,
+        # Only the last token goes through the last block's router and experts, and the output.
         "gpu_compute": arithmetic(
             2 * (ATTENTION + read), products, 128 * ROUTER, 2 * read * tile, values, 1000e9
         )
         + arithmetic(
-            2 * (ATTENTION + read) + OUTPUT, products + OUTPUT, 128 * ROUTER, 2 * read * tile,
-            values + OUTPUT_VALUES, 500e9,
+            2 * ATTENTION + read + used + OUTPUT, products - 63 * used + OUTPUT, 65 * ROUTER,
+            (read + used) * tile, values - skipped_values + OUTPUT_VALUES, 500e9,
         ),
         "gpu_attention": fast_cells * CELL_BYTES / 800e9
         + slow_cells * CELL_BYTES / 400e9
         + 64 * (fast_cells + slow_cells) * CELL_OPERATIONS / (MATRIX * 0.25),
         "gpu_overhead": (21 + 12 * 1.5 + 5 / 4 + 4 * 2 + 4 * 4) * 3 * US * (1 + 2 * 63 / 96),
         "handover": 130 * US,
-        "pcie": 2 * read * Q8 * (1 / 5e9 + 1 / 20e9)
+        "pcie": 2 * read * Q8 * staged(5e9)
         + 6 * max(8 * touched * (1 - touched), 1) * 7 * US
-        + 1000 * CELL_BYTES * (1 / 2e9 + 1 / 20e9),
+        + 1000 * CELL_BYTES * staged(2e9),
         "shared_memory": read * Q8 / 1e9,
         "nvme": read * Q8 / 2e9 + 3 * 100 * US,
         "sampling": 2e-3,
@@ -187,21 +200,33 @@ def test_a_quantised_cache_is_unpacked_and_scores_are_written_without_flash_atte
 
 def test_a_batch_on_the_cpu():
     own = seconds("prefill", sim.machine(**HOST), "-c 4096 -t 8", prompt=64)
-    cycles = 0.2 * (64 * 4 * (ATTENTION + EXPERTS / 4) + OUTPUT + 256 * ROUTER / 3)
-    read = own["ram"] / RAM_SECONDS_A_BYTE
-    assert own["cpu_compute"] == pytest.approx(
-        sticking_out(read, cycles) + 33 * (6 + 0.25 * 8) * US
+    cycles = 0.2 * (
+        64 * 4 * ATTENTION * cost("Q8_0", "prefill_dense")
+        + 64 * 3 * EXPERTS / 4 * cost("Q8_0", "prefill_experts")
+        + 64 * 3 * ROUTER * cost("F32", "prefill_dense")
+        + (EXPERTS / 4 + OUTPUT) * cost("Q8_0", "decode")
+        + ROUTER * cost("F32", "decode")
     )
+    read = own["ram"] / RAM_SECONDS_A_BYTE
+    assert own["cpu_compute"] == pytest.approx(sticking_out(read, cycles) + 33 * 8 * US)
 
 
 @pytest.mark.parametrize(
-    ("tier", "term", "more"),
-    [("stream", "pcie", EXPERTS / 4 * Q8 / 20e9 + 4.5 * 7 * US), ("shared", "shared_memory", 0)],
+    ("tier", "term", "a_byte", "more"),
+    [("stream", "pcie", staged(4e9), 4.5 * 7 * US), ("shared", "shared_memory", 1 / 4e9, 0)],
 )
-def test_ram_that_is_slower_than_the_link_sets_the_pace(tier, term, more):
+def test_ram_that_is_slower_than_the_link_sets_the_pace(tier, term, a_byte, more):
     machine = sim.machine(gpu=FAST, **HOST | {"ram": {"size_gib": 64, "measured_gbs": 4}})
     own = seconds("decode", machine, "-ngl 99 -c 4096", place=[f"experts:1={tier}"])
-    assert own[term] == pytest.approx(EXPERTS / 4 * Q8 / 4e9 + more)
+    assert own[term] == pytest.approx(EXPERTS / 4 * Q8 * a_byte + more)
+
+
+def test_vulkan_stages_an_upload_and_only_then_sends_it():
+    machine = sim.machine(gpu=FAST, backend="vulkan", **HOST)
+    step = counted("decode", machine, "-ngl 99 -c 4096", place=["experts:1=stream"])
+    assert timed(step, link_vulkan=1)["pcie"] == pytest.approx(
+        EXPERTS / 4 * Q8 * (1 / 5e9 + 1 / 20e9) + 4.5 * 7 * US
+    )
 
 
 def test_a_cache_on_a_card_that_holds_no_layer_still_costs_a_visit():
@@ -403,7 +428,7 @@ def test_a_builds_age_adds_to_kernels_products_and_barriers():
     assert growth(new, old) == {
         "gpu_overhead": pytest.approx(1 + more), "gpu_compute": ANY, "cpu_compute": ANY,
     }  # fmt: skip
-    assert old["cpu_compute"] - new["cpu_compute"] == pytest.approx(more * 3 * (6 + 0.25 * 8) * US)
+    assert old["cpu_compute"] - new["cpu_compute"] == pytest.approx(more * 3 * 8 * US)
 
 
 def test_a_benchmarks_random_prompt_uploads_fewer_experts():
@@ -414,7 +439,7 @@ def test_a_benchmarks_random_prompt_uploads_fewer_experts():
         return every - half
 
     uploaded = EXPERTS * Q8 * (1 - 0.75 * (1 + 1.2 * math.log(4 / 3) * 63) ** -0.5)
-    assert saved("llama-bench") == pytest.approx(uploaded / 2 * (1 / 5e9 + 1 / 20e9))
+    assert saved("llama-bench") == pytest.approx(uploaded / 2 * staged(5e9))
     assert saved("llama-server") == 0
 
 

@@ -9,7 +9,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
 from simulator.domain.sandbox import check_time
-from simulator.domain.schedule import Layout, Runtime, Schedule
+from simulator.domain.schedule import CpuKernels, Layout, Runtime, Schedule
 from simulator.engines import notes
 from simulator.engines.base import Engine, Takes
 from simulator.engines.by_hand import placed_by_hand, unmet_rules
@@ -22,7 +22,7 @@ from simulator.engines.llama_cpp.fit import fit
 from simulator.engines.llama_cpp.flag_table import FORK_FLAGS, LLAMA_FLAGS
 from simulator.engines.llama_cpp.hand_flags import nearest_flags
 from simulator.engines.llama_cpp.programs import verb_for
-from simulator.engines.llama_cpp.rules import FIRST_BUILD, IGNORED_VARIABLES
+from simulator.engines.llama_cpp.rules import FIRST_BUILD, IGNORED_VARIABLES, UNTRIMMED
 from simulator.engines.llama_cpp.spelling import Dialect
 from simulator.engines.locations import local_name
 from simulator.engines.runtime import context_of, counted_bytes, runtime_of, usual_threads
@@ -184,6 +184,8 @@ class Family(Engine):
             uploads_all_experts=not self.has("uploads_used_experts"),
             fuses_recurrent=self.has("fused_recurrent"),
             fuses_experts=self.has("fused_sycl_experts"),
+            cpu_kernels=CpuKernels.TILED if self.has("tiled_products") else CpuKernels.BY_ROW,
+            trims_last_block=task.model.architecture not in UNTRIMMED,
             age_years=self.build.age_years,
             mixes_prompts=self.tool == "batched-bench",
         )

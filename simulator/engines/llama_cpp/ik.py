@@ -9,7 +9,7 @@ from typing import Any
 from simulator.domain.derived import with_latent_cache
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
-from simulator.domain.schedule import Layout, Runtime
+from simulator.domain.schedule import CpuKernels, Layout, Runtime
 from simulator.domain.store import cached
 from simulator.engines import notes
 from simulator.engines.base import About
@@ -206,7 +206,8 @@ class IkLlama(Family):
         return _with_weighed_uploads(layout) if is_weighed else layout
 
     def runtime(self, task: Task, settings: Settings) -> Runtime:
-        return super().runtime(task, settings)._replace(fuses_recurrent=True)
+        runtime = super().runtime(task, settings)
+        return runtime._replace(fuses_recurrent=True, cpu_kernels=CpuKernels.OTHER)
 
     def own_warnings(self, task: Task, settings: Settings) -> Iterator[Note]:
         model = task.model

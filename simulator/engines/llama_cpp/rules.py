@@ -19,12 +19,24 @@ FIRST_BUILD = {
     "compact_buffers": 9500,  # F16 masks, one row of logits a sequence, -fa auto in llama-bench
     "load_mode": 10500,
     "n_cpu_ffn": 10600,
+    "tiled_products": 11200,  # roughly: after commit 4df29be4f, and by 0c1e57098
     "expert_cache": 11500,
     "tensor_split": 11500,  # from which a plan tries it
     "ignores_old_variables": 12300,
     "rotation_buffers": 12300,
     "refuses_row_split": 12300,
 }
+
+# Their last block computes with every token of a prompt, and not only with the sampled ones.
+UNTRIMMED = (
+    "deepseek4",
+    "deepseek41",
+    "glm5-next",
+    "inkling2",
+    "inkling2_loop",
+    "nemotron_h",
+    "nemotron_h_moe",
+)
 
 BARE_FLASH_ATTN = "-fa without a value"
 # The rule with which some spellings went or came, and what to write in their place.

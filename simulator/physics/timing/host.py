@@ -1,20 +1,16 @@
 """Seconds that a CPU works in a step."""
 
-from operator import mul
-
 from simulator.domain.arrays import either, larger, only_if, smaller
-from simulator.domain.ggml_types import Family
 from simulator.physics.timing.constants import Constants, chosen
 from simulator.physics.timing.gpu import age_factor, recurrent_factor
-from simulator.physics.timing.rates import ISAS, REFERENCE_HERTZ, HostRates, Rates, TierRates
+from simulator.physics.timing.rates import REFERENCE_HERTZ, HostRates, Rates, TierRates
+from simulator.physics.traffic.cpu_kernels import ISAS
 from simulator.physics.traffic.records import Work
 from simulator.units import GB, MICROSECOND, Quantity
 
 _BEST_RAM_SHARE = 0.9  # of the DIMM peak; few read loops in measurements/bandwidths.csv pass it
 _OPERATIONS_PER_STATE_UPDATE = 4  # decay, add, and a product with the query
 _CACHE_UNPACK_CYCLES = 3 / 8  # mask, convert and scale, on eight values at once
-# Floats need no unpacking and have a blocked kernel; a codebook needs a look-up for each group.
-_CYCLES = [{Family.FLOAT: 1 / 3, Family.CODEBOOK: 1.5}.get(family, 1.0) for family in Family]
 _BARRIERS_PER_RECURRENT = 12  # a rough count of that layer's small operations
 _SHARED_CORE_COST = 0.15  # a judgement: two threads on a core add barriers and no bandwidth
 # Rates that work at once limit each other smoothly. Powers from 2 to 4 fit the runs alike.
@@ -43,7 +39,7 @@ def host_seconds(
     """
     weights, kernels, cache = work.weights, work.kernels, work.cache
     by_cores = host.worth * GB * either(host.is_mesh, c["mesh_core_gbs"], c["core_gbs"])
-    per_byte = _slower_of(1 / ram_rate(host, c), 1 / by_cores)
+    per_byte = slower_of(1 / ram_rate(host, c), 1 / by_cores)
     reading, cache_reading = weights.read_bytes * per_byte, cache.read_bytes * per_byte
     n_caches = cache.attention_layers + cache.recurrent_layers
     tier_reading: Quantity = 0.0
@@ -58,14 +54,14 @@ def host_seconds(
 
     cycle_factor = chosen(c, "cpu", ISAS, host.isa) * c["engine_arithmetic"] * host.narrowness
     per_cycle = cycle_factor / (host.worth * host.hertz)
-    arithmetic = sum(map(mul, weights.products, _CYCLES)) * c["cpu_cycles"] * per_cycle
+    products = sum([own * (host.isa == isa) for isa, own in enumerate(weights.cpu_products)])
+    arithmetic = products * c["cpu_cycles"] * per_cycle
     operations = cache.operations + _OPERATIONS_PER_STATE_UPDATE * cache.state_updates
     cycles = operations * c["cpu_attention"] + cache.quantised_values * _CACHE_UNPACK_CYCLES
 
     recurrent = cache.recurrent_layers * _BARRIERS_PER_RECURRENT * recurrent_factor(rates, c)
     n_barriers = kernels.matrices + kernels.expert_matrices + recurrent
-    barrier = (c["barrier_us"] + c["barrier_thread_us"] * host.threads) * MICROSECOND
-    barrier = barrier * REFERENCE_HERTZ / host.hertz * age_factor(rates, c)
+    barrier = c["barrier_us"] * MICROSECOND * REFERENCE_HERTZ / host.hertz * age_factor(rates, c)
     barriers = n_barriers * barrier * only_if(host.has_dies, c["barrier_across_dies"])
 
     # Threads beyond the cores share them; beyond the logical CPUs, each barrier waits its turn.
@@ -77,7 +73,7 @@ def host_seconds(
     return {
         "ram": reading * slowdown,
         "tier": (tier_reading + tier_cache_reading) * slowdown,
-        "cpu_compute": (_slower_of(waiting, arithmetic) - waiting + barriers) * slowdown,
+        "cpu_compute": (slower_of(waiting, arithmetic) - waiting + barriers) * slowdown,
         "cpu_attention": (cache_reading + cycles * per_cycle) * slowdown,
     }
 
@@ -91,12 +87,12 @@ def _tier_seconds(
     RAM's (Little's law). A copy waits once for each matrix, but is then read a second time.
     """
     lateness = larger(tier.latency / (_RAM_LATENCY_US * MICROSECOND), 1.0)
-    in_place = n_bytes * _slower_of(1 / tier.bandwidth, lateness / by_cores)
+    in_place = n_bytes * slower_of(1 / tier.bandwidth, lateness / by_cores)
     copied = n_bytes * (1 / tier.bandwidth + from_ram) + n_reads * tier.latency
     return smaller(in_place, copied)
 
 
-def _slower_of(one: Quantity, other: Quantity) -> Quantity:
+def slower_of(one: Quantity, other: Quantity) -> Quantity:
     """Take the smooth maximum of two times: (a^3 + b^3)^(1/3)."""
     seconds: Quantity = (one**_SHARPNESS + other**_SHARPNESS) ** (1 / _SHARPNESS)
     return seconds

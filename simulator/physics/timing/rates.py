@@ -10,11 +10,11 @@ from simulator.domain.machine import Gpu, Machine
 from simulator.domain.schedule import Runtime
 from simulator.domain.store import cached_per_object
 from simulator.domain.workload import Phase
+from simulator.physics.traffic.cpu_kernels import ISAS
 from simulator.units import GB, MICROSECOND, TERA, Choice, Condition, Quantity
 
 # The kernels that run a GPU: its backend, and for some its generation or maker.
 STACKS = ("cuda", "old_cuda", "blackwell", "rocm", "vulkan", "intel_vulkan", "metal", "sycl")
-ISAS = ("avx2", "avx512", "neon")
 REFERENCE_HERTZ = 4e9
 # Their FP32 figure counts a second pipe, which the integer work of unpacking cannot use.
 _DOUBLE_FP32 = ("Ampere", "Ada Lovelace", "Blackwell", "Hopper", "RDNA 3", "RDNA 3.5", "RDNA 4")

@@ -7,7 +7,7 @@ import numpy as np
 from simulator.domain.arrays import either, larger, only_if, smaller
 from simulator.physics.timing.constants import Constants
 from simulator.physics.timing.gpu import vram_rate
-from simulator.physics.timing.host import ram_rate
+from simulator.physics.timing.host import ram_rate, slower_of
 from simulator.physics.timing.rates import (
     REFERENCE_HERTZ,
     DeviceRates,
@@ -32,14 +32,16 @@ def upload_seconds(
 ) -> Quantity:
     """Seconds = bytes / the lesser of the link's rate and the RAM's + 7 us for each upload.
 
-    Memory that is not pinned is first copied aside, which adds bytes / staging_gbs.
+    Memory that is not pinned is first copied aside, in bytes / staging_gbs. A driver sends one
+    piece while it copies the next, but ggml's Vulkan backend copies all and then sends it.
     """
     n_bytes = _uploaded_weights(work, rates, c) + work.cache.uploaded_bytes
     sending = n_bytes / smaller(gpu.link * c["link_share"], ram)
     staging = either(rates.runtime.pinned, 0.0, n_bytes / (c["staging_gbs"] * GB))
+    moving = either(rates.is_vulkan, sending + staging, slower_of(sending, staging))
     starting = work.fetches.uploads * _UPLOAD_US * MICROSECOND
     system = only_if(gpu.is_windows, c["link_windows"]) * only_if(rates.is_vulkan, c["link_vulkan"])
-    return (sending + staging + starting) * system
+    return (moving + starting) * system
 
 
 def _uploaded_weights(work: Work, rates: Rates, c: Constants) -> Quantity:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from simulator.domain.ggml_types import Family
+from simulator.physics.traffic.cpu_kernels import ISAS
 from simulator.units import Quantity
 
 _NO_FAMILIES = (0.0,) * len(Family)
@@ -22,6 +23,7 @@ class WeightWork(NamedTuple):
     activation_bytes: Quantity = 0.0
     unpacked: tuple[Quantity, ...] = _NO_FAMILIES  # weights read, by quantisation family
     products: tuple[Quantity, ...] = _NO_FAMILIES  # weights times the tokens that use them
+    cpu_products: tuple[Quantity, ...] = (0.0,) * len(ISAS)  # those times their cost, by ISA
     looked_up_bytes: Quantity = 0.0  # the part of a drive's `read_bytes` that is rows of tables
 
 
@@ -40,7 +42,7 @@ class Fetches(NamedTuple):
 
     uploaded_bytes: Quantity = 0.0
     uploads: Quantity = 0.0
-    routed_bytes: Quantity = 0.0  # the part of the uploads that a large batch's routers choose
+    routed_bytes: Quantity = 0.0  # those that trained routers choose for a large batch
     in_place_bytes: Quantity = 0.0
 
 

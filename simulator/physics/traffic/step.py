@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simulator.domain.schedule import HotExperts, Layout, Schedule
+from simulator.domain.schedule import CpuKernels, HotExperts, Layout, Schedule
 from simulator.domain.store import cached
 from simulator.physics.memory.footprint import Footprint
 from simulator.physics.traffic.attention import Reader, cache_traffic, readers_of
@@ -22,9 +22,14 @@ def batch_traffic(
 
     With s stages and b batches, s b / (s + b - 1) of them are in flight on average.
     """
-    layout, devices = schedule.layout, schedule.layout.devices
+    layout, devices, runtime = schedule.layout, schedule.layout.devices, schedule.runtime
     weights, readers, (crossings, sent_bytes, reduced_bytes) = _at_any_depth(
-        layout, batch, schedule.runtime.uploads_all_experts, schedule.hot
+        layout,
+        batch,
+        schedule.hot,
+        runtime.uploads_all_experts,
+        runtime.cpu_kernels,
+        runtime.trims_last_block,
     )
     own_caches, group_caches = cache_traffic(schedule, readers, batch, depth)
     in_turn, together = [], []
@@ -48,7 +53,7 @@ def batch_traffic(
         in_turn[devices.drive] = in_turn[devices.drive]._replace(paged=paged)
     stages = len(set(layout.home.tolist())) if layout.pipelined else 1
     prefetched = schedule.hot.prefetched_share if schedule.hot else 0
-    if schedule.runtime.prefetched_blocks:
+    if runtime.prefetched_blocks:
         prefetched = 1
     early = 1 - (1 - weights.overlap.early_share) * (1 - prefetched)
     return Traffic(
@@ -64,11 +69,16 @@ def batch_traffic(
 
 @cached
 def _at_any_depth(
-    layout: Layout, batch: Batch, uploads_all: bool, hot: HotExperts | None
+    layout: Layout,
+    batch: Batch,
+    hot: HotExperts | None,
+    uploads_all: bool,
+    cpu_kernels: CpuKernels,
+    trims: bool,
 ) -> tuple[WeightTraffic, list[Reader], CrossingTraffic]:
     running = layout.running(layout.bulk(batch.tokens))
     split = split_of(layout, hot, running.tensors, batch)
-    weights = weight_traffic(layout, split, batch, uploads_all)
+    weights = weight_traffic(layout, split, batch, uploads_all, cpu_kernels, trims)
     crossings = crossing_traffic(layout, running._replace(tensors=split.visited), batch)
     return weights, readers_of(layout, running.caches), crossings
 

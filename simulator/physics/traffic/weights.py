@@ -5,11 +5,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from simulator.domain.devices import GROUP, DeviceKind
-from simulator.domain.ggml_types import Family
+from simulator.domain.ggml_types import Family, family
 from simulator.domain.model import Model
-from simulator.domain.schedule import Layout
+from simulator.domain.schedule import CpuKernels, Layout
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role
+from simulator.physics.traffic.cpu_kernels import product_costs
 from simulator.physics.traffic.hot import SMALL_BATCH, Split
 from simulator.physics.traffic.records import Batch, Fetches, Kernels, Overlap, WeightWork
 from simulator.units import F32_BYTES, Floats, Quantity
@@ -38,10 +39,19 @@ class _Demand(NamedTuple):
     activation_bytes: Floats
 
 
-def weight_traffic(layout: Layout, split: Split, batch: Batch, uploads_all: bool) -> WeightTraffic:
+def weight_traffic(
+    layout: Layout,
+    split: Split,
+    batch: Batch,
+    uploads_all: bool,
+    cpu_kernels: CpuKernels,
+    trims: bool,
+) -> WeightTraffic:
     """Add up each device's shares of the tensors, given the device that computes with each."""
     model, table, devices = layout.model, layout.model.table, layout.devices
-    stored, in_place, demand = layout.stored.tensors, layout.tensors_in_place, _demand(model, batch)
+    stored, in_place = layout.stored.tensors, layout.tensors_in_place
+    demand = _demand(model, batch, trims)
+    costs = product_costs(layout, cpu_kernels, demand.products / np.maximum(demand.unpacked, 1))
     families, kernel_kinds = _kinds_of(model)
 
     # These are by tensor: the share that is uploaded, and the bytes that come from each place.
@@ -57,7 +67,7 @@ def weight_traffic(layout: Layout, split: Split, batch: Batch, uploads_all: bool
         count = model.n_experts * uploaded
         runs = np.maximum(count * (1 - uploaded), np.minimum(count, 1))
         uploads = np.where(table.is_expert, runs, uploads)
-        if batch.tokens > SMALL_BATCH:
+        if batch.tokens > SMALL_BATCH and not model.stands_for:
             routed_bytes = np.where(table.is_expert, uploaded_bytes, 0)
     in_place_bytes = np.where(in_place, demand.read_bytes * split.missed, 0)
     own_bytes = demand.read_bytes - in_place_bytes
@@ -79,6 +89,7 @@ def weight_traffic(layout: Layout, split: Split, batch: Batch, uploads_all: bool
             (used @ demand.activation_bytes).tolist(),
             map(tuple, (work * demand.unpacked @ families).tolist()),
             map(tuple, (used * demand.products @ families).tolist()),
+            map(tuple, (used * demand.products @ costs).tolist()),
         )
         kernels = map(Kernels._make, (launched @ kernel_kinds).tolist())
         fetches = map(
@@ -133,15 +144,21 @@ def _share(part: Quantity, whole: Quantity) -> float:
     return min(float(part / whole), 1) if whole else 0.0
 
 
-def _demand(model: Model, batch: Batch) -> _Demand:
+def _demand(model: Model, batch: Batch, trims_last_block: bool) -> _Demand:
     """A batch reads each dense tensor once and the experts that it touches, in every pass.
 
-    Products are weights x the tokens that use them; only sampled tokens use the output layer.
+    Products are weights x the tokens that use them; only sampled tokens use the output layer,
+    and the feed-forward half of a trimmed last block.
     """
     table, passes = model.table, model.passes
     touched = model.touched_shares(batch.tokens, batch.sequences)[table.layer]
+    is_for_outputs = table.role == Role.OUTPUT
+    if trims_last_block and batch.outputs < batch.tokens:
+        is_for_outputs |= (table.layer == model.n_running_blocks - 1) & (table.role >= Role.ROUTER)
+        by_outputs = model.touched_shares(batch.outputs, batch.sequences)[table.layer]
+        touched = np.where(is_for_outputs, by_outputs, touched)
     read = np.where(table.is_expert, touched, model.activation_ratio)
-    tokens = np.where(table.role == Role.OUTPUT, batch.outputs, batch.tokens)
+    tokens = np.where(is_for_outputs, batch.outputs, batch.tokens)
     uses = model.activation_ratio * tokens * passes
     weights = np.where(table.is_matrix, table.params, 0)
     matrices = np.where(table.is_expert, model.n_experts, 1) * table.is_matrix
@@ -166,7 +183,8 @@ def _kinds_of(model: Model) -> tuple[Floats, Floats]:
         "hyper_connections": table.named(r"_fn\.weight$|_inject"),
     }
     counts = np.array([kernels[field] for field in Kernels._fields]) * model.passes
-    return np.eye(len(Family))[table.family], counts.T
+    families = np.array([family(type_name) for type_name in table.types])[table.type]
+    return np.eye(len(Family))[families], counts.T
 
 
 def _storage_bytes(model: Model, demand: _Demand, batch: Batch) -> Floats:
