@@ -87,9 +87,27 @@ def test_several_sequences_miss_more_than_one_but_share_some_misses():
 
 def test_the_gpu_reads_its_hits_while_the_cpu_computes_the_misses():
     plain, half = predict().decode.seconds, predict(hot_experts=0.5).decode.seconds
-    assert half["vram"] == pytest.approx(plain["vram"])
+    assert half["vram"] == pytest.approx(plain["vram"], rel=0.01)
     nearly_all = predict(hot_experts=127 / 128).decode.seconds
     assert nearly_all["vram"] > 1.5 * plain["vram"]  # The CPU is then too quick to hide them.
+
+
+def test_work_hides_only_in_a_block_that_has_both_kinds():
+    """One miss in 20 is uploaded, so most blocks have no upload for the CPU's work to hide."""
+    result = predict(f"{LEAN} --moe-cache-mib 4200 --moe-cache-cpu-share 0.95")
+    missed = 1 - result.expert_cache_hit_rate
+    overlap = traffic_of(result._loaded, "decode").traffic.overlap
+    assert overlap.uploading_share == pytest.approx(1 - (1 - 0.05 * missed) ** 8, rel=0.01)
+
+
+def test_only_uploads_from_pinned_memory_hide_behind_the_cpu():
+    def uploading(share, mode):
+        flags = f"{LEAN} -lm {mode} --moe-cache-mib 4200 --moe-cache-cpu-share {share}"
+        result = predict(flags, routing="uniform")  # whose hit rate the share does not move
+        return result.decode.seconds["pcie"] / (1 - share)
+
+    assert uploading(0.5, "mmap") == pytest.approx(uploading(0, "mmap"), rel=0.05)
+    assert uploading(0.5, "none") < 0.75 * uploading(0, "none")
 
 
 def test_prefetching_hides_its_share_but_no_step_is_shorter_than_its_uploads():

@@ -152,10 +152,13 @@ def test_every_term_of_a_decode_step():
     })  # fmt: skip
 
 
+SUBJECTS = 1 + 63 / 4000
+TOUCHED = 1 - 0.75 * (1 + 1.2 * math.log(4 / 3) * 63 / SUBJECTS) ** (-SUBJECTS / 2)  # by 64 tokens
+
+
 def test_every_term_of_a_prefill_step():
     """With 64 tokens, the host's experts and cache are uploaded, and the CPU does nothing."""
-    touched = 1 - 0.75 * (1 + 1.2 * math.log(4 / 3) * 63) ** -0.5
-    read, used, tile = EXPERTS * touched, EXPERTS / 4, 16 * 64 / 128
+    read, used, tile = EXPERTS * TOUCHED, EXPERTS / 4, 16 * 64 / 128
     products, values = 64 * 2 * (ATTENTION + used), 64 * 2 * (DENSE_VALUES + EXPERT_VALUES)
     skipped_values = 63 * (EXPERT_VALUES + 256 + 8)
     fast_cells, slow_cells = 364 + 1000, 2 * 1000
@@ -176,7 +179,7 @@ def test_every_term_of_a_prefill_step():
         "gpu_overhead": (21 + 12 * 1.5 + 5 / 4 + 4 * 2 + 4 * 4) * 3 * US * (1 + 2 * 63 / 96),
         "handover": 130 * US,
         "pcie": 2 * read * Q8 * staged(5e9)
-        + 6 * max(8 * touched * (1 - touched), 1) * 7 * US
+        + 6 * max(8 * TOUCHED * (1 - TOUCHED), 1) * 7 * US
         + 1000 * CELL_BYTES * staged(2e9),
         "shared_memory": read * Q8 / 1e9,
         "nvme": read * Q8 / 2e9 + 3 * 100 * US,
@@ -438,7 +441,7 @@ def test_a_benchmarks_random_prompt_uploads_fewer_experts():
         every, half = (timed(step, random_prompt_share=share)["pcie"] for share in (1, 0.5))
         return every - half
 
-    uploaded = EXPERTS * Q8 * (1 - 0.75 * (1 + 1.2 * math.log(4 / 3) * 63) ** -0.5)
+    uploaded = EXPERTS * Q8 * TOUCHED
     assert saved("llama-bench") == pytest.approx(uploaded / 2 * staged(5e9))
     assert saved("llama-server") == 0
 

@@ -58,26 +58,30 @@ def step_seconds(traffic: Traffic, rates: Rates, c: Constants) -> dict[str, Quan
     sampling = traffic.outputs * c["sampling_ms"] / 1000 * rates.overhead_slowdown
     seconds["sampling"] = either(rates.runtime.samples, sampling, 0.0)
     if not any(isinstance(device, TierRates) for device in rates.devices):
-        return seconds | _not_hidden(seconds, traffic.overlap)
+        return seconds | _not_hidden(seconds, traffic.overlap, rates)
 
     # Uploads from a tier hide as any others do. Of the rest, it is charged with its share.
     added, held_back = transfers.tier_upload_seconds(traffic, rates, c)
     uploading = seconds["pcie"] = larger(seconds["pcie"] + added, held_back)
-    seconds |= _not_hidden(seconds, traffic.overlap)
+    seconds |= _not_hidden(seconds, traffic.overlap, rates)
     charged = seconds["pcie"] * held_back / either(uploading > 0, uploading, 1.0)
     return seconds | {"pcie": seconds["pcie"] - charged, "tier": seconds["tier"] + charged}
 
 
-def _not_hidden(seconds: dict[str, Quantity], overlap: Overlap) -> dict[str, Quantity]:
+def _not_hidden(
+    seconds: dict[str, Quantity], overlap: Overlap, rates: Rates
+) -> dict[str, Quantity]:
     """Give what is left of the two terms that can hide behind other work.
 
     While the CPU computes a block's misses, the GPU uploads its own and then reads its experts.
     Early uploads hide behind whatever work then leaves the link idle.
     """
     early = seconds["pcie"] * overlap.early_share
-    on_cpu = (seconds["ram"] + seconds["tier"] + seconds["cpu_compute"]) * overlap.host_share
-    uploading = smaller(seconds["pcie"] - early, on_cpu)
-    reading = smaller(seconds["vram"] * overlap.vram_share, on_cpu - uploading)
+    on_cpu = seconds["ram"] + seconds["tier"] + seconds["cpu_compute"]
+    # An upload from memory that is not pinned holds up the thread that would start the CPU's work.
+    beside_uploads = either(rates.runtime.pinned, on_cpu * overlap.uploading_share, 0.0)
+    uploading = smaller(seconds["pcie"] - early, beside_uploads)
+    reading = smaller(seconds["vram"] * overlap.vram_share, on_cpu * overlap.host_share - uploading)
     working = sum([seconds[term] for term in (*GPU_TERMS, *HOST_TERMS)])
     early = smaller(early, working - uploading - reading)
     return {

@@ -124,6 +124,10 @@ def weight_traffic(
     is_shared = (cpu_reads > 0) & split.is_moved
     by_cpu = own_bytes * np.where(running == devices.host, 1, cpu_reads)
     by_gpus = (own_bytes - by_cpu) * split.size_ratio
+    # Work hides only within a block, and in many a step a block has no miss of one kind.
+    n_touched = model.n_experts * demand.read
+    has_cpu_miss = 1 - (1 - cpu_reads) ** n_touched
+    has_upload = 1 - (1 - split.missed + cpu_reads) ** n_touched
     admitted = _share(table.n_bytes @ split.admitted, uploaded_bytes.sum())
     ram_bytes = np.where(stored == devices.host, demand.read, 0) * table.n_bytes
     return WeightTraffic(
@@ -134,7 +138,8 @@ def weight_traffic(
         ram_dense_bytes=float(ram_bytes @ ~table.is_expert),
         overlap=Overlap(
             host_share=_share(by_cpu @ is_shared, by_cpu.sum()),
-            vram_share=_share(by_gpus @ is_shared, by_gpus.sum()),
+            uploading_share=_share(by_cpu @ (is_shared * has_upload), by_cpu.sum()),
+            vram_share=_share(by_gpus @ (is_shared * has_cpu_miss), by_gpus.sum()),
             early_share=admitted,
         ),
     )
