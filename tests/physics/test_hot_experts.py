@@ -40,8 +40,8 @@ def test_a_static_set_moves_its_bytes_and_a_cache_copies_them():
     [
         ("static", "cpu", 1, 0),
         ("static", "upload", 0, 1),
-        ("lru", "cpu", 1, 1),  # It must still load what it admits.
-        ("lfu", "cpu", 1, 0.02),
+        ("lru", "cpu", 1, 0),
+        ("lfu", "cpu", 1, 0),
         ("oracle", "upload", 0, 1),
     ],
 )
@@ -54,6 +54,15 @@ def test_misses_go_to_the_cpu_or_over_the_link(policy, miss, by_cpu, uploaded):
     moved = TOKEN_BYTES - missed * by_cpu
     assert gpu.weights.read_bytes - plain_gpu.weights.read_bytes == pytest.approx(moved)
     assert plain_host.weights.read_bytes - host.weights.read_bytes == pytest.approx(moved)
+
+
+def test_where_the_cpu_computes_the_misses_more_hits_are_faster_however_slow_the_link():
+    slow = sim.machine(gpu="RTX 4090", cpu="7950X", ram="128GB DDR5-6000", pcie="3.0x4")
+    speeds = [
+        predict(machine=slow, hot_experts=0.1, expert_policy=policy).decode.tok_s
+        for policy in ("static", "lfu", "lru", "oracle")
+    ]
+    assert speeds == sorted(speeds)
 
 
 def test_a_pool_that_admits_less_keeps_less_of_what_lru_gains():

@@ -11,9 +11,6 @@ from simulator.physics.traffic.records import Batch
 from simulator.units import Floats, Ints, Mask, Quantity
 
 SMALL_BATCH = 32  # the most tokens that a pool serves
-# The share of its misses that a policy loads. A warm LFU cache changes little: on 3,000 tokens of
-# four traces from two models, at shares from an eighth to a half, it loaded at most 2% of them.
-_ADMITTED = {Policy.LRU: 1.0, Policy.LFU: 0.02, Policy.ORACLE: 1.0}
 _TINY = 1e-12
 
 
@@ -27,18 +24,14 @@ class Split(NamedTuple):
     missed: Floats  # the share of those that the batch touches
     missed_uses: Floats  # the share of the tokens' choices
     left_to_cpu: Floats  # the share of the misses
-    admitted: Floats  # the share of its experts that are uploaded only for later steps
     size_ratio: Floats
 
 
 def split_of(layout: Layout, hot: HotExperts | None, running: Ints, batch: Batch) -> Split:
-    """A cache that changes must upload what it admits, even if the CPU has computed it.
-
-    LRU admits every miss, and the oracle is charged as much, up to the size of the set.
-    """
+    """No step waits for a cache to admit a miss that the CPU has computed."""
     none, every = np.zeros(len(running)), np.ones(len(running))
     if hot is None or not hot.blocks:
-        return Split(running, running, none > 0, every, every, every, none, none, every)
+        return Split(running, running, none > 0, every, every, every, none, every)
     model, host, gpus = layout.model, layout.devices.host, hot.gpus(layout)
     shares = hot.by_tensor(layout, hot.shares)
     is_full, is_on_cpu = shares == 1, running == host
@@ -54,10 +47,6 @@ def split_of(layout: Layout, hot: HotExperts | None, running: Ints, batch: Batch
         missed_uses = np.where(is_served, 1 - hot.by_tensor(layout, hot.hit_rates(layout)), 1)
         missed_uses[is_full] = 0
     left_to_cpu = (is_moved & is_on_cpu) * (1.0 - hot.uploaded_share)
-    admitted = none
-    if hot.policy in _ADMITTED and not hot.is_pooled:
-        touched = model.touched_shares(batch.tokens, batch.sequences)[model.table.layer]
-        admitted = np.minimum(touched * missed * left_to_cpu * _ADMITTED[hot.policy], shares)
 
     # The host must see a block's choices unless every expert is hot, so the visit remains.
     is_away_from_home = layout.home[model.table.layer] == host
@@ -70,7 +59,6 @@ def split_of(layout: Layout, hot: HotExperts | None, running: Ints, batch: Batch
         missed=missed,
         missed_uses=missed_uses,
         left_to_cpu=left_to_cpu,
-        admitted=admitted,
         size_ratio=np.where(is_served, hot.size_ratio, 1.0),
     )
 

@@ -112,7 +112,7 @@ class Overlap(NamedTuple):
     host_share: Quantity = 0.0  # of the weight bytes that the hosts read
     uploading_share: Quantity = 0.0  # of the same, where the block also has a miss to upload
     vram_share: Quantity = 0.0  # of those that the GPUs read, where the CPU has a miss to compute
-    early_share: Quantity = 0.0  # of the uploads: those that are prefetched, or for a later step
+    early_share: Quantity = 0.0  # of the uploads: those that are prefetched
 
 
 class Traffic(NamedTuple):

@@ -55,7 +55,6 @@ def batch_traffic(
     prefetched = schedule.hot.prefetched_share if schedule.hot else 0
     if runtime.prefetched_blocks:
         prefetched = 1
-    early = 1 - (1 - weights.overlap.early_share) * (1 - prefetched)
     return Traffic(
         tuple(in_turn),
         tuple(together),
@@ -63,7 +62,7 @@ def batch_traffic(
         batch.tokens,
         batch.outputs,
         pipeline_depth=stages * queued / (stages + queued - 1),
-        overlap=weights.overlap._replace(early_share=early),
+        overlap=weights.overlap._replace(early_share=prefetched),
     )
 
 

@@ -58,7 +58,7 @@ def weight_traffic(
     running = split.running
     is_uploaded = (running != stored) & (running != devices.host) & ~in_place
     needed = np.ceil(demand.read) * split.cold if uploads_all else demand.read * split.missed
-    uploaded = np.where(is_uploaded, needed * (1 - split.left_to_cpu), 0) + split.admitted
+    uploaded = np.where(is_uploaded, needed * (1 - split.left_to_cpu), 0)
     if layout.reads_ram_directly:
         uploaded = np.zeros(len(stored))
     uploaded_bytes, uploads = table.n_bytes * uploaded, np.ceil(uploaded)
@@ -128,7 +128,6 @@ def weight_traffic(
     n_touched = model.n_experts * demand.read
     has_cpu_miss = 1 - (1 - cpu_reads) ** n_touched
     has_upload = 1 - (1 - split.missed + cpu_reads) ** n_touched
-    admitted = _share(table.n_bytes @ split.admitted, uploaded_bytes.sum())
     ram_bytes = np.where(stored == devices.host, demand.read, 0) * table.n_bytes
     return WeightTraffic(
         in_turn,
@@ -140,7 +139,6 @@ def weight_traffic(
             host_share=_share(by_cpu @ is_shared, by_cpu.sum()),
             uploading_share=_share(by_cpu @ (is_shared * has_upload), by_cpu.sum()),
             vram_share=_share(by_gpus @ (is_shared * has_cpu_miss), by_gpus.sum()),
-            early_share=admitted,
         ),
     )
 
