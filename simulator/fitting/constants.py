@@ -94,7 +94,7 @@ CONSTANTS = (
     _cost("cpu_attention", 0.1, "Cycles per operation of attention", _LOOSE),
     _cost("barrier_us", 8, "Fixed cost of a product on the CPU, at 4 GHz", _LOOSE),
     _cost("barrier_across_dies", 1.5, "Factor on that over several CCDs or a mesh"),
-    _slowdown("weak_core_drag", 1.2, "Factor on the CPU's work with weak efficiency cores", 1.1),
+    _slowdown("weak_core_drag", 1.2, "Factor on the CPU's work with weak efficiency cores", 1.15),
     # Between devices
     _cost("visit_us", 80, "A round trip between GPU and CPU, at 4 GHz"),
     _cost("visit_vulkan_us", 240, "The same under Vulkan"),

@@ -12,7 +12,7 @@ from simulator.studies.stages import traffic_of
 LINES = (ROOT / "measurements" / "cpu_kernels.csv").read_text().splitlines()
 MEASURED = {(row["type"], row["isa"], row["layout"]): row for row in csv.DictReader(LINES)}
 MACHINE = sim.machine(gpu="3090", cpu="7950X", ram="64GB DDR5-6000")
-FLAGS = "-ngl 99 -ncmoe 1 -c 4096 --no-op-offload"
+FLAGS = "-ngl 99 -ot blk.0.ffn_.*_exps=CPU -c 4096 --no-op-offload"
 
 
 def charged(kind, isa, tokens, flags="", **options):

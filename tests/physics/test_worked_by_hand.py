@@ -142,7 +142,7 @@ def test_every_term_of_a_decode_step():
         # To the CPU for block 0's experts and for block 3's cache, and from card to card.
         "handover": (2 * 80 + 130) * US,
         # Two of eight experts lie in 8 x 1/4 x 3/4 runs, in each of three tensors.
-        "pcie": used * Q8 * staged(5e9) + 3 * 1.5 * 7 * US,
+        "pcie": used * Q8 * (1 / 5e9 + 1 / 20e9) + 3 * 1.5 * 7 * US,
         "shared_memory": used * Q8 / 1e9,
         "nvme": used * Q8 / 2e9 + 3 * 100 * US,
         "sampling": 2e-3,
@@ -216,20 +216,12 @@ def test_a_batch_on_the_cpu():
 
 @pytest.mark.parametrize(
     ("tier", "term", "a_byte", "more"),
-    [("stream", "pcie", staged(4e9), 4.5 * 7 * US), ("shared", "shared_memory", 1 / 4e9, 0)],
+    [("stream", "pcie", 1 / 4e9 + 1 / 20e9, 4.5 * 7 * US), ("shared", "shared_memory", 1 / 4e9, 0)],
 )
 def test_ram_that_is_slower_than_the_link_sets_the_pace(tier, term, a_byte, more):
     machine = sim.machine(gpu=FAST, **HOST | {"ram": {"size_gib": 64, "measured_gbs": 4}})
     own = seconds("decode", machine, "-ngl 99 -c 4096", place=[f"experts:1={tier}"])
     assert own[term] == pytest.approx(EXPERTS / 4 * Q8 * a_byte + more)
-
-
-def test_vulkan_stages_an_upload_and_only_then_sends_it():
-    machine = sim.machine(gpu=FAST, backend="vulkan", **HOST)
-    step = counted("decode", machine, "-ngl 99 -c 4096", place=["experts:1=stream"])
-    assert timed(step, link_vulkan=1)["pcie"] == pytest.approx(
-        EXPERTS / 4 * Q8 * (1 / 5e9 + 1 / 20e9) + 4.5 * 7 * US
-    )
 
 
 def test_a_cache_on_a_card_that_holds_no_layer_still_costs_a_visit():
@@ -435,14 +427,15 @@ def test_a_builds_age_adds_to_kernels_products_and_barriers():
 
 
 def test_a_benchmarks_random_prompt_uploads_fewer_experts():
-    def saved(engine):
-        machine, flags = sim.machine(gpu=FAST, **HOST), "-ngl 99 -ncmoe 1"
+    def saved(engine, backend="cuda"):
+        machine, flags = sim.machine(gpu=FAST, backend=backend, **HOST), "-ngl 99 -ncmoe 1"
         step = counted("prefill", machine, flags, prompt=64, engine=engine)
-        every, half = (timed(step, random_prompt_share=share)["pcie"] for share in (1, 0.5))
+        every, half = (timed(step, random_prompt_share=s, link_vulkan=1)["pcie"] for s in (1, 0.5))
         return every - half
 
     uploaded = EXPERTS * Q8 * TOUCHED
     assert saved("llama-bench") == pytest.approx(uploaded / 2 * staged(5e9))
+    assert saved("llama-bench", "vulkan") == pytest.approx(uploaded / 2 * (1 / 5e9 + 1 / 20e9))
     assert saved("llama-server") == 0
 
 

@@ -104,7 +104,7 @@ def _device_seconds(
             piped = gpu_seconds(work, traffic.tokens, device, rates, c)
             sent_bytes = work.sent_bytes + work.cache.mask_bytes  # from buffers that are pinned
             sending = sent_bytes / (device.link * c["link_share"])
-            uploading = transfers.upload_seconds(work, device, ram, rates, c)
+            uploading = transfers.upload_seconds(work, traffic.tokens, device, ram, rates, c)
             in_place = transfers.shared_seconds(work, device, ram, c)
             piped["activations"] = sending * rates.link_slowdown
             terms["pcie"] = uploading * rates.link_slowdown

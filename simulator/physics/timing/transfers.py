@@ -16,6 +16,7 @@ from simulator.physics.timing.rates import (
     Rates,
     TierRates,
 )
+from simulator.physics.traffic.hot import SMALL_BATCH
 from simulator.physics.traffic.records import Traffic, Work
 from simulator.units import GB, MIB, MICROSECOND, Quantity
 
@@ -28,17 +29,19 @@ _NVLINK_ROUND_SHARE = 0.6  # of a round over PCIe, as in the latencies of NCCL's
 
 
 def upload_seconds(
-    work: Work, gpu: GpuRates, ram: Quantity, rates: Rates, c: Constants
+    work: Work, tokens: Quantity, gpu: GpuRates, ram: Quantity, rates: Rates, c: Constants
 ) -> Quantity:
     """Seconds = bytes / the lesser of the link's rate and the RAM's + 7 us for each upload.
 
     Memory that is not pinned is first copied aside, in bytes / staging_gbs. A driver sends one
-    piece while it copies the next, but ggml's Vulkan backend copies all and then sends it.
+    piece while it copies the next, but a small batch's experts are about one piece each, and ggml's
+    Vulkan backend copies all before it sends any.
     """
     n_bytes = _uploaded_weights(work, rates, c) + work.cache.uploaded_bytes
     sending = n_bytes / smaller(gpu.link * c["link_share"], ram)
     staging = either(rates.runtime.pinned, 0.0, n_bytes / (c["staging_gbs"] * GB))
-    moving = either(rates.is_vulkan, sending + staging, slower_of(sending, staging))
+    in_turn = rates.is_vulkan | (tokens <= SMALL_BATCH)
+    moving = either(in_turn, sending + staging, slower_of(sending, staging))
     starting = work.fetches.uploads * _UPLOAD_US * MICROSECOND
     system = only_if(gpu.is_windows, c["link_windows"]) * only_if(rates.is_vulkan, c["link_vulkan"])
     return (moving + starting) * system
