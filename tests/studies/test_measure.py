@@ -256,3 +256,12 @@ def test_the_single_program_stands_in_where_there_is_no_llama_bench(rig, moesim,
     assert f"{tmp_path}/llama-bench -m" in moesim(verb, file, *options, "--dry-run").err
     (tmp_path / "llama-bench").unlink()
     assert f"{tmp_path}/llama bench -m" in moesim(verb, file, *options, "--dry-run").err
+
+
+def test_a_hot_set_that_a_routing_file_chose_is_refused_for_any_engine(pc, tmp_path):
+    rows = [f"{block},{n},{9000 // (n + 1)}" for block in range(48) for n in range(128)]
+    (counts := tmp_path / "counts.csv").write_text("\n".join(["layer,expert,count", *rows]))
+    flags = "--kt-num-gpu-experts 32 --kt-expert-placement-strategy frequency"
+    runs = [{"flags": f"{flags} --init-expert-location counts.pt", "tg": 30}]
+    with pytest.raises(sim.InputError, match="cannot keep the routing file"):
+        sim.calibrate(runs, "qwen3-30b-a3b", pc, engine="ktransformers", routing=counts)
