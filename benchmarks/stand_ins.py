@@ -33,7 +33,7 @@ MODELS = (
 )
 TARGETS = {"decode": 0.06, "prefill": 0.08}
 SHARE_OF_THE_FILE = 0.4  # that stand-ins may take, or they would be the whole of a small model
-REPLY_TOKENS = 24
+REPLY_TOKENS = 16
 
 
 def flags_of(options: argparse.Namespace) -> list[str]:
