@@ -143,12 +143,9 @@ def _lengths(model: Model) -> list[int]:
 
 def _expert_counts(model: Model) -> Iterator[int]:
     experts = model.n_experts
-    groups = model.metadata.largest("expert_group_count") or 1
     yield experts
-    while experts % (2 * groups) == 0 and experts // 2 > 0:
+    while experts // 2 >= max(_LEAST_EXPERTS_PER_USED * model.experts_used, 1):
         experts //= 2
-        if experts < _LEAST_EXPERTS_PER_USED * model.experts_used:
-            return
         yield experts
 
 
@@ -234,10 +231,13 @@ def _with_experts(model: Model, count: int) -> Model:
         is_long = tensor.shape[-1] == model.n_experts
         return is_long and (tensor.role == Role.EXPERT or stem.startswith(_ROUTER_TENSORS))
 
-    if count == model.n_experts:
+    if not model.n_experts:
         return model
+    metadata = model.metadata | {"expert_count": count}
+    if count % (metadata.largest("expert_group_count") or 1):  # llama.cpp wants equal groups
+        metadata |= {"expert_group_count": 1, "expert_group_used_count": 1}
     tensors = tuple(_with_last_axis(t, count) if lists_experts(t) else t for t in model.tensors)
-    return replace(model, tensors=tensors, metadata=model.metadata | {"expert_count": count})
+    return replace(model, tensors=tensors, metadata=metadata)
 
 
 def _with_short_ngram_table(model: Model) -> Model:

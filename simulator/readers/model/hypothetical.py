@@ -23,6 +23,8 @@ _ROW, _SHORT_ROW = 256, 32  # the K-quants need the first; other types will do w
 _TOLERANCE = 0.1
 _KINDS = {"sliding": "sliding-window", "latent": "MLA", "hybrid": "recurrent"}
 _USUAL_QUANT = "Q4_K_M"
+_WRITES_TO_STREAM = r"attn_output|ssm_out|down|latent_up"
+_INNER_TENSORS = r"attn_[qkv]\.bias|ssm_(norm|conv)"
 
 
 class Shape(Validated):
@@ -88,20 +90,26 @@ def _pattern(total: float, active: float, shape: Shape) -> Model:
 def _resized(pattern: Model, active: float, blocks: int | None) -> Model:
     """Scale depth and width alike, so that the experts keep about their share of what is active."""
     growth, own = active / pattern.active_params, pattern.n_running_blocks
-    blocks = blocks or min(max(round(own * growth**0.5), 4), MAX_BLOCKS // 4)
+    keeps_width = _has_multiples_of_width(pattern)
+    depth = own * (growth if keeps_width else growth**0.5)
+    blocks = blocks or min(max(round(depth), 4), MAX_BLOCKS // 4)
     width = max(round(pattern.width * growth * own / blocks / _ROW), 1) * _ROW
+    if keeps_width:
+        width = pattern.width
     sources = _repeated(pattern, blocks)
     by_block: dict[int | None, list[Tensor]] = {}
     for tensor in pattern.tensors:
-        shape = tuple(width if n == pattern.width else n for n in tensor.shape)
-        if not tensor.name.startswith("per_layer"):
-            by_block.setdefault(tensor.block, []).append(tensor._replace(shape=shape))
+        if not re.search(r"^per_layer|\.ple_", tensor.name):
+            by_block.setdefault(tensor.block, []).append(_widened(tensor, pattern.width, width))
     tensors = by_block[None] + [
         tensor._replace(name=f"blk.{block}.{split_name(tensor.name)[1]}")
         for block, source in enumerate(sources)
         for tensor in by_block[source]
     ]
-    metadata = dict(pattern.metadata.without(*BOUND_TO_BLOCKS))
+    metadata = dict(pattern.metadata.without(*BOUND_TO_BLOCKS, "ple.layers"))
+    head_size = pattern.width // max(pattern.metadata.largest("attention.head_count"), 1)
+    for side in ("key", "value"):  # or they would follow the width
+        metadata.setdefault(f"attention.{side}_length", head_size)
     for key, value in metadata.items():
         if isinstance(value, tuple) and len(value) >= own:
             metadata[key] = [value[source] for source in sources]
@@ -115,6 +123,24 @@ def _resized(pattern: Model, active: float, blocks: int | None) -> Model:
         tuple(tensors),
         routing=pattern.routing.for_other_blocks(),
     )
+
+
+def _has_multiples_of_width(pattern: Model) -> bool:
+    """These architectures derive other sizes from the width, so only their depth can change."""
+    has_key = any(
+        key in pattern.metadata for key in ("hyper_connection.count", "shortconv.l_cache")
+    )
+    return has_key or pattern.architecture in ("granitehybrid", "bailingmoe2")
+
+
+def _widened(tensor: Tensor, old: int, new: int) -> Tensor:
+    """Only one axis meets the residual stream. Another may have the same length by chance."""
+    dims = list(tensor.shape)
+    is_matrix = len(dims) > 1 and tensor.name.endswith(".weight")
+    axis = 1 if is_matrix and re.search(_WRITES_TO_STREAM, tensor.name) else 0
+    if dims[axis] == old and not re.search(_INNER_TENSORS, tensor.name):
+        dims[axis] = new
+    return tensor._replace(shape=tuple(dims))
 
 
 def _repeated(pattern: Model, blocks: int) -> list[int]:
@@ -136,18 +162,21 @@ def _with_experts(model: Model, total: float, active: float, shape: Shape) -> Mo
         raise InputError(f"{model.name}'s first {model.n_blocks} blocks have no experts")
     count = model.n_experts
     each = sum(t.params for t in experts) / count
-    for_total = total - (model.params - each * count)
-    for_active = max(active - (model.active_params - each * model.experts_used), each / 64)
-    per_unit = sum(_reshaped(t, _ROW, 1).params for t in experts) / _ROW
+    shared = sum(t.params for t in model.tensors if _follows_experts(model, t)) / each
+    for_total = total - (model.params - each * (count + shared))
+    others = model.active_params - each * (model.experts_used + shared)
+    for_active = max(active - others, each / 64)
+    per_unit = sum(_reshaped(t, _ROW, 1, 1).params for t in experts) / _ROW
 
     def counts(size: int) -> tuple[int, int]:
         one = per_unit * size
-        used = shape.experts_used or max(round(for_active / one), 1)
-        return shape.experts or max(round(for_total / one), used + 1), used
+        used = shape.experts_used or max(round(for_active / one - shared), 1)
+        return shape.experts or max(round(for_total / one - shared), used + 1), used
 
     def misfit(size: int) -> float:
         (number, used), one = counts(size), per_unit * size
-        error = abs(number * one - for_total) / total + abs(used * one - for_active) / active
+        error = abs((number + shared) * one - for_total) / total
+        error += abs((used + shared) * one - for_active) / active
         return error + 0.03 * abs(math.log(used / model.experts_used))
 
     step = _SHORT_ROW if shape.experts else _ROW
@@ -155,14 +184,33 @@ def _with_experts(model: Model, total: float, active: float, shape: Shape) -> Mo
     number, used = counts(size)
 
     sized = {"expert_count": number, "expert_used_count": used, "expert_feed_forward_length": size}
+    has_dense = any(tensor.role == Role.DENSE_FFN for tensor in model.tensors)
+    if not has_dense and isinstance(model.metadata.get("feed_forward_length"), int):
+        sized["feed_forward_length"] = size  # where older architectures state an expert's
+    shared_size = size * (model.metadata.largest("expert_shared_count") or 1)
+    tensors = [
+        _as_shared(tensor, shared_size) if _follows_experts(model, tensor) else tensor
+        for tensor in model.tensors
+    ]
     return replace(
         model,
         metadata=model.metadata | sized,
-        tensors=tuple(_reshaped(tensor, size, number) for tensor in model.tensors),
+        tensors=tuple(_reshaped(tensor, size, number, used) for tensor in tensors),
     )
 
 
-def _reshaped(tensor: Tensor, inner: int, experts: int) -> Tensor:
+def _follows_experts(model: Model, tensor: Tensor) -> bool:
+    """A shared expert with no stated size of its own is as large as the routed ones."""
+    is_stated = "expert_shared_feed_forward_length" in model.metadata
+    return not is_stated and tensor.role == Role.SHARED_EXPERT and len(tensor.shape) == 2
+
+
+def _as_shared(tensor: Tensor, inner: int) -> Tensor:
+    row, rows = tensor.shape
+    return tensor._replace(shape=(inner, rows) if "down" in tensor.name else (row, inner))
+
+
+def _reshaped(tensor: Tensor, inner: int, experts: int, used: int) -> Tensor:
     dims = list(tensor.shape)
     if tensor.role == Role.EXPERT:
         is_down = "down" in tensor.name
@@ -170,7 +218,9 @@ def _reshaped(tensor: Tensor, inner: int, experts: int) -> Tensor:
             axis = 0 if is_down or len(dims) < 3 else 1
             dims[axis] = 2 * inner if "gate_up" in tensor.name else inner
         dims[-1] = experts
-    elif tensor.role == Role.ROUTER and re.search(r"gate_inp\.|exp_probs", tensor.name):
+    elif tensor.role == Role.ROUTER and re.search(r"gate_inp\.[wb]|exp_probs", tensor.name):
         dims[-1] = experts
+    elif "tid2eid" in tensor.name:
+        dims[0] = used
     own = tensor._replace(shape=tuple(dims))
     return retype(own, own.type) if own.type in ("F32", "I32", "MXFP4") else own.as_type("F16")

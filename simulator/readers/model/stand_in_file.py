@@ -66,6 +66,6 @@ def _add_value(writer: gguf.GGUFWriter, key: str, value: Any) -> None:
         if value:
             writer.add_key_value(key, value, types.ARRAY, types.UINT64 if is_hash else None)
     elif type(value) is int and value >= 0:
-        writer.add_uint32(key, value)
+        writer.add_key_value(key, value, types.UINT32 if value < 2**32 else types.UINT64)
     else:
         writer.add_key_value(key, value, types.get_type(value))
