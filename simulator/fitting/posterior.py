@@ -78,7 +78,8 @@ class _Runs:
 
     def __init__(self, seen: Sequence[Observation], effects: Sequence[Effect]):
         column_of = {effect: column for column, effect in enumerate(effects)}
-        cells, touches = [], []
+        cells: list[tuple[int, float]] = []
+        touches = []
         for run, one in enumerate(seen):
             for component, own in effects_in(one.situation).items():
                 touches += [(len(cells), column_of[e], own[e]) for e in own if e in column_of]

@@ -128,3 +128,19 @@ def test_a_calibration_of_version_2_gives_its_measured_speed_whatever_the_consta
     answer = next(batch(json.dumps(record | {"rig": "desk"}), load_calibration(file)))
     assert answer["decode"]["tok_s"] == pytest.approx(22.5, rel=0.05)
     assert not [warning for warning in answer["warnings"] if "older constants" in warning]
+
+
+def test_a_calibration_of_version_2_gains_a_range_and_is_added_to_as_version_3(pc, tmp_path):
+    stored = json.loads((FILES.parent / "calibration-2.json").read_text())
+    (record,) = stored["rigs"]["desk"]["measured"]
+    stored["rigs"]["by hand"] = {"runs": 3, "host_memory": 1.4, "gpus": {"RTX 3090": {"decode": 2}}}
+    (file := tmp_path / "mine.json").write_text(json.dumps(stored))
+    question = json.dumps(record | {"rig": "desk"})
+    plain, own = (next(batch(question, c))["decode"] for c in (None, load_calibration(file)))
+    assert own["high"] / own["low"] < plain["high"] / plain["low"]
+
+    sim.calibrate([{"rig": "desk", "flags": "-cmoe", "tg": 14}], MODEL, pc).save(file)
+    saved = json.loads(file.read_text())
+    assert (saved["version"], saved["rigs"]["desk"]["runs"]) == (3, 2)
+    assert saved["rigs"]["desk"]["measured"][0] == record
+    assert stored["rigs"]["by hand"].items() <= saved["rigs"]["by hand"].items()

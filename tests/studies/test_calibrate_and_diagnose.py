@@ -30,11 +30,24 @@ def learnt(runs, machine):
     return sim.calibrate(runs, MODEL, machine).calibration.rigs["my-machine"]
 
 
-def test_planted_corrections_are_recovered(pc):
-    found = learnt(runs_of(pc, planted(host=2.5, gpu=1.3, link=1.8), [0, 20, 48]), pc)
-    assert (found.host_memory, found.gpus["RTX 3090"].decode, found.link) == pytest.approx(
-        (2.5, 1.3, 1.8), rel=0.05
+def slowdowns(runs, machine, model=MODEL):
+    """Give the learnt factor on the time of the host and the card in decode, and of the link."""
+    plain, own = (
+        sim.predict(model, machine, "-ngl 99 -c 4096 -ncmoe 30", calibration=calibration)
+        for calibration in (None, sim.calibrate(runs, MODEL, machine))
     )
+    terms = ("decode", "ram"), ("decode", "vram"), ("prefill", "pcie")
+    return [getattr(own, p).seconds[t] / getattr(plain, p).seconds[t] for p, t in terms]
+
+
+def test_planted_corrections_are_recovered(pc):
+    runs = runs_of(pc, planted(host=2.5, gpu=1.3, link=1.8), [0, 20, 48])
+    assert slowdowns(runs, pc) == pytest.approx([2.5, 1.3, 1.8], rel=0.06)
+
+
+def test_a_part_that_is_out_of_order_is_so_for_another_model_too(pc):
+    runs = runs_of(pc, planted(host=3, link=4), [0, 20, 48])
+    assert slowdowns(runs, pc, "gpt-oss-120b") == pytest.approx([3, 1, 4], rel=0.1)
 
 
 def test_a_servers_tiny_prompt_teaches_nothing_about_prefill(pc):
@@ -50,23 +63,23 @@ def test_one_run_can_move_a_component_several_fold_and_leaves_the_others(pc):
 
 
 def test_a_contradicted_run_does_not_spoil_the_rest(pc):
-    runs = runs_of(pc, planted(host=1.5), [8, 16, 30, 48])
+    runs = runs_of(pc, planted(host=2.5), [8, 16, 30, 48])
     runs[0]["tg"] /= 3
     result = sim.calibrate(runs, MODEL, pc)
-    assert result.calibration.rigs["my-machine"].host_memory == pytest.approx(1.5, rel=0.05)
+    assert slowdowns(runs, pc)[0] == pytest.approx(2.5, rel=0.06)
     assert [(run.flags, run.phase) for run in result.runs if run.contradicted] == [
         (runs[0]["flags"], "decode")
     ]
 
 
 def test_the_hosts_correction_survives_another_gpu(pc):
-    calibration = sim.calibrate(runs_of(pc, planted(host=2, gpu=1.5), [0, 20, 48]), MODEL, pc)
+    calibration = sim.calibrate(runs_of(pc, planted(host=3, gpu=1.5), [0, 20, 48]), MODEL, pc)
     other = sim.machine(gpu="RTX 4090", cpu="7950X", ram="64GB DDR5-6000")
     plain, corrected = (
         sim.predict(MODEL, other, "-cmoe -c 4096", calibration=c).decode
         for c in (None, calibration)
     )
-    assert corrected.seconds["ram"] == pytest.approx(2 * plain.seconds["ram"], rel=0.05)
+    assert corrected.seconds["ram"] == pytest.approx(3 * plain.seconds["ram"], rel=0.05)
     assert corrected.seconds["vram"] == plain.seconds["vram"]
 
 

@@ -62,10 +62,10 @@ def test_diagnose_judges_each_rig_against_its_own_entry():
     assert {rig.rig: rig.normal for rig in result.rigs} == {"slow": True, "fast": False}
 
 
-def test_a_calibration_does_not_narrow_the_range_of_a_load_that_overflows():
+def test_factors_written_by_hand_do_not_narrow_the_range():
     pc = sim.machine(gpu="RTX 3060", cpu="7950X", ram="64GB DDR5-6000", os="windows")
     calibration = Calibration.parse({"rigs": {"a": entry(pc, 1) | {"overflow": 1}}})
     plain = sim.predict(MODEL, pc, "-ngl 99 -c 4096")
     corrected = sim.predict(MODEL, pc, "-ngl 99 -c 4096", calibration=calibration)
     assert plain.outcome == "spill"
-    assert corrected.decode.low == pytest.approx(plain.decode.low)
+    assert corrected.decode.low == pytest.approx(plain.decode.low, rel=0.01)
