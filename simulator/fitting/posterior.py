@@ -18,6 +18,7 @@ from simulator.fitting.effects import (
     situation_of,
 )
 from simulator.fitting.points import Point
+from simulator.fitting.robust import student_loss
 from simulator.physics.step import Step
 from simulator.physics.timing.constants import Constants
 from simulator.units import Floats, Quantity
@@ -26,6 +27,7 @@ _LEAST_SHARE = 0.05  # an effect on less of every run is left alone
 # A part that is out of order can be many times slow, so its tails are heavier still. The search
 # starts from a wider prior for it, so that a large miss is first laid at a part that can cause one.
 _FALLIBLE, _FALLIBLE_FREEDOM, _HEAD_START = MACHINE_KINDS - {"overhead"}, 2, 3
+_FAR_OFF = 2  # times the noise
 _MOST_ROUNDS, _TOLERANCE = 40, 2e-3
 _ROUNDS_WITHOUT_TAILS = 3  # until the effects have moved, every run would pass for a wild one
 
@@ -73,10 +75,17 @@ class Posterior(NamedTuple):
 UNCALIBRATED = Posterior({}, np.zeros((0, 0)))
 
 
-class _Runs:
+class _Solution(NamedTuple):
+    means: Floats
+    covariance: Floats
+    loss: float
+    worst_miss: float  # in units of noise
+
+
+class _Problem:
     """The runs' log times as a function of the effects. A cell is one component of one run."""
 
-    def __init__(self, seen: Sequence[Observation], effects: Sequence[Effect]):
+    def __init__(self, seen: Sequence[Observation], effects: Sequence[Effect], spreads: Spreads):
         column_of = {effect: column for column, effect in enumerate(effects)}
         cells: list[tuple[int, float]] = []
         touches = []
@@ -87,8 +96,11 @@ class _Runs:
         self._run, self._seconds = map(np.array, zip(*cells, strict=True))
         self._cell, self._column, self._portion = map(np.array, zip(*touches, strict=True))
         self._measured = np.array([one.seconds for one in seen])
+        self.noise = np.array([spreads[one.situation.noise] for one in seen])
+        self._scales = np.array([spreads[kind_of(effect)] for effect in effects])
+        self._can_fail = np.array([kind_of(effect) in _FALLIBLE for effect in effects])
 
-    def errors_and_slopes(self, means: Floats) -> tuple[Floats, Floats]:
+    def _errors_and_slopes(self, means: Floats) -> tuple[Floats, Floats]:
         logs = np.bincount(self._cell, means[self._column] * self._portion, len(self._run))
         seconds = self._seconds * np.exp(logs)
         totals = np.bincount(self._run, seconds)
@@ -97,36 +109,50 @@ class _Runs:
         np.add.at(slopes, (self._run[self._cell], self._column), shares)
         return np.log(self._measured / totals), slopes
 
+    def solve(self, of_runs: Floats) -> _Solution:
+        """Approximate the posterior by a normal one: variational Bayes, with Gauss-Newton steps.
+
+        Student's t is a normal whose precision is uncertain. Each round solves the normal problem,
+        and then lowers the precision of the effects and runs that turned out far from zero.
+        """
+        scales, noise = self._scales, self.noise
+        freedom = np.where(self._can_fail, _FALLIBLE_FREEDOM, FREEDOM)
+        of_effects = 1 / (scales * np.where(self._can_fail, _HEAD_START, 1)) ** 2
+        means, covariance = np.zeros(len(scales)), np.diag(1 / of_effects)
+        for number in range(_MOST_ROUNDS):
+            errors, slopes = self._errors_and_slopes(means)
+            has_tails = number >= _ROUNDS_WITHOUT_TAILS
+            if has_tails:
+                unsure = np.sum(slopes @ covariance * slopes, axis=1)
+                of_runs = _precision(noise, FREEDOM, errors**2 + unsure)
+                of_effects = _precision(scales, freedom, means**2 + np.diag(covariance))
+            covariance = np.linalg.inv(slopes.T * of_runs @ slopes + np.diag(of_effects))
+            change = covariance @ (slopes.T @ (of_runs * errors) - of_effects * means)
+            largest = np.abs(change).max()
+            means = means + change / max(largest, 1)  # The slopes hold only nearby.
+            if has_tails and largest < _TOLERANCE:
+                break
+        loss = student_loss(errors, noise, FREEDOM).sum()
+        loss += student_loss(means, scales, freedom).sum()
+        return _Solution(means, covariance, loss, np.abs(errors / noise).max())
+
 
 def posterior_from(seen: Sequence[Observation], spreads: Spreads) -> Posterior:
-    """Approximate the posterior by a normal one (variational Bayes, with Gauss-Newton steps).
+    """Heavy tails can give two explanations, so a fit that leaves a run far off is tried again.
 
-    Student's t is a normal whose precision is itself uncertain. Each round solves the normal
-    problem, and then lowers the precision of the effects and runs that turned out far from zero.
+    The second search starts from doubting the runs whose error is unlike the others'.
     """
     effects = sorted({e for one in seen for e, w in one.weights().items() if w >= _LEAST_SHARE})
-    runs = _Runs(seen, effects)
-    scales = np.array([spreads[kind_of(effect)] for effect in effects])
-    noise = np.array([spreads[one.situation.noise] for one in seen])
-    means, covariance = np.zeros(len(effects)), np.diag(scales**2)
-    can_fail = np.array([kind_of(e) in _FALLIBLE for e in effects])
-    freedom = np.where(can_fail, _FALLIBLE_FREEDOM, FREEDOM)
-    of_effects, of_runs = 1 / (scales * np.where(can_fail, _HEAD_START, 1)) ** 2, 1 / noise**2
-    for number in range(_MOST_ROUNDS):
-        errors, slopes = runs.errors_and_slopes(means)
-        has_tails = number >= _ROUNDS_WITHOUT_TAILS
-        if has_tails:
-            of_effects = _precision(scales, freedom, means**2 + np.diag(covariance))
-            of_runs = _precision(
-                noise, FREEDOM, errors**2 + np.sum(slopes @ covariance * slopes, axis=1)
-            )
-        covariance = np.linalg.inv(slopes.T * of_runs @ slopes + np.diag(of_effects))
-        change = covariance @ (slopes.T @ (of_runs * errors) - of_effects * means)
-        largest = np.abs(change).max()
-        means = means + change / max(largest, 1)  # The slopes hold only nearby.
-        if has_tails and largest < _TOLERANCE:
-            break
-    return Posterior(dict(zip(effects, means.tolist(), strict=True)), covariance)
+    problem = _Problem(seen, effects, spreads)
+    best = problem.solve(1 / problem.noise**2)
+    if best.worst_miss > _FAR_OFF:
+        errors = np.array([one.error for one in seen])
+        phases = np.array([one.situation.phase for one in seen])
+        for phase in set(phases):
+            errors[phases == phase] -= np.median(errors[phases == phase])
+        doubting = problem.solve(_precision(problem.noise, FREEDOM, errors**2))
+        best = min(best, doubting, key=lambda solution: solution.loss)
+    return Posterior(dict(zip(effects, best.means.tolist(), strict=True)), best.covariance)
 
 
 def _precision(scales: Floats, freedom: Quantity, expected_squares: Floats) -> Floats:

@@ -15,7 +15,7 @@ def student_cdf(scales: float) -> float:
     return max(0.5 + sine * (3 - sine**2) / 4, 0)
 
 
-def student_loss(errors: Quantity, scale: Quantity, freedom: float) -> Floats:
+def student_loss(errors: Quantity, scale: Quantity, freedom: Quantity) -> Floats:
     """Return minus the log of Student's t density, under which far misses pull little."""
     return np.asarray((freedom + 1) / 2 * np.log1p((errors / scale) ** 2 / freedom))
 

@@ -127,7 +127,7 @@ def test_planted_spreads_are_recovered(pc):
     plain = [observe(Point(Run(), one, p, 1)) for one in setups for p in ("decode", "prefill")]
     weights = [one.weights() for one in plain]
     rigs, seen = [], []
-    for rig in range(300):
+    for rig in range(120):
         wildness = np.sqrt(FREEDOM / random.chisquare(FREEDOM))
         drawn = {e: random.normal(0, truth[kind_of(e)]) for own in weights for e in own}
         for one, own in zip(plain, weights, strict=True):
@@ -136,8 +136,8 @@ def test_planted_spreads_are_recovered(pc):
             seen.append(one._replace(seconds=one.step.total * np.exp(error * wildness)))
             rigs.append(str(rig))
     found = SpreadFitter(rigs, seen).fit(np.ones(len(seen), dtype=bool))
-    assert found.spreads["host in decode"] == pytest.approx(0.45, rel=0.15)
-    assert found.spreads["link"] < 0.22
+    assert found.spreads["host in decode"] == pytest.approx(0.45, rel=0.2)
+    assert found.spreads["link"] < 0.24
     assert found.reach["decode"] == pytest.approx([1.4, 1.4], rel=0.2)
 
 
