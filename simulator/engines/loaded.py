@@ -66,7 +66,11 @@ class Loaded:
 
     @property
     def is_what_if(self) -> bool:
-        """Tell whether it does something with single experts that the engine's flags do not."""
+        """No flags give it. Settings keep the rules of --place only if their flags fall short."""
+        return bool(self.settings.by_hand) or self.hot_set_lacks_flags
+
+    @property
+    def hot_set_lacks_flags(self) -> bool:
         hot = self.schedule.hot
         if not self.settings.states_hot_options or hot is None or hot.is_idle:
             return False

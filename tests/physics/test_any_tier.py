@@ -191,3 +191,10 @@ def test_a_tiers_figures_are_inputs_of_sweep_sensitivity_and_solve():
     swept = sim.sweep(*asked, tier_gbs=[least], tier_gib=[50, 64], **options)
     assert swept["decode_tok_s"][1] == pytest.approx(8, rel=1e-3)
     assert swept["outcome"].tolist() == ["oom", "ok"]
+
+
+def test_a_placement_that_no_flags_give_is_a_what_if():
+    assert predicted("experts=cxl", tier=CXL).what_if
+    assert predicted("experts=nvme").what_if
+    assert not predicted("experts=ram").what_if
+    assert not any("single experts" in text for text in predicted("experts=stream").warnings)

@@ -220,3 +220,7 @@ def test_front_loading_gives_ktransformers_whole_blocks():
     flags = "--kt-gpu-experts-ratio 0.25 --kt-expert-placement-strategy front-loading"
     shares = predict(flags, engine="ktransformers")._loaded.schedule.hot.shares
     assert np.array_equal(shares, [1] * 12 + [0] * 36)
+
+
+def test_a_plan_does_not_dodge_a_hot_set_that_is_too_large_by_leaving_the_gpu_idle():
+    assert sim.plan("gpt-oss-120b", PC, hot_experts=0.9).best.outcome == "oom"

@@ -35,7 +35,7 @@ def prediction_report(result: Prediction) -> Iterator[Block | Detail]:
     yield Line(headline(result), strong=True)
     yield Line(f"{result.model} on {result.machine}")
     if result.what_if:
-        yield Line("No flags give this. The rest of the placement is:")
+        yield Line("No flags give this. These come nearest:")
         yield Code(result.flags)
     elif result._loaded.job.settings.hot_experts:  # Its flags are then part of the answer.
         yield Code(result.flags)

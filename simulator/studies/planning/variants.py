@@ -48,7 +48,7 @@ def _choices_of_cards(job: Job, skips_spares: bool) -> Iterator[Job]:
             if own is not job:
                 yield own
             yield from _cut(own, group)
-    needs_gpu = stated.states("split_mode", "moe_cache_mib", "rpc")
+    needs_gpu = stated.states("split_mode", "moe_cache_mib", "rpc") or stated.hot_experts
     if everything and job.may_set_layers and not needs_gpu:
         yield job.stating(devices=(), n_gpu_layers=0)
 

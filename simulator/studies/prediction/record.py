@@ -39,8 +39,8 @@ class Prediction(Noted):
         first_token_s, first_token_full_s: Seconds for the prompt, in those two cases.
         memory: A `Memory`.
         expert_cache_hit_rate: From 0 to 1, or None without a hot set or an expert cache.
-        what_if: Whether the engine has no flags for what was asked of single experts. `flags` then
-            gives the rest of the placement, and not these figures.
+        what_if: Whether the engine has no flags for what `place` or a hot set asks. `flags` then
+            comes nearest, and does not give these figures.
         speculation: Its `gain` and `gain_all_on_gpu` as factors, or None without a draft.
         workload: With one, the seconds of its `first_turn_s`, a cached `turn_s`, its last turn with
             nothing cached (`cache_miss_s`), and `total_s`, from `total_low_s` to `total_high_s`.

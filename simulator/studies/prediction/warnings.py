@@ -111,7 +111,7 @@ def _about_settings(loaded: Loaded) -> Iterator[Note]:
 
 def _about_hot_experts(loaded: Loaded) -> Iterator[Note]:
     job, settings, hot = loaded.job, loaded.settings, loaded.schedule.hot
-    if loaded.is_what_if:
+    if loaded.hot_set_lacks_flags:
         yield notes.NoFlagsForHotSet(job.engine.about.title)
     elif settings.moe_cache_mib and loaded.expert_hit_rate is None:
         yield notes.ExpertCacheUnused()
