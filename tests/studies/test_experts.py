@@ -78,3 +78,8 @@ def test_where_there_is_nothing_to_choose_it_says_so():
     for model, machine, reason in (("qwen3-8b", PC, "dense"), (MODEL, sim.machine(ram=64), "GPU")):
         with pytest.raises(sim.InputError, match=reason):
             sim.experts(model, machine)
+
+
+@pytest.mark.parametrize("flags", ["-cmoe", "-ngl 99 -ncmoe 99", "-ot exps=CPU"])
+def test_flags_that_keep_every_expert_in_ram_leave_the_whole_card_to_spend(flags):
+    assert of_kind(sim.experts(MODEL, PC, flags), "whole_blocks").share > 0.4

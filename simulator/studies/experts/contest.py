@@ -10,6 +10,7 @@ from simulator.domain.routing import Policy
 from simulator.domain.tensors import EXPERT_PATTERN
 from simulator.engines.hot_experts import shares_by_use, with_experts_left_home
 from simulator.engines.job import Job
+from simulator.engines.patterns import matched_by
 from simulator.engines.placements import largest
 from simulator.engines.settings import HOT_SETTINGS, Override, Settings
 from simulator.errors import InputError
@@ -29,7 +30,7 @@ class Contest:
     def __init__(self, job: Job, goal: Goal):
         self.asked, self.model = job.settings, job.model
         plain = job.without(HOT_SETTINGS | {"moe_cache_mib", "moe_cache_cpu_share"})
-        self.search = Search(plain, goal)
+        self.search = Search(_without_cmoe(plain), goal)
         self.job, self.timed = self.search.job, self.search.timed
         planned = self.search.placed(self.search.base)
         self.base = with_experts_left_home(self.model, self.search.base)
@@ -152,6 +153,15 @@ class Contest:
         if is_cache and self._has_cache and len(misses) > 1:
             misses.remove("upload")  # That is the engine's own cache.
         return best_of(hot.stating(expert_miss=miss) for miss in misses)
+
+
+def _without_cmoe(job: Job) -> Job:
+    """Flags that keep every expert in RAM are where a user starts from, and set no amount."""
+    rest = with_experts_left_home(job.model, job.settings).overrides
+    in_vram = job.model.table.is_expert.copy()
+    for rule in set(job.settings.overrides) - set(rest):
+        in_vram &= ~matched_by(job.model, rule)
+    return job if in_vram.any() else job.stating(overrides=rest)
 
 
 def _with_cache(base: Settings, mib: int) -> Settings:
