@@ -98,7 +98,8 @@ def test_the_expert_cache_takes_vram_and_moves_work_from_the_cpu_to_the_link(pc)
     assert cached.decode.seconds["ram"] == 0 < cached.decode.seconds["pcie"]
     assert shared.decode.seconds["ram"] > 0
     more_misses = (1 - shared.expert_cache_hit_rate) / (1 - cached.expert_cache_hit_rate)
-    assert shared.decode.seconds["pcie"] < cached.decode.seconds["pcie"] * more_misses / 2
+    half_of_the_misses = cached.decode.seconds["pcie"] * more_misses / 2
+    assert shared.decode.seconds["pcie"] == pytest.approx(half_of_the_misses)
     assert any("cache is unused" in warning for warning in run("--moe-cache-mib 20").warnings)
 
 
