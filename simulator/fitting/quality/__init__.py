@@ -1,0 +1,1 @@
+"""Fit the scale of ratings, the curves of loss, and the rule that trades the two."""

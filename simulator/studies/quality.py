@@ -1,0 +1,136 @@
+"""How good is this model, in this quantisation and with this cache? See docs/quality.md."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+from statistics import geometric_mean, median
+
+from simulator.domain.model import Model
+from simulator.domain.quality import NO_LOSS, TASKS, Basis, Loss, Quality, Rating, Task
+from simulator.domain.store import cached
+from simulator.domain.tensors import Role
+from simulator.errors import InputError
+from simulator.fitting.quality.curves import FULL_BITS, Curve
+from simulator.fitting.quality.figures import shipped_figures
+from simulator.readers.model.labels import canonical
+from simulator.readers.quality import Quantisation, QuantisedCache, evidence, release_key
+
+_SAME_SIZE = 0.03  # a measured file with the same label is this one, if it is so near in size
+_SENSITIVE_GROWTH = 0.5  # a cache that loses much at 8 bits grows as this power of the curve
+
+
+def checked_task(task: str) -> Task:
+    for known in TASKS:
+        if task == known:
+            return known
+    raise InputError(f"unknown task {task!r}; use one of {', '.join(TASKS)}")
+
+
+def quality_of(
+    model: Model, task: Task = "general", key_bits: float = 16, value_bits: float = 16
+) -> Quality:
+    """The one rule: a model's rating, less so many points for each nat of KLD."""
+    figures, rating = shipped_figures(), rating_of(model, task)
+    weights, cache = weights_loss(model), cache_loss(model, key_bits, value_bits)
+    rates = figures.points_per_nat.values()
+    # The rule was found on ordinary models. One far above them counts as at the top of their range.
+    most_usual = figures.usual_curve.at_four_bits * figures.usual_range[1]
+    counted = min(1, most_usual / _curve_of(model).at_four_bits)
+    lost = geometric_mean(rates) * counted * (weights.value + cache.value)
+    if rating is None:
+        return Quality(None, weights, cache, lost, None)
+
+    most = max(rates) * (weights.high + cache.high)
+    least = min(rates) * counted * (weights.low + cache.low)
+    value = rating.value - lost
+    low = value - math.hypot(rating.value - rating.low, most - lost)
+    high = value + math.hypot(rating.high - rating.value, lost - least)
+    return Quality(rating, weights, cache, lost, replace(rating, value=value, low=low, high=high))
+
+
+def rating_of(model: Model, task: Task) -> Rating | None:
+    """Rate the released model. Without scores of its own it is unrated."""
+    return shipped_figures().ratings.get(_key(model), {}).get(task)
+
+
+def weights_loss(model: Model) -> Loss:
+    label, bits = canonical(model.quant), _quantised_bits(model)
+    if label == model.checkpoint_format or bits >= FULL_BITS:
+        return NO_LOSS
+    figures, rows = shipped_figures(), _measured_files().get(_key(model), [])
+    value = _curve_of(model).kld(bits)
+    if not rows:
+        return _ranged(value, figures.usual_range, "estimated")
+    same = [
+        row.kld
+        for row in rows
+        if canonical(row.quant) == label and abs(row.bits_per_weight / bits - 1) <= _SAME_SIZE
+    ]
+    if same:
+        return _ranged(median(same), figures.own_range, "measured")
+    # Some models level off above their curve, and a file loses no less than the larger ones.
+    floor = min((row.kld for row in rows if row.bits_per_weight >= bits), default=0)
+    return _ranged(max(value, floor), figures.own_range, "fitted")
+
+
+def cache_loss(model: Model, key_bits: float, value_bits: float) -> Loss:
+    """A cache loses a share of what weights of its bits would, unless it is known to lose more."""
+    if min(key_bits, value_bits) >= FULL_BITS:
+        return NO_LOSS
+    figures, curve, bits = shipped_figures(), _curve_of(model), (key_bits, value_bits)
+    finer = [r for r in _measured_caches() if r.bits[0] >= key_bits and r.bits[1] >= value_bits]
+    own = [row for row in finer if release_key(row.model) == _key(model)]
+    if same := [row.kld for row in own if row.bits == bits]:
+        return _ranged(median(same), figures.own_range, "measured")
+
+    value = figures.cache_share * curve.of_cache(*bits)
+    related = own or [row for row in finer if row.architecture == model.architecture]
+    if related:
+        nearest = max(related, key=lambda row: (-sum(row.bits), row.kld))
+        growth = curve.of_cache(*bits) / curve.of_cache(*nearest.bits)
+        value = max(value, nearest.kld * growth**_SENSITIVE_GROWTH)
+    loss = _ranged(value, figures.usual_range, "fitted" if own else "estimated")
+    if related:
+        return loss
+    # Any other kind of model may be one of the sensitive ones.
+    return replace(loss, high=max([loss.high, *(row.kld for row in finer)]))
+
+
+def _quantised_bits(model: Model) -> float:
+    """Experts that keep their released 4 bits lose nothing, so only the other weights count."""
+    released = "MXFP4" if model.architecture == "gpt-oss" else model.checkpoint_format
+    return _bits_beside_experts(model) if released == "MXFP4" else model.bits_per_weight
+
+
+def _bits_beside_experts(model: Model) -> float:
+    experts = [t for t in model.tensors if t.role == Role.EXPERT and t.name.endswith("weight")]
+    if any(tensor.type != "MXFP4" for tensor in experts):
+        return model.bits_per_weight
+    others = [tensor for tensor in model.tensors if tensor.role != Role.EXPERT]
+    return 8 * sum(tensor.n_bytes for tensor in others) / sum(tensor.params for tensor in others)
+
+
+def _ranged(value: float, factors: tuple[float, float], basis: Basis) -> Loss:
+    return Loss(value, value * factors[0], value * factors[1], basis)
+
+
+def _key(model: Model) -> str:
+    return release_key(model.checkpoint_repository or model.name)
+
+
+def _curve_of(model: Model) -> Curve:
+    figures = shipped_figures()
+    return figures.curves.get(_key(model), figures.usual_curve)
+
+
+@cached
+def _measured_files() -> dict[str, list[Quantisation]]:
+    by_release = defaultdict(list)
+    for row in evidence(Quantisation):
+        by_release[release_key(row.model)].append(row)
+    return dict(by_release)
+
+
+@cached
+def _measured_caches() -> list[QuantisedCache]:
+    return evidence(QuantisedCache)
