@@ -106,7 +106,8 @@ def _blocks(tensor: Tensor, count: int, rng: np.random.Generator) -> Bytes:
         blocks &= 0b1011_1011
         blocks[:, :4] = _e4m3_exponent(size / 0.94)
     elif tensor.type == "F8_E4M3":
-        blocks = blocks & 0b1000_0111 | _e4m3_exponent(size / 1.5)
+        blocks &= 0b1000_0111
+        blocks |= _e4m3_exponent(size / 1.5)
     elif tensor.type == "IQ1_M":  # the scale's four nibbles head the last four 16-bit words
         bits = int(np.float16(max(size / 7.4, _LEAST_HALF)).view(np.uint16))
         nibbles = np.array([bits >> shift & 0xF for shift in (0, 4, 8, 12)], dtype=np.uint8)
