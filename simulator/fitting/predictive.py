@@ -15,10 +15,10 @@ from simulator.fitting.components import PARTS
 from simulator.fitting.effects import Effect, Situation, effects_in, kind_of, situation_for
 from simulator.fitting.fitted import Scatter, shipped_scatter
 from simulator.fitting.posterior import UNCALIBRATED, Posterior
+from simulator.fitting.robust import REACH, student_cdf
 from simulator.physics.step import Step
 from simulator.units import Floats, Quantity
 
-_REACH = 1.533  # four fifths of Student's t with four degrees of freedom lie within it
 # Judgements: a predicted gain is itself off by about this share, and none is surer than that.
 _GAIN_DOUBT, _LEAST_DOUBT = 0.15, 0.005
 
@@ -106,8 +106,8 @@ def range_within(
     unexplained, spread = np.minimum(after / before, 1), np.sqrt(after)
     fast, slow = (scatter or shipped_scatter()).reach[phase]
     return (
-        step.tok_s * np.exp(-spread * (_REACH + (slow - _REACH) * unexplained)),
-        step.tok_s * np.exp(spread * (_REACH + (fast - _REACH) * unexplained)),
+        step.tok_s * np.exp(-spread * (REACH + (slow - REACH) * unexplained)),
+        step.tok_s * np.exp(spread * (REACH + (fast - REACH) * unexplained)),
     )
 
 
@@ -172,11 +172,5 @@ def speed_ratio(ratio: float, one: Effects, other: Effects) -> Ratio:
     belief = one.belief if one.belief.posterior.means else other.belief
     gain = math.log(ratio)
     spread = math.hypot(_spread(apart, belief), _GAIN_DOUBT * gain)
-    reach = math.exp(_REACH * spread)
-    return Ratio(ratio / reach, ratio * reach, _chance_below(gain / spread))
-
-
-def _chance_below(t: float) -> float:
-    """This is the distribution function of Student's t with four degrees of freedom."""
-    sine = t / math.sqrt(4 + t**2)
-    return 0.5 + sine * (3 - sine**2) / 4
+    reach = math.exp(REACH * spread)
+    return Ratio(ratio / reach, ratio * reach, student_cdf(gain / spread))
