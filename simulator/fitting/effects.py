@@ -128,7 +128,7 @@ def situation_of(loaded: Loaded, phase: Phase, host: str) -> Situation:
         _guesses(loaded),
         (*features.features_of(loaded), *([_WHAT_IF] if loaded.is_what_if else [])),
         bool(model.stands_for),
-        1 / model.n_running_blocks if is_sized else 0.0,
+        1 / model.n_running_blocks if is_sized and phase == "decode" else 0.0,
         *output,
     )
 
