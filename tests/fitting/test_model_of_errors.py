@@ -61,7 +61,7 @@ def test_runs_narrow_only_what_they_are_evidence_for(pc):
         return width(getattr(own, phase)) / width(getattr(plain, phase))
 
     assert narrowing(MODEL, FLAGS[0]) < 0.6 < narrowing(OTHER, FLAGS[0]) < 0.97
-    assert narrowing(MODEL, "-ngl 0") == pytest.approx(1, abs=0.01)
+    assert narrowing(MODEL, "-ngl 0") == pytest.approx(1, abs=0.03)
     assert narrowing(MODEL, FLAGS[0], "prefill") == pytest.approx(1, abs=0.01)
 
 

@@ -12,8 +12,8 @@ from simulator.readers.runs.record import job_of, shipped_runs
 
 
 def test_the_checked_cards_are_those_that_enough_rigs_ran():
-    healthy = [run for run in shipped_runs() if run.is_healthy and run.hardware.gpus]
-    distinct = {(run.rig, run.engine.backend, str(run.hardware.gpus)): run for run in healthy}
+    healthy = [run for run in shipped_runs() if run.is_healthy]
+    distinct = {(run.rig, run.engine.backend, str(run.hardware)): run for run in healthy}
     rigs = defaultdict(set)
     for run in distinct.values():
         machine = job_of(run).machine
