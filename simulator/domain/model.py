@@ -11,7 +11,12 @@ import numpy as np
 
 from simulator.domain.caches import CHECKED_ARCHITECTURES, Cache, cache_layout, passes_through
 from simulator.domain.metadata import Metadata
-from simulator.domain.model_notes import NoContextLength, UncheckedArchitecture, WindowWithoutBlocks
+from simulator.domain.model_notes import (
+    GuessedShapes,
+    NoContextLength,
+    UncheckedArchitecture,
+    WindowWithoutBlocks,
+)
 from simulator.domain.notes import Note
 from simulator.domain.routing import Analytical, Choice, Locality, Policy, Routing
 from simulator.domain.routing.base import at_shares, pooled_curve
@@ -65,6 +70,7 @@ class Model:
     is_context_known: bool = True
     checkpoint_format: str = ""  # of the weights that its maker released, if known
     checkpoint_repository: str = ""  # where those weights are, if known
+    derived_spec: str = ""  # if it came from a config.json, a spec that takes any quantisation
     is_mtp_head: bool = False
     borrowed: tuple[str, ...] = ()  # tensors that it reads, and the main model stores
     entry: str = ""  # the catalogue's model that has its shapes
@@ -269,7 +275,8 @@ class Model:
     @cached_property
     def warnings(self) -> tuple[Note, ...]:
         found = list(self.cautions)
-        if self.architecture not in CHECKED_ARCHITECTURES:
+        is_guessed = any(isinstance(note, GuessedShapes) for note in found)  # which says as much
+        if self.architecture not in CHECKED_ARCHITECTURES and not is_guessed:
             found.append(UncheckedArchitecture(self.architecture))
         if not self.metadata.largest("context_length"):
             found.append(NoContextLength(self.training_context))

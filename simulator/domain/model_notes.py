@@ -57,6 +57,18 @@ class Hypothetical(Note):
     experts: int
 
 
+class GuessedShapes(Note):
+    """Its config has a model_type that is not known, so only its keys shaped it."""
+
+    name: str
+    model_type: str
+    guesses: tuple[str, ...]
+
+
+class IgnoredKeys(Note):
+    keys: tuple[str, ...]
+
+
 class AbsentFile(Note):
     """The catalogue stands in for a file that is not on this disk."""
 

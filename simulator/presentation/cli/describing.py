@@ -33,7 +33,8 @@ def inspect_command(**given: Any) -> None:
     if given["save"]:
         if not given["save"].lower().endswith(".toml"):
             raise click.BadParameter("a model spec's name must end in .toml", param_hint="--save")
-        write_output(given["save"], MODEL_SPEC, spec_text(model), given["force"])
+        text = model.derived_spec or spec_text(model)
+        write_output(given["save"], MODEL_SPEC, text, given["force"])
     wiring.show(inspect(model), given)
 
 

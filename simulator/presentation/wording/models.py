@@ -36,6 +36,26 @@ def _counted(note: notes.CountedRouting) -> str:
     )
 
 
+_GUESSES = {
+    "gated": "feed-forward parts of three matrices",
+    "ungated": "feed-forward parts of two matrices",
+    "plain_attention": "attention without a gate",
+    "head_size": "heads that divide the width",
+    "kv_heads": "a KV head for each query head",
+    "untied": "an output matrix of its own",
+    "no_shared_expert": "no shared expert",
+    "no_window": "no sliding window, since no key says which blocks have it",
+}
+
+
+def _guessed(note: notes.GuessedShapes) -> str:
+    guesses = "; ".join(_GUESSES.get(guess, guess) for guess in note.guesses)
+    return (
+        f"{note.name} is an estimate: its model_type {note.model_type!r} is not known here, and "
+        f"an engine may not run it. Guessed: {guesses}. Give its GGUF to be exact."
+    )
+
+
 SENTENCES: Wording = {
     notes.DefaultQuant: "Quantisation {quant}, since none was named.",
     notes.EstimatedMix: lambda note: (
@@ -62,6 +82,8 @@ SENTENCES: Wording = {
         "{name} is hypothetical: it is shaped like {like} (--like), with {blocks} blocks and "
         "{experts_used} of {experts} experts a token."
     ),
+    notes.GuessedShapes: _guessed,
+    notes.IgnoredKeys: "These keys of its config are not known, and were ignored: {keys}.",
     notes.AbsentFile: "{path} is not on this disk: the catalogue's {label} stands in.",
     notes.RecognisedModel: "The file's {title} is taken as {label}.",
     notes.UnreadablePath: (

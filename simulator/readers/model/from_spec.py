@@ -1,12 +1,18 @@
 """Build a Model from a spec, in a standard quantisation or a publisher's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from simulator.domain.derived import routed_like
 from simulator.domain.model import Model
-from simulator.domain.model_notes import DefaultQuant, EstimatedMix, Requantised
+from simulator.domain.model_notes import (
+    DefaultQuant,
+    EstimatedMix,
+    GuessedShapes,
+    IgnoredKeys,
+    Requantised,
+)
 from simulator.domain.notes import Note
 from simulator.domain.store import cached_per_object
 from simulator.domain.tensors import Role, Tensor
@@ -35,6 +41,7 @@ def build_model(
         metadata=metadata,
         vocab_size=spec.vocab_size,
         tensors=untyped,
+        cautions=tuple(_doubts(spec)),
         routing=routing_of(spec.architecture, metadata, untyped),
     )
     if all(tensor.type for tensor in untyped):  # saved from a GGUF file
@@ -67,6 +74,13 @@ def build_model(
         stated_gib=file_gib,
         requantise=partial(build_model, spec),
     )
+
+
+def _doubts(spec: ModelSpec) -> Iterator[Note]:
+    if spec.guessed:
+        yield GuessedShapes(spec.name, spec.architecture, tuple(spec.guessed))
+    if spec.ignored_keys:
+        yield IgnoredKeys(tuple(spec.ignored_keys))
 
 
 def _variant_of(published: PublishedFile | None, is_identified: bool) -> str:

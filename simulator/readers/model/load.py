@@ -58,7 +58,8 @@ def load_model(
 
     Args:
         source: "name[:quant]" from the catalogue; a GGUF file, shard or folder; a model spec;
-            "hf://owner/repo:QUANT"; a URL; or a hypothetical model's sizes, as in "200B-A8B".
+            a config.json or its folder, with an optional ":quant"; "hf://owner/repo:QUANT"; a URL;
+            or a hypothetical model's sizes, as in "200B-A8B" or, for a dense one, "32B".
             A name may be spelled as a repository, a file or a tag, and be a fine-tune or pruning.
         quant: Another quantisation, such as "Q4_K_M", "UD-Q3_K_XL" or "3.5bpw".
         file_gib: The size of a catalogue model's file in GiB, which tells apart publishers' mixes
@@ -91,6 +92,9 @@ def load_model(
         return requantised(_from_address(text, file_gib), quant)
     if _is_on_disk(text):
         return _from_disk(text, quant, file_gib)
+    path, _, label = text.rpartition(":")
+    if holds_config(path) and _is_on_disk(path):
+        return _from_disk(path, quant or label, file_gib)
     stated = {"like": like, "blocks": blocks, "experts": experts}
     stated |= {"experts_used": experts_used, "attention": attention}
     shape = {key: value for key, value in stated.items() if value is not None}
@@ -115,7 +119,7 @@ def _from_name(
         return hypothetical(name.upper(), total, active, quant or label or None, Shape.parse(shape))
     if misplaced := shape.keys() - {"like"}:
         raise InputError(f"{min(misplaced)} goes with a hypothetical model, such as 200B-A8B")
-    if label and name.lower().endswith((".toml", ".gguf")):
+    if label and name.lower().endswith((".toml", ".gguf", ".json")):
         return load_model(name, quant or label, file_gib=file_gib)
     if known_name(text):  # also Ollama's tags, such as gpt-oss:20b
         name, label = text, ""
@@ -136,7 +140,7 @@ def _from_other_spelling(text: str, quant: str | None, file_gib: float | None, l
     is_repository = bool(_REPOSITORY.fullmatch(text))
     if is_repository and (listed := listed_on_hub(f"hf://{text}", file_gib)):
         return requantised(listed, quant)
-    if not is_repository and (_PATH.search(text) or text.lower().endswith(".toml")):
+    if not is_repository and (_PATH.search(text) or text.lower().endswith((".toml", ".json"))):
         raise _no_such_file(text)
     if re.search(r"\s(or|and|vs\.?)\s", text, re.IGNORECASE):
         raise InputError(f"{text!r} names several; give one model, or use `moesim compare`")
@@ -178,7 +182,7 @@ def _not_recognised(text: str) -> InputError:
     if "/" in text:
         return InputError(
             f"{text} is neither on this disk nor in the catalogue; "
-            f"if it is a repository of GGUF files on the Hub, write hf://{text}"
+            f"if it is a repository on the Hub, write hf://{text}"
         )
     return unknown_model(stem_of(text) or text)
 
@@ -242,11 +246,27 @@ def _is_on_disk(text: str) -> bool:
     path = os.path.expanduser(text)  # noqa: PTH111 (Path's version raises on '~nobody')
     if current_sandbox() or not os.path.exists(path):  # noqa: PTH110 (and on a long name)
         return False
-    return not Path(path).is_dir() or not known_name(text) or any(Path(path).rglob("*.gguf"))
+    if not Path(path).is_dir() or not known_name(text):
+        return True
+    return holds_config(text) or any(Path(path).rglob("*.gguf"))
+
+
+def holds_config(text: str) -> bool:
+    """Say whether this is a config, or a folder with one and with no GGUF file, which is exact."""
+    path = os.path.expanduser(text)  # noqa: PTH111
+    if not text or current_sandbox():
+        return False
+    if os.path.isfile(os.path.join(path, "config.json")):  # noqa: PTH113, PTH118
+        return all("mmproj" in file.name.lower() for file in Path(path).glob("*.gguf"))
+    return path.lower().endswith(".json") and os.path.isfile(path)  # noqa: PTH113
 
 
 def _from_disk(text: str, quant: str | None, file_gib: float | None) -> Model:
     path = Path(os.path.expanduser(text))  # noqa: PTH111
+    if holds_config(text):
+        from simulator.readers.model.configs.checkpoint import read_config  # seldom needed
+
+        return read_config(path).model(quant, file_gib)
     if path.suffix.lower() != ".toml":
         return requantised(read_gguf(path), quant)
     model = build_model(read_spec(path), quant, file_gib)

@@ -12,10 +12,9 @@ from simulator.readers.files import data_folder
 from simulator.readers.model.from_spec import build_model
 from simulator.readers.model.labels import canonical
 from simulator.readers.model.mixes import SIZE_TOLERANCE
-from simulator.readers.model.spec import ModelSpec
+from simulator.readers.model.spec import MTP_VARIANT, ModelSpec
 from simulator.units import GIB
 
-MTP_VARIANT = "mtp"  # a spec has it where only some publishers keep the head
 _ROUNDING_GIB = 0.06  # most of the Hub's sizes are listed to a tenth
 
 

@@ -20,6 +20,7 @@ from simulator.readers.files import PathLike, read_toml
 from simulator.readers.model.gguf_header import MAX_TENSOR_VALUES, MAX_TENSORS
 
 OUTSIDE_BLOCKS = "model"
+MTP_VARIANT = "mtp"  # a spec has it where only some publishers keep the head
 # Blocks ("model", "0-35", "3-39/4", "0,2,5"), then a tensor's name, then what is said of it.
 ByBlocks = dict[str, dict[str, str]]
 _SHAPE = re.compile(r"(\d{1,14}(?:x\d{1,14}){0,3})(?: +(\w+))?(?: +(\d{1,15}))?", re.ASCII)
@@ -70,6 +71,8 @@ class ModelSpec(Validated):
     default_quant: str = "Q4_K_M"
     lean_mixes: bool = False
     sources: list[str] = Field(default_factory=list)
+    guessed: list[str] = Field(default_factory=list)  # from a config of an unknown model_type
+    ignored_keys: list[str] = Field(default_factory=list)  # of that config
     metadata: _Values
     tensors: ByBlocks
     variants: dict[str, Variant] = Field(default_factory=dict)
@@ -167,6 +170,12 @@ def known_type(name: str) -> str:
     if not ggml_types.is_known(name.upper()):
         raise InputError(f"unknown tensor type {name!r}; use one of {', '.join(ggml_types.TYPES)}")
     return name.upper()
+
+
+def untyped_spec_text(spec: ModelSpec, quant: str | None = None) -> str:
+    """Write the spec as it is, so that it loads in any quantisation."""
+    fields = {"version": spec.version} | spec.model_dump(exclude_defaults=True)
+    return tomli_w.dumps(fields | ({"default_quant": quant} if quant else {}))
 
 
 def spec_text(model: Model) -> str:
