@@ -1,9 +1,10 @@
 """Check `measure` by stand-ins against whole models of random weights, on the CPU.
 
-    python benchmarks/stand_ins.py LLAMA_BENCH MACHINE.toml [MODEL ...] [--rounds 3]
+    python benchmarks/stand_ins.py LLAMA_BENCH MACHINE.toml [MODEL ...] [--rounds 1]
 
 Each whole model is timed before and after every measurement, so that both meet the same noise.
-It needs 16 GiB of disk and as much RAM. Exits with 1 if a target is missed.
+It has all of its blocks, but its experts are halved until it fits `--whole-gib`. That needs twice
+as much RAM. A round of the usual models takes about 12 minutes. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,25 +22,38 @@ import numpy as np
 import simulator
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
+from simulator.domain.stand_ins import with_experts
 from simulator.readers.model.stand_in_file import write_stand_in
 from simulator.units import GIB, Floats
 
 MODELS = (
     "lfm2-8b-a1b:Q4_K_M",
     "deepseek-v2-lite:Q2_K",
-    "qwen3-30b-a3b:Q2_K",
+    "qwen3-30b-a3b:Q3_K_M",
     "gpt-oss-20b:MXFP4",
-    "gemma-4-26b-a4b:Q2_K",
-    "qwen3.5-35b-a3b:Q2_K",
+    "gemma-4-26b-a4b:Q4_0",
+    "qwen3.5-35b-a3b:IQ4_XS",
 )
 TARGETS = {"decode": 0.06, "prefill": 0.08}
-SHARE_OF_THE_FILE = 0.4  # that stand-ins may take, or they would be the whole of a small model
+SHARE_OF_THE_FILE = 0.45  # that stand-ins may take, or they would be the whole of a small model
 REPLY_TOKENS = 16
 
 
 def flags_of(options: argparse.Namespace) -> list[str]:
     sizes = ["-p", str(options.prompt), "-n", str(REPLY_TOKENS)]
     return ["-t", str(options.threads), "-fa", "1", "-ngl", "0", *sizes]
+
+
+def whole_model(name: str, options: argparse.Namespace) -> Model:
+    model = simulator.load_model(name)
+    # The catalogue estimates some sizes, and the file will have those of its types.
+    model = replace(model, tensors=tuple(tensor.as_type(tensor.type) for tensor in model.tensors))
+    while (
+        model.file_bytes > options.whole_gib * GIB and model.n_experts >= 4 * model.experts_used > 0
+    ):
+        model = with_experts(model, model.n_experts // 2)
+    print(f"{name}: {model.n_experts} experts, {model.file_bytes / GIB:.1f} GiB")
+    return model
 
 
 def timed(file: Path, options: argparse.Namespace) -> Floats:
@@ -72,7 +87,7 @@ def predicted(model: Model, machine: Machine, folder: str, options: argparse.Nam
 
 def errors_of(name: str, machine: Machine, options: argparse.Namespace) -> Floats:
     """Return the log errors by round and phase."""
-    model, errors = simulator.load_model(name), []
+    model, errors = whole_model(name, options), []
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
         file = Path(folder, "whole.gguf")
         write_stand_in(model, file)
@@ -93,10 +108,11 @@ def main() -> None:
     parser.add_argument("llama_bench", type=Path, help="a build for the CPU alone")
     parser.add_argument("machine", help="this computer's file, from `moesim detect`")
     parser.add_argument("models", nargs="*", default=MODELS)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--whole-gib", type=float, default=5.5)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--prompt", type=int, default=128, help="tokens, for the whole model")
-    parser.add_argument("--minutes", type=float, default=2, help="for each measurement")
+    parser.add_argument("--minutes", type=float, default=1, help="for each measurement")
     parser.add_argument("--scratch", help="a folder on a disk")
     options = parser.parse_args()
     machine = simulator.load_machine(options.machine)

@@ -23,7 +23,8 @@ from simulator.units import GIB, MIB
 
 # Each token reads the weights outside the experts again. So much reading in between drives them
 # out of a desktop's cache, which holds 32 to 96 MiB.
-LEAST_TOKEN_BYTES = 256 * MIB
+_LEAST_TOKEN_BYTES = 256 * MIB
+_LEAST_TOKEN_BYTES_PER_CORE = 8 * MIB  # a server's cache grows with its cores, by 4 MiB on EPYC
 _LEAST_BLOCKS = 3  # the first may be dense, and a prompt skips most of the last
 _LEAST_EXPERTS_PER_USED = 4
 _SHARE_TOLERANCE = 0.25  # in blocks
@@ -43,20 +44,22 @@ class Cut(NamedTuple):
     experts: int
 
 
-def cuts(model: Model, max_bytes: float, least_blocks: int = 0) -> list[Cut]:
+def cuts(model: Model, max_bytes: float, least_blocks: int = 0, cores: int = 0) -> list[Cut]:
     """List the stand-ins that fit, keep the pattern of blocks and outgrow the caches.
 
     The shortest comes first. They have fewer experts than the model only if none fits with all.
+    `cores` counts those of the CPU, if it is to read every weight.
     """
     lengths = [length for length in _lengths(model) if length >= least_blocks]
     if not lengths:
         raise InputError(f"{model.label} has no stand-in of {least_blocks} blocks or more")
+    least_read = max(_LEAST_TOKEN_BYTES, cores * _LEAST_TOKEN_BYTES_PER_CORE)
     least_bytes = math.inf
     for experts in _expert_counts(model):
         found = []
         for blocks in lengths:
             short = stand_in(model, Cut(blocks, experts))
-            if token_bytes(short) < LEAST_TOKEN_BYTES and blocks != lengths[-1]:
+            if token_bytes(short) < least_read and blocks != lengths[-1]:
                 continue
             least_bytes = min(least_bytes, short.file_bytes)
             if short.file_bytes > max_bytes:
@@ -80,7 +83,7 @@ def stand_in(model: Model, cut: Cut) -> Model:
     short = _with_blocks(model, _order(model)[: cut.blocks])
     steps = math.ceil(model.vocab_size * cut.blocks / model.n_running_blocks / _VOCABULARY_STEP)
     short = _with_vocabulary(short, min(steps * _VOCABULARY_STEP, model.vocab_size))
-    short = _with_short_ngram_table(_with_experts(short, cut.experts))
+    short = _with_short_ngram_table(with_experts(short, cut.experts))
     short = replace(short, tensors=tuple(map(_at_its_own_size, short.tensors)))
     if not short.moe_blocks:
         return short
@@ -225,7 +228,7 @@ def _with_vocabulary(model: Model, size: int) -> Model:
     return replace(model, vocab_size=size, tensors=tensors, metadata=model.metadata | sizes)
 
 
-def _with_experts(model: Model, count: int) -> Model:
+def with_experts(model: Model, count: int) -> Model:
     def lists_experts(tensor: Tensor) -> bool:
         stem = split_name(tensor.name)[1]
         is_long = tensor.shape[-1] == model.n_experts

@@ -17,8 +17,10 @@ from simulator.domain.tensors import Tensor
 from simulator.errors import InputError
 from simulator.readers.model.random_weights import WRITABLE_TYPES, random_weights
 from simulator.readers.model.stand_in_file import write_stand_in
+from simulator.studies.measuring import by_stand_ins, trials
 
 LEAST_HALF = np.finfo(np.float16).smallest_normal
+LLAMA_KEYS = {"attention__layer_norm_rms_epsilon": 1e-5, "feed_forward_length": 256}
 LLAMA_BENCH = shutil.which("llama-bench")
 
 
@@ -121,3 +123,20 @@ def test_a_real_llama_bench_runs_it(tmp_path, name, cut):
     file.unlink()
     assert [run["model_n_params"] for run in runs] == [short.params] * 2
     assert all(run["avg_ts"] > 0 for run in runs)
+
+
+@pytest.mark.skipif(not LLAMA_BENCH, reason="needs llama-bench on the PATH")
+def test_a_real_llama_bench_measures_a_tiny_model_from_end_to_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(by_stand_ins, "PROMPTS", (32,))
+    monkeypatch.setattr(trials, "_DEPTHS", (64,))
+    monkeypatch.setattr(trials, "_REPEATS", (1,))
+    tiny = synthetic_model(blocks=3, architecture="llama", **LLAMA_KEYS)
+    norms = [Tensor(f"blk.{b}.ffn_norm.weight", (256,), "F32", 1024) for b in range(3)]
+    tiny = replace(tiny, tensors=(*tiny.tensors, *norms))
+    machine = sim.machine(cpu="7950X", ram="64GB DDR5-6000")
+    found = sim.measure(tiny, machine, "-t 1 -ub 32", llama_bench=LLAMA_BENCH, scratch=tmp_path)
+    timed = {(run.depth, run.phase) for run in found.runs}
+    assert timed == {(depth, phase) for depth in (0, 64) for phase in ("decode", "prefill")}
+    assert found.stand_ins
+    assert found.plan.fits
+    assert list(tmp_path.iterdir()) == []

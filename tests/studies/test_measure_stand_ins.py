@@ -15,6 +15,7 @@ import pytest
 from helpers import PC
 
 import simulator as sim
+from simulator.domain.stand_ins import token_bytes
 from simulator.readers import scratch
 from simulator.readers.calibration import load_calibration
 from simulator.readers.runs.record import Run, job_of
@@ -130,7 +131,7 @@ def test_it_says_what_it_needs_and_ends_with_the_whole_models_plan(
     ran = moesim(*lab.arguments(parts=[*PC, "--set", "ram_gib=96"]), "--share", tmp_path / "s")
     said = ran.err.splitlines()
     most_gib = max(model.file_bytes for model in lab.written) / 2**30
-    assert f"at most 5 minutes, and {most_gib:.1f} GiB" in said[0]
+    assert f"at most 5 min, and {most_gib:.1f} GiB" in said[0]
     assert all(" ".join(words) in ran.err for words in lab.calls())
     _, *next_command = shlex.split(said[-1])
     planned = moesim(*next_command[: next_command.index("--workload")]).out
@@ -170,6 +171,17 @@ def test_a_slow_computer_gets_less_work(moesim, lab):
         assert value["-dev"] == "none"
         assert seconds < 120
     assert seconds > 10
+
+
+def test_a_prompt_that_cannot_finish_gives_way_to_decode(moesim, lab):
+    ran = moesim(*lab.arguments(cards="", slowness=40_000), "--minutes", 1)
+    assert {dict(pairwise(words))["-p"] for words in lab.calls()[1:]} == {"0"}
+    assert "no prompt" in " ".join(ran.err.split())
+
+
+def test_a_server_without_a_gpu_gets_a_stand_in_that_outgrows_its_cache(moesim, lab):
+    moesim(*lab.arguments(cards="", parts=["--cpu", "EPYC 9654", "--ram", "12x32GB DDR5-4800"]))
+    assert token_bytes(lab.written[0]) >= 2 * 384 * 2**20  # AMD gives its L3 as 384 MB.
 
 
 def test_ctrl_c_keeps_the_finished_runs(moesim, lab):

@@ -16,13 +16,15 @@ SENTENCES: Wording = {
     notes.BenchmarksPlanned: "To run, as far as the time allows:",
     notes.StandInsPlanned: lambda note: (
         f"Measuring {', '.join(note.models)} by stand-ins, with nothing to download. This takes "
-        f"at most {note.minutes:g} minutes, and {note.gib:.1f} GiB in {note.folder} until it ends."
+        f"at most {note.minutes:g} min, and {note.gib:.1f} GiB in {note.folder} until it ends."
     ),
     notes.StandIn: "A stand-in for {model}, with {blocks} of its {whole_blocks} blocks "
     "({gib:.1f} GiB):",
     notes.NextRun: "About {seconds:.0f} s, of the {seconds_left:.0f} s that are left:",
     notes.ShortPrompt: "The time allowed only a prompt of {tokens} tokens for {model}, so its "
     "prefill of longer ones is less sure. More --minutes would help.",
+    notes.PrefillNotMeasured: "The time allowed no prompt for {model}, so its prefill is only "
+    "predicted. More --minutes would help.",
     notes.WholeDoesNotFit: "The whole of {model} is unlikely to fit in this machine's memory. The "
     "measurement still calibrates the machine; Ctrl-C stops it.",
     notes.FewerExperts: "To stay within the disk allowed, a stand-in has {experts} of the "

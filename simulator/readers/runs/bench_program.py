@@ -54,7 +54,7 @@ def run_bench(command: Sequence[str], variables: Mapping[str, str], seconds: flo
             if status:
                 failure = f"it stopped with status {status}: {_last_error(errors)}".rstrip(": ")
         except subprocess.TimeoutExpired:
-            failure = "the time ran out"
+            failure = "the time ran out; allow more --minutes"
         except KeyboardInterrupt:
             failure, was_interrupted = "it was interrupted", True
         except OSError as error:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from simulator.domain.progress import Item, Progress
 from simulator.domain.stand_ins import cuts, stand_in
+from simulator.engines.devices import group_of
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
@@ -77,8 +78,11 @@ def measure_stand_ins(
 
 def _shortest(whole: Job, disk_bytes: float) -> Job:
     check_writable(whole.model)
+    cpu = whole.machine.cpu
+    # Beside a GPU, the CPU reads only experts, and those are drawn from gigabytes.
+    cores = 0 if group_of(whole.machine, whole.settings) else cpu.cores * cpu.sockets
     try:
-        cut = cuts(whole.model, disk_bytes)[0]
+        cut = cuts(whole.model, disk_bytes, cores=cores)[0]
     except InputError as error:
         raise InputError(f"{error}; raise --disk-gib") from None
     short = replace(whole, model=stand_in(whole.model, cut))
@@ -210,8 +214,11 @@ class _Runner:
         allowed_s = self._seconds_left * _SHARE_FOR_ONE_PASS
         prompts = (max(short.settings.ubatch, PROMPTS[0]), *PROMPTS)
         affordable = (n for n in prompts if self._least_seconds(short, n) <= allowed_s)
-        self.prompt = next(affordable, PROMPTS[-1])
-        if self.prompt < PROMPTS[0]:
+        can_finish = self._least_seconds(short, PROMPTS[-1]) <= self._seconds_left * _SAFETY
+        self.prompt = next(affordable, PROMPTS[-1] if can_finish else 0)
+        if not self.prompt:
+            self.session.warnings.append(notes.PrefillNotMeasured(self.whole.model.label))
+        elif self.prompt < PROMPTS[0]:
             self.session.warnings.append(notes.ShortPrompt(self.whole.model.label, self.prompt))
 
     def _least_seconds(self, job: Job, prompt: int) -> float:

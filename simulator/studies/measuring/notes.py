@@ -64,6 +64,10 @@ class ShortPrompt(Note):
     tokens: int
 
 
+class PrefillNotMeasured(Note):
+    model: str
+
+
 class WholeDoesNotFit(Note):
     model: str
 
