@@ -25,12 +25,15 @@ _POOLED_INDEXER_ROWS = {"qwen4exp": 2, "glm5-next": 3}  # the key, a gate, and t
 _SHARES_INDEXERS_FROM = 2**20  # the training context by which GLM-5.2's older files are known
 
 CHECKED_ARCHITECTURES = frozenset({
-    "bailingmoe2", "deepseek2", "deepseek32", "deepseek4", "deepseek41", "dots3note", "gemma3",
-    "gemma4", "glm-dsa", "glm4moe", "glm5-next", "gpt-oss", "granitehybrid", "hunyuan-moe", "hy_v4",
-    "inkling2_loop", "kimi-linear", "laguna", "lfm2", "lfm2moe", "llada-moe", "llama", "llama4",
-    "minimax-01", "minimax-m2", "minimax-m3", "mistral-large4", "mistral4", "nemotron_h_moe",
-    "qwen3", "qwen35", "qwen35moe", "qwen3moe", "qwen3next", "qwen3vlmoe", "qwen4exp", "rnd1",
-    "step35",
+    "bailingmoe2", "cohere2moe", "deepseek2", "deepseek32", "deepseek4", "deepseek41", "dots1",
+    "dots3note", "ernie4_5-moe", "flint", "gemma", "gemma2", "gemma3", "gemma4", "glm-dsa",
+    "glm4moe", "glm5-next", "gpt-oss", "granite", "granitehybrid", "hunyuan-moe", "hy_v4",
+    "inkling2_loop", "kimi-k3", "kimi-linear", "kolibri1", "laguna", "lfm2", "lfm2moe", "lfm3",
+    "llada-moe", "llama", "llama4", "mimo2", "minimax-01", "minimax-m2", "minimax-m3",
+    "mistral-large4", "mistral3", "mistral4", "muse-glimmer", "nemotron_h", "nemotron_h_moe",
+    "olmo2", "olmoe", "phi3", "phimoe", "qwen2", "qwen2moe", "qwen2vl", "qwen3", "qwen35",
+    "qwen35moe", "qwen3moe", "qwen3next", "qwen3vl", "qwen3vlmoe", "qwen4exp", "rnd1", "seed_oss",
+    "smollm3", "step35",
 })  # fmt: skip
 
 

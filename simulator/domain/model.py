@@ -78,7 +78,7 @@ class Model:
     routing: Routing = _UNTRACED
     routing_source: str = ""  # the user's path, "uniform" or "zipf:S"; empty for the shipped one
     # Catalogue models know their published files in other quantisations.
-    requantise: Callable[[str], "Model"] | None = field(default=None, compare=False)
+    requantise: Callable[..., "Model"] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_blocks <= MAX_BLOCKS or self.n_running_blocks < 1:

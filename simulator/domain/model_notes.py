@@ -57,6 +57,11 @@ class Hypothetical(Note):
     experts: int
 
 
+class FromConfig(Note):
+    checkpoint_format: str
+    has_projector: bool
+
+
 class GuessedShapes(Note):
     """Its config has a model_type that is not known, so only its keys shaped it."""
 

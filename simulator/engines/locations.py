@@ -32,4 +32,5 @@ def local_name(model: Model) -> str:
     """Return the user's path, or a placeholder that says what to download first."""
     if "://" in model.location:
         return f"<path to {model.location}>"
-    return model.location or model.placeholder
+    is_description = model.location.lower().endswith((".json", ".toml"))  # which no engine loads
+    return model.placeholder if is_description else model.location or model.placeholder

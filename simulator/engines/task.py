@@ -41,8 +41,8 @@ class Task:
 
     @property
     def has_real_file(self) -> bool:
-        """Tell whether the model's own file was read, and no catalogue entry stands in."""
-        return bool(self.model.location) and not self.model.entry
+        """Tell whether the model's own file was read, and nothing stands in for it."""
+        return bool(self.model.location) and not self.model.entry and not self.model.derived_spec
 
     def capacity(self, overhead_mib: float = 0) -> Capacity:
         """Return the room on each device, for an engine that takes so much more of each card."""

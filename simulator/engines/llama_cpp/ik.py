@@ -211,7 +211,8 @@ class IkLlama(Family):
 
     def own_warnings(self, task: Task, settings: Settings) -> Iterator[Note]:
         model = task.model
-        is_real = bool(model.entry or model.location)  # A what-if has no architecture to load.
+        # A what-if has no architecture to load.
+        is_real = bool(model.entry or model.location or model.derived_spec)
         if is_real and model.architecture not in _ARCHITECTURES and not task.was_run:
             yield notes.NoLoader(_TITLE, model.architecture, _ARCHITECTURES_DATE)
         if settings.fused_moe and settings.has_overrides and self.is_from(_FUSES_BY_DEFAULT):

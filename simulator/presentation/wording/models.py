@@ -48,6 +48,23 @@ _GUESSES = {
 }
 
 
+def _from_config(note: notes.FromConfig) -> str:
+    without = ", without its vision tower" if note.has_projector else ""
+    weights = f" Its checkpoint is in {note.checkpoint_format}." if note.checkpoint_format else ""
+    return (
+        f"Its tensors are worked out from its config.json{without}.{weights} "
+        "llama.cpp needs a GGUF file of it."
+    )
+
+
+def _hypothetical(note: notes.Hypothetical) -> str:
+    experts = f"{note.experts_used} of {note.experts} experts a token"
+    return (
+        f"{note.name} is hypothetical: it is shaped like {note.like} (--like), with {note.blocks} "
+        f"blocks and {experts if note.experts else 'no experts'}."
+    )
+
+
 def _guessed(note: notes.GuessedShapes) -> str:
     guesses = "; ".join(_GUESSES.get(guess, guess) for guess in note.guesses)
     return (
@@ -78,10 +95,8 @@ SENTENCES: Wording = {
         "{name} is not in the catalogue: it is shaped like {like}, rescaled to the {sizes} in its "
         "name. Its cache may be far off; give its GGUF to be exact."
     ),
-    notes.Hypothetical: (
-        "{name} is hypothetical: it is shaped like {like} (--like), with {blocks} blocks and "
-        "{experts_used} of {experts} experts a token."
-    ),
+    notes.Hypothetical: _hypothetical,
+    notes.FromConfig: _from_config,
     notes.GuessedShapes: _guessed,
     notes.IgnoredKeys: "These keys of its config are not known, and were ignored: {keys}.",
     notes.AbsentFile: "{path} is not on this disk: the catalogue's {label} stands in.",

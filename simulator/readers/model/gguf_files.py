@@ -52,7 +52,6 @@ def _only_model_in(folder: Path) -> Path:
     if len(models) == 1:
         return next(iter(models.values()))
     if not models:
-        kind = "only safetensors files" if any(folder.glob("*.safetensors")) else "no .gguf model"
-        raise InputError(f"the folder {folder} holds {kind}")
+        raise InputError(f"the folder {folder} holds no .gguf model and no config.json")
     names = ", ".join(model.name for model in list(models)[:8])
     raise InputError(f"the folder {folder} holds several models; name one of {names}")

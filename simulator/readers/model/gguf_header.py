@@ -166,7 +166,7 @@ def _what_it_is(start: bytes) -> str:
     if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
         return "is an HTML web page, not a GGUF file: use the download link, not the page's"
     if start[8:9] == b"{" and start[5:8] == b"\0\0\0":
-        return "is a safetensors file: give a GGUF file, or the model's name in the catalogue"
+        return "is a safetensors file: give the config.json beside it, or a GGUF file"
     if b"GGUF".startswith(start):
         return "is cut short: it ends inside its header"
     return "is not a GGUF file: it does not start with the bytes 'GGUF'"

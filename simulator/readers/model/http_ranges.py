@@ -1,9 +1,9 @@
-"""Read the start of a remote file. The Hub's library connects, logs in, waits and tries again."""
+"""Read a header or a short text. The Hub's library connects, logs in, waits and tries again."""
 
 import logging
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from huggingface_hub import errors, is_offline_mode
 from huggingface_hub.utils import (  # type: ignore[attr-defined]
@@ -16,12 +16,15 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
+from simulator.readers.files import decode
 from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.gguf_model import Shard
 from simulator.units import MIB
 
 CLIENT = "moesim"  # starts the user agent
 TIMEOUT = httpx.Timeout(20, connect=5)
+_Read = TypeVar("_Read")
+_MOST_TEXT_MIB = 8
 _ATTEMPTS = 3
 _LONGEST_WAIT_SECONDS = 30
 _DROPS = (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError)
@@ -38,12 +41,20 @@ class Unreachable(Exception):
 
 
 def read_remote_shard(url: str, is_hub: bool) -> Shard:
+    return _with_retries(_RemoteFile.shard, url, is_hub)
+
+
+def read_remote_text(url: str, is_hub: bool) -> str:
+    return _with_retries(_RemoteFile.text, url, is_hub)
+
+
+def _with_retries(read: Callable[["_RemoteFile"], _Read], url: str, is_hub: bool) -> _Read:
     """The library starts a request again, but not an answer that drops halfway."""
     name = without_secrets(url)
     with reaching(name):
         for _ in range(_ATTEMPTS):
             try:
-                return _RemoteFile(url, name, is_hub).shard()
+                return read(_RemoteFile(url, name, is_hub))
             except _DROPS:
                 continue
     raise Unreachable("the connection dropped")
@@ -112,6 +123,15 @@ class _RemoteFile:
         with closing(self._chunks()) as chunks:
             header = read_header(lambda _offset, _length: next(chunks, b""), self.name)
         return Shard(header, self.size)
+
+    def text(self) -> str:
+        content = bytearray()
+        with closing(self._chunks()) as chunks:
+            for chunk in chunks:
+                content += chunk
+                if len(content) > _MOST_TEXT_MIB * MIB:
+                    raise InputError(f"{self.name} is over the limit of {_MOST_TEXT_MIB} MiB")
+        return decode(bytes(content), self.name)
 
     def _chunks(self) -> Generator[bytes, None, None]:
         """Ask for growing ranges. A server that ignores them is read as one stream."""

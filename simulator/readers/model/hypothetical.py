@@ -37,13 +37,20 @@ class Shape(Validated):
 
 @cached
 def hypothetical(name: str, total: float, active: float, quant: str | None, shape: Shape) -> Model:
-    if not 2e8 <= active < total <= 2e13:
-        raise InputError(
-            f"{name}: the active size must be from 0.2B, and the total above it and up to 20T"
-        )
+    """It is dense if the two sizes are equal."""
+    if not 2e8 <= active <= total <= 2e13:
+        raise InputError(f"{name}: the active size must be from 0.2B to the total, and that to 20T")
+    if active == total and (shape.experts or shape.experts_used):
+        raise InputError(f"{name} is dense; a model with experts is named like 200B-A8B")
     pattern = _pattern(total, active, shape)
-    model = _with_experts(_resized(pattern, active, shape.blocks), total, active, shape)
-    if max(abs(model.params / total - 1), abs(model.active_params / active - 1)) > _TOLERANCE:
+    if active == total:
+        model = _with_dense_size(_resized(pattern, total / pattern.params, shape.blocks), total)
+        error = abs(model.params / total - 1)
+    else:
+        resized = _resized(pattern, active / pattern.active_params, shape.blocks)
+        model = _with_experts(resized, total, active, shape)
+        error = max(abs(model.params / total - 1), abs(model.active_params / active - 1))
+    if error > _TOLERANCE:
         raise InputError(
             f"{name} cannot be shaped like {pattern.name} with these numbers: the nearest has "
             f"{model.params / 1e9:.0f}B parameters and {model.active_params / 1e9:.1f}B active. "
@@ -64,32 +71,45 @@ def _has_attention(model: Model, attention: str | None) -> bool:
 
 
 def _pattern(total: float, active: float, shape: Shape) -> Model:
+    is_dense = total == active
     if shape.like:
         model = catalogue_model(shape.like)
-        if not model.n_experts:
+        if is_dense and model.n_experts:
+            raise InputError(f"{model.name} has experts; give an active size too, as in 200B-A8B")
+        if not is_dense and not model.n_experts:
             raise InputError(f"{model.name} has no experts, so no such model is like it")
         if not _has_attention(model, shape.attention):
             raise InputError(f"{model.name} does not have {shape.attention} attention")
         return model
-    alike = [
-        model
-        for model in map(catalogue_model, model_names())
-        if model.n_experts
-        and model.architecture != "gpt-oss"  # whose experts keep their type in every quantisation
-        and _has_attention(model, shape.attention)
-        and "attention.kv_source_map" not in model.metadata
-        and "loop.end" not in model.metadata
-        and model.table.params[model.table.is_expert].sum() > 0.8 * model.params
-    ]
+    is_pattern = _is_plain_dense if is_dense else _is_plain_moe
+    models = map(catalogue_model, model_names())
+    alike = [m for m in models if is_pattern(m) and _has_attention(m, shape.attention)]
+    if not alike:
+        raise InputError(f"no such model in the catalogue has {shape.attention} attention")
     return min(
         alike,
         key=lambda m: math.hypot(math.log(m.params / total), math.log(m.active_params / active)),
     )
 
 
-def _resized(pattern: Model, active: float, blocks: int | None) -> Model:
+def _is_plain_dense(model: Model) -> bool:
+    is_even = isinstance(model.metadata.get("feed_forward_length"), int)
+    has_tables = model.metadata.largest("embedding_length_per_layer_input")
+    return not model.n_experts and is_even and not has_tables
+
+
+def _is_plain_moe(model: Model) -> bool:
+    return (
+        model.architecture != "gpt-oss"  # whose experts keep their type in every quantisation
+        and "attention.kv_source_map" not in model.metadata
+        and "loop.end" not in model.metadata
+        and model.table.params[model.table.is_expert].sum() > 0.8 * model.params
+    )
+
+
+def _resized(pattern: Model, growth: float, blocks: int | None) -> Model:
     """Scale depth and width alike, so that the experts keep about their share of what is active."""
-    growth, own = active / pattern.active_params, pattern.n_running_blocks
+    own = pattern.n_running_blocks
     keeps_width = _has_multiples_of_width(pattern)
     depth = own * (growth if keeps_width else growth**0.5)
     blocks = blocks or min(max(round(depth), 4), MAX_BLOCKS // 4)
@@ -154,6 +174,31 @@ def _repeated(pattern: Model, blocks: int) -> list[int]:
     fits = (p for p in range(1, half) if kinds[half:-1] == kinds[half - p : -1 - p])
     period = next(fits, half)
     return [n if n < own - 1 else half + (n - half) % period for n in range(blocks)]
+
+
+def _with_dense_size(model: Model, total: float) -> Model:
+    """The feed-forward parts make up what the rounded depth and width leave."""
+    old = model.metadata.largest("feed_forward_length")
+    params = sum(tensor.params for tensor in model.tensors if tensor.role == Role.DENSE_FFN)
+    if not old or not params:
+        return model
+    new = max(round(old * (1 + (total - model.params) / params) / _ROW), 1) * _ROW
+
+    def resized(tensor: Tensor) -> Tensor:
+        if tensor.role != Role.DENSE_FFN or len(tensor.shape) != 2:
+            return tensor
+        row, rows = tensor.shape
+        shape = (new, rows) if "down" in tensor.name else (row, max(rows // old, 1) * new)
+        return tensor._replace(shape=shape)
+
+    stated = model.metadata["feed_forward_length"]
+    lengths = [new if one else 0 for one in stated] if isinstance(stated, tuple) else new
+    tensors = [resized(tensor) for tensor in model.tensors]
+    return replace(
+        model,
+        metadata=model.metadata | {"feed_forward_length": lengths},
+        tensors=tuple(t.as_type("F32" if t.type == "F32" else "F16") for t in tensors),
+    )
 
 
 def _with_experts(model: Model, total: float, active: float, shape: Shape) -> Model:

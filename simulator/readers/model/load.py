@@ -40,7 +40,8 @@ _PATH = re.compile(r"^[/.~]|\\|/.*(/|\.gguf$)", re.IGNORECASE)  # and so no 'own
 _OLLAMAS_LIBRARY = re.compile(r"^(registry\.)?ollama\.(com|ai)/")
 _REST_OF_TAG = re.compile(r"latest|[\d.x]+b\b", re.IGNORECASE)
 _UNITS = {"B": 1e9, "T": 1e12}
-_SIZES = re.compile(r"(\d{1,5}(?:\.\d+)?)([bt])-a(\d{1,5}(?:\.\d+)?)([bt])", re.IGNORECASE)
+_SIZE = r"(\d{1,5}(?:\.\d+)?)([bt])"
+_SIZES = re.compile(rf"{_SIZE}(?:-a{_SIZE}|-dense)?", re.IGNORECASE)
 
 
 def load_model(
@@ -115,7 +116,8 @@ def _from_name(
     if sizes and (shape or not known_name(name)):
         if file_gib:
             raise InputError(f"{name} is hypothetical and has no file; give its bits, as in 4.5bpw")
-        total, active = float(sizes[1]) * _UNITS[sizes[2]], float(sizes[3]) * _UNITS[sizes[4]]
+        total = float(sizes[1]) * _UNITS[sizes[2]]
+        active = float(sizes[3]) * _UNITS[sizes[4]] if sizes[3] else total
         return hypothetical(name.upper(), total, active, quant or label or None, Shape.parse(shape))
     if misplaced := shape.keys() - {"like"}:
         raise InputError(f"{min(misplaced)} goes with a hypothetical model, such as 200B-A8B")

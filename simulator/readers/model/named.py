@@ -22,8 +22,14 @@ from simulator.readers.model.catalogue import (
     model_names,
     stem_of,
 )
+from simulator.readers.model.from_spec import requantised
 from simulator.readers.model.labels import canonical, label_in
-from simulator.readers.model.load import check_quant_is_known, file_name_in, load_model
+from simulator.readers.model.load import (
+    check_quant_is_known,
+    file_name_in,
+    holds_config,
+    load_model,
+)
 from simulator.readers.model.unlisted import pruned_model, unlisted_model
 from simulator.units import GIB
 
@@ -85,7 +91,8 @@ def identified(named: Named) -> Model | None:
         return load_model(path, file_gib=named.file_gib)
     if sandbox := current_sandbox():
         return sandbox.models.get(file_name_in(path)) or _stand_in(named)
-    if path.startswith(("http://", "https://")) or os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113
+    is_here = os.path.isfile(os.path.expanduser(path)) or holds_config(path)  # noqa: PTH111, PTH113
+    if is_here or path.startswith(("http://", "https://")):
         return load_model(path)
     return _stand_in(named)
 
@@ -159,6 +166,9 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
         return _required(named), []
     if not named.title or (named.path and named.path == given.location):
         return given, []
+    meant, _, its_label = (label_in_placeholder(named.path) or "").rpartition(":")
+    if given.derived_spec and meant == given.name:  # which no catalogue could give again
+        return requantised(given, its_label) if given.has_default_quant else given, []
     own = _stand_in(named) if named.path.startswith("http") else identified(named)
     is_same_model = _are_alike(own, given) if own else named.could_be(given)
     winner = own if own and was_run else given
@@ -174,7 +184,7 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
     has_its_size = bool(size and abs(size * GIB / given.file_bytes - 1) < _SAME_SIZE)
     agrees = has_its_size or _is_label_of(given, label, is_from_header=not named.path)
     other_size = None if has_its_size else size
-    if not given.entry:  # a file, which cannot be another size
+    if not given.entry and not given.derived_spec:  # a file, which cannot be another size
         if agrees and not other_size:
             return given if given.location else _at_path(given, named.path), []
     elif agrees or given.has_default_quant or was_run:
@@ -194,6 +204,8 @@ def reconciled(named: Named, given: Model | None, was_run: bool) -> tuple[Model,
 
 def _as_another_file(model: Model, label: str | None, file_gib: float | None) -> Model:
     """An unlisted model keeps its base, which its name alone may not settle."""
+    if model.requantise and model.derived_spec:
+        return model.requantise(label, file_gib)
     if model.requantise and label and not file_gib and not known_name(model.name):
         return model.requantise(label)
     return load_model(model.name, label, file_gib=file_gib, like=known_name(model.entry))

@@ -137,7 +137,7 @@ def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> tuple
 
     def choose(tensor: Tensor) -> str:
         block, stem = split_name(tensor.name)
-        if tensor.name == "output.weight" or (tied and tensor.name == "token_embd.weight"):
+        if tensor.name == "output.weight" or (tied and tensor.name.endswith("token_embd.weight")):
             return recipe.output
         if block is None:
             return recipe.embedding if recipe.embedding and "token_embd" in stem else recipe.base

@@ -1,4 +1,4 @@
-"""Models that are not downloaded yet: only their headers are fetched, and then cached."""
+"""Models that are not downloaded yet: only headers or a config are fetched, and then cached."""
 
 import contextlib
 import hashlib
@@ -8,7 +8,7 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 import platformdirs
@@ -19,8 +19,9 @@ from simulator.domain.derived import with_metadata
 from simulator.domain.model import Model
 from simulator.engines.secrets import address_to_fetch, without_secrets
 from simulator.errors import InputError
-from simulator.readers.files import write_atomically
+from simulator.readers.files import read_text, write_atomically
 from simulator.readers.model.catalogue import catalogue_entry_for
+from simulator.readers.model.configs.checkpoint import CONFIG_FILE, name_in, parse_config
 from simulator.readers.model.from_spec import build_model
 from simulator.readers.model.gguf_model import model_from_shards, shard_names
 from simulator.readers.model.http_ranges import (
@@ -29,6 +30,7 @@ from simulator.readers.model.http_ranges import (
     Unreachable,
     reaching,
     read_remote_shard,
+    read_remote_text,
 )
 from simulator.readers.model.labels import canonical, label_in
 from simulator.readers.model.spec import read_spec, spec_text
@@ -58,16 +60,17 @@ def read_remote(reference: str) -> Model:
         with contextlib.suppress(InputError):
             return _from_cache(cached, reference)
     try:
-        model = _from_hub(reference) if reference.startswith("hf://") else _from_url(reference)
+        found = _from_hub(reference) if reference.startswith("hf://") else _from_url(reference)
     except Unreachable as error:
         if cached.exists():
             return _from_cache(cached, reference)
         entry = catalogue_entry_for(reference.partition("?")[0])
         offer = f". The catalogue has {entry}, which works offline" if entry else ""
         raise InputError(f"cannot reach {reference} ({error}){offer}") from None
+    model = _from_config(found, reference) if isinstance(found, str) else found
     with contextlib.suppress(OSError, InputError):  # a cache that cannot be written is no fault
         cached.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(cached, spec_text(model))
+        write_atomically(cached, found if isinstance(found, str) else spec_text(model))
     return model
 
 
@@ -79,20 +82,39 @@ def _endpoint() -> str:
 def _cache_path(reference: str) -> Path:
     folder = os.environ.get("MOESIM_CACHE") or platformdirs.user_cache_dir("moesim")
     key = hashlib.sha256(f"{_endpoint()} {reference}".encode(errors="replace")).hexdigest()
-    return Path(folder) / f"{key[:32]}.toml"
+    return Path(folder) / key[:32]
 
 
 def _from_cache(path: Path, reference: str) -> Model:
+    """The file holds a config, or the spec of a GGUF."""
+    if (text := read_text(path)).lstrip().startswith("{"):
+        return _from_config(text, reference)
     return replace(build_model(read_spec(path)), location=reference)
 
 
-def _from_url(url: str) -> Model:
+def _from_config(text: str, reference: str) -> Model:
+    """It has no location, since a command needs a GGUF file or else the bare repository."""
+    match = _ON_THE_HUB.fullmatch(reference)
+    if not match:
+        path = re.sub(r"/(resolve|blob|raw)/[^/]+/", "/", unquote(urlsplit(reference).path))
+        return parse_config(text, name_in(PurePosixPath(path)), reference).model()
+    name = name_in(PurePosixPath(match["repository"], match["file"] or CONFIG_FILE))
+    checkpoint = parse_config(text, name, reference)
+    if not match["revision"] and match["file"] in (None, "", CONFIG_FILE):
+        checkpoint = replace(checkpoint, repository=match["repository"])
+    return checkpoint.model(None if match["quant"] == "latest" else match["quant"])
+
+
+def _from_url(url: str) -> Model | str:
+    """Return the model, or the text of its config."""
     try:
         parts = urlsplit(address_to_fetch(url) if "://" in url else f"https://{url}")
     except ValueError:
         raise InputError(f"{url} is not a URL") from None
     is_hub = parts[:2] == urlsplit(_endpoint())[:2]
     path = parts.path.replace("/blob/", "/resolve/", 1) if is_hub else parts.path
+    if path.lower().endswith(".json"):
+        return read_remote_text(urlunsplit(parts._replace(path=path)), is_hub)
     return _read([urlunsplit(parts._replace(path=name)) for name in shard_names(path)], url, is_hub)
 
 
@@ -106,7 +128,8 @@ def _read(urls: list[str], location: str, is_hub: bool) -> Model:
     return model_from_shards(shards, file_name, location)
 
 
-def _from_hub(reference: str) -> Model:
+def _from_hub(reference: str) -> Model | str:
+    """Return the model, or the text of its config."""
     match = _ON_THE_HUB.fullmatch(reference)
     if not match:
         raise InputError(f"{reference} is not hf://owner/repo:QUANT")
@@ -122,6 +145,8 @@ def _from_hub(reference: str) -> Model:
         ]
     except errors.HFValidationError as error:
         raise InputError(f"{repository} is not a repository's name: {error}") from None
+    if file.lower().endswith(".json"):
+        return read_remote_text(urls[0], is_hub=True)
     model = _read(urls, reference, is_hub=True)
     # -hf loads a vision projector too. Of several, one of 16 bits stands for the others.
     projectors = [file for file in sorted(sizes) if re.search(r"(?i)mmproj[^/]*\.gguf$", file)]
@@ -161,9 +186,12 @@ def _file_for(repository: str, files: list[str], quant: str) -> str:
         if file.lower().endswith(".gguf")
         and not any(word in file.rpartition("/")[2] for word in _NOT_MODELS)
     ]
+    if not models and CONFIG_FILE in files:
+        return CONFIG_FILE
     if not models:
         raise InputError(
-            f"{repository} holds no GGUF file; look for a repository whose name ends in -GGUF"
+            f"{repository} holds no GGUF file and no {CONFIG_FILE}; "
+            "look for a repository whose name ends in -GGUF"
         )
     for tag in [quant] if quant else ["Q4_K_M", "Q8_0"]:
         word = re.compile(rf"(^|[-./]){re.escape(tag)}[-.]", re.IGNORECASE)

@@ -59,6 +59,8 @@ def grouped(sheet: Sheet) -> None:
         sheet.add("attn_sinks", heads.count)
 
     rotated = sheet.size("rotary_dim", int(heads.key * config.number("partial_rotary_factor", 1)))
+    if config.get("rope_type") == "llama3":
+        sheet.add_outside("rope_freqs", max(rotated // 2, 1))
     lengths = {
         "attention.key_length": heads.key,
         "attention.value_length": heads.value,

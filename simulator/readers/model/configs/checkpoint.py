@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from simulator.domain.model import Model
+from simulator.domain.model_notes import FromConfig
 from simulator.errors import InputError
-from simulator.readers.files import decode, read_text
+from simulator.readers.files import decode, read_text, tidied
 from simulator.readers.model.configs.config import Config, parse_json
 from simulator.readers.model.configs.derive import derive
 from simulator.readers.model.from_spec import build_model
@@ -31,6 +32,7 @@ class Checkpoint:
         _ = model.table, model.caches  # so that bad sizes fail on loading, not on first use
         return replace(
             model,
+            assumptions=(*model.assumptions, FromConfig(self.format, self.has_projector)),
             checkpoint_format=self.format,
             checkpoint_repository=self.repository,
             derived_spec=untyped_spec_text(self.spec, quant),
@@ -40,9 +42,8 @@ class Checkpoint:
 
 def parse_config(content: bytes | str, name: str = "", origin: str = CONFIG_FILE) -> Checkpoint:
     """Read a config's bytes or text. Without a `name`, the model goes by its model_type."""
-    document = parse_json(
-        decode(content, origin) if isinstance(content, bytes) else content, origin
-    )
+    text = decode(content, origin) if isinstance(content, bytes) else tidied(content, origin)
+    document = parse_json(text, origin)
     config = Config(document)
     try:
         _check_is_language_model(document, config)
@@ -58,15 +59,16 @@ def parse_config(content: bytes | str, name: str = "", origin: str = CONFIG_FILE
 def read_config(path: Path) -> Checkpoint:
     """Read a config, or the one in a folder."""
     file = path / CONFIG_FILE if path.is_dir() else path
-    checkpoint = parse_config(read_text(file), _name_of(file), str(file))
+    name = name_in(file.parent.resolve() / file.name)
+    checkpoint = parse_config(read_text(file), name, str(file))
     has_weights = file.name == CONFIG_FILE and any(file.parent.glob("*.safetensors"))
     return replace(checkpoint, repository=str(file.parent) if has_weights else "")
 
 
-def _name_of(file: Path) -> str:
+def name_in(file: PurePath) -> str:
     """Take the folder's name for a config.json, and leave out an owner's, as in 'owner--name'."""
     stem = re.sub(r"[-_.]?config( ?\(\d+\))?$", "", file.stem, flags=re.IGNORECASE)
-    folder = file.absolute().parent
+    folder = file.parent
     if not stem and folder.parent.name == "snapshots":  # the Hub's cache
         folder = folder.parent.parent
     return (stem or folder.name).rpartition("--")[2]

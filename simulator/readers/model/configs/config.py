@@ -5,13 +5,16 @@ import re
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from simulator.domain.model import MAX_BLOCKS
 from simulator.errors import InputError
 from simulator.readers.files import STRAIGHT_QUOTES
 from simulator.readers.model.configs.keys import SPELLINGS
 
 _TEXT_SECTIONS = ("thinker_config", "text_config", "llm_config", "language_config")
 _OF_THE_WHOLE = ("tie_word_embeddings", "vocab_size", "quantization_config", "dtype", "torch_dtype")
+_LONGEST_KEY = 60
 _LARGEST = 2**27
+_LONGEST = 2 * MAX_BLOCKS
 
 
 def parse_json(text: str, origin: str) -> dict[str, Any]:
@@ -40,10 +43,7 @@ class Config:
         named = [level.get("model_type") for level in levels]
         self.model_types = [name for name in named if name and isinstance(name, str)]
         self.stated = {key: document[key] for key in _OF_THE_WHOLE if key in document}
-        for key, value in levels[-1].items():
-            self.stated[key] = value
-            if isinstance(value, dict):
-                self.stated |= {f"{key}.{inner}": item for inner, item in value.items()}
+        self.stated |= _flattened(levels[-1], depth=2)
         self.defaults: Mapping[str, Any] = {}
         self.read: set[str] = set()
 
@@ -87,14 +87,14 @@ class Config:
         value = self.get(key) or []
         if isinstance(value, str):
             value = [int(number) for number in re.findall(r"\d{1,9}", value)]
-        if not isinstance(value, list) or not all(map(_is_count, value)):
-            self.refuse(key, "a list of whole numbers")
+        if not isinstance(value, list) or len(value) > _LONGEST or not all(map(_is_count, value)):
+            self.refuse(key, "a list of whole numbers, with at most one for each layer")
         return [int(number) for number in value]
 
     def each(self, key: str, blocks: int, meanings: Mapping[Any, Any]) -> list[Any]:
         """Translate a list or a string that has an item for each block, and perhaps MTP's too."""
         value = self.get(key)
-        if not isinstance(value, list | str) or len(value) < blocks:
+        if not isinstance(value, list | str) or not blocks <= len(value) <= _LONGEST:
             self.refuse(key, f"a list with an item for each of the {blocks} layers")
         for item in value:
             if not isinstance(item, str | int) or item not in meanings:
@@ -106,16 +106,21 @@ class Config:
         raise InputError(f"{self._spelling(key)} is {found:.40}; it must be {wanted}")
 
     def unread(self) -> dict[str, Any]:
-        """A section is judged by its keys."""
-        return {
-            key: value
-            for key, value in self.stated.items()
-            if key not in self.read and ("." in key or not isinstance(value, dict))
-        }
+        """A section is judged by its keys, so it is left out itself."""
+        sections = {key.rpartition(".")[0] for key in self.stated}
+        return {k: v for k, v in self.stated.items() if k not in self.read and k not in sections}
 
     def _spelling(self, key: str) -> str:
         stated = [one for one in SPELLINGS.get(key, ()) if self.stated.get(one) is not None]
         return stated[0] if stated else key
+
+
+def _flattened(section: Mapping[str, Any], depth: int) -> dict[str, Any]:
+    flat = {key[:_LONGEST_KEY]: value for key, value in section.items()}
+    for key, value in list(flat.items()):
+        if depth and isinstance(value, dict):
+            flat |= {f"{key}.{inner}": item for inner, item in _flattened(value, depth - 1).items()}
+    return flat
 
 
 def _is_count(value: object) -> bool:

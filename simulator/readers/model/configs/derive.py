@@ -8,12 +8,19 @@ from simulator.errors import InputError
 from simulator.readers.model.configs import attention, feed_forward, layers, recurrent
 from simulator.readers.model.configs.config import Config
 from simulator.readers.model.configs.families import family_of
-from simulator.readers.model.configs.keys import judged
+from simulator.readers.model.configs.keys import SPELLINGS, judged
 from simulator.readers.model.configs.layers import DENSE, EXPERTS, FULL, SLIDING
 from simulator.readers.model.configs.sheet import Family, Sheet, Trait
 from simulator.readers.model.spec import MTP_VARIANT, ModelSpec, by_blocks
 
 _UNGATED_ACTIVATIONS = ("gelu", "gelu_new", "gelu_fast", "relu", "relu2", "xielu")
+_COPIED = {
+    "rope.freq_base": "rope_theta",
+    "rope.freq_base_swa": "rope_local_base_freq",
+    "final_logit_softcapping": "final_logit_softcapping",
+}
+# llama.cpp refuses a whole number for these.
+_IS_FLOAT = re.compile(r"(scale|epsilon|base|base_swa|capping|beta|bound|clip|alpha|exp)$")
 _MOST_MTP_BLOCKS = 16
 _MOST_KEYS_NAMED = 24
 
@@ -26,7 +33,9 @@ def derive(config: Config, name: str) -> ModelSpec:
         whole = _filled(config, family, with_mtp=True)
         usual = whole if Trait.KEEPS_MTP in family.traits else _filled(config, family, False)
     except InputError as error:
-        raise InputError(f"{error}{_unread_note(config, known)}") from None
+        if known:
+            raise
+        raise InputError(f"{error}{_unfamiliar(config)}") from None
     telling, ignored = _unread(config, family)
     if telling:
         raise InputError(
@@ -40,7 +49,7 @@ def derive(config: Config, name: str) -> ModelSpec:
         "default_quant": family.default_quant,
         "lean_mixes": Trait.LEAN_MIXES in family.traits,
         "guessed": [] if known else _guesses(usual),
-        "ignored_keys": [key[:60] for key in ignored[:_MOST_KEYS_NAMED]],
+        "ignored_keys": ignored[:_MOST_KEYS_NAMED],
         "metadata": usual.metadata,
         "tensors": by_blocks(usual.tensors),
     }
@@ -62,15 +71,17 @@ def _unread(config: Config, family: Family) -> tuple[list[str], list[str]]:
     return judged({k: v for k, v in unread if not inert & {k, k.partition(".")[0]}})
 
 
-def _unread_note(config: Config, known: Family | None) -> str:
-    if known or not config.model_types:
-        return ""
-    return f", and its model_type {config.model_types[-1]!r:.40} is not known"
+def _unfamiliar(config: Config) -> str:
+    """Reading stopped early, so only keys that are no size's spelling are surely strange."""
+    familiar = {name for names in SPELLINGS.values() for name in names}
+    strange = [key for key in judged(config.unread())[0] if key not in familiar]
+    keys = f", and these keys were not understood: {_listed(strange)}" if strange else ""
+    return f". Its model_type is not known{keys}. Give a GGUF of the model instead"
 
 
 def _listed(keys: list[str]) -> str:
     more = f" and {len(keys) - _MOST_KEYS_NAMED} more" if len(keys) > _MOST_KEYS_NAMED else ""
-    return ", ".join(key[:60] for key in keys[:_MOST_KEYS_NAMED]) + more
+    return ", ".join(keys[:_MOST_KEYS_NAMED]) + more
 
 
 def _guessed_family(config: Config) -> Family:
@@ -176,17 +187,17 @@ def _state_whole(sheet: Sheet, kinds: list[tuple[str, str]]) -> None:
         "attention.shared_kv_layers": config.size("num_kv_shared_layers", 0),
     }
     sheet.metadata = {key: value for key, value in whole.items() if value} | sheet.metadata
-    if isinstance(config.get("rope_theta"), int | float):
-        sheet.state({"rope.freq_base": config.number("rope_theta", 0)})
+    if sections := config.indices("mrope_section"):
+        sheet.state({"rope.dimension_sections": [*sections, 0, 0, 0][:4]})
     if EXPERTS in second_halves and not sheet.has(Trait.ONE_PART_A_BLOCK):
         sheet.state({"leading_dense_block_count": second_halves.index(EXPERTS)})
     if SLIDING in mixers:
         sheet.state({"attention.sliding_window": config.size("sliding_window")})
         sheet.state({"attention.sliding_window_pattern": [kind == SLIDING for kind in mixers]})
     _state_lists(sheet, mixers)
-    for key, source in sheet.family.copied.items():
+    for key, source in {**_COPIED, **sheet.family.copied}.items():
         if isinstance(value := config.get(source), int | float):
-            sheet.state({key: value})
+            sheet.state({key: config.number(source, 0) if _IS_FLOAT.search(key) else value})
     sheet.state(sheet.family.metadata)
 
 

@@ -4,6 +4,8 @@ from simulator.readers.model.configs.attention import heads_of, state_indexer
 from simulator.readers.model.configs.layers import FULL
 from simulator.readers.model.configs.sheet import Sheet
 
+_MOST_HASHES = 1024
+
 
 def expert_biases(sheet: Sheet) -> None:
     count, inner = sheet.size("num_experts"), sheet.size("moe_intermediate_size")
@@ -18,10 +20,13 @@ def output_biases(sheet: Sheet) -> None:
     sheet.add_outside("output.bias", sheet.vocab_size)
 
 
-def gemma_4_scales(sheet: Sheet) -> None:
-    sheet.add("layer_output_scale", 1)
+def rope_factors(sheet: Sheet) -> None:
     if sheet.mixer == FULL:
         sheet.add_outside("rope_freqs", heads_of(sheet).key // 2)
+
+
+def gemma_4_scales(sheet: Sheet) -> None:
+    sheet.add("layer_output_scale", 1)
     if "expert_count" in sheet.metadata:
         for stem in ("pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2", "ffn_gate_inp.scale"):
             sheet.add(stem, sheet.width)
@@ -101,8 +106,9 @@ def ngram_table(sheet: Sheet) -> None:
             "ple.ngram_size": order,
             "ple.heads_per_ngram": per_order,
             "ple.conv_kernel": kernel,
-            "ple.head_offsets": [head * rows for head in range(min(heads, 1024))],
-            "ple.head_vocab_sizes": [rows] * min(heads, 1024),
+            "ple.layer_multipliers": [1] * min(order, _MOST_HASHES),  # The hash changes no size.
+            "ple.head_offsets": [head * rows for head in range(min(heads, _MOST_HASHES))],
+            "ple.head_vocab_sizes": [rows] * min(heads, _MOST_HASHES),
         }
     )
 
@@ -136,6 +142,11 @@ def pooled_indexer(sheet: Sheet) -> None:
         sheet.add("indexer_compressor_gate", sheet.width, key, kept_as="F32")
         sheet.add("indexer_compressor_ape", key, pool, kept_as="F32")
     sheet.state({"attention.indexer.kpool": pool})
+
+
+def rope_by_block(sheet: Sheet) -> None:
+    without = sheet.config.indices("no_rope_layer_indices")
+    sheet.state_for_block("attention.rope_pattern", sheet.block not in without)
 
 
 def residual_scores(sheet: Sheet) -> None:

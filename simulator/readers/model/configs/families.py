@@ -14,8 +14,7 @@ _BOTH = "embed_tokens shared_head_head"
 _QK_NORM = {"use_qk_norm": True}
 _TIED = {"tie_word_embeddings": True}
 _BIASED_ROUTER = {"use_expert_bias": True, "scoring_func": "sigmoid"}
-_UNLIMITED = {"context_length": 2**20}  # what the converter writes for a model without RoPE
-_SECTIONS = {"rope.dimension_sections": [11, 11, 10, 0]}
+_SECTIONS = {"mrope_section": [24, 20, 20]}
 _SINKHORN = {
     "hyper_connection.sinkhorn_iterations": "hc_sinkhorn_iters",
     "hyper_connection.epsilon": "hc_eps",
@@ -33,12 +32,12 @@ _LLAMA = Family("llama", Trait.NO_WINDOW)
 _MISTRAL = replace(_LLAMA, defaults={"num_key_value_heads": 8})
 _QWEN3 = Family("qwen3", Trait.NO_WINDOW, _QK_NORM | {"head_dim": 128})
 _QWEN3_MOE = Family("qwen3moe", Trait.NO_WINDOW | Trait.LEAN_MIXES, _QK_NORM)
+_QWEN_HYBRID = _QK_NORM | {"attn_output_gate": True, "full_attention_interval": 4, "head_dim": 256}
 _QWEN35 = Family(
     "qwen35",
     Trait.GATE_IN_QUERY | Trait.GATED_SHARED_EXPERT,
-    _QK_NORM | {"attn_output_gate": True, "full_attention_interval": 4, "head_dim": 256},
+    _QWEN_HYBRID | {"mrope_section": [11, 11, 10]},
     _POST_NORM,
-    metadata=_SECTIONS,
 )
 _GEMMA = _TIED | {"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4}
 _GEMMA3 = _GEMMA | _QK_NORM | {"sliding_window_pattern": 6, "max_position_embeddings": 131072}
@@ -47,7 +46,7 @@ _GEMMA4 = Family(
     Trait.FUSED_EXPERTS | Trait.DENSE_BESIDE_EXPERTS,
     _GEMMA3 | {"global_head_dim": 512, "sliding_window": 512, "vocab_size": 262144},
     _FOUR_NORMS,
-    extras=(extras.gemma_4_scales, extras.embeddings_by_block),
+    extras=(extras.gemma_4_scales, extras.rope_factors, extras.embeddings_by_block),
     inert="use_bidirectional_attention",
 )
 _DEEPSEEK = Family("deepseek2", Trait.LEAN_MIXES, _BIASED_ROUTER, mtp_copies=_BOTH)
@@ -62,7 +61,7 @@ _NEMOTRON = Family(
     Trait.ONE_PART_A_BLOCK | Trait.UNGATED,
     _BIASED_ROUTER,
     "attn_norm",
-    metadata=_UNLIMITED,
+    copied={"attention.layer_norm_epsilon": "rms_norm_eps"},
     inert="moe_shared_expert_overlap",
 )
 
@@ -105,21 +104,20 @@ FAMILIES = {
     "gemma4": _GEMMA4,
     "gemma4_unified": _GEMMA4,
     "qwen2": _QWEN2,
-    "qwen2_vl": replace(_QWEN2, architecture="qwen2vl", metadata=_SECTIONS),
-    "qwen2_5_vl": replace(_QWEN2, architecture="qwen2vl", metadata=_SECTIONS),
+    "qwen2_vl": replace(_QWEN2, architecture="qwen2vl"),
+    "qwen2_5_vl": replace(_QWEN2, architecture="qwen2vl"),
     "qwen2_moe": replace(
         _QWEN2, architecture="qwen2moe", traits=Trait.NO_WINDOW | Trait.GATED_SHARED_EXPERT
     ),
     "qwen3": _QWEN3,
-    "qwen3_vl": replace(_QWEN3, architecture="qwen3vl", metadata=_SECTIONS),
+    "qwen3_vl": replace(_QWEN3, architecture="qwen3vl", defaults={**_QWEN3.defaults, **_SECTIONS}),
     "qwen3_moe": _QWEN3_MOE,
-    "qwen3_vl_moe": replace(_QWEN3_MOE, architecture="qwen3vlmoe", metadata=_SECTIONS),
+    "qwen3_vl_moe": replace(_QWEN3_MOE, architecture="qwen3vlmoe", defaults=_QK_NORM | _SECTIONS),
     "qwen3_next": replace(
         _QWEN35,
         architecture="qwen3next",
         traits=_QWEN35.traits | Trait.FUSED_BETA_ALPHA | Trait.LEAN_MIXES,
-        defaults={**_QWEN35.defaults, "num_nextn_predict_layers": 1},
-        metadata={},
+        defaults=_QWEN_HYBRID | {"num_nextn_predict_layers": 1},
     ),
     "qwen3_5": _QWEN35,
     "qwen3_5_moe": replace(_QWEN35, architecture="qwen35moe"),
@@ -175,7 +173,7 @@ FAMILIES = {
         | {"attention.layer_norm_epsilon": "rms_norm_eps"},
         inert="mhc index_kpool_compress",
     ),
-    "kimi_linear": Family("kimi-linear", defaults=_BIASED_ROUTER),
+    "kimi_linear": Family("kimi-linear", Trait.DECAY_AS_MATRIX, _BIASED_ROUTER),
     "kimi_k3": Family(
         "kimi-k3",
         defaults=_BIASED_ROUTER,
@@ -208,7 +206,7 @@ FAMILIES = {
         inert="sparse_attention_config",
     ),
     "nemotron_h": _NEMOTRON,
-    "granitemoehybrid": Family("granitehybrid", copied=_GRANITE_SCALES, metadata=_UNLIMITED),
+    "granitemoehybrid": Family("granitehybrid", copied=_GRANITE_SCALES),
     "lfm2_moe": Family(
         "lfm2moe",
         defaults=_TIED | _QK_NORM | _BIASED_ROUTER,
@@ -216,13 +214,13 @@ FAMILIES = {
     ),
     "hunyuan_v1_moe": Family(
         "hunyuan-moe",
-        metadata={"context_length": 2**18},
+        metadata={"context_length": 2**18},  # The converter corrects the config's 32,768.
         inert="cla_share_factor dense_list use_mixed_mlp_moe pool_type",
     ),
     "bailing_moe": Family("bailingmoe2", Trait.FUSED_QKV, _QK_NORM),
     "bailing_hybrid": Family(
         "bailingmoe3",
-        Trait.KEEPS_MTP,
+        Trait.KEEPS_MTP | Trait.DECAY_AS_MATRIX,
         {"use_head_wise_attn_gate": True},
         renamed={"nextn.shared_head_norm": "layer_output_norm"},
         copied={"kda.safe_gate": "kda_safe_gate", "kda.gate_lower_bound": "kda_lower_bound"},
@@ -242,7 +240,11 @@ FAMILIES = {
         defaults=_QK_NORM | _BIASED_ROUTER | {"n_shared_experts": 1},
         norms=_FOUR_NORMS,
     ),
-    "flint": Family("flint", defaults=_QK_NORM | {"attention_sink": True, "n_shared_experts": 1}),
+    "flint": Family(
+        "flint",
+        defaults=_QK_NORM | {"attention_sink": True, "n_shared_experts": 1},
+        extras=(extras.rope_by_block,),
+    ),
     "ernie4_5_moe": Family(
         "ernie4_5-moe",
         Trait.NO_MTP,
@@ -262,7 +264,10 @@ FAMILIES = {
         copied={"logit_scale": "output_multiplier"},
     ),
     "lfm3": Family(
-        "lfm3", defaults=_TIED | _QK_NORM | {"use_head_wise_attn_gate": True}, norms=_FOUR_NORMS
+        "lfm3",
+        defaults=_TIED | _QK_NORM | {"use_head_wise_attn_gate": True},
+        norms=_FOUR_NORMS,
+        extras=(extras.rope_factors,),
     ),
     "laguna": Family(
         "laguna",
@@ -282,7 +287,7 @@ FAMILIES = {
         "ffn_norm",
         extras=(extras.inkling_parts, extras.looped_blocks),
         copied={
-            "vocab_size_unpadded": "unpadded_vocab_size",
+            "vocab_size_unpadded": "vocab_size",
             "activation.situ_beta": "mlp_gate_softcap",
             "activation.situ_linear_beta": "mlp_up_softcap",
             "attn_res.block_size": "n_layers_per_attn_res_block",

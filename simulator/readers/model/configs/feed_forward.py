@@ -80,7 +80,4 @@ def _shared_expert(sheet: Sheet, routed_inner: int) -> None:
     _matrices(sheet, "_shexp", inner)
     if sheet.has(Trait.GATED_SHARED_EXPERT):
         sheet.add("ffn_gate_inp_shexp", sheet.width)
-    if count:
-        sheet.state({"expert_shared_count": count})
-    if sheet.config.has("shared_expert_intermediate_size"):
-        sheet.state({"expert_shared_feed_forward_length": inner})
+    sheet.state({"expert_shared_count": count or 1, "expert_shared_feed_forward_length": inner})

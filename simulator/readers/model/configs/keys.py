@@ -14,7 +14,11 @@ _SPELLINGS = {
     "dtype": "dtype torch_dtype",
     "hidden_act": "hidden_act hidden_activation mlp_hidden_act activation_function",
     "rms_norm_eps": "rms_norm_eps norm_eps layer_norm_epsilon layer_norm_eps layernorm_epsilon",
-    "rope_theta": "rope_parameters.rope_theta rope_theta",
+    "rope_theta": "rope_parameters.full_attention.rope_theta rope_parameters.rope_theta rope_theta",
+    "rope_local_base_freq": "rope_parameters.sliding_attention.rope_theta rope_local_base_freq "
+    "swa_rope_theta",
+    "rope_type": "rope_parameters.rope_type rope_scaling.rope_type",
+    "mrope_section": "rope_parameters.mrope_section rope_scaling.mrope_section",
     "num_nextn_predict_layers": "num_nextn_predict_layers mtp_num_hidden_layers",
     # Attention
     "num_attention_heads": "num_attention_heads_per_layer num_attention_heads n_heads n_head",
@@ -78,7 +82,7 @@ def _any_word(words: str) -> re.Pattern[str]:
 
 # Tokens, training, sampling, arithmetic, and the parts that a language model's GGUF leaves out.
 _HARMLESS = _any_word(r"""
-    tokens?_(id|index) (bos|eos|pad|start|end|newline|init)_id tokenizer \w*vocab_size_unpadded
+    tokens?_(id|index) (bos|eos|pad|start|end|newline|init)_id tokenizer
     (org|unpadded)_vocab_size architectures auto_map model_type name_or_path version unsloth
     \w*dropout pdrop init initializer loss jitter aux pretraining ep_size for_llm_compressor
     gradient rescale output_(attentions|hidden_states|router_logits|scores) return_dict

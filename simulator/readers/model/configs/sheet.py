@@ -24,6 +24,7 @@ class Trait(Flag):
     GATE_IN_QUERY = auto()
     WIDE_QK_NORM = auto()  # over all heads at once
     FUSED_BETA_ALPHA = auto()
+    DECAY_AS_MATRIX = auto()  # KDA's ssm_a
     NO_WINDOW = auto()  # llama.cpp attends to all tokens, whatever the config says
     WHOLE_HEADS = auto()  # its published files predate llama.cpp's latent cache
     KEEPS_MTP = auto()  # its usual files hold the MTP blocks
