@@ -19,8 +19,10 @@ from simulator.fitting.robust import REACH, student_cdf
 from simulator.physics.step import Step
 from simulator.units import Floats, Quantity
 
-# Judgements: a predicted gain is itself off by about this share, and none is surer than that.
-_GAIN_DOUBT, _LEAST_DOUBT = 0.15, 0.005
+_LEAST_DOUBT = 0.005  # whatever a file's covariance says
+# No effect belongs to a flag, so a ratio has two further doubts. Pairs of shipped runs set them.
+_GAIN_DOUBT = 0.2  # of the predicted gain
+_PAIR_NOISE = 0.03  # in any case
 
 
 class Belief(NamedTuple):
@@ -96,19 +98,21 @@ def covariances_for(loaded: Loaded, phase: Phase) -> Floats:
 def range_within(
     covariances: Floats, phase: Phase, step: Step, scatter: Scatter | None = None
 ) -> tuple[Quantity, Quantity]:
-    """Return the low and high tok/s. Leading axes of the covariances broadcast with the step.
+    """Return the low and high tok/s. Leading axes of the covariances broadcast with the step."""
+    shares = _shares(step)
+    before, after = np.einsum("...kij,...i,...j->k...", covariances, shares, shares)
+    fast, slow = _distances((scatter or shipped_scatter()).reach[phase], before, after)
+    return step.tok_s * np.exp(-slow), step.tok_s * np.exp(fast)
+
+
+def _distances(reach: Iterable[float], before: Quantity, after: Quantity) -> list[Quantity]:
+    """Give how far log speed may lie up and down, from its variance before any runs and after.
 
     An unknown machine is far more often slow than fast. That fades as runs explain its variance.
     """
-    shares = _shares(step)
-    before, after = np.einsum("...kij,...i,...j->k...", covariances, shares, shares)
-    after = np.maximum(after, _LEAST_DOUBT**2)  # whatever a file's covariance says
-    unexplained, spread = np.minimum(after / before, 1), np.sqrt(after)
-    fast, slow = (scatter or shipped_scatter()).reach[phase]
-    return (
-        step.tok_s * np.exp(-spread * (REACH + (slow - REACH) * unexplained)),
-        step.tok_s * np.exp(spread * (REACH + (fast - REACH) * unexplained)),
-    )
+    after = np.maximum(after, _LEAST_DOUBT**2)
+    unexplained = after / np.maximum(before, after)
+    return [np.sqrt(after) * (REACH + (side - REACH) * unexplained) for side in reach]
 
 
 def speed_range(loaded: Loaded, phase: Phase, step: Step) -> tuple[Quantity, Quantity]:
@@ -124,6 +128,7 @@ class Effects(NamedTuple):
     weights: Mapping[Effect, float]  # the share of its time that each touches
     seconds: float
     belief: Belief
+    reach: Floats  # of its range, to the fast end and the slow one
 
 
 class Ratio(NamedTuple):
@@ -139,7 +144,8 @@ def effects_of(loaded: Loaded, phase: Phase, step: Step, belief: Belief | None =
     for term, seconds in step.seconds.items():
         if seconds > 0:
             weights[f"{situation.noise}: {term}"] = math.sqrt(seconds / step.total)
-    return Effects(weights, float(step.total), belief or _belief_of(loaded.job.corrections))
+    belief = belief or _belief_of(loaded.job.corrections)
+    return Effects(weights, float(step.total), belief, np.array(belief.scatter.reach[phase]))
 
 
 def summed(steps: Iterable[tuple[float, Effects]]) -> Effects:
@@ -150,27 +156,34 @@ def summed(steps: Iterable[tuple[float, Effects]]) -> Effects:
     for seconds, step in counted:
         for effect, weight in step.weights.items():
             weights[effect] += weight * seconds / total
-    return Effects(dict(weights), total, counted[0][1].belief)
-
-
-def _spread(weights: Mapping[Effect, float], belief: Belief) -> float:
-    vector = np.array(list(weights.values()))
-    return math.sqrt(max(vector @ belief.covariance(list(weights)) @ vector, _LEAST_DOUBT**2))
+    reach = np.sum([step.reach * seconds / total for seconds, step in counted], axis=0)
+    return Effects(dict(weights), total, counted[0][1].belief, reach)
 
 
 def log_sd(effects: Effects) -> float:
     """Give the scale of Student's t that the error of its log time follows."""
-    return _spread(effects.weights, effects.belief)
+    weights = np.array(list(effects.weights.values()))
+    variance = weights @ effects.belief.covariance(list(effects.weights)) @ weights
+    return math.sqrt(max(variance, _LEAST_DOUBT**2))
 
 
 def speed_ratio(ratio: float, one: Effects, other: Effects) -> Ratio:
-    """`ratio` is the predicted speed of `one` over that of `other`. What they share cancels."""
-    apart = {
-        effect: one.weights.get(effect, 0) - other.weights.get(effect, 0)
-        for effect in {**one.weights, **other.weights}
-    }
+    """`ratio` is the predicted speed of `one` over that of `other`. What they share cancels.
+
+    The rest leans as a speed's range does: the side with more doubt of its own may lose more.
+    """
+    effects = list({**one.weights, **other.weights})
+    apart = np.array([one.weights.get(e, 0) - other.weights.get(e, 0) for e in effects])
     belief = one.belief if one.belief.posterior.means else other.belief
+    prior, covariance = belief.prior_covariance(effects), belief.covariance(effects)
+    reach = (one.reach + other.reach) / 2
+    fast, slow = _distances(reach, apart @ prior @ apart, apart @ covariance @ apart)
+    variances = apart**2 * np.diag(covariance)
+    ones_share = variances[apart > 0].sum() / variances.sum() if variances.any() else 0.5
+
     gain = math.log(ratio)
-    spread = math.hypot(_spread(apart, belief), _GAIN_DOUBT * gain)
-    reach = math.exp(REACH * spread)
-    return Ratio(ratio / reach, ratio * reach, student_cdf(gain / spread))
+    further = (REACH * math.hypot(_GAIN_DOUBT * gain, _PAIR_NOISE)) ** 2
+    down = math.sqrt(ones_share * slow**2 + (1 - ones_share) * fast**2 + further)
+    up = math.sqrt(ones_share * fast**2 + (1 - ones_share) * slow**2 + further)
+    chance = student_cdf(REACH * gain / (down if gain > 0 else up))
+    return Ratio(ratio * math.exp(-down), ratio * math.exp(up), chance)

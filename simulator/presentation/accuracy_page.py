@@ -71,7 +71,7 @@ They check [the range of a ratio](uncertainty.md#differences), and the chance th
   Cross-validation cannot see that, so expect larger errors on new machines: nearer to 20% at the
   median for decode, which is what a test on 55 rigs outside both the terms and the fit gave.
 - So was the form of the model of errors, from about 30 variants, and the share of errors that a
-  range leaves out. Its coverage is therefore a little flattered.
+  range leaves out. So were a ratio's doubts. Their coverage is therefore a little flattered.
 - Qwen3.8-Flash-Next's routing comes from two rigs that are scored for the expert cache.
 - The VRAM rules have no fitted constant, but their overheads were set from load logs with some of
   these readings in view. Treat the VRAM error as in-sample. The spreads of its range are held out.

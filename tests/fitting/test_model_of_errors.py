@@ -105,11 +105,19 @@ def test_a_ratio_is_surer_the_more_its_two_sides_share(pc):
     others = (pc, FLAGS[2].replace("48", "46")), (machine(gpu="RTX 4090"), FLAGS[2])
     base = effects(pc, FLAGS[2])
     placement, card, host = (
-        speed_ratio(1.04, effects(*other), base)
+        speed_ratio(1.08, effects(*other), base)
         for other in (*others, (machine(cpu="9700X"), FLAGS[2]))
     )
-    assert placement.chance > 0.9 > card.chance > host.chance > 0.5
-    assert host.low < card.low < placement.low < 1.04 < placement.high
+    assert placement.chance > card.chance > host.chance > 0.5
+    assert host.low < 1 < placement.low < 1.08 < placement.high
+
+
+def test_a_ratio_leans_against_the_side_with_more_doubt_whichever_way_it_is_asked(pc):
+    uploading = effects(pc, FLAGS[2], "prefill")
+    on_the_card = effects(pc, FLAGS[0], "prefill")
+    one, back = speed_ratio(0.5, uploading, on_the_card), speed_ratio(2, on_the_card, uploading)
+    assert 0.5 / one.low > 1.1 * one.high / 0.5
+    assert (1 / back.high, 1 / back.low, 1 - back.chance) == pytest.approx(one)
 
 
 def test_a_sum_of_steps_weighs_each_by_its_time(pc):

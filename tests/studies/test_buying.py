@@ -4,6 +4,7 @@ import re
 import statistics
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -301,7 +302,7 @@ def test_a_card_that_few_runs_check_wins_only_with_a_sure_lead():
 
 def option(name, speed, price=None, card="", **more):
     """A made-up option, whose time all goes to decoding on one card."""
-    effects = Effects({f"card in decode: {card}": 1}, 1, Belief(shipped_scatter()))
+    effects = Effects({f"card in decode: {card}": 1}, 1, Belief(shipped_scatter()), np.full(2, 1.5))
     figures = (speed, speed, speed, speed, {MODEL: speed}, {}, None, {})
     return Option("gpu", name, True, *figures, price=price, _speed=speed, _effects=effects, **more)
 
@@ -342,7 +343,7 @@ def test_what_plan_can_fit_is_not_called_a_misfit():
 
 def test_the_cheapest_that_reaches_a_target_does_not_depend_on_the_budget():
     wide, tight = (
-        sim.upgrades("gpt-oss-120b", WINDOWS_PC, SETTLED, target_tok_s=25, budget=budget)
+        sim.upgrades("gpt-oss-120b", WINDOWS_PC, SETTLED, target_tok_s=18, budget=budget)
         for budget in (None, 1900)
     )
     assert wide._usual_parts.name == tight._usual_parts.name
