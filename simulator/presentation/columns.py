@@ -59,6 +59,8 @@ def _entry_row(entry: Entry) -> Row:
         "total_s": prediction.workload and prediction.workload.total_s,
         "file_gib": entry.file_gib,
         "bits_per_weight": entry.bits_per_weight,
+        "quality": entry.quality,
+        "kld": entry.kld,
         "expert_cache_hit_rate": prediction.expert_cache_hit_rate,
         "what_if": prediction.what_if,
         "flags": prediction.flags,

@@ -12,7 +12,8 @@ from simulator.shipped import data_folder
 
 FOLDER = data_folder("measurements") / "quality"
 # People leave these out of a release's name, or add them.
-_OPTIONAL_WORDS = {"it", "instruct", "meta", "nvidia", "hf", "gguf", "i1", "imatrix", "mlx", "mtp"}
+_TUNED = {"it", "instruct"}
+_OPTIONAL_WORDS = {*_TUNED, "meta", "nvidia", "hf", "gguf", "i1", "imatrix", "mlx", "mtp"}
 _OPTIONAL_PARTS = re.compile(r"-v0\.1|-\d+b-\d+e\b")
 _OWNER = re.compile(r"^[a-z][a-z-]+_(?=[a-z])")  # as in Qwen_Qwen3-8B
 
@@ -37,6 +38,11 @@ class Quantisation(NamedTuple):
     bits_per_weight: float
     kld: float
     flag: str
+
+    @property
+    def is_against_release(self) -> bool:
+        """Otherwise it was measured against another quantisation, and only informs a curve."""
+        return self.flag not in ("quantised_reference", "native_4bit")
 
 
 class QuantisedCache(NamedTuple):
@@ -84,6 +90,13 @@ def evidence_checksum() -> str:
 @cached
 def release_key(name: str) -> str:
     """Give one spelling to a release's repository, its catalogue name and its files' names."""
+    return "-".join(word for word in _words(name) if word not in _OPTIONAL_WORDS)
+
+
+def is_marked_tuned(name: str) -> bool:
+    return not _TUNED.isdisjoint(_words(name))
+
+
+def _words(name: str) -> list[str]:
     bare = _OWNER.sub("", without_labels(name.rpartition("/")[2]).lower())
-    words = re.split(r"[-_ ]+|\.(?!\d)", _OPTIONAL_PARTS.sub("", bare))
-    return "-".join(word for word in words if word and word not in _OPTIONAL_WORDS)
+    return list(filter(None, re.split(r"[-_ ]+|\.(?!\d)", _OPTIONAL_PARTS.sub("", bare))))

@@ -3,54 +3,88 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
-from statistics import geometric_mean, median
+from statistics import median
 
 from simulator.domain.model import Model
+from simulator.domain.notes import Note
 from simulator.domain.quality import NO_LOSS, TASKS, Basis, Loss, Quality, Rating, Task
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role
+from simulator.engines.settings import CACHE_BITS, Settings
 from simulator.errors import InputError
 from simulator.fitting.quality.curves import FULL_BITS, Curve
 from simulator.fitting.quality.figures import shipped_figures
 from simulator.readers.model.labels import canonical
-from simulator.readers.quality import Quantisation, QuantisedCache, evidence, release_key
+from simulator.readers.quality import (
+    Quantisation,
+    QuantisedCache,
+    evidence,
+    is_marked_tuned,
+    release_key,
+)
 
+USABLE_TOK_S = 10.0  # the least speed, where the user names none
 _SAME_SIZE = 0.03  # a measured file with the same label is this one, if it is so near in size
+_RULE_DOUBT = 2.0  # a judgement: the points for a nat may be so many times more or fewer
 _SENSITIVE_GROWTH = 0.5  # a cache that loses much at 8 bits grows as this power of the curve
+
+
+class QualityBasis(Note):
+    """Show this wherever a rating or a KLD is shown. It has the credit that their licences ask."""
 
 
 def checked_task(task: str) -> Task:
     for known in TASKS:
-        if task == known:
+        if str(task).strip().lower() == known:
             return known
     raise InputError(f"unknown task {task!r}; use one of {', '.join(TASKS)}")
+
+
+def quality_with(model: Model, settings: Settings, task: Task = "general") -> Quality:
+    keys, values = CACHE_BITS[settings.cache_type_k], CACHE_BITS[settings.cache_type_v]
+    return quality_of(model, task, keys, values)
 
 
 def quality_of(
     model: Model, task: Task = "general", key_bits: float = 16, value_bits: float = 16
 ) -> Quality:
     """The one rule: a model's rating, less so many points for each nat of KLD."""
-    figures, rating = shipped_figures(), rating_of(model, task)
+    rate, rating = shipped_figures().points_per_nat, rating_of(model, task)
     weights, cache = weights_loss(model), cache_loss(model, key_bits, value_bits)
-    rates = figures.points_per_nat.values()
-    # The rule was found on ordinary models. One far above them counts as at the top of their range.
-    most_usual = figures.usual_curve.at_four_bits * figures.usual_range[1]
-    counted = min(1, most_usual / _curve_of(model).at_four_bits)
-    lost = geometric_mean(rates) * counted * (weights.value + cache.value)
+    counted = _share_counted(model)
+    lost = rate * counted * (weights.value + cache.value)
     if rating is None:
         return Quality(None, weights, cache, lost, None)
 
-    most = max(rates) * (weights.high + cache.high)
-    least = min(rates) * counted * (weights.low + cache.low)
+    most_lost = rate * _RULE_DOUBT * (weights.high + cache.high)
+    least_lost = rate / _RULE_DOUBT * counted * (weights.low + cache.low)
     value = rating.value - lost
-    low = value - math.hypot(rating.value - rating.low, most - lost)
-    high = value + math.hypot(rating.high - rating.value, lost - least)
+    low = value - math.hypot(rating.value - rating.low, most_lost - lost)
+    high = value + math.hypot(rating.high - rating.value, lost - least_lost)
     return Quality(rating, weights, cache, lost, replace(rating, value=value, low=low, high=high))
+
+
+def _share_counted(model: Model) -> float:
+    """The rule was found on ordinary models. One far above them counts as their range's top."""
+    figures = shipped_figures()
+    most_usual = figures.usual_curve.at_four_bits * figures.usual_range[1]
+    return min(1, most_usual / _curve_of(model).at_four_bits)
 
 
 def rating_of(model: Model, task: Task) -> Rating | None:
     """Rate the released model. Without scores of its own it is unrated."""
-    return shipped_figures().ratings.get(_key(model), {}).get(task)
+    return rating_named(model.checkpoint_repository or model.name, task)
+
+
+def rating_named(name: str, task: Task) -> Rating | None:
+    """Rate a Hub repository, a catalogue name or a file's name."""
+    rated = _rated_repositories().get(release_key(name))
+    if rated is None:
+        return None
+    # People drop 'Instruct' from a name, but a repository without it holds the base model.
+    if "/" in name and is_marked_tuned(rated) and not is_marked_tuned(name):
+        return None
+    return shipped_figures().ratings[rated].get(task)
 
 
 def weights_loss(model: Model) -> Loss:
@@ -64,7 +98,9 @@ def weights_loss(model: Model) -> Loss:
     same = [
         row.kld
         for row in rows
-        if canonical(row.quant) == label and abs(row.bits_per_weight / bits - 1) <= _SAME_SIZE
+        if row.is_against_release
+        and canonical(row.quant) == label
+        and abs(row.bits_per_weight / bits - 1) <= _SAME_SIZE
     ]
     if same:
         return _ranged(median(same), figures.own_range, "measured")
@@ -84,25 +120,17 @@ def cache_loss(model: Model, key_bits: float, value_bits: float) -> Loss:
         return _ranged(median(same), figures.own_range, "measured")
 
     value = figures.cache_share * curve.of_cache(*bits)
-    related = own or [row for row in finer if row.architecture == model.architecture]
-    if related:
+    if related := own or [row for row in finer if row.architecture == model.architecture]:
         nearest = max(related, key=lambda row: (-sum(row.bits), row.kld))
         growth = curve.of_cache(*bits) / curve.of_cache(*nearest.bits)
         value = max(value, nearest.kld * growth**_SENSITIVE_GROWTH)
-    loss = _ranged(value, figures.usual_range, "fitted" if own else "estimated")
-    if related:
-        return loss
-    # Any other kind of model may be one of the sensitive ones.
-    return replace(loss, high=max([loss.high, *(row.kld for row in finer)]))
+    return _ranged(value, figures.usual_range, "fitted" if own else "estimated")
 
 
 def _quantised_bits(model: Model) -> float:
     """Experts that keep their released 4 bits lose nothing, so only the other weights count."""
-    released = "MXFP4" if model.architecture == "gpt-oss" else model.checkpoint_format
-    return _bits_beside_experts(model) if released == "MXFP4" else model.bits_per_weight
-
-
-def _bits_beside_experts(model: Model) -> float:
+    if model.architecture != "gpt-oss" and model.checkpoint_format != "MXFP4":
+        return model.bits_per_weight
     experts = [t for t in model.tensors if t.role == Role.EXPERT and t.name.endswith("weight")]
     if any(tensor.type != "MXFP4" for tensor in experts):
         return model.bits_per_weight
@@ -121,6 +149,11 @@ def _key(model: Model) -> str:
 def _curve_of(model: Model) -> Curve:
     figures = shipped_figures()
     return figures.curves.get(_key(model), figures.usual_curve)
+
+
+@cached
+def _rated_repositories() -> dict[str, str]:
+    return {release_key(repository): repository for repository in shipped_figures().ratings}
 
 
 @cached

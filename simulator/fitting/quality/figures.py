@@ -9,7 +9,7 @@ from simulator.domain.store import cached
 from simulator.fitting.quality import curves
 from simulator.fitting.quality.curves import Curve
 from simulator.fitting.quality.scale import fit_scale, usable
-from simulator.fitting.quality.trade import points_per_nat
+from simulator.fitting.quality.trade import points_per_nat, steps_by_model
 from simulator.readers.quality import (
     FOLDER,
     Quantisation,
@@ -31,9 +31,9 @@ class Figures:
     usual_range: tuple[float, float]  # factors, for a model that was not measured
     own_range: tuple[float, float]  # and for one that was
     cache_share: float  # of what weights of as many bits lose
-    points_per_nat: dict[str, float]  # by the model that it was found on
+    points_per_nat: float
     curves: dict[str, Curve]  # by release
-    ratings: dict[str, dict[str, Rating]]  # by release and task
+    ratings: dict[str, dict[str, Rating]]  # by Hub repository and task
 
     def to_json(self) -> str:
         rounded = json.loads(
@@ -64,10 +64,9 @@ def fit_figures() -> Figures:
         for row in evidence(QuantisedCache)
         if (curve := own_curves.get(release_key(row.model)))
     ]
+    steps = steps_by_model(evidence(QuantisedScore), scale, own_curves, usual)
     ratings = {
-        release_key(model): {
-            task: scale.rating(model, task) for task in TASKS if scale.rates(model, task)
-        }
+        model: {task: scale.rating(model, task) for task in TASKS if scale.rates(model, task)}
         for model in sorted({score.model for score in scale.scores})
     }
     return Figures(
@@ -76,7 +75,7 @@ def fit_figures() -> Figures:
         usual_range=curves.middle_factors(list(curves.misses_of_unseen_models(rows).values())),
         own_range=curves.middle_factors(list(curves.misses_of_unseen_files(rows, usual).values())),
         cache_share=geometric_mean(cache_shares),
-        points_per_nat=points_per_nat(evidence(QuantisedScore), scale, own_curves, usual),
+        points_per_nat=points_per_nat(list(steps.values())),
         curves=own_curves,
         ratings=ratings,
     )

@@ -1,8 +1,9 @@
 """The rule that trades a rating against a quantisation: so many points for each nat of KLD."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-
-import numpy as np
+from statistics import geometric_mean
+from typing import NamedTuple
 
 from simulator.fitting.quality.curves import Curve
 from simulator.fitting.quality.scale import Scale, logit_of
@@ -12,20 +13,29 @@ from simulator.readers.quality import QuantisedScore, release_key
 _ON_THE_SCALE = {"mmlu": "MMLU-Pro", "aider_polyglot": "Aider polyglot"}
 
 
-def points_per_nat(
-    rows: Sequence[QuantisedScore], scale: Scale, curves: Mapping[str, Curve], usual: Curve
-) -> dict[str, float]:
-    """For each model that was scored in several quantisations, fit a line through zero.
+class Step(NamedTuple):
+    """From a released model to one of its quantisations."""
 
-    No file had both its score and its KLD measured, so the KLD is read off a curve.
-    """
-    slopes = {}
-    for model in dict.fromkeys(row.model for row in rows):
-        own = [row for row in rows if row.model == model]
-        curve = curves.get(release_key(model), usual)
-        klds = [curve.kld(row.bits_per_weight) for row in own]
-        slopes[model] = float(np.sum([_points_lost(row, scale) for row in own]) / np.sum(klds))
-    return slopes
+    kld: float
+    points_lost: float
+
+
+def steps_by_model(
+    rows: Sequence[QuantisedScore], scale: Scale, curves: Mapping[str, Curve], usual: Curve
+) -> dict[str, list[Step]]:
+    """No file had both its score and its KLD measured, so the KLD is read off a curve."""
+    steps = defaultdict(list)
+    for row in rows:
+        curve = curves.get(release_key(row.model), usual)
+        steps[row.model].append(Step(curve.kld(row.bits_per_weight), _points_lost(row, scale)))
+    return dict(steps)
+
+
+def points_per_nat(models: Sequence[Sequence[Step]]) -> float:
+    """Draw a line through zero for each model. Each counts alike."""
+    return geometric_mean(
+        sum(step.points_lost for step in own) / sum(step.kld for step in own) for own in models
+    )
 
 
 def _points_lost(row: QuantisedScore, scale: Scale) -> float:

@@ -24,7 +24,9 @@ from simulator.studies.planning.plan import plan_job
 @options.job_options
 @options.objective_options
 @click.option(
-    "--min-speed", metavar="TOK/S", help="Take the largest quantisation that decodes this fast."
+    "--min-speed",
+    metavar="TOK/S",
+    help="Take the best quantisation and cache that decode this fast.",
 )
 @options.margin_option
 @options.shell_option
@@ -71,6 +73,7 @@ def _aim(given: wiring.Given) -> dict[str, Any]:
 @click.option("--quant", "quants", multiple=True, metavar="QUANT", help="Repeat it to compare.")
 @click.option("--engine", "engines", multiple=True, metavar="NAME", help="Repeat it to compare.")
 @click.option("--min-speed", type=float, metavar="TOK/S", help="Show only what decodes this fast.")
+@options.task_option
 @options.workload_options
 @options.objective_options
 @options.margin_option
@@ -89,6 +92,7 @@ def compare_command(**given: Any) -> None:
         quants=given["quants"],
         engines=given["engines"],
         min_tok_s=given["min_speed"],
+        task=given["task"],
         margin_mib=given["margin"],
         **_aim(given),
         progress=wiring.progress_bar,

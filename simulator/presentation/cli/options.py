@@ -150,6 +150,12 @@ objective_options = together(
         "--reply", metavar="TOKENS", help="The reply's length in a request.  [default: 256]"
     ),
 )
+task_option = click.option(
+    "--task",
+    default="general",
+    metavar="NAME",
+    help="What to rate models for: general (the default), coding or agent.",
+)
 margin_option = click.option(
     "--margin", metavar="MIB", help="Free VRAM to leave on each card.  [default: 1024]"
 )

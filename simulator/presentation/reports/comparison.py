@@ -1,6 +1,7 @@
 """Report a comparison."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from simulator.presentation.blocks import (
     BRACKETS,
@@ -15,7 +16,9 @@ from simulator.presentation.blocks import (
     span,
 )
 from simulator.presentation.reports.assumed import assumed_briefly
+from simulator.presentation.reports.quality import quality_table
 from simulator.presentation.wording.plans import a_chance
+from simulator.presentation.wording.quality import USES, kld_cell, points, rating_cell
 from simulator.studies.compare import Comparison, Entry
 from simulator.studies.planning.goal import LONG_PROMPT
 
@@ -58,23 +61,71 @@ def best_prefill(entry: Entry) -> float:
 
 
 def comparison_report(result: Comparison) -> Iterator[Block | Detail]:
-    yield Line(_winner(result), strong=True)
-    if result.pick_chance is not None:
-        second = ", ".join(cells[1] for cells in differing(result).values())
-        opening = "It is too close to call, with" if result.too_close else "There is"
-        yield Line(f"{opening} {a_chance(result.pick_chance)} that it really beats {second}.")
+    by_quality = result.picked_by == "quality"
+    if result.pick is None:
+        nothing = "Nothing fits and reaches the speed." if result.below_target else "Nothing fits."
+        yield Line(nothing, strong=True)
+    else:
+        yield from (_the_best if by_quality else _the_fastest)(result, result.pick)
     if result.entries:
         yield Line(_setting(result))
-        yield _table(result)
+        yield from _tables(result)
     if any(entry.prediction.outcome == "oom" for entry in result.entries):
         yield BRACKETS
     if result.below_target:
         yield Line(f"{result.below_target} more are too slow or do not fit.")
     yield units_line(any(entry.tuned_prefill_tok_s for entry in result.entries))
-    if result.entries and result.entries[0].fits:
-        yield Line("The flags of the fastest:")
-        yield Code(result.entries[0].prediction.flags)
+    if result.pick:
+        yield Line(f"The flags of the {'best' if by_quality else 'fastest'}:")
+        yield Code(result.pick.prediction.flags)
     yield from assumed_briefly(result._assumptions)
+
+
+def _the_fastest(result: Comparison, pick: Entry) -> Iterator[Line]:
+    yield Line(f"The fastest is {_name(result, pick)}, which {_pace(result, pick)}.", strong=True)
+    if result.pick_chance is not None:
+        second = _name(result, result.entries[1])
+        opening = "It is too close to call, with" if result.too_close else "There is"
+        yield Line(f"{opening} {a_chance(result.pick_chance)} that it really beats {second}.")
+    if "Model" in differing(result) and result.entries[1:] and pick.quality is None:
+        yield Line("No model here is rated, so this says nothing of which answers best.")
+
+
+def _the_best(result: Comparison, pick: Entry) -> Iterator[Line]:
+    least, rating = f"{result._least_tok_s:g} tok/s", pick.quality_parts.points
+    is_usable = pick._user_tok_s >= result._least_tok_s
+    among = f"at {least} or more" if is_usable else "that fits"
+    name, pace = _name(result, pick), _pace(result, pick)
+    if rating:
+        best = f"The best for {USES[result.task]} {among} is {name}"
+        yield Line(f"{best}, which rates {rating_cell(rating)} and {pace}.", strong=True)
+    else:
+        yield Line(f"The least quantised {among} is {name}, which {pace}.", strong=True)
+    if not is_usable:
+        yield Line(f"Nothing {'rated ' if rating else ''}reaches {least}.")
+    if faster := result._faster:
+        ratio = f"{faster._speed / pick._speed:.1f} times as fast"
+        yield Line(f"{_name(result, faster)} is {ratio}, {_step_down(pick, faster)}.")
+
+
+def _step_down(pick: Entry, other: Entry) -> str:
+    if pick.quality is None or other.quality is None:
+        return f"unrated, with a KLD of {kld_cell(other.quality_parts)}"
+    if other.quality > pick.quality:
+        return "but writes too slowly"
+    return f"and rates {points(pick.quality - other.quality)} lower"
+
+
+def _name(result: Comparison, entry: Entry) -> str:
+    row = next(row for row, other in enumerate(result.entries) if other is entry)
+    return ", ".join(cells[row] for cells in differing(result).values())
+
+
+def _pace(result: Comparison, entry: Entry) -> str:
+    does, speed = "decodes", entry.prediction.decode
+    if result.objective == "prefill":
+        does, speed = "prefills", entry.prediction.prefill
+    return f"{does} at {figure(speed.tok_s)} tok/s ({span(speed.low, speed.high)})"
 
 
 def _setting(result: Comparison) -> str:
@@ -86,28 +137,25 @@ def _setting(result: Comparison) -> str:
     return f"{setting}: {' on '.join(same)}" if same else f"{setting}."
 
 
-def _table(result: Comparison) -> Table:
+def _tables(result: Comparison) -> Iterator[Block | Detail]:
+    by_quality = result.picked_by == "quality"
+    qualities = quality_table({e.prediction.model: e.quality_parts for e in result._ranked})
     machines, models, grid = grid_of(result)
     if len(machines) > 1 and 1 < len(models) <= _MOST_GRID_COLUMNS:
         rows = [[name, *map(_in_a_cell, row)] for name, row in zip(machines, grid, strict=True)]
         is_timed = result.objective == "workload"
         title = "Seconds, decode / prefill" if is_timed else "Decode / tuned prefill"
-        return Table(title, ["Machine", *models], rows)
-    names, figures = differing(result), [_figures(entry) for entry in result.entries]
+        yield Table(title, ["Machine", *models], rows)
+        if by_quality:
+            yield qualities
+        return
+    names = differing(replace(result, entries=result._ranked))
+    figures = [_figures(entry, by_quality) for entry in result._ranked]
     rows = [[*own, *row.values()] for row, *own in zip(figures, *names.values(), strict=True)]
-    return Table("", [*names, *figures[0]], rows)
-
-
-def _winner(result: Comparison) -> str:
-    if not result.entries or not result.entries[0].fits:
-        return "Nothing fits and reaches the speed." if result.below_target else "Nothing fits."
-    name = ", ".join(cells[0] for cells in differing(result).values())
-    best = result.entries[0].prediction
-    does, speed = "decodes", best.decode
-    if result.objective == "prefill":
-        does, speed = "prefills", best.prefill
-    rate = f"{figure(speed.tok_s)} tok/s ({span(speed.low, speed.high)})"
-    return f"The fastest is {name}, which {does} at {rate}."
+    yield Table("", [*names, *figures[0]], rows)
+    if by_quality:
+        yield Line("A KLD with ~ is read off a curve, and any other was measured.")
+        yield Detail(qualities)
 
 
 def _in_a_cell(entry: Entry | None) -> str:
@@ -127,12 +175,16 @@ def _outcome(entry: Entry) -> str:
     return "too short" if entry.prediction.verdict == "short_context" else "tight"
 
 
-def _figures(entry: Entry) -> dict[str, str]:
+def _figures(entry: Entry, with_quality: bool) -> dict[str, str]:
     p = entry.prediction
     on_gpus = sum(gpu.weights_mib for gpu in p.memory.gpus)
-    figures = {
-        "GiB": figure(entry.file_gib),
-        "On GPU": percent(on_gpus / (on_gpus + p.memory.host.weights_mib)),
+    figures = {"GiB": figure(entry.file_gib)}
+    if with_quality:
+        figures["Quality"] = rating_cell(entry.quality_parts.points)
+        figures["KLD"] = kld_cell(entry.quality_parts)
+    else:
+        figures["On GPU"] = percent(on_gpus / (on_gpus + p.memory.host.weights_mib))
+    figures |= {
         "Outcome": _outcome(entry),
         "Decode": bracketed(figure(p.decode.tok_s), p.outcome),
         "80% range": span(p.decode.low, p.decode.high),

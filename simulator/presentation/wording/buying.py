@@ -139,9 +139,6 @@ def _wins_if_pick_is_dearer(note: notes.WinsIfPickIsDearer) -> str:
 
 
 SENTENCES: Wording = {
-    notes.QualityNotModelled: (
-        "Quality is not modelled: fewer bits per weight are faster and also worse."
-    ),
     notes.LeftOut: "Left out: {refusal}.",
     notes.AboutEntry: "{entry}: {warning}",
     notes.Ranking: lambda note: _CONDITIONS[note.condition],

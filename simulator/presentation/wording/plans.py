@@ -1,9 +1,10 @@
 """The sentences about plans."""
 
 from simulator.presentation.wording.phrase import Wording
+from simulator.presentation.wording.quality import points, what_is_lost
 from simulator.studies.planning import notes
 
-_COSTS = {"cache": "a q8_0 cache, which lowers quality a little", "context": "half the context"}
+_HEAVY_LOSS = 2  # points
 
 
 def a_chance(chance: float) -> str:
@@ -13,10 +14,23 @@ def a_chance(chance: float) -> str:
     return f"{article} {percent}% chance"
 
 
-def _largest_reaching(note: notes.LargestReaching) -> str:
+def _least_loss(note: notes.LeastLoss) -> str:
+    choice = f"{note.quant} with a {note.cache} cache" if note.cache else note.quant
     if note.is_reached:
-        return f"{note.quant} is the largest quantisation that reaches {note.tok_s:g} tok/s."
-    return f"No quantisation reaches {note.tok_s:g} tok/s; {note.quant} comes closest."
+        return f"Of all that reach {note.tok_s:g} tok/s, {choice} loses the least quality."
+    return f"No quantisation reaches {note.tok_s:g} tok/s; {choice} comes closest."
+
+
+def _quality_lost(note: notes.QualityLost) -> str:
+    if note.quality.points_lost < _HEAVY_LOSS:
+        return what_is_lost(note.quality)
+    return f"{what_is_lost(note.quality)} A smaller model may be better: try `moesim recommend`."
+
+
+def _sacrifice(note: notes.Sacrifice) -> str:
+    if note.cost == "context":
+        return f"{note.gain:+.0%} with half the context"
+    return f"{note.gain:+.0%} with a q8_0 cache, which lowers quality by {points(note.points_lost)}"
 
 
 def _nothing_fits(note: notes.NothingFits) -> str:
@@ -51,7 +65,8 @@ SENTENCES: Wording = {
     notes.PlannedWithoutMtp: "{model} has no prediction head, so it is planned without MTP.",
     notes.FitLeftOut: "The plan leaves out {flags}, with which {engine} would not follow it.",
     notes.UseBackend: "Use a {backend} build.",
-    notes.LargestReaching: _largest_reaching,
+    notes.LeastLoss: _least_loss,
+    notes.QualityLost: _quality_lost,
     notes.NothingFits: _nothing_fits,
     notes.WorkloadBeyondModel: (
         "The workload reaches {tokens:,} tokens, and {model} holds {training_context:,}. "
@@ -71,7 +86,7 @@ SENTENCES: Wording = {
     notes.FasterWhenFull: (
         "{gain:+.0%} overall, but {decode_gain:+.0%} decode with the context full"
     ),
-    notes.Sacrifice: lambda note: f"{note.gain:+.0%} with {_COSTS[note.cost]}",
+    notes.Sacrifice: _sacrifice,
 }
 BRIEFS: Wording = {
     notes.PlannedContext: "a context of {tokens}",

@@ -5,10 +5,6 @@ from enum import Enum, auto
 from simulator.domain.notes import Note
 
 
-class QualityNotModelled(Note):
-    pass
-
-
 class LeftOut(Note):
     refusal: str
 

@@ -9,7 +9,7 @@ from simulator.domain.notes import Note
 from simulator.engines.job import Job
 from simulator.readers.model.from_spec import requantised
 from simulator.studies.planning import notes
-from simulator.studies.planning.best import Planned, best_plan, rough_plan
+from simulator.studies.planning.best import Planned, rough_plan
 from simulator.studies.planning.candidate import Candidate, best_of
 from simulator.studies.planning.choice import LEVEL, first_choice
 from simulator.studies.planning.goal import (
@@ -20,15 +20,14 @@ from simulator.studies.planning.goal import (
     longest_context,
     tokens_needed,
 )
+from simulator.studies.planning.least_loss import QUANTS, may_quantise_cache
 from simulator.studies.planning.search import Search
+from simulator.studies.quality import quality_with
 from simulator.studies.waiting import Leg, ratio_of
 from simulator.units import GIB, MIB
 
 _WORTH_OTHER_FLAGS = 1.05  # at the low end, for a use that the plan was not made for
 _SHORTEST_CONTEXT = 1024
-_QUANTS = (
-    "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "IQ4_XS", "Q3_K_M", "IQ3_XXS", "Q2_K", "IQ2_XXS", "IQ1_S",
-)  # fmt: skip
 
 
 def alternatives(planned: Planned) -> Iterator[tuple[Note, Candidate]]:
@@ -62,7 +61,12 @@ def alternatives(planned: Planned) -> Iterator[tuple[Note, Candidate]]:
     for cost, changes in _sacrifices(best):
         other = _placed_again(best, changes)
         if other.fits and other.ratio_to(best).low > LEVEL:
-            yield notes.Sacrifice(other.gain_over(best), cost), other
+            lost = _points_lost(other) - _points_lost(best)
+            yield notes.Sacrifice(other.gain_over(best), cost, lost), other
+
+
+def _points_lost(candidate: Candidate) -> float:
+    return quality_with(candidate.loaded.job.model, candidate.loaded.settings).points_lost
 
 
 def _clear_gain(one: Leg, other: Leg) -> float | None:
@@ -72,8 +76,7 @@ def _clear_gain(one: Leg, other: Leg) -> float | None:
 
 def _sacrifices(best: Candidate) -> Iterator[tuple[Literal["cache", "context"], dict[str, object]]]:
     job, context = best.loaded.job, best.loaded.schedule.context
-    is_open = not job.settings.states("cache_type_k", "cache_type_v")
-    if is_open and job.settings.flash_attn != "off" and job.engine.takes.quantised_cache:
+    if may_quantise_cache(job):
         yield "cache", {"cache_type_k": "q8_0", "cache_type_v": "q8_0"}
     if context.cells // 2 >= LONG_PROMPT:
         yield "context", {"ctx": context.n_ctx // 2}
@@ -107,7 +110,7 @@ def _ways_to_hold_workload(job: Job, goal: Goal, planned: Job) -> list[Note]:
 
 def _smaller_that_fit(job: Job, goal: Goal, ctx: int) -> Iterator[Note]:
     """Each is tried as the user would follow it, with all else as they gave it."""
-    for quant in _QUANTS:
+    for quant in QUANTS:
         model = requantised(job.model, quant)
         is_smaller = model.file_bytes < 0.98 * job.model.file_bytes
         if is_smaller and rough_plan(replace(job, model=model), goal).fits:
@@ -118,15 +121,3 @@ def _smaller_that_fit(job: Job, goal: Goal, ctx: int) -> Iterator[Note]:
         if rough_plan(job.stating(ctx=ctx), goal).fits:
             yield notes.OtherContext(ctx, fits=True)
             break
-
-
-def largest_reaching(job: Job, goal: Goal, min_tok_s: float) -> tuple[Job, Note]:
-    """Find the largest quantisation that fits and gives each user so much, or else the closest."""
-    models = [job.model, *(requantised(job.model, quant) for quant in _QUANTS)]
-    tried = {}
-    for model in sorted(models, key=lambda model: -model.file_bytes):
-        best = tried[model] = best_plan(replace(job, model=model), goal).best
-        if best.fits and best.user_decode >= min_tok_s:
-            return replace(job, model=model), notes.LargestReaching(model.quant, min_tok_s, True)
-    closest = max(tried, key=lambda model: (tried[model].fits, tried[model].decode))
-    return replace(job, model=closest), notes.LargestReaching(closest.quant, min_tok_s, False)

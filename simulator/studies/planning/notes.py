@@ -3,6 +3,7 @@
 from typing import Literal
 
 from simulator.domain.notes import Note
+from simulator.domain.quality import Quality
 
 
 class PlannedContext(Note):
@@ -37,10 +38,15 @@ class UseBackend(Note):
     backend: str
 
 
-class LargestReaching(Note):
+class LeastLoss(Note):
     quant: str
+    cache: str  # its type, if the plan chose one
     tok_s: float
     is_reached: bool  # or else this one comes closest
+
+
+class QualityLost(Note):
+    quality: Quality
 
 
 class NothingFits(Note):
@@ -100,3 +106,4 @@ class FasterWhenFull(Note):
 class Sacrifice(Note):
     gain: float
     cost: Literal["cache", "context"]
+    points_lost: float

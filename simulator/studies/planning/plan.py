@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from simulator.domain.machine import Machine
 from simulator.domain.notes import Note
+from simulator.domain.quality import Quality
 from simulator.domain.validation import checked_speed
 from simulator.engines.job import Job
 from simulator.engines.shells import checked_shell, quote
@@ -13,15 +14,17 @@ from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.studies.commands import command_of, flags_of
 from simulator.studies.help_text import with_options_help
 from simulator.studies.planning import notes
-from simulator.studies.planning.advice import alternatives, largest_reaching, ways_to_fit
+from simulator.studies.planning.advice import alternatives, ways_to_fit
 from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.candidate import Candidate, Fit
 from simulator.studies.planning.choice import runners_up
 from simulator.studies.planning.goal import Goal, holds_workload, objective_of
+from simulator.studies.planning.least_loss import least_loss_reaching
 from simulator.studies.planning.search import Search
 from simulator.studies.planning.written import written_down
 from simulator.studies.predict import predict_job
 from simulator.studies.prediction.record import Prediction
+from simulator.studies.quality import QualityBasis, quality_with
 from simulator.studies.result import Result, all_worded, worded
 from simulator.units import GIB, MIB
 
@@ -60,6 +63,8 @@ class Plan(Result):
         pick_chance: The chance that it is really faster than --fit, if it differs from that.
         runners_up, alternatives: Each with a `note`, `flags`, `decode_tok_s`, `prefill_tok_s`,
             `vram_mib`, `settings`, and its `gain` on the objective, from `gain_low` to `gain_high`.
+        quality, kld, quality_parts: Its points for general use, or None if the model is unrated;
+            the KL divergence of its weights and cache; and the ranges and evidence of both.
         advice: Sentences on the quantisation or build chosen; and when nothing fits, what would.
     """
 
@@ -75,6 +80,9 @@ class Plan(Result):
     pick_chance: float | None
     runners_up: list[Choice]
     alternatives: list[Choice]
+    quality: float | None
+    kld: float
+    quality_parts: Quality
     _advice: list[Note]
 
     @property
@@ -114,7 +122,8 @@ def plan(
         margin_mib: Free MiB to leave on each card. 1024, unless --fit-target gives another.
         reply: The tokens of a request's reply. 256 by default.
         shell: "posix", "powershell" or "cmd", for the command. By default the machine's usual one.
-        min_tok_s: Take the largest quantisation that gives each user so many tokens a second.
+        min_tok_s: Take the quantisation and cache that lose the least quality, of those that give
+            each user so many tokens a second.
 
     Returns:
         A `Plan`, with a `command` to paste and its prediction in tok/s and MiB.
@@ -127,12 +136,15 @@ def plan_job(
     job: Job, goal: Goal, shell: str | None = None, min_tok_s: float | None = None
 ) -> Plan:
     shell = checked_shell(shell, job.machine.os)
-    advice = []
+    advice: list[Note] = []
     if min_tok_s is not None:
-        job, note = largest_reaching(job, goal, checked_speed(min_tok_s))
+        job, note = least_loss_reaching(job, goal, checked_speed(min_tok_s))
         advice.append(note)
     planned = best_plan(job, goal)
     best, plain = planned.best, planned.plain
+    quality = quality_with(best.loaded.job.model, best.loaded.settings)
+    if min_tok_s is not None:
+        advice += [notes.QualityLost(quality), QualityBasis()]
     backend = best.loaded.job.machine.backend
     if backend != job.machine.backend:
         advice.append(notes.UseBackend(backend))
@@ -160,6 +172,9 @@ def plan_job(
             _choice(notes.RunnerUp(one.gain_over(best)), one, best, shell) for one in next_best
         ],
         alternatives=[_choice(note, one, best, shell) for note, one in others],
+        quality=quality.points.value if quality.points else None,
+        kld=quality.kld,
+        quality_parts=quality,
         _advice=advice,
     )
 
