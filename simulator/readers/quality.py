@@ -13,8 +13,21 @@ from simulator.shipped import data_folder
 FOLDER = data_folder("measurements") / "quality"
 # People leave these out of a release's name, or add them.
 _TUNED = {"it", "instruct"}
-_OPTIONAL_WORDS = {*_TUNED, "meta", "nvidia", "hf", "gguf", "i1", "imatrix", "mlx", "mtp"}
-_OPTIONAL_PARTS = re.compile(r"-v0\.1|-\d+b-\d+e\b")
+_OPTIONAL_WORDS = {
+    *_TUNED,
+    "meta",
+    "nvidia",
+    "hf",
+    "gguf",
+    "i1",
+    "imatrix",
+    "mlx",
+    "mtp",
+    "128k",
+    "256k",
+    "1m",
+}
+_OPTIONAL_PARTS = re.compile(r"-\d{5}-of-\d{5}|-v0\.1|-\d+b-\d+e\b")
 _OWNER = re.compile(r"^[a-z][a-z-]+_(?=[a-z])")  # as in Qwen_Qwen3-8B
 
 

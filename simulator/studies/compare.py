@@ -37,6 +37,7 @@ from simulator.units import GIB
 MAX_ENTRIES = 1000
 _THOROUGH_UP_TO = 100  # entries
 _CLEARLY_FASTER = 1.1
+_SAME_QUALITY = 0.3  # points, which is about what Q4_K_M loses
 # An entry's outcome or its plan already says these.
 _OF_FITTING = (VramShort, RamShort, RemoteRamShort, ServerCachesTooLarge)
 
@@ -169,7 +170,7 @@ def compare(
     if len(kept) > 1 and kept[1].fits:
         lead = speed_ratio(kept[0]._speed / kept[1]._speed, kept[0]._effects, kept[1]._effects)
     least_tok_s, by_quality = min_tok_s or USABLE_TOK_S, _differ_in_quality(kept)
-    ranked = sorted(kept, key=lambda e: _rank(e, least_tok_s), reverse=True) if by_quality else kept
+    ranked = _best_first(kept, least_tok_s) if by_quality else kept
     pick = ranked[0] if ranked and ranked[0].fits else None
     faster = (e for e in ranked if pick and e.fits and e._speed > pick._speed * _CLEARLY_FASTER)
     return Comparison(
@@ -197,10 +198,22 @@ def _differ_in_quality(entries: Sequence[Entry]) -> bool:
     return len(labels) > 1 and (len(names) == 1 or any(e.quality is not None for e in entries))
 
 
-def _rank(entry: Entry, least_tok_s: float) -> tuple[float, ...]:
-    is_rated, is_usable = entry.quality is not None, entry._user_tok_s >= least_tok_s
-    points = -entry.quality_parts.points_lost if entry.quality is None else entry.quality
-    return entry.fits, is_rated, is_usable, points, entry._speed
+def _best_first(entries: Sequence[Entry], least_tok_s: float) -> list[Entry]:
+    """Rank by quality, but lead with the fastest of those that are level with the best."""
+
+    def standing(entry: Entry) -> tuple[bool, bool, bool]:
+        return entry.fits, entry.quality is not None, entry._user_tok_s >= least_tok_s
+
+    def points(entry: Entry) -> float:
+        return -entry.quality_parts.points_lost if entry.quality is None else entry.quality
+
+    def is_level(entry: Entry) -> bool:
+        return standing(entry) == standing(best) and points(best) - points(entry) <= _SAME_QUALITY
+
+    ranked = sorted(entries, key=lambda entry: (standing(entry), points(entry)), reverse=True)
+    best = ranked[0]
+    first = max(filter(is_level, ranked), key=lambda entry: entry._speed)
+    return [first, *(entry for entry in ranked if entry is not first)]
 
 
 def as_list(value: Any) -> list[Any]:

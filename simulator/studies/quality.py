@@ -3,9 +3,11 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from statistics import median
 
 from simulator.domain.model import Model
+from simulator.domain.model_notes import AbsentFile
 from simulator.domain.notes import Note
 from simulator.domain.quality import NO_LOSS, TASKS, Basis, Loss, Quality, Rating, Task
 from simulator.domain.store import cached
@@ -73,6 +75,10 @@ def _share_counted(model: Model) -> float:
 
 def rating_of(model: Model, task: Task) -> Rating | None:
     """Rate the released model. Without scores of its own it is unrated."""
+    # A fine-tune's file borrows its base's shapes from the catalogue, but not its scores.
+    for note in model.assumptions:
+        if isinstance(note, AbsentFile) and note.path.lower().endswith(".gguf"):
+            return rating_named(PureWindowsPath(note.path).name, task)
     return rating_named(model.checkpoint_repository or model.name, task)
 
 
@@ -104,6 +110,10 @@ def weights_loss(model: Model) -> Loss:
     ]
     if same:
         return _ranged(median(same), figures.own_range, "measured")
+    fewest_bits, usual = min(row.bits_per_weight for row in rows), figures.usual_curve
+    if bits < fewest_bits * (1 - _SAME_SIZE):  # Below its measurements, it grows as others do.
+        value = _curve_of(model).kld(fewest_bits) * usual.kld(bits) / usual.kld(fewest_bits)
+        return _ranged(value, figures.usual_range, "estimated")
     # Some models level off above their curve, and a file loses no less than the larger ones.
     floor = min((row.kld for row in rows if row.bits_per_weight >= bits), default=0)
     return _ranged(max(value, floor), figures.own_range, "fitted")

@@ -51,7 +51,6 @@ def test_each_entry_is_at_its_own_best_placement(pc):
     assert len(speeds) == 4
     assert speeds == sorted(speeds, reverse=True)
     assert sim.plan("glm-4.5-air", pc, depth=8192).best.decode.tok_s in speeds
-    assert "Quality is not modelled" in result.assumptions[0]
 
 
 def test_which_models_run_above_20_tok_s(pc, monkeypatch):

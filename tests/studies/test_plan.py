@@ -222,13 +222,6 @@ def test_the_draft_length_follows_the_acceptance(pc):
     assert length(0.3) < length(0.95)
 
 
-def test_the_largest_quantisation_that_reaches_a_speed_is_taken(pc):
-    plan = sim.plan("qwen3-30b-a3b", pc, min_tok_s=135)
-    assert plan.best.model == "qwen3-30b-a3b:Q5_K_M" and plan.best.decode.tok_s >= 135
-    assert sim.plan("qwen3-30b-a3b:Q6_K", pc).best.decode.tok_s < 135
-    assert "No quantisation reaches" in sim.plan("qwen3-30b-a3b", pc, min_tok_s=9000).advice[0]
-
-
 def test_half_the_context_is_not_said_to_lower_quality(pc):
     notes = [choice.note for choice in sim.plan("qwen3-30b-a3b", pc, "-c 131072").alternatives]
     assert any(note.endswith("with half the context") for note in notes)

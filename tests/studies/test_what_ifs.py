@@ -134,4 +134,4 @@ def test_a_bandwidth_that_does_not_matter_is_said_not_to(pc):
 
 def test_a_comparison_for_prefill_leads_with_that_speed(pc):
     result = sim.compare(["gpt-oss-20b", "qwen3-30b-a3b"], [pc], objective="prefill")
-    assert f"prefills at {result.entries[0].prediction.prefill.tok_s:,.0f}" in result.to_text()
+    assert f"prefills at {result.pick.prediction.prefill.tok_s:,.0f}" in result.to_text()

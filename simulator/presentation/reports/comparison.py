@@ -100,7 +100,9 @@ def _the_best(result: Comparison, pick: Entry) -> Iterator[Line]:
         best = f"The best for {USES[result.task]} {among} is {name}"
         yield Line(f"{best}, which rates {rating_cell(rating)} and {pace}.", strong=True)
     else:
-        yield Line(f"The least quantised {among} is {name}, which {pace}.", strong=True)
+        yield Line(f"The best quantisation {among} is {name}, which {pace}.", strong=True)
+    if rating and not rating.n_independent:
+        yield Line("No independent score for this task backs that rating.")
     if not is_usable:
         yield Line(f"Nothing {'rated ' if rating else ''}reaches {least}.")
     if faster := result._faster:
@@ -109,8 +111,11 @@ def _the_best(result: Comparison, pick: Entry) -> Iterator[Line]:
 
 
 def _step_down(pick: Entry, other: Entry) -> str:
-    if pick.quality is None or other.quality is None:
-        return f"unrated, with a KLD of {kld_cell(other.quality_parts)}"
+    if pick.quality is None:
+        lost = other.quality_parts.points_lost - pick.quality_parts.points_lost
+        return f"and loses {points(lost)} more"
+    if other.quality is None:
+        return "but unrated"
     if other.quality > pick.quality:
         return "but writes too slowly"
     return f"and rates {points(pick.quality - other.quality)} lower"
@@ -151,6 +156,9 @@ def _tables(result: Comparison) -> Iterator[Block | Detail]:
         return
     names = differing(replace(result, entries=result._ranked))
     figures = [_figures(entry, by_quality) for entry in result._ranked]
+    if by_quality and all(row["Outcome"] == "ok" for row in figures):  # Leave room for the names.
+        for row in figures:
+            del row["Outcome"]
     rows = [[*own, *row.values()] for row, *own in zip(figures, *names.values(), strict=True)]
     yield Table("", [*names, *figures[0]], rows)
     if by_quality:
@@ -191,6 +199,6 @@ def _figures(entry: Entry, with_quality: bool) -> dict[str, str]:
     }
     prefill = "Tuned prefill" if entry.tuned_prefill_tok_s else "Prefill"
     figures[prefill] = bracketed(figure(best_prefill(entry)), p.outcome)
-    if p.workload:
+    if p.workload and not (with_quality and entry.tuned_prefill_tok_s):
         figures["Total s"] = bracketed(figure(p.workload.total_s), p.outcome)
     return figures

@@ -8,7 +8,7 @@ from simulator.engines.job import Job
 from simulator.errors import RefusedError
 from simulator.readers.model.from_spec import requantised
 from simulator.studies.planning import notes
-from simulator.studies.planning.best import best_plan
+from simulator.studies.planning.best import best_plan, rough_plan
 from simulator.studies.planning.goal import Goal
 from simulator.studies.quality import quality_with
 
@@ -17,6 +17,8 @@ QUANTS = (
     "IQ1_S",
 )  # fmt: skip
 QUANTISED_CACHES = ("q8_0", "q4_0")  # CUDA builds have fast kernels only for these
+_IN_THE_RUNNING = 1.3  # a rough plan this close to the speed is searched thoroughly
+_AS_CLOSE = 1.05  # where nothing reaches the speed, no quality is given up for less
 
 
 def may_quantise_cache(job: Job) -> bool:
@@ -27,19 +29,23 @@ def may_quantise_cache(job: Job) -> bool:
 def least_loss_reaching(job: Job, goal: Goal, min_tok_s: float) -> tuple[Job, notes.LeastLoss]:
     """Find the best that fits and gives each user so much, or else the one that comes closest."""
     ways = sorted(_ways_to_store(job), key=lambda way: _quality(way).points_lost)
-    tried, refusals = [], []
+    tried, refusals = {}, []
     for way in ways:
         try:
-            best = best_plan(way, goal).best
+            best = rough_plan(way, goal)
         except RefusedError as refusal:
             refusals.append(refusal)
             continue
+        if best.user_decode * _IN_THE_RUNNING >= min_tok_s:
+            best = best_plan(way, goal).best
         if best.fits and best.user_decode >= min_tok_s:
             return way, _note(way, job, min_tok_s, is_reached=True)
-        tried.append((best.fits, best.decode, way))
+        tried[best] = way
     if not tried:
         raise refusals[0]
-    *_, closest = max(tried, key=lambda one: one[:2])
+    usable = [one for one in tried if one.fits] or list(tried)
+    top = max(one.decode for one in usable)
+    closest = next(tried[one] for one in usable if one.decode * _AS_CLOSE >= top)
     return closest, _note(closest, job, min_tok_s, is_reached=False)
 
 
