@@ -71,7 +71,7 @@ def misses_of_unseen_models(rows: Sequence[Quantisation]) -> dict[str, list[floa
 
 def misses_of_unseen_files(rows: Sequence[Quantisation], usual: Curve) -> dict[str, list[float]]:
     """Predict each row by the curve of its model's other rows."""
-    misses = defaultdict(list)
+    misses: dict[str, list[float]] = defaultdict(list)
     for model, own in by_model(rows).items():
         for row in own:
             others = [other for other in own if other is not row]

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from statistics import geometric_mean
 
-from simulator.domain.quality import TASKS, Rating
+from simulator.domain.quality import TASKS, Rating, Task
 from simulator.domain.store import cached
 from simulator.fitting.quality import curves
 from simulator.fitting.quality.curves import Curve
@@ -33,7 +33,7 @@ class Figures:
     cache_share: float  # of what weights of as many bits lose
     points_per_nat: float
     curves: dict[str, Curve]  # by release
-    ratings: dict[str, dict[str, Rating]]  # by Hub repository and task
+    ratings: dict[str, dict[Task, Rating]]  # by Hub repository and task
 
     def to_json(self) -> str:
         rounded = json.loads(
