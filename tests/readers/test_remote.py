@@ -11,7 +11,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import PC, synthetic_model, write_gguf, write_shards
+from helpers import PC, SMALL_CONFIG, synthetic_model, write_gguf, write_shards
 from huggingface_hub import constants
 from huggingface_hub.utils import close_session, get_session
 
@@ -152,6 +152,37 @@ def test_the_page_of_a_repositorys_files_gives_its_revision(hub):
 def test_refusals_name_their_cause(hub, reference, cause):
     with pytest.raises(sim.InputError, match=cause):
         sim.load_model(f"hf://{reference}")
+
+
+@pytest.fixture
+def checkpoint_hub(hub):
+    for file in hub.folder.iterdir():
+        file.unlink()
+    (hub.folder / "config.json").write_text(json.dumps(SMALL_CONFIG), "utf-8-sig")
+    (hub.folder / "modeling.py").write_text("raise SystemExit")
+    return hub
+
+
+def test_a_repository_without_a_gguf_is_read_from_its_config_alone(checkpoint_hub, moesim):
+    model = sim.load_model("hf://owner/Small:Q8_0")
+    assert (model.label, model.n_experts) == ("Small:Q8_0", 8)
+    assert {path.rpartition("/")[2] for path in checkpoint_hub.paths[1:]} == {"config.json"}
+    checkpoint_hub.paths.clear()
+    assert sim.load_model("hf://owner/Small:Q8_0").file_bytes == model.file_bytes
+    assert checkpoint_hub.paths == []
+
+    def command(*options):
+        return moesim("plan", "hf://owner/Small", *PC, "--json", *options).json["command"]
+
+    assert "-m '<path to Small:Q4_K_M>'" in command().replace('"', "'")
+    assert command("--engine", "vllm").startswith("vllm serve owner/Small ")
+
+
+def test_the_address_of_a_config_is_a_model(checkpoint_hub):
+    url = f"{checkpoint_hub.url}/owner/Small/blob/main/config.json"
+    assert sim.load_model(url).label == "Small:Q4_K_M"
+    with pytest.raises(sim.InputError, match="gated"):
+        sim.load_model("hf://gated/Small")
 
 
 def test_a_connection_that_keeps_dropping_is_reported(hub):

@@ -15,6 +15,7 @@ from simulator.readers.model.recipes import RECIPES, retype
 from simulator.units import GIB
 
 SIZE_TOLERANCE = 0.004  # published sizes are rounded, and some include the header
+_WIDE_ENDS = ("Q3_K_XL", "Q4_K_L", "Q5_K_L", "Q6_K_L")  # with embedding and output in Q8_0
 _CODEBOOK_LADDER = {
     name: ggml_types.bits(name)
     for name in ("IQ1_S", "IQ2_XXS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ4_XS", "Q5_K", "Q6_K", "Q8_0")
@@ -47,6 +48,10 @@ def estimate_mix(
         elif label.keeps_dense_bits or (not lean_mixes and surplus > extra / 2):
             for i in dense:
                 tensors[i] = max(tensors[i], richer[i], key=lambda tensor: tensor.n_bytes)
+    if size_bytes is None and label.text in _WIDE_ENDS:
+        for i in free:
+            if untyped[i].block is None:
+                tensors[i] = retype(tensors[i], "Q8_0")
     if size_bytes is not None:
         stretchy = experts or [i for i in dense if untyped[i].block is not None] or free
         _stretch(tensors, stretchy, size_bytes, label)

@@ -29,6 +29,9 @@ def derive(config: Config, name: str) -> ModelSpec:
     known = family_of(config.model_types)
     family = known or _guessed_family(config)
     config.defaults = family.defaults
+    missing = [key for key in family.needs if not config.stated.keys() & key.split(" or ")]
+    if missing:
+        raise InputError(f"it gives no {', '.join(missing)}, which a model of its type needs")
     try:
         whole = _filled(config, family, with_mtp=True)
         usual = whole if Trait.KEEPS_MTP in family.traits else _filled(config, family, False)

@@ -28,16 +28,25 @@ _GRANITE_SCALES = {
     "logit_scale": "logits_scaling",
 }
 
+_KV = ("num_key_value_heads",)
+_HEADS = (*_KV, "head_dim")
+_WINDOWS = ("layer_types", "sliding_window")
+_SPARSE = ("moe_intermediate_size",)
+_SHARED = (*_SPARSE, "shared_expert_intermediate_size")
+_LEAD = (*_SPARSE, "n_shared_experts", "first_k_dense_replace or mlp_layer_types")
+_LATENT = (*_LEAD, "q_lora_rank", "kv_lora_rank", "qk_rope_head_dim")
+
 _LLAMA = Family("llama", Trait.NO_WINDOW)
 _MISTRAL = replace(_LLAMA, defaults={"num_key_value_heads": 8})
-_QWEN3 = Family("qwen3", Trait.NO_WINDOW, _QK_NORM | {"head_dim": 128})
-_QWEN3_MOE = Family("qwen3moe", Trait.NO_WINDOW | Trait.LEAN_MIXES, _QK_NORM)
+_QWEN3 = Family("qwen3", Trait.NO_WINDOW, _QK_NORM | {"head_dim": 128}, needs=_KV)
+_QWEN3_MOE = Family("qwen3moe", Trait.NO_WINDOW | Trait.LEAN_MIXES, _QK_NORM, needs=_KV + _SPARSE)
 _QWEN_HYBRID = _QK_NORM | {"attn_output_gate": True, "full_attention_interval": 4, "head_dim": 256}
 _QWEN35 = Family(
     "qwen35",
     Trait.GATE_IN_QUERY | Trait.GATED_SHARED_EXPERT,
     _QWEN_HYBRID | {"mrope_section": [11, 11, 10]},
     _POST_NORM,
+    needs=_KV,
 )
 _GEMMA = _TIED | {"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4}
 _GEMMA3 = _GEMMA | _QK_NORM | {"sliding_window_pattern": 6, "max_position_embeddings": 131072}
@@ -49,12 +58,13 @@ _GEMMA4 = Family(
     extras=(extras.gemma_4_scales, extras.rope_factors, extras.embeddings_by_block),
     inert="use_bidirectional_attention",
 )
-_DEEPSEEK = Family("deepseek2", Trait.LEAN_MIXES, _BIASED_ROUTER, mtp_copies=_BOTH)
-_QWEN2 = Family("qwen2", Trait.NO_WINDOW, {"attention_bias": True})
+_DEEPSEEK = Family("deepseek2", Trait.LEAN_MIXES, _BIASED_ROUTER, mtp_copies=_BOTH, needs=_LATENT)
+_QWEN2 = Family("qwen2", Trait.NO_WINDOW, {"attention_bias": True}, needs=_KV)
 _MIMO = Family(
     "mimo2",
     Trait.DENSE_MTP,
     inert="attention_chunk_size attention_projection_layout",
+    needs=(*_HEADS, *_SPARSE, "hybrid_layer_pattern", "moe_layer_freq"),
 )
 _NEMOTRON = Family(
     "nemotron_h",
@@ -63,6 +73,7 @@ _NEMOTRON = Family(
     "attn_norm",
     copied={"attention.layer_norm_epsilon": "rms_norm_eps"},
     inert="moe_shared_expert_overlap",
+    needs=(*_HEADS, "mamba_head_dim", "n_groups"),
 )
 
 FAMILIES = {
@@ -71,7 +82,7 @@ FAMILIES = {
     "ministral": _MISTRAL,
     "ministral3": replace(_MISTRAL, architecture="mistral3"),
     "mixtral": replace(_MISTRAL, traits=Trait.NO_WINDOW | Trait.LEAN_MIXES),
-    "mistral4": Family("mistral4", Trait.FUSED_EXPERTS),
+    "mistral4": Family("mistral4", Trait.FUSED_EXPERTS, needs=_LATENT),
     "llama4": Family(
         "llama4",
         Trait.LEAN_MIXES | Trait.NO_WINDOW,  # llama.cpp fixes its chunks in code
@@ -79,6 +90,7 @@ FAMILIES = {
         renamed={"attn_q_norm": "", "attn_k_norm": ""},
         copied={"interleave_moe_layer_step": "decoder_sparse_step"},
         inert="attention_chunk_size moe_layers attn_temperature_tuning",
+        needs=(*_KV, "intermediate_size_mlp"),
     ),
     "phi3": Family(
         "phi3", Trait.NO_WINDOW | Trait.FUSED_QKV | Trait.FUSED_GATE_UP, inert="interpolate_factor"
@@ -89,6 +101,7 @@ FAMILIES = {
         {"attention_out_bias": True},
         "attn_norm attn_norm.bias ffn_norm ffn_norm.bias",
         extras=(extras.output_biases,),
+        needs=_KV,
     ),
     "gemma": Family("gemma", defaults=_TIED | {"head_dim": 256}),
     "gemma2": Family(
@@ -107,20 +120,26 @@ FAMILIES = {
     "qwen2_vl": replace(_QWEN2, architecture="qwen2vl"),
     "qwen2_5_vl": replace(_QWEN2, architecture="qwen2vl"),
     "qwen2_moe": replace(
-        _QWEN2, architecture="qwen2moe", traits=Trait.NO_WINDOW | Trait.GATED_SHARED_EXPERT
+        _QWEN2,
+        architecture="qwen2moe",
+        traits=Trait.NO_WINDOW | Trait.GATED_SHARED_EXPERT,
+        needs=_KV + _SHARED,
     ),
     "qwen3": _QWEN3,
     "qwen3_vl": replace(_QWEN3, architecture="qwen3vl", defaults={**_QWEN3.defaults, **_SECTIONS}),
     "qwen3_moe": _QWEN3_MOE,
-    "qwen3_vl_moe": replace(_QWEN3_MOE, architecture="qwen3vlmoe", defaults=_QK_NORM | _SECTIONS),
+    "qwen3_vl_moe": replace(
+        _QWEN3_MOE, architecture="qwen3vlmoe", defaults=_QK_NORM | _SECTIONS, needs=_HEADS + _SPARSE
+    ),
     "qwen3_next": replace(
         _QWEN35,
         architecture="qwen3next",
         traits=_QWEN35.traits | Trait.FUSED_BETA_ALPHA | Trait.LEAN_MIXES,
         defaults=_QWEN_HYBRID | {"num_nextn_predict_layers": 1},
+        needs=_KV + _SHARED,
     ),
     "qwen3_5": _QWEN35,
-    "qwen3_5_moe": replace(_QWEN35, architecture="qwen35moe"),
+    "qwen3_5_moe": replace(_QWEN35, architecture="qwen35moe", needs=_KV + _SHARED),
     "qwen4_exp": replace(
         _QWEN35,
         architecture="qwen4exp",
@@ -129,6 +148,7 @@ FAMILIES = {
         renamed={"output_norm": ""},
         copied={"ple.eos_token_id": "eos_token_id"},
         inert="indexer_kv_heads make_ngram_vocab_size_divisible_by split_ngram_parts",
+        needs=_KV + _SHARED,
     ),
     "gpt_oss": Family(
         "gpt-oss",
@@ -138,12 +158,13 @@ FAMILIES = {
         _POST_NORM,
         extras=(extras.expert_biases,),
         default_quant="MXFP4",
+        needs=(*_HEADS, "sliding_window"),
     ),
-    "deepseek_v2": Family("deepseek2", Trait.LEAN_MIXES | Trait.WHOLE_HEADS),
+    "deepseek_v2": Family("deepseek2", Trait.LEAN_MIXES | Trait.WHOLE_HEADS, needs=_LATENT),
     "deepseek_v3": _DEEPSEEK,
     "kimi_k2": _DEEPSEEK,
     "glm4_moe_lite": replace(_DEEPSEEK, traits=Trait.NONE),
-    "deepseek_v32": Family("deepseek32", Trait.KEEPS_MTP, mtp_copies=_BOTH),
+    "deepseek_v32": Family("deepseek32", Trait.KEEPS_MTP, mtp_copies=_BOTH, needs=_LATENT),
     "deepseek_v4": Family(
         "deepseek4",
         attention=attention.compressed,
@@ -152,6 +173,7 @@ FAMILIES = {
         | {"hash_layer_count": "num_hash_layers"}
         | {"attention.compress_rope_freq_base": "compress_rope_theta"},
         default_quant="MXFP4",
+        needs=("compress_ratios", "n_shared_experts"),
     ),
     "glm4_moe": Family(
         "glm4moe",
@@ -159,9 +181,10 @@ FAMILIES = {
         _BIASED_ROUTER,
         _POST_NORM,
         mtp_copies=_BOTH,
+        needs=_HEADS + _LEAD,
     ),
     "glm_moe_dsa": Family(
-        "glm-dsa", Trait.KEEPS_MTP, inert="index_skip_topk_offset index_topk_freq"
+        "glm-dsa", Trait.KEEPS_MTP, inert="index_skip_topk_offset index_topk_freq", needs=_LATENT
     ),
     "glm5_next": Family(
         "glm5-next",
@@ -172,8 +195,11 @@ FAMILIES = {
         | {"attention.indexer.kpool_select_tail": "index_kpool_always_select_tail"}
         | {"attention.layer_norm_epsilon": "rms_norm_eps"},
         inert="mhc index_kpool_compress",
+        needs=(*_LATENT, "layer_types"),
     ),
-    "kimi_linear": Family("kimi-linear", Trait.DECAY_AS_MATRIX, _BIASED_ROUTER),
+    "kimi_linear": Family(
+        "kimi-linear", Trait.DECAY_AS_MATRIX, _BIASED_ROUTER, needs=(*_SPARSE, "qk_rope_head_dim")
+    ),
     "kimi_k3": Family(
         "kimi-k3",
         defaults=_BIASED_ROUTER,
@@ -193,6 +219,7 @@ FAMILIES = {
         Trait.WIDE_QK_NORM | Trait.LEAN_MIXES,
         _QK_NORM | _BIASED_ROUTER,
         inert="mlp_intermediate_size shared_moe_mode",
+        needs=_HEADS,
     ),
     "minimax_m3_vl": Family(
         "minimax-m3",
@@ -204,13 +231,17 @@ FAMILIES = {
             "attention.indexer.local_blocks": "sparse_attention_config.sparse_local_block",
         },
         inert="sparse_attention_config",
+        needs=_HEADS,
     ),
     "nemotron_h": _NEMOTRON,
-    "granitemoehybrid": Family("granitehybrid", copied=_GRANITE_SCALES),
+    "granitemoehybrid": Family(
+        "granitehybrid", copied=_GRANITE_SCALES, needs=("shared_intermediate_size",)
+    ),
     "lfm2_moe": Family(
         "lfm2moe",
         defaults=_TIED | _QK_NORM | _BIASED_ROUTER,
         renamed={"output_norm": "token_embd_norm"},
+        needs=(*_KV, *_SPARSE, "num_dense_layers"),
     ),
     "hunyuan_v1_moe": Family(
         "hunyuan-moe",
@@ -225,6 +256,7 @@ FAMILIES = {
         renamed={"nextn.shared_head_norm": "layer_output_norm"},
         copied={"kda.safe_gate": "kda_safe_gate", "kda.gate_lower_bound": "kda_lower_bound"},
         inert="gated_attention_proj_granularity_type",
+        needs=(*_SPARSE, "qk_rope_head_dim"),
     ),
     "mimo_v2": _MIMO,
     "mimo_v2_flash": _MIMO,
@@ -234,51 +266,61 @@ FAMILIES = {
         norms="attn_norm",
         copied={"logit_scale": "logit_scale"},
         inert="prefix_dense_sliding_window_pattern",
+        needs=_HEADS + _WINDOWS,
     ),
     "kolibri1": Family(
         "kolibri1",
         defaults=_QK_NORM | _BIASED_ROUTER | {"n_shared_experts": 1},
         norms=_FOUR_NORMS,
+        needs=_HEADS + _WINDOWS,
     ),
     "flint": Family(
         "flint",
         defaults=_QK_NORM | {"attention_sink": True, "n_shared_experts": 1},
         extras=(extras.rope_by_block,),
+        needs=_HEADS + _WINDOWS + _SHARED,
     ),
     "ernie4_5_moe": Family(
         "ernie4_5-moe",
         Trait.NO_MTP,
         _TIED | {"use_expert_bias": True},
         copied={"interleave_moe_layer_step": "decoder_sparse_step"},
+        needs=(*_KV, *_SPARSE, "moe_num_shared_experts", "moe_layer_start_index"),
     ),
-    "dots1": Family("dots1", defaults=_QK_NORM | _BIASED_ROUTER),
+    "dots1": Family("dots1", defaults=_QK_NORM | _BIASED_ROUTER, needs=_KV + _LEAD),
     "olmoe": Family("olmoe", Trait.WIDE_QK_NORM, _QK_NORM),
-    "olmo3": Family("olmo2", Trait.WIDE_QK_NORM, _QK_NORM, "post_attention_norm post_ffw_norm"),
-    "seed_oss": Family("seed_oss", norms=_POST_NORM),
-    "smollm3": Family("smollm3", Trait.NO_WINDOW, _TIED),
+    "olmo3": Family(
+        "olmo2", Trait.WIDE_QK_NORM, _QK_NORM, "post_attention_norm post_ffw_norm", needs=_WINDOWS
+    ),
+    "seed_oss": Family("seed_oss", norms=_POST_NORM, needs=_HEADS),
+    "smollm3": Family("smollm3", Trait.NO_WINDOW, _TIED, needs=_KV),
     "granite": Family("granite", copied=_GRANITE_SCALES),
     "muse_glimmer": Family(
         "muse-glimmer",
         defaults=_QK_NORM | {"attn_output_gate": True},
         norms=_FOUR_NORMS,
         copied={"logit_scale": "output_multiplier"},
+        needs=_HEADS + _WINDOWS,
     ),
     "lfm3": Family(
         "lfm3",
         defaults=_TIED | _QK_NORM | {"use_head_wise_attn_gate": True},
         norms=_FOUR_NORMS,
         extras=(extras.rope_factors,),
+        needs=_KV + _WINDOWS,
     ),
     "laguna": Family(
         "laguna",
         defaults=_QK_NORM | _BIASED_ROUTER | {"use_head_wise_attn_gate": True},
         inert="gating gating_types",
+        needs=_HEADS + _WINDOWS + _SHARED,
     ),
     "step3p5": Family(
         "step35",
         Trait.DENSE_MTP,
         mtp_copies="shared_head_head",
         inert="attention_other_setting.attention_type",
+        needs=(*_WINDOWS, *_SPARSE, "head_dim", "num_attention_groups"),
     ),
     "inkling2_loop": Family(
         "inkling2_loop",
@@ -298,6 +340,7 @@ FAMILIES = {
             "attention.log_scale_alpha": "log_scaling_alpha",
         },
         metadata={"rope.dimension_count": 0},
+        needs=(*_HEADS, "local_layer_ids"),
     ),
 }
 

@@ -48,6 +48,7 @@ class Family:
     renamed: Mapping[str, str] = field(default_factory=dict)  # tensors; "" leaves one out
     copied: Mapping[str, str] = field(default_factory=dict)  # metadata, and its key in the config
     metadata: Mapping[str, Any] = field(default_factory=dict)  # that the converter fixes
+    needs: tuple[str, ...] = ()  # keys whose defaults in transformers are not those taken here
     inert: str = ""  # keys that look as if they mattered
     default_quant: str = "Q4_K_M"
 
