@@ -34,6 +34,7 @@ class About(NamedTuple):
 class Takes(NamedTuple):
     """What an engine can be asked for, and so what a plan or a placement by hand may set."""
 
+    gguf: bool = True  # files in many quantisations, or else only a maker's checkpoint
     # Placement
     layers: bool = False  # a number of layers on the GPUs
     split: bool = False  # each card's share of those

@@ -55,6 +55,7 @@ Own = TypeVar("Own", bound=ServerSettings)
 
 class Server(Engine):
     takes = Takes(
+        gguf=False,
         lacks_backends=("metal", "vulkan"),
         tensor_split_mode="tensor",
         long_context=False,

@@ -26,7 +26,7 @@ _LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
 _UBATCH_FOR_LONG_PROMPTS = 2048
 _WORTH_SMALLER_UBATCH = 1.05  # since every long prompt pays for it
 _FEW_CORES = 16
-_DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8)
+DRAFT_LENGTHS = (1, 2, 3, 4, 6, 8)
 
 
 class Search:
@@ -174,7 +174,7 @@ class Search:
         if not stated.threads and placed.loaded.uses_host and "cpu" not in job.machine.assumed:
             trials["threads"] = self._thread_counts(placed.loaded.schedule.runtime.threads[0])
         if job.draft and not stated.states("draft_tokens") and self.goal.objective != "prefill":
-            trials["draft_tokens"] = list(_DRAFT_LENGTHS)
+            trials["draft_tokens"] = list(DRAFT_LENGTHS)
         for name, values in trials.items():
             if values and job.engine.has_option_for(name, self.base):
                 speeds = {value: placed.stating(**{name: value}).speed for value in values}
