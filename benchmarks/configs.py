@@ -11,6 +11,7 @@ import json
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -51,7 +52,7 @@ def context_bytes(model: Model) -> float:
 
 
 def compare(title: str, pairs: dict[str, tuple[Model, Model]]) -> None:
-    measures = {
+    measures: dict[str, tuple[Callable[[Model], float], float]] = {
         "parameters": (lambda model: model.params, 0.005),
         "weights that are loaded": (lambda model: model.table.n_bytes.sum(), 0.01),
         "context": (context_bytes, 0.01),

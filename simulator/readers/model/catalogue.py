@@ -13,8 +13,8 @@ from simulator.domain.store import cached
 from simulator.errors import InputError
 from simulator.readers.files import data_folder
 from simulator.readers.model.labels import label_in, without_labels
-from simulator.readers.model.releases import MTP_VARIANT, Release, build_release, release_named
-from simulator.readers.model.spec import ModelSpec
+from simulator.readers.model.releases import Release, build_release, release_named
+from simulator.readers.model.spec import MTP_VARIANT, ModelSpec
 
 # Endings that name a release or a fine-tune with the same shapes.
 _SAME_SHAPE = re.compile(

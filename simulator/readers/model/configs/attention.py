@@ -9,7 +9,7 @@ _INDEXED_RATIO = 4
 
 
 class Heads(NamedTuple):
-    count: int
+    queries: int
     kv_count: int
     key: int
     value: int
@@ -34,8 +34,8 @@ def heads_of(sheet: Sheet) -> Heads:
 
 def grouped(sheet: Sheet) -> None:
     config, width, heads = sheet.config, sheet.width, heads_of(sheet)
-    output = heads.count * heads.value
-    rows = {"attn_q": heads.count * heads.key, "attn_k": heads.kv_count * heads.key}
+    output = heads.queries * heads.value
+    rows = {"attn_q": heads.queries * heads.key, "attn_k": heads.kv_count * heads.key}
     if config.flag("use_qk_norm"):
         for stem, size in rows.items():
             sheet.add(f"{stem}_norm", size if sheet.has(Trait.WIDE_QK_NORM) else heads.key)
@@ -44,7 +44,7 @@ def grouped(sheet: Sheet) -> None:
     if sheet.has(Trait.GATE_IN_QUERY) and config.flag("attn_output_gate"):
         rows["attn_q"] *= 2
     else:
-        _gate(sheet, heads.count, output)
+        _gate(sheet, heads.queries, output)
     if sheet.has(Trait.FUSED_QKV):
         rows = {"attn_qkv": sum(rows.values())}
     for stem, size in rows.items():
@@ -56,7 +56,7 @@ def grouped(sheet: Sheet) -> None:
         sheet.add("attn_output.bias", width)
     sinks = "add_swa_attention_sink_bias" if sheet.mixer == SLIDING else "attention_sink"
     if config.flag("attention_sink") or config.flag(sinks):
-        sheet.add("attn_sinks", heads.count)
+        sheet.add("attn_sinks", heads.queries)
 
     rotated = sheet.size("rotary_dim", int(heads.key * config.number("partial_rotary_factor", 1)))
     if config.get("rope_type") == "llama3":
@@ -69,7 +69,7 @@ def grouped(sheet: Sheet) -> None:
     for key, length in lengths.items():
         sheet.state({f"{key}_swa" if sheet.mixer == SLIDING else key: length})
         sheet.metadata.setdefault(key, length)
-    sheet.state_for_block("attention.head_count", heads.count)
+    sheet.state_for_block("attention.head_count", heads.queries)
     sheet.state_for_block("attention.head_count_kv", heads.kv_count)
 
 

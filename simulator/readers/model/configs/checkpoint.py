@@ -98,7 +98,7 @@ def _format_of(quantization: Mapping[str, Any], dtype: str) -> str:
     if "quant_method" not in quantization:  # MLX's
         return ""
     groups = quantization.get("config_groups")
-    group = next(iter(groups.values()), {}) if isinstance(groups, dict) else {}
+    group: object = next(iter(groups.values()), {}) if isinstance(groups, dict) else {}
     weights = group.get("weights") if isinstance(group, dict) else None
     weights = weights if isinstance(weights, dict) else {}
     words = " ".join(str(quantization.get(key)) for key in ("quant_method", "quant_algo", "format"))

@@ -161,11 +161,11 @@ def inkling_parts(sheet: Sheet) -> None:
     relative, kernel = sheet.size("d_rel"), sheet.size("sconv_kernel_size")
     sheet.add_outside("token_embd_norm", width)
     sheet.add_outside("output_res_query", width)
-    sheet.add("attn_q_clip", heads.key, heads.count, kept_as="F32")
-    sheet.add("attn_sink_proj", width, heads.count)
-    sheet.add("attn_rel", width, relative * heads.count)
+    sheet.add("attn_q_clip", heads.key, heads.queries, kept_as="F32")
+    sheet.add("attn_sink_proj", width, heads.queries)
+    sheet.add("attn_rel", width, relative * heads.queries)
     sheet.add("attn_rel_bias", relative, sheet.size("rel_extent"), kept_as="F32")
-    sheet.add("attn_rel_clip", relative, heads.count, kept_as="F32")
+    sheet.add("attn_rel_clip", relative, heads.queries, kept_as="F32")
     for side in "kv":
         sheet.add(f"attn_{side}_conv", kernel, heads.kv_count * heads.key, kept_as="F32")
     for half in ("attn", "ffn"):
