@@ -60,6 +60,8 @@ def size(text: str, unit: str = "") -> float:
 
 def count(text: str) -> int:
     """Read a whole number, with an optional k or M."""
+    if not _SIZE.fullmatch(text.strip()):
+        raise InputError(f"{text!r} is not a whole number; write it in digits")
     value = size(text)
     if value != round(value):
         raise InputError(f"{text!r} is not a whole number")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from simulator.domain.names import suggestion, words
+from simulator.domain.quantities import whole_digits
 from simulator.domain.validation import check_version, plain_number
 from simulator.errors import InputError
 from simulator.readers.files import UNREADABLE, PathLike, read_text
@@ -41,8 +42,14 @@ def agreed(written: str | None, meant: str | None) -> str | None:
     return meant or written
 
 
+def currency_named(text: str) -> str:
+    """Read a code or a sign."""
+    return currency_in(text) or text.strip().upper()
+
+
 def amount_in(text: str) -> str:
-    return re.sub(_AROUND_AN_AMOUNT, "", text, flags=re.IGNORECASE)
+    """No price has three decimals, so '4.500' and '1,000' are thousands."""
+    return whole_digits(re.sub(_AROUND_AN_AMOUNT, "", text, flags=re.IGNORECASE).strip())
 
 
 def item_key(item: str, others: Collection[str] = ()) -> str:

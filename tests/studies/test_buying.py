@@ -201,6 +201,16 @@ def test_a_budget_ranks_by_speed_and_a_target_by_price():
     assert min(option.tok_s for option in reaching.options) >= 100
 
 
+@pytest.mark.parametrize(("budget", "currency"), [("4.500", "\u20ac"), ("$4,500", None)])
+def test_a_budget_has_thousands_and_a_priced_mac_is_not_dropped_in_silence(budget, currency):
+    prices = {"RTX 5090": 2500, "M4 Max 128GB": 3000}
+    result = sim.upgrades(
+        MODEL, WINDOWS_PC, SETTLED, prices=prices, budget=budget, currency=currency
+    )
+    assert (result._verdict.budget, result.currency) == (4500, "EUR" if currency else "USD")
+    assert any(text.startswith("Left out: Apple M4 Max") for text in result.warnings)
+
+
 def test_at_the_break_even_price_the_runner_up_wins():
     prices = {"RTX 3090": 700, "RTX 5090": 2500}
     for limits in ({"budget": 800}, {"target_tok_s": 100}, {}):

@@ -12,7 +12,7 @@ from simulator.presentation.csv_files import price_template
 from simulator.presentation.request import MachineRequest
 from simulator.readers.machine.figures import with_card_named
 from simulator.readers.outputs import PRICE_SHEET, write_output
-from simulator.readers.prices import agreed, amount_in, currency_in
+from simulator.readers.prices import agreed, amount_in, currency_in, currency_named
 from simulator.studies.buying.upgrades import every_item, upgrades
 from simulator.studies.compare import compare
 from simulator.studies.experts.study import experts_job
@@ -138,7 +138,7 @@ def upgrade_command(**given: Any) -> None:
     if not given["models"]:
         raise InputError("name at least one model to buy for")
     asking_prices = " ".join(text.partition("=")[2] for text in given["candidate"])
-    currency = given["currency"] and given["currency"].upper()
+    currency = given["currency"] and currency_named(given["currency"])
     result = upgrades(
         given["models"],
         machine,

@@ -125,7 +125,7 @@ def _wins_if_cheaper(note: notes.WinsIfCheaper) -> str:
     elif note.lead is not None:
         name += f", {note.lead:.0%} faster"
     now, then = money(note.present_price, note.currency), money(note.price, note.currency)
-    return f"The runner-up is {name}: now {now}, it would win at {then} or less."
+    return f"The runner-up is {name}: now {now}, it would win at {then} or less in all."
 
 
 def _wins_if_pick_is_dearer(note: notes.WinsIfPickIsDearer) -> str:
@@ -138,7 +138,15 @@ def _wins_if_pick_is_dearer(note: notes.WinsIfPickIsDearer) -> str:
     )
 
 
+def _macs_left_out(note: notes.MacsLeftOut) -> str:
+    reason = "only changes to your machine are ranked (--builds)"
+    if note.are_builds_ranked:
+        reason = "a new machine must run the system that you named, and a Mac runs macOS"
+    return f"Left out: {', '.join(note.items)}, since {reason}."
+
+
 SENTENCES: Wording = {
+    notes.MacsLeftOut: _macs_left_out,
     notes.LeftOut: "Left out: {refusal}.",
     notes.AboutEntry: "{entry}: {warning}",
     notes.Ranking: lambda note: _CONDITIONS[note.condition],

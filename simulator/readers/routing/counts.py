@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
+from io import SEEK_END
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -27,25 +29,26 @@ _HEADINGS = {
 }
 
 
-def from_imatrix(model: Model, path: Path) -> tuple[Counts, list[Note]]:
+def from_imatrix(model: Model, path: Path, file: BinaryIO) -> tuple[Counts, list[Note]]:
     by_layer = {}
-    with path.open("rb") as file:
-        header = read_header(lambda _, length: file.read(length), str(path))
-        for tensor in header.tensors:
-            if not (named := _COUNTS.fullmatch(tensor.name)):
-                continue
-            if tensor.shape[-1] == 1:
-                raise InputError(
-                    f"{path} has one count for all of a block's experts, as a file converted "
-                    "from the old .dat format does. Run llama-imatrix again on the text"
-                )
-            if tensor.shape[-1] != model.n_experts:
-                raise _other_number(model, tensor.shape[-1], path)
-            file.seek(min(header.data_start + tensor.offset, path.stat().st_size))
-            raw = file.read(F32_BYTES * model.n_experts)
-            if len(raw) < F32_BYTES * model.n_experts:
-                raise InputError(f"{path} is cut short: it ends before {tensor.name}")
-            by_layer[int(named[1])] = np.frombuffer(raw, "<f4").astype(float)
+    n_bytes = file.seek(0, SEEK_END)
+    file.seek(0)
+    header = read_header(lambda _, length: file.read(length), str(path))
+    for tensor in header.tensors:
+        if not (named := _COUNTS.fullmatch(tensor.name)):
+            continue
+        if tensor.shape[-1] == 1:
+            raise InputError(
+                f"{path} has one count for all of a block's experts, as a file converted "
+                "from the old .dat format does. Run llama-imatrix again on the text"
+            )
+        if tensor.shape[-1] != model.n_experts:
+            raise _other_number(model, tensor.shape[-1], path)
+        file.seek(min(header.data_start + tensor.offset, n_bytes))
+        raw = file.read(F32_BYTES * model.n_experts)
+        if len(raw) < F32_BYTES * model.n_experts:
+            raise InputError(f"{path} is cut short: it ends before {tensor.name}")
+        by_layer[int(named[1])] = np.frombuffer(raw, "<f4").astype(float)
     if not by_layer:
         raise InputError(
             f"{path} is a GGUF file without experts' counts; "

@@ -1,8 +1,10 @@
 """Tell what kind of routing a source is, and give it to a model."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 from simulator.domain import quantities
 from simulator.domain.derived import routed
@@ -13,7 +15,7 @@ from simulator.domain.routing import Analytical, Routing
 from simulator.domain.sandbox import current_sandbox
 from simulator.domain.store import cached
 from simulator.errors import InputError
-from simulator.readers.files import PathLike, read_text, reason
+from simulator.readers.files import MAX_TEXT_BYTES, PathLike, decode, reason
 
 MAX_SKEW = 10
 _STATED = re.compile(r"\s*(?:(uniform)\s*|zipf\s*(?:[:=](.*))?)", re.IGNORECASE)
@@ -29,8 +31,8 @@ def with_routing(model: Model, source: PathLike) -> Model:
     if stated := _STATED.fullmatch(str(source)):
         return with_skew(model, 0 if stated[1] else _exponent(stated[2] or ""))
     require_experts(model)
-    if current_sandbox():
-        raise InputError("this server opens no file by its path; routing can be uniform or zipf:S")
+    if sandbox := current_sandbox():
+        return _with_sent_file(model, str(source), sandbox.files)
     path = Path(source).expanduser()
     try:
         status = path.stat()
@@ -39,6 +41,18 @@ def with_routing(model: Model, source: PathLike) -> Model:
     except OSError as error:
         raise InputError(f"cannot read {source}: {reason(error)}. Routing is {_SOURCES}") from None
     return routed(model, routing, str(source), doubts)
+
+
+@cached
+def _routed_by_content(model: Model, name: str, content: bytes) -> Model:
+    routing, doubts = _from_file(model, Path(name), BytesIO(content))
+    return routed(model, routing, name, doubts)
+
+
+def _with_sent_file(model: Model, name: str, files: Mapping[str, bytes]) -> Model:
+    if name not in files:
+        raise InputError("this server opens no file by its path; routing can be uniform or zipf:S")
+    return _routed_by_content(model, name, files[name])
 
 
 def with_skew(model: Model, skew: float) -> Model:
@@ -63,27 +77,32 @@ def _exponent(text: str) -> float:
 
 @cached
 def _read(model: Model, path: Path, _version: Hashable) -> tuple[Routing, list[Note]]:
+    with path.open("rb") as file:
+        return _from_file(model, path, file)
+
+
+def _from_file(model: Model, path: Path, file: BinaryIO) -> tuple[Routing, list[Note]]:
     """The first bytes decide, since llama.cpp writes GGUF under any suffix."""
     # Most predictions have no such file, and need not import its readers.
     from simulator.readers.routing import counts, traces
 
-    with path.open("rb") as file:
-        start = file.read(256)
+    start = file.read(256)
+    file.seek(0)
     if start.startswith(b"GGUF"):
-        return counts.from_imatrix(model, path)
+        return counts.from_imatrix(model, path, file)
     if path.suffix.lower() in (".pt", ".pth", ".pkl") or re.match(rb"\x80[\x02-\x05]", start):
         raise InputError(
             f"{path} is a pickle, which could run code and is never opened; "
             "save its array with numpy.savez, or its counts as CSV"
         )
     if start.startswith((b"PK", b"\x93NUMPY")):
-        return traces.from_arrays(model, path)
+        return traces.from_arrays(model, path, file)
     if re.match(rb"(?s).{4}.\0\0\0(blk\.|output|token_embd)", start):
         raise InputError(
             f"{path} is an imatrix in the old .dat format, which does not keep the experts' "
             "counts, even if converted. Run llama.cpp's llama-imatrix again, with -o imatrix.gguf"
         )
-    text = read_text(path)
+    text = decode(file.read(MAX_TEXT_BYTES + 1), str(path))
     if traces.MOE_TRACE_ROW.match(text):
         return traces.from_moe_trace(model, path, text)
     return counts.from_table(model, path, text)

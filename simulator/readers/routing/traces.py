@@ -2,8 +2,9 @@
 
 import re
 import zlib
+from io import SEEK_END
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import numpy as np
@@ -18,19 +19,20 @@ from simulator.domain.model_notes import (
 )
 from simulator.domain.notes import Note
 from simulator.domain.routing.trace import Trace
+from simulator.domain.sandbox import current_sandbox
 from simulator.errors import InputError
 from simulator.readers.model.routing import routing_of
 from simulator.readers.routing.blocks import described, layers_by_block, no_such_expert
-from simulator.units import GIB, Ints
+from simulator.units import GIB, MIB, Ints
 
-MAX_BYTES = 2 * GIB
+MAX_BYTES, _MOST_VISITORS_BYTES = 2 * GIB, 64 * MIB
 SHORT_TOKENS = 1000
 MOE_TRACE_ROW = re.compile(r"\s*-?\d+(,\d+){3,}\n")
 _LAYOUT = "an array `experts` of whole numbers, shaped [tokens, blocks with experts, experts used]"
 
 
-def from_arrays(model: Model, path: Path) -> tuple[Trace, list[Note]]:
-    arrays = _arrays(path)
+def from_arrays(model: Model, path: Path, file: BinaryIO) -> tuple[Trace, list[Note]]:
+    arrays = _arrays(path, file)
     sequence = arrays.pop("sequence", None)
     if "experts" not in arrays and len(arrays) != 1:
         raise InputError(f"{path} holds {', '.join(arrays) or 'nothing'}; a trace has {_LAYOUT}")
@@ -47,22 +49,22 @@ def from_arrays(model: Model, path: Path) -> tuple[Trace, list[Note]]:
     return _matched(model, path, _of_moe_blocks(model, path, experts), starts)
 
 
-def _arrays(path: Path) -> dict[str, NDArray[Any]]:
+def _arrays(path: Path, file: BinaryIO) -> dict[str, NDArray[Any]]:
+    most_bytes = _MOST_VISITORS_BYTES if current_sandbox() else MAX_BYTES
     try:
-        n_bytes = path.stat().st_size
-        if is_zipfile(path):
-            with ZipFile(path) as archive:
+        n_bytes = file.seek(0, SEEK_END)
+        if is_zipfile(file):
+            with ZipFile(file) as archive:
                 n_bytes = sum(member.file_size for member in archive.infolist())
-        if n_bytes <= MAX_BYTES:
-            with path.open("rb") as file:
-                loaded = np.load(file, allow_pickle=False)
-                arrays = {"experts": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        if n_bytes <= most_bytes:
+            file.seek(0)
+            loaded = np.load(file, allow_pickle=False)
+            arrays = {"experts": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except (ValueError, EOFError, MemoryError, BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged, or is not {_LAYOUT}: {error}") from None
-    if n_bytes > MAX_BYTES:
-        raise InputError(
-            f"{path} holds over the limit of {MAX_BYTES // GIB} GiB; save fewer tokens, as int16"
-        )
+    if n_bytes > most_bytes:
+        limit = f"{most_bytes // GIB} GiB" if most_bytes >= GIB else f"{most_bytes // MIB} MiB"
+        raise InputError(f"{path} holds over the limit of {limit}; save fewer tokens, as int16")
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise InputError(f"{path} is not NumPy's archive; save a spreadsheet as CSV first")
     return arrays

@@ -38,6 +38,11 @@ class OwnPricesOnly(Note):
     currency: str
 
 
+class MacsLeftOut(Note):
+    items: tuple[str, ...]  # that the user priced
+    are_builds_ranked: bool
+
+
 class Drawback(Enum):
     HEADLESS = auto()
     DATA_CENTRE_DRIVER = auto()

@@ -16,7 +16,14 @@ from simulator.errors import InputError
 from simulator.readers.files import PathLike
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
 from simulator.readers.machine.load import machine as make_machine
-from simulator.readers.prices import Sheet, agreed, amount_in, currency_in, read_sheet
+from simulator.readers.prices import (
+    Sheet,
+    agreed,
+    amount_in,
+    currency_in,
+    currency_named,
+    read_sheet,
+)
 from simulator.studies.buying import notes
 from simulator.studies.buying.builds import whole_builds
 from simulator.studies.buying.notes import Condition, Ranking
@@ -42,7 +49,7 @@ _OF_ANY_MACHINE = (EngineUsed, Lengths, DefaultQuant, PlannedContext, WorkloadUs
 class _Limits(Validated):
     budget: Annotated[Positive, Field(le=1e9), from_text(amount_in)] | None = None
     target_tok_s: Positive | None = None
-    currency: Annotated[str, Field(pattern="^[A-Z]{2,3}$"), from_text(str.upper)] | None = None
+    currency: Annotated[str, Field(pattern="^[A-Z]{2,3}$"), from_text(currency_named)] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -185,6 +192,9 @@ def upgrades(
     if jobs[0].settings.rpc:
         raise InputError("purchases are ranked for one computer, so leave --rpc out")
     purchases = purchases_for(machine, builds, book, plain.os if os else None)
+    offered = {part for purchase in purchases for part in purchase.parts}
+    if macs := tuple(item for item in book.own if item.startswith("Apple") and item not in offered):
+        warnings.append(notes.MacsLeftOut(macs, are_builds_ranked=builds or machine is None))
     purchases = [p for p in purchases if jobs[0].engine.takes.rpc or not p.machine.remotes]
     purchases += [Purchase("candidate", name, (name,), own) for name, (own, _) in described.items()]
     purchases = [p._replace(cost=book.cost(p.parts, p.machine)) for p in purchases]

@@ -114,7 +114,7 @@ def break_even(
     """`dearer` is the cheapest beyond the budget that is clearly faster."""
 
     def wins_at(rival: Option, price: float) -> notes.WinsIfCheaper:
-        return notes.WinsIfCheaper(rival.name, price, terms.currency, rival.price or 0)
+        return notes.WinsIfCheaper(rival.name, math.floor(price), terms.currency, rival.price or 0)
 
     if dearer and terms.budget and not (pick and terms.target_tok_s):
         base_speed = pick._speed if pick else working_speed(current)

@@ -24,6 +24,7 @@ class Placement:
     prefill_tok_s: float
     gain: float | None  # in decode; None if the run's own does not fit
     _arguments: Arguments
+    _loaded: Loaded
 
 
 def replanned(loaded: Loaded) -> Loaded | None:
@@ -57,4 +58,5 @@ def better_placement(
     if decode <= measured_tok_s:
         return None
     arguments = arguments_of(other)
-    return Placement(quote(arguments.words, arguments.shell), decode, prefill, gain, arguments)
+    flags = quote(arguments.words, arguments.shell)
+    return Placement(flags, decode, prefill, gain, arguments, other)

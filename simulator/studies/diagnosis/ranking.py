@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,9 +39,10 @@ class Cause:
     # Predicted for the run after the fix.
     decode_tok_s: float | None = None
     prefill_tok_s: float | None = None
+    _mended: Loaded | None = None
 
     @classmethod
-    def of(cls, evidence: Evidence, os: str, *speeds: float) -> "Cause":
+    def of(cls, evidence: Evidence, os: str, *speeds: Any) -> "Cause":
         fault = evidence.fault
         return cls(fault, evidence, Check(fault, os), Fix(fault, os), *speeds)
 
@@ -133,5 +134,5 @@ def _scored(
     if is_felt and not severity.is_as_described:
         evidence = Evidence(suspect.fault, severity.amount, severity.factor, worst.phase, speed)
     after = (float(step_of(mended, phase).tok_s) for phase in PHASES)
-    cause = Cause.of(evidence, worst.loaded.job.machine.os, *after)
+    cause = replace(Cause.of(evidence, worst.loaded.job.machine.os, *after), _mended=mended)
     return [_Scored(suspect.prior * float(likelihood.mean()), suspect, gain, cause)]

@@ -18,6 +18,10 @@ class FastestBackend(Note):
     backend: str
 
 
+class CardsUnused(Note):
+    names: tuple[str, ...]
+
+
 class LittleRamLeft(Note):
     gib: float
 

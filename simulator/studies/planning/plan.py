@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
-from simulator.domain.machine import Machine
+from simulator.domain.machine import Machine, tallied
 from simulator.domain.notes import Note
 from simulator.domain.quality import Quality
 from simulator.domain.validation import checked_speed
 from simulator.engines.job import Job
+from simulator.engines.settings import PLACING
 from simulator.engines.shells import checked_shell, quote
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
@@ -148,6 +149,8 @@ def plan_job(
     backend = best.loaded.job.machine.backend
     if backend != job.machine.backend:
         advice.append(notes.UseBackend(backend))
+    if best.fits and (unused := _cards_unused(job, best)):
+        advice.append(notes.CardsUnused(tuple(tallied(unused))))
     if not best.fits:
         advice += ways_to_fit(job, goal, best)
     would_run = best.fit is not Fit.FAILS and holds_workload(best.loaded, goal)
@@ -187,6 +190,14 @@ def _prediction(best: Candidate) -> Prediction:
         warnings.append(notes.LittleRamLeft(left / GIB))
     assumptions = [*prediction._assumptions, notes.Margin(best.goal.margin_mib)]
     return replace(prediction, _warnings=warnings, _assumptions=assumptions)
+
+
+def _cards_unused(job: Job, best: Candidate) -> list[str]:
+    """List the cards that hold nothing, unless the user's own flags chose the cards."""
+    if job.settings.states("devices", "visible_devices", "split_mode", *PLACING):
+        return []
+    cards, held = best.loaded.job.machine.gpus, best.loaded.footprint.total
+    return [card.name for n, card in enumerate(cards) if not held[n] and not card.integrated]
 
 
 def _layer_split(plain: Search) -> Candidate | None:
