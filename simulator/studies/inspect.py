@@ -12,8 +12,9 @@ from simulator.domain.notes import Note
 from simulator.domain.tensors import Role
 from simulator.engines.registry import engines
 from simulator.readers.machine import catalogue
-from simulator.readers.model.catalogue import catalogue_model, catalogue_spec, model_names
+from simulator.readers.model.catalogue import catalogue_model, catalogue_spec
 from simulator.readers.model.recipes import RECIPES
+from simulator.readers.model.releases import Release, hub_files_of, releases
 from simulator.studies.result import Noted, Result, worded
 from simulator.units import GIB, MIB
 
@@ -128,9 +129,10 @@ def _cache_group(cache: Cache, blocks: tuple[int, ...]) -> CacheGroup:
 
 def listing(name: str, search: str = "") -> Listing:
     entries: list[dict[str, Any]]
-    if name == "models":
-        entries = [_model_entry(model) for model in model_names()]
-    elif name == "quants":
+    if name == "models":  # Only those that match are built.
+        found = [one for one in releases().values() if _holds(one.name, one.other_names, search)]
+        return Listing(name, [_model_entry(release) for release in found])
+    if name == "quants":
         entries = [{"name": label, "base_type": recipe.base} for label, recipe in RECIPES.items()]
     elif name == "engines":
         entries = [
@@ -143,11 +145,11 @@ def listing(name: str, search: str = "") -> Listing:
             rows += catalogue.rows("more_gpus")
         columns = _HARDWARE_COLUMNS[name].split()
         entries = [{column: _typed(column, row[column]) for column in columns} for row in rows]
-    return Listing(name, [entry for entry in entries if _holds(entry, search)])
+    return Listing(name, [one for one in entries if _holds(one["name"], (), search)])
 
 
-def _holds(entry: dict[str, Any], search: str) -> bool:
-    names = f"{entry['name']} {entry.get('aliases', '')}"
+def _holds(name: str, other_names: tuple[str, ...], search: str) -> bool:
+    names = " ".join((name, *other_names))
     return "".join(words(search)) in "".join(words(names))
 
 
@@ -157,14 +159,20 @@ def _typed(column: str, cell: str) -> float | str | list[str] | None:
     return float(cell) if cell.replace(".", "", 1).isdecimal() else cell or None
 
 
-def _model_entry(name: str) -> dict[str, Any]:
-    spec, model = catalogue_spec(name), catalogue_model(name)
+def _model_entry(release: Release) -> dict[str, Any]:
+    spec, model = catalogue_spec(release.name), catalogue_model(release.name)
+    labels = [file.label for file in spec.files]
+    labels += [file.label for file in hub_files_of(release.name).values()]
     return {
-        "name": name,
+        "name": release.name,
         "params_b": round(model.params / 1e9, 1),
         "active_b": round(model.active_params / 1e9, 1),
         "quant": model.quant,
         "file_gib": round(model.file_bytes / GIB, 1),
-        "aliases": spec.aliases,
-        "published": list(dict.fromkeys(file.label for file in spec.files)),
+        "context": release.context_length,
+        "date": release.date or None,
+        "repository": release.repository or None,
+        "shapes": release.shapes,
+        "aliases": list(release.other_names),
+        "published": list(dict.fromkeys(labels)),
     }

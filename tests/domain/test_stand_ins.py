@@ -10,7 +10,7 @@ import simulator as sim
 from simulator.domain.stand_ins import Cut, cuts, stand_in
 from simulator.domain.tensors import Role
 from simulator.errors import InputError
-from simulator.readers.model.catalogue import model_names
+from simulator.readers.model.catalogue import shapes_like
 from simulator.units import GIB, MIB
 
 
@@ -33,7 +33,7 @@ def cache_shares(model):
 
 
 def test_every_catalogue_model_has_one_in_8_gib_that_outgrows_the_caches():
-    for name in model_names():
+    for name in shapes_like():
         whole, short = shortest(name)
         assert short.file_bytes <= 8 * GIB, name
         assert read_by_a_token(short) >= 256 * MIB, name

@@ -135,14 +135,13 @@ def test_every_spec_is_valid_and_gives_its_published_sizes(path):
     spec = read_spec(path)
     assert spec.name == path.stem
     assert spec.sources
-    assert {sim.load_model(alias).entry for alias in spec.aliases} <= {spec.name}
     for file in spec.files:
         model = sim.load_model(spec.name, file.label, file_gib=file.size_gib)
         assert model.file_bytes / 2**30 == pytest.approx(file.size_gib, rel=0.005)
 
 
 def test_the_catalogue_has_the_published_parameter_counts():
-    assert len(model_names()) >= 29
+    assert len(model_names()) >= 100
     assert sim.load_model("Qwen3.6-35B-A3B").params == 34_660_610_688
     assert (
         sim.load_model("qwen3.5-35b-a3b", "Q4_0", file_gib=19.4).params == 35_505_251_456

@@ -9,10 +9,9 @@ from simulator.domain.names import words
 from simulator.readers.machine import catalogue
 from simulator.readers.model.catalogue import (
     catalogue_entry_for,
-    catalogue_spec,
     known_name,
-    model_names,
 )
+from simulator.readers.model.releases import releases
 
 
 def changed(name, suffixes):
@@ -44,16 +43,17 @@ def test_a_changed_number_or_suffix_never_gives_the_neighbour(table, suffixes):
 
 
 def test_a_changed_model_name_never_gives_the_neighbour():
-    for name in model_names():
-        aliases = catalogue_spec(name).aliases
+    for name in {release.shapes for release in releases().values()}:
+        siblings = [one for one in releases().values() if one.shapes == name]
+        listed = [spelling for one in siblings for spelling in (one.name, *one.other_names)]
         for other in changed(name, ["-air", "-flash", "-lite", "-mini", "-pro"]):
-            if other not in aliases:
+            if other not in listed:
                 assert known_name(other) != name, other
                 entry = catalogue_entry_for(f"{other}-Q4_K_M.gguf")
                 assert (
                     entry is None
                     or known_name(entry.partition(":")[0]) != name
-                    or any(other.startswith(alias) for alias in aliases)
+                    or any(other.startswith(one) for one in listed if one != name)
                 ), other
 
 

@@ -6,6 +6,8 @@ from typing import Any
 from simulator.presentation.blocks import Block, Line, Notes, Table, figure, whole
 from simulator.studies.inspect import Inspection, Listing
 
+_ONLY_IN_JSON = ("repository", "shapes", "aliases", "published")
+
 
 def inspection_report(model: Inspection) -> Iterator[Block]:
     experts = (
@@ -42,6 +44,6 @@ def listing_report(listing: Listing) -> Iterator[Block]:
     if not listing.entries:
         yield Line(f"Nothing among the {listing.catalogue} matches.")
         return
-    columns = [name for name in listing.entries[0] if name != "published"]
+    columns = [name for name in listing.entries[0] if name not in _ONLY_IN_JSON]
     rows = [[text(entry[name]) for name in columns] for entry in listing.entries]
     yield Table("", columns, rows, is_listing=True)

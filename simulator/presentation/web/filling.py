@@ -16,10 +16,11 @@ from simulator.readers.machine.description import MachineDescription
 from simulator.readers.machine.detect import detected
 from simulator.readers.machine.load import built
 from simulator.readers.machine.notes import ShownByCommand
-from simulator.readers.model.catalogue import catalogue_spec, model_names
+from simulator.readers.model.catalogue import model_names
 from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.gguf_model import Shard, model_from_shards
 from simulator.readers.model.recipes import RECIPES
+from simulator.readers.model.shapes import shapes_named, spec_names
 from simulator.readers.model.spec import spec_text
 from simulator.readers.pasted.command import entry_names
 from simulator.readers.pasted.notes import SeveralCommands
@@ -32,15 +33,14 @@ def catalogues() -> dict[str, Any]:
     def names(*tables: str) -> list[str]:
         return [row["name"] for table in tables for row in catalogue.rows(table)]
 
-    specs = list(map(catalogue_spec, model_names()))
-    aliases = [alias for spec in specs for alias in spec.aliases if not set(alias) & set(":/")]
+    specs = map(shapes_named, spec_names())
     published = {file.label for spec in specs for file in spec.files if file.label[:3] == "UD-"}
     kinds = catalogue.memory_kinds()
     speeds = [
         f"{kind}-{mts}" for kind in ("DDR5", "DDR4") for mts in kinds[kind]["sold_mts"].split("|")
     ]
     return {
-        "model": list(dict.fromkeys([*model_names(), *aliases])),
+        "model": model_names(),
         "quant": [*RECIPES, *sorted(published)],
         "gpu": names("gpus", "unified", "integrated", "more_gpus"),
         "cpu": names("cpus"),

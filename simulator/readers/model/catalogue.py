@@ -1,7 +1,7 @@
 """The shipped models: by name, by one of Ollama's tags, or by the name of a file."""
 
 import re
-import tomllib
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -11,9 +11,9 @@ from simulator.domain.model_notes import BorrowedShapes
 from simulator.domain.names import Index, Omissible, suggestion, words
 from simulator.domain.store import cached
 from simulator.errors import InputError
-from simulator.readers.files import data_folder
 from simulator.readers.model.labels import label_in, without_labels
-from simulator.readers.model.releases import Release, build_release, release_named
+from simulator.readers.model.releases import Release, build_release, releases
+from simulator.readers.model.shapes import shapes_named
 from simulator.readers.model.spec import MTP_VARIANT, ModelSpec
 
 # Endings that name a release or a fine-tune with the same shapes.
@@ -42,63 +42,104 @@ _HUB_TAG = re.compile(r".*gguf:([\w.-]+)", re.IGNORECASE)
 _WITH_MTP = re.compile(r"(?<!no)(?<!non)[-_.]mtp([-_]gguf|[-_.:][^/\\]*$|$)", re.IGNORECASE)
 _SIZE_IN_NAME = re.compile(r"(?<![a-z\d.])(a?)(\d{1,4}(?:\.\d)?)b(?![a-z])")
 _MOST_PARTS = 24
+_NEAR_PARAMS = 0.08  # wider than what an MTP head and rounding make
 _NOT_A_KIND = r"(?!(lite|air|flash|mini|nano|super|coder|next|vl|linear|distill|safeguard)$).*"
 _OMISSIBLE = Omissible(".*", rf"coder|next|nano|super|{_NOT_A_KIND}", _NOT_A_KIND)
 
 
 @cache
-def _files() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(data_folder("model_specs").glob("*.toml"))}
+def _index() -> Index[Release]:
+    others = {other: name for name, one in releases().items() for other in one.other_names}
+    return Index("model", releases(), others, _OMISSIBLE)
 
 
-@cache
-def _spec(name: str) -> ModelSpec:
-    return ModelSpec.parse(tomllib.loads(_files()[name].read_text("utf-8")))
-
-
-@cache
-def _index() -> Index[str]:
-    """This reads every spec, so it is used only for a name that is not a spec's file name."""
-    aliases = {alias: name for name in _files() for alias in (name, *_spec(name).aliases)}
-    return Index("model", {name: name for name in _files()}, aliases, _OMISSIBLE)
+def _release_spelled(spelling: str) -> Release:
+    return releases()[_index().spellings[spelling]]
 
 
 def model_names() -> list[str]:
-    return list(_files())
+    """Name every release."""
+    return list(releases())
+
+
+def shapes_like(params: float = 0, architecture: str = "") -> list[str]:
+    """Name one release for each set of shapes that may be such a model, without building any."""
+    return [
+        one.name
+        for one in releases().values()
+        if one.name == one.shapes
+        and (not params or abs(params / 1e9 / one.params_b - 1) < _NEAR_PARAMS)
+        and letters(architecture) in ("", letters(one.architecture))
+    ]
+
+
+def letters(text: str) -> str:
+    return re.sub(r"[^a-z\d]", "", text.lower())
 
 
 def known_name(name: str) -> str | None:
-    """Return the name of the spec that has this model's shapes, if there is one."""
-    if name in _files():
-        return name
-    if len(_starting_with(name)) > 1:
-        return None
-    return _index().get(name) or _index().get(_SAME_SHAPE.sub("", name))
+    """Return the name of the release that gives this model its shapes, if there is one."""
+    spelling = _spelling_of(name)
+    return _release_spelled(spelling).shapes if spelling else None
+
+
+def _spelling_of(name: str) -> str | None:
+    """An unlisted ending is left off only if the name means nothing with it."""
+    meant = _meant(name) or _meant(_SAME_SHAPE.sub("", name))
+    return meant[0] if len(meant) == 1 else None
 
 
 @cached
+def _meant(name: str) -> list[str]:
+    """List a spelling for each release that the name may mean."""
+    if name in _index().spellings:
+        return [name]
+    started = _plainest(_starting_with(name))
+    matched = _plainest(_index().spellings_of(name))
+    if len(started) > 1:
+        return max(started, matched, key=len)
+    are_siblings = len({_release_spelled(one).shapes for one in matched}) == 1
+    return started if started and are_siblings and started[0] in matched else matched
+
+
 def _starting_with(name: str) -> list[str]:
-    """List a spelling for each model that a mere start, such as qwen3.8, may mean."""
-    typed, spellings = words(name), _index().spellings
-    found = [one for one in spellings if typed and words(one)[: len(typed)] == typed]
-    if any(words(one) == typed for one in found):
-        return []
-    return sorted({spellings[one]: one for one in sorted(found, key=len, reverse=True)}.values())
+    """List the spellings of which this is a mere start, as qwen3.8 is."""
+    typed = words(name)
+    found = [one for one in _index().spellings if typed and words(one)[: len(typed)] == typed]
+    return [] if any(words(one) == typed for one in found) else found
+
+
+def _plainest(spellings: Iterable[str]) -> list[str]:
+    """Spell each release once. 'qwen3-30b' does not mean a sibling whose name only adds words."""
+    shortest: dict[Release, str] = {}
+    for spelling in sorted(spellings, key=lambda one: (one not in releases(), len(one))):
+        shortest.setdefault(_release_spelled(spelling), spelling)
+
+    def adds_words(release: Release, other: Release) -> bool:
+        own, theirs = (set(one.name.split("-")) for one in (release, other))
+        return release.shapes == other.shapes and own > theirs
+
+    return sorted(
+        spelling
+        for release, spelling in shortest.items()
+        if not any(adds_words(release, other) for other in shortest)
+    )
 
 
 def catalogue_spec(name: str) -> ModelSpec:
     if known := known_name(name):
-        return _spec(known)
+        return shapes_named(known)
     raise unknown_model(name)
 
 
 def unknown_model(name: str) -> InputError:
-    meant = max(_starting_with(name), _index().candidates(name), key=len)
+    meant = _meant(name) or _meant(_SAME_SHAPE.sub("", name))
     if len(meant) > 1:
-        return InputError(f"model {name!r} is ambiguous: {', '.join(meant)}")
+        names = ", ".join(_release_spelled(spelling).name for spelling in meant)
+        return InputError(f"model {name!r} is ambiguous: {names}")
     return InputError(
         f"unknown model {name!r}.{suggestion(name, _index().spellings)} `moesim list models` "
-        "shows them all; a GGUF path or hf://owner/repo:QUANT works too"
+        "shows them all; a config.json, a GGUF path or hf://owner/repo:QUANT works too"
     )
 
 
@@ -117,26 +158,24 @@ def _built(name: str, quant: str | None, file_gib: float | None) -> Model:
 
 def _own_name(typed: str) -> str:
     """Spell the name as the catalogue does, and keep any ending that was typed."""
-    entry = catalogue_spec(typed).name
-    if typed == entry:
-        return entry
-    stem = typed if _index().get(typed) else _SAME_SHAPE.sub("", typed)
-    spelling = min(_index().spellings_of(stem), key=lambda one: (one != entry, len(one)))
+    spelling = _spelling_of(typed)
+    if spelling is None:
+        raise unknown_model(typed)
+    stem = typed if _meant(typed) else _SAME_SHAPE.sub("", typed)
     if re.search("[:/]", spelling):  # a tag names no file
-        spelling = entry
+        spelling = _release_spelled(spelling).name
     ending = re.sub(r"[-_. ]+(gguf)?", "-", typed[len(stem) :].lower())
     return spelling + ending.replace("--", "-").rstrip("-")
 
 
 def release_of(name: str) -> Release:
     """An unlisted ending, such as -thinking, keeps the figures but names other files."""
-    if listed := release_named(name):
-        return listed
-    shorter = name
-    while _SAME_SHAPE.search(shorter) and not release_named(shorter):
+    name = shorter = _own_name(name)
+    while shorter not in _index().spellings:
         shorter = shorter.rpartition("-")[0]
-    related = release_named(shorter) or Release(name)
-    release = related._replace(name=name, checkpoint_repository="")
+    if shorter == name:
+        return _release_spelled(name)
+    release = _release_spelled(shorter).renamed(name)
     return release._replace(keeps_mtp_head=True) if name.endswith("-mtp") else release
 
 
@@ -225,9 +264,11 @@ def _name_held(last: str) -> str | None:
 
 def _is_size_of(name: str, is_active: str, billions: str) -> bool:
     """Only an 'A' marks an active size: DeepSeek-R1-32B is another, dense model."""
-    spec, model = catalogue_spec(name), catalogue_model(name)
-    if (is_active, billions) in _SIZE_IN_NAME.findall(" ".join((spec.name, *spec.aliases))):
+    siblings = [one for one in releases().values() if one.shapes == known_name(name)]
+    spellings = [spelling for one in siblings for spelling in (one.name, *one.other_names)]
+    if (is_active, billions) in _SIZE_IN_NAME.findall(" ".join(spellings)):
         return True
+    model = catalogue_model(name)
     params = model.active_params if is_active else model.params
     return abs(float(billions) * 1e9 / params - 1) < (0.15 if is_active else 0.06)
 

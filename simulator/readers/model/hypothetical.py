@@ -15,9 +15,10 @@ from simulator.domain.store import cached
 from simulator.domain.tensors import Role, Tensor, split_name
 from simulator.domain.validation import LOWER_CASE, PositiveCount, Validated
 from simulator.errors import InputError
-from simulator.readers.model.catalogue import catalogue_model, model_names
+from simulator.readers.model.catalogue import catalogue_model
 from simulator.readers.model.from_spec import requantised
 from simulator.readers.model.recipes import retype
+from simulator.readers.model.shapes import spec_names
 
 _ROW, _SHORT_ROW = 256, 32  # the K-quants need the first; other types will do with the second
 _TOLERANCE = 0.1
@@ -82,7 +83,7 @@ def _pattern(total: float, active: float, shape: Shape) -> Model:
             raise InputError(f"{model.name} does not have {shape.attention} attention")
         return model
     is_pattern = _is_plain_dense if is_dense else _is_plain_moe
-    models = map(catalogue_model, model_names())
+    models = map(catalogue_model, spec_names())
     alike = [m for m in models if is_pattern(m) and _has_attention(m, shape.attention)]
     if not alike:
         raise InputError(f"no such model in the catalogue has {shape.attention} attention")

@@ -19,7 +19,8 @@ from simulator.readers.model.catalogue import (
     catalogue_model,
     known_name,
     label_named,
-    model_names,
+    letters,
+    shapes_like,
     stem_of,
 )
 from simulator.readers.model.from_spec import requantised
@@ -67,14 +68,10 @@ class Named(NamedTuple):
 
     def could_be(self, model: Model) -> bool:
         """Say whether its figures allow that, whatever its name."""
-        is_of_family = _letters(self.architecture) in ("", _letters(model.architecture))
+        is_of_family = letters(self.architecture) in ("", letters(model.architecture))
         has_size = not self.params or abs(self.params / model.params - 1) < _WITH_OR_WITHOUT_MTP
         has_blocks = not self.layers or self.layers - 1 in (model.n_blocks, model.n_running_blocks)
         return is_of_family and has_size and has_blocks
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"[^a-z\d]", "", text.lower())
 
 
 def quant_of_type(text: str) -> str:
@@ -129,7 +126,8 @@ def _entry_by_name(named: Named) -> str | None:
 def _entry_by_shape(named: Named) -> str | None:
     if not named.architecture or not (named.params or named.layers):
         return None
-    alike = [model for model in map(catalogue_model, model_names()) if named.could_be(model)]
+    near = map(catalogue_model, shapes_like(named.params, named.architecture))
+    alike = [model for model in near if named.could_be(model)]
     if not alike:
         return None
     nearest = min(alike, key=lambda model: abs(model.params - named.params))

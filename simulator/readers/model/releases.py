@@ -1,6 +1,7 @@
-"""One release of a catalogue model: its context, its checkpoint, and its files on the Hub."""
+"""The catalogue's tables: its releases, and their files on the Hub."""
 
 import csv
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from simulator.readers.model.mixes import SIZE_TOLERANCE
 from simulator.readers.model.spec import MTP_VARIANT, ModelSpec
 from simulator.units import GIB
 
+FOLDER = data_folder("model_specs")
 _ROUNDING_GIB = 0.06  # most of the Hub's sizes are listed to a tenth
 
 
@@ -22,11 +24,20 @@ class Release(NamedTuple):
     """This is a row of releases.csv. The README beside that table explains its columns."""
 
     name: str
-    context_length: int | None = None
-    checkpoint_format: str = ""
-    checkpoint_repository: str = ""
-    has_projector: bool = False
-    keeps_mtp_head: bool | None = None
+    other_names: tuple[str, ...]
+    shapes: str
+    architecture: str
+    params_b: float
+    repository: str
+    date: str
+    context_length: int | None
+    checkpoint_format: str
+    has_projector: bool
+    keeps_mtp_head: bool | None
+
+    def renamed(self, name: str) -> "Release":
+        """A relative keeps the figures, but the weights and the files are not its own."""
+        return self._replace(name=name, other_names=(), repository="", date="")
 
 
 class HubFile(NamedTuple):
@@ -39,13 +50,43 @@ class HubFile(NamedTuple):
         return abs(size_gib - self.size_gib) <= max(SIZE_TOLERANCE * self.size_gib, _ROUNDING_GIB)
 
 
-def release_named(name: str) -> Release | None:
-    return _releases().get(name)
+@cache
+def releases() -> dict[str, Release]:
+    listed = {}
+    for row in _rows("releases.csv"):
+        listed[row["name"]] = Release(
+            row["name"],
+            tuple(row["other_names"].split()),
+            row["shapes"],
+            row["architecture"],
+            float(row["params_b"]),
+            row["repository"],
+            row["date"],
+            int(row["context_length"]) if row["context_length"] else None,
+            row["checkpoint_format"],
+            row["has_projector"] == "yes",
+            {"yes": True, "no": False, "": None}[row["keeps_mtp_head"]],
+        )
+    return listed
+
+
+@cache
+def hub_files_of(release: str) -> dict[str, HubFile]:
+    """Give the release's files by their canonical labels."""
+    files = {}
+    for row in _hub_rows("name").get(release, []):
+        for pair in row["sizes_gib"].split():
+            label, size = pair.split("=")
+            reference = f"{row['repository']}:{label}"
+            files[canonical(label)] = HubFile(release, reference, label, float(size))
+    return files
 
 
 def hub_file_at(reference: str) -> HubFile | None:
     """Find the listed file that 'owner/repo:QUANT' names, in any case."""
-    return next((f for f in _hub_files() if f.reference.lower() == reference.lower()), None)
+    rows = _hub_rows("repository").get(reference.partition(":")[0].lower())
+    files = hub_files_of(rows[0]["name"]).values() if rows else ()
+    return next((file for file in files if file.reference.lower() == reference.lower()), None)
 
 
 def build_release(
@@ -69,7 +110,7 @@ def build_release(
     is_head_unproven = is_head_optional and not release.keeps_mtp_head and not file_gib
     if is_head_unproven or release.keeps_mtp_head is False:
         model = without_mtp_head(model)
-    if release.context_length:
+    if release.context_length and release.context_length != model.training_context:
         model = with_metadata(model, context_length=release.context_length)
     return replace(
         model,
@@ -77,46 +118,25 @@ def build_release(
         published=file.reference if file else "",
         has_projector=release.has_projector,
         checkpoint_format=release.checkpoint_format,
-        checkpoint_repository=release.checkpoint_repository,
-        is_context_known=bool(release.context_length) or release.name == spec.name,
+        checkpoint_repository=release.repository if release.checkpoint_format else "",
+        is_context_known=bool(release.context_length),
     )
 
 
 def _hub_file_of(release: Release, quant: str, file_gib: float | None) -> HubFile | None:
     """Only a file of this very release and size will do. A related release's never stands in."""
-    for file in _hub_files():
-        if file.release == release.name and canonical(file.label) == canonical(quant):
-            return file if not file_gib or file.has_size(file_gib) else None
-    return None
+    file = hub_files_of(release.name).get(canonical(quant))
+    return file if file and (not file_gib or file.has_size(file_gib)) else None
 
 
+@cache
 def _rows(table: str) -> list[dict[str, str]]:
-    text = (data_folder("model_specs") / table).read_text("utf-8")
-    return list(csv.DictReader(text.splitlines()))
+    return list(csv.DictReader((FOLDER / table).read_text("utf-8").splitlines()))
 
 
 @cache
-def _releases() -> dict[str, Release]:
-    releases = {}
-    for row in _rows("releases.csv"):
-        release = Release(
-            row["name"],
-            int(row["context_length"]) if row["context_length"] else None,
-            row["checkpoint_format"],
-            row["checkpoint_repository"],
-            row["has_projector"] == "yes",
-            {"yes": True, "no": False, "": None}[row["keeps_mtp_head"]],
-        )
-        for name in (release.name, *row["other_names"].split()):
-            releases[name] = release
-    return releases
-
-
-@cache
-def _hub_files() -> tuple[HubFile, ...]:
-    files = []
+def _hub_rows(column: str) -> dict[str, list[dict[str, str]]]:
+    grouped = defaultdict(list)
     for row in _rows("hub_files.csv"):
-        for pair in row["sizes_gib"].split():
-            label, size = pair.split("=")
-            files.append(HubFile(row["name"], f"{row['repository']}:{label}", label, float(size)))
-    return tuple(files)
+        grouped[row[column].lower()].append(row)
+    return grouped

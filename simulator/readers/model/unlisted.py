@@ -17,9 +17,9 @@ from simulator.readers.model.catalogue import (
     catalogue_entry_for,
     catalogue_model,
     catalogue_spec,
-    model_names,
     names_in,
     release_of,
+    shapes_like,
 )
 from simulator.readers.model.hypothetical import Shape, hypothetical
 from simulator.readers.model.releases import build_release
@@ -98,11 +98,11 @@ def _bases_of_fine_tune(stem: str, sizes: _Sizes, like: str) -> list[str]:
         return []
     fitting = [
         name
-        for name in model_names()
+        for name in shapes_like(sizes.total)
         if _is_moe_with(name, sizes) and sizes.has_total_of(catalogue_model(name))
     ]
     exact = [name for name in fitting if abs(catalogue_model(name).params - sizes.total) < 0.5e9]
-    spelled = [name for name in model_names() if sizes.active and f"-{sizes}".lower() in name]
+    spelled = [name for name in shapes_like() if sizes.active and f"-{sizes}".lower() in name]
     of_family = [name for name in (*spelled, *fitting) if words(name)[0] in words(stem)]
     return [name for name in of_family if name in (spelled or exact)] or of_family or spelled
 
@@ -217,7 +217,7 @@ def _unknown_pruning(stem: str) -> NoReturn:
 def _pruned(name: str, base: str, count: int, quant: str | None, file_gib: float | None) -> Model:
     spec, own = catalogue_spec(base), release_of(base)
     has_head = "mtp" in name.split("-")  # Nothing else shows that the pruning kept it.
-    release = own._replace(name=name, checkpoint_repository="", keeps_mtp_head=has_head)
+    release = own.renamed(name)._replace(keeps_mtp_head=has_head)
     model = build_release(_with_experts(spec, count), release, quant, file_gib)
     return replace(
         model,
