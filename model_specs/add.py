@@ -63,7 +63,8 @@ def add(config: Path, repository: str, date: str = "", source: str = "") -> dict
 def _row_of(repository: str, name: str, rows: list[dict[str, str]]) -> dict[str, str]:
     """Find the release's row, or else append one."""
     by_name = {one: row for row in rows for one in (row["name"], *row["other_names"].split())}
-    if row := by_name.get(name):
+    by_repository = {row["repository"].lower(): row for row in rows}
+    if row := by_repository.get(repository.lower()) or by_name.get(name):
         if row["repository"].lower() not in ("", repository.lower()):
             raise InputError(f"the name {name} is taken, by {row['repository']}")
         return row

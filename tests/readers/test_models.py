@@ -210,7 +210,7 @@ def test_a_saved_spec_loads_as_the_same_model(tmp_path):
         ("/m/gpt-oss-120b-mxfp4-00001-of-00003.gguf", "gpt-oss-120b:MXFP4"),
         ("GLM-4.5-Air-Q4_K_M.gguf", "glm-4.5-air:Q4_K_M"),
         ("unsloth/Qwen3-Coder-Next-GGUF:UD-IQ3_XXS", "qwen3-coder-next:UD-IQ3_XXS"),
-        ("DeepSeek-R1-Distill-Qwen-7B-Q4_K_M.gguf", None),
+        ("DeepSeek-R1-Distill-Qwen-1.5B-Q4_K_M.gguf", None),
         ("DeepSeek-R1-0528-Qwen3-14B-Q4_K_M.gguf", None),
         ("moe.gguf", None),
     ],

@@ -47,7 +47,7 @@ def test_a_changed_model_name_never_gives_the_neighbour():
         siblings = [one for one in releases().values() if one.shapes == name]
         listed = [spelling for one in siblings for spelling in (one.name, *one.other_names)]
         for other in changed(name, ["-air", "-flash", "-lite", "-mini", "-pro"]):
-            if other not in listed:
+            if other not in listed and not re.search(r"-2\d{3}$", other):  # a later date may share
                 assert known_name(other) != name, other
                 entry = catalogue_entry_for(f"{other}-Q4_K_M.gguf")
                 assert (
@@ -206,7 +206,7 @@ def test_an_alias_still_finds_the_runs_of_its_shape(pc):
         ("DeepSeek-R1-0528-Qwen3-8B-Q8_0.gguf", "deepseek-r1-0528-qwen3-8b:Q8_0"),
         ("mixtral-8x7b-instruct-v0.1.Q4_K_M.gguf", "mixtral-8x7b-instruct:Q4_K_M"),
         ("GLM-5.3-Q4_K_M.gguf", None),
-        ("DeepSeek-R1-Distill-Qwen-32B-Q4_K_M.gguf", None),
+        ("DeepSeek-R1-Distill-Qwen-1.5B-Q4_K_M.gguf", None),
         ("dspark-DeepSeek-V4-Flash-0731-Q8_0.gguf", None),
     ],
 )

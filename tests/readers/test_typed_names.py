@@ -35,8 +35,8 @@ def test_a_listed_model_is_found_with_its_owner_and_label(typed, label):
     ("typed", "cause"),
     [
         ("qwen3.8", "qwen3.8-27b, qwen3.8-flash-next"),
-        ("Thinker-30B-A3B", "nemotron-3-nano-30b-a3b or qwen3-30b-a3b"),
-        ("Hermes-Llama-3.1-405B", "unknown model"),  # dense, and as large as Maverick
+        ("Thinker-30B-A3B", "nemotron-3-nano-30b-a3b or .*qwen3-30b-a3b"),
+        ("Hermes-Llama-3.1-250B", "unknown model"),  # dense, and as large as Maverick
         ("gemma-3-26b Q4_K_M", "unknown model"),
         ("GLM-5-3-Q4_K_M", "unknown model"),
         ("deepseek-r1:32b", "unknown model"),

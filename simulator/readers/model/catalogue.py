@@ -173,9 +173,10 @@ def release_of(name: str) -> Release:
     name = shorter = _own_name(name)
     while shorter not in _index().spellings:
         shorter = shorter.rpartition("-")[0]
-    if shorter == name:
-        return _release_spelled(name)
-    release = _release_spelled(shorter).renamed(name)
+    release = _release_spelled(shorter)
+    if name in (shorter, release.repository.partition("/")[2].lower()):
+        return release
+    release = release.renamed(name)
     return release._replace(keeps_mtp_head=True) if name.endswith("-mtp") else release
 
 
