@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from simulator.studies.prediction.memory import Memory
     from simulator.studies.prediction.record import Prediction
     from simulator.studies.prediction.speed import Speed
+    from simulator.studies.recommending.recommend import Recommendation, recommend
     from simulator.studies.routing import RoutingReport, routing
     from simulator.studies.sweeping.sweep import Sweep, sweep
     from simulator.studies.what_ifs.sensitivity import Sensitivity, sensitivity
@@ -54,6 +55,7 @@ __all__ = [
     "Model",
     "Plan",
     "Prediction",
+    "Recommendation",
     "RoutingReport",
     "Sensitivity",
     "Solution",
@@ -70,6 +72,7 @@ __all__ = [
     "measure",
     "plan",
     "predict",
+    "recommend",
     "routing",
     "sensitivity",
     "serve",
@@ -91,6 +94,7 @@ _HOMES = {
     "Model": "domain.model",
     "Plan": "studies.planning.plan",
     "Prediction": "studies.prediction.record",
+    "Recommendation": "studies.recommending.recommend",
     "RoutingReport": "studies.routing",
     "Sensitivity": "studies.what_ifs.sensitivity",
     "Solution": "studies.what_ifs.solve",
@@ -107,6 +111,7 @@ _HOMES = {
     "measure": "studies.measuring.measure",
     "plan": "studies.planning.plan",
     "predict": "studies.predict",
+    "recommend": "studies.recommending.recommend",
     "routing": "studies.routing",
     "sensitivity": "studies.what_ifs.sensitivity",
     "serve": "presentation.web.hosting",

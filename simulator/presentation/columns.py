@@ -16,6 +16,7 @@ from simulator.studies.inspect import Inspection, Listing
 from simulator.studies.measuring.measurement import Measurement
 from simulator.studies.planning.plan import Plan
 from simulator.studies.prediction.record import Prediction
+from simulator.studies.recommending.recommend import Recommendation
 from simulator.studies.result import plain
 from simulator.studies.routing import RoutingReport
 from simulator.studies.sweeping.axes import Column
@@ -82,6 +83,7 @@ def _diagnosed_rows(diagnosis: Diagnosis) -> list[Row]:
 TABLES: dict[type, Callable[[Any], Iterable[Any] | dict[str, Column]]] = {
     Prediction: lambda prediction: [prediction],
     Plan: _plan_rows,
+    Recommendation: lambda recommendation: recommendation.options,
     Sweep: lambda sweep: sweep.columns,
     Comparison: lambda comparison: map(_entry_row, comparison.entries),
     Upgrades: lambda upgrades: map(_option_row, upgrades.options),

@@ -55,6 +55,7 @@ def moesim() -> None:
 
 
 for command in (
+    choosing.recommend_command,
     predicting.predict_command, predicting.batch_command, predicting.sweep_command,
     choosing.plan_command, choosing.compare_command, choosing.upgrade_command,
     choosing.experts_command, describing.routing_command,

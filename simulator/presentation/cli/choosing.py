@@ -1,4 +1,4 @@
-"""The commands plan, compare and upgrade choose flags and hardware."""
+"""The commands that choose a model, flags and hardware."""
 
 from typing import Any
 
@@ -18,6 +18,38 @@ from simulator.studies.compare import compare
 from simulator.studies.experts.study import experts_job
 from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.plan import plan_job
+from simulator.studies.quality import USABLE_TOK_S
+from simulator.studies.recommending.recommend import recommend
+
+
+@click.command("recommend")
+@options.task_option
+@click.option(
+    "--min-speed",
+    default=f"{USABLE_TOK_S:g}",
+    show_default=True,
+    metavar="TOK/S",
+    help="The least decode speed.",
+)
+@options.machine_options
+@options.engine_option
+@options.workload_options
+@options.margin_option
+@options.shell_option
+@options.output_options
+def recommend_command(**given: Any) -> None:
+    """What is the best model that I can run? Without a machine, it detects this one."""
+    result = recommend(
+        wiring.hardware_from(given).machine() if wiring.hardware_words(given) else None,
+        wiring.engine_words(),
+        task=given["task"],
+        min_tok_s=given["min_speed"],
+        margin_mib=given["margin"],
+        shell=given["shell"],
+        progress=wiring.progress_bar,
+        **wiring.job_keywords(given),
+    )
+    wiring.show(result, given)
 
 
 @click.command("plan")

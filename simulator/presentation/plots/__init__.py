@@ -13,6 +13,7 @@ from simulator.presentation.plots.measured import (
     validation_figures,
 )
 from simulator.presentation.plots.prediction import plan_figures, prediction_figures
+from simulator.presentation.plots.recommendation import recommendation_figures
 from simulator.presentation.plots.routing import routing_figures
 from simulator.presentation.plots.sweep import sweep_figures
 from simulator.presentation.plots.what_ifs import sensitivity_figures, solution_figures
@@ -27,7 +28,7 @@ def _figures(result: object) -> Iterable[Figure]:
 for figures in (
     prediction_figures, plan_figures, sweep_figures, comparison_figures, upgrades_figures,
     sensitivity_figures, solution_figures, calibrated_figures, diagnosis_figures,
-    validation_figures, routing_figures, experts_figures,
+    validation_figures, routing_figures, experts_figures, recommendation_figures,
 ):  # fmt: skip
     _figures.register(figures)
 

@@ -17,6 +17,7 @@ from simulator.presentation.reports.measured import (
 from simulator.presentation.reports.measurement import measurement_report
 from simulator.presentation.reports.plan import plan_report
 from simulator.presentation.reports.prediction import prediction_report
+from simulator.presentation.reports.recommendation import recommendation_report
 from simulator.presentation.reports.routing import routing_report
 from simulator.presentation.reports.sweep import sweep_report
 from simulator.presentation.reports.what_ifs import sensitivity_report, solution_report
@@ -35,7 +36,7 @@ for report in (
     prediction_report, plan_report, sweep_report, comparison_report, upgrades_report,
     sensitivity_report, solution_report, calibrated_report, diagnosis_report, validation_report,
     inspection_report, listing_report, entries_report, routing_report, experts_report,
-    measurement_report,
+    measurement_report, recommendation_report,
 ):  # fmt: skip
     _parts.register(report)
 

@@ -32,7 +32,7 @@ def plan_report(result: Plan) -> Iterator[Block | Detail]:
     aim = best.workload.name if best.workload else _AIMS[result.objective]
     title = f"The best for {aim}" if result.fits else "The closest attempt"
     yield Line(f"{title} with {best.model} on {best.machine}")
-    yield from _how_to_run(result)
+    yield from _what_to_do(result)
     yield from map(Line, result.advice)
     if result.gain_over_fit is not None:
         gain = f"It is {_gain_in_words(result.gain_over_fit)} the engine's own --fit"
@@ -54,19 +54,24 @@ def plan_report(result: Plan) -> Iterator[Block | Detail]:
     yield from assumed_briefly(best._assumptions)
 
 
-def _how_to_run(result: Plan) -> Iterator[Block]:
+def _what_to_do(result: Plan) -> Iterator[Block]:
     if result.best.what_if:
         yield Line("No command gives this. The rest of the placement is:")
         yield Code(result.flags)
-    elif result.command:
-        yield Code(result.command)
-        if re.search(r"(^| )llama-server ", result.command):
+    elif result.command or result.fits:
+        yield from how_to_run(result.command, result.settings, result.flags)
+
+
+def how_to_run(command: str | None, settings: dict[str, str], flags: str) -> Iterator[Block]:
+    if command:
+        yield Code(command)
+        if re.search(r"(^| )llama-server ", command):
             yield Line("If you have the single program `llama`, start with `llama serve` instead.")
-    elif result.fits and result.settings:
-        yield Table("In its load settings", ["Setting", "Value"], list(result.settings.items()))
-    elif result.fits:
+    elif settings:
+        yield Table("In its load settings", ["Setting", "Value"], list(settings.items()))
+    else:
         yield Line("Choose the like of these in the engine's own settings:")
-        yield Code(result.flags)
+        yield Code(flags)
 
 
 def _gain_in_words(gain: float) -> str:

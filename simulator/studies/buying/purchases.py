@@ -100,15 +100,18 @@ def counts_of(card: Gpu, slots: int) -> range:
     return range(1, most + 1)
 
 
+def is_laptop(machine: Machine) -> bool:
+    return machine.cpu.kind == "mobile" or any(gpu.kind == "laptop" for gpu in machine.gpus)
+
+
 def upgrades_of(machine: Machine, cards: Cards) -> Iterator[Purchase]:
     """A unified-memory machine has no part to change, and a laptop only its RAM."""
     if machine.has_integrated_gpu:
         return
-    is_laptop = machine.cpu.kind == "mobile" or any(gpu.kind == "laptop" for gpu in machine.gpus)
     changes = []
-    if not is_laptop:
+    if not is_laptop(machine):
         changes = [p for p in _card_upgrades(machine, cards) if would_work(p.machine, p.cards)]
-    kits = [] if machine.ram.type.startswith("LP") else list(_ram_upgrades(machine))
+    kits = [] if machine.ram.type.startswith("LP") else list(ram_upgrades(machine))
     yield from (*changes, *kits)
     shortlisted = {card.name for card in cards.shortlist}
     for change in (change for change in changes if change.parts[0] in shortlisted):
@@ -150,7 +153,7 @@ def _card_upgrades(machine: Machine, cards: Cards) -> Iterator[Purchase]:
                 yield added._replace(is_addition=True)
 
 
-def _ram_upgrades(machine: Machine) -> Iterator[Purchase]:
+def ram_upgrades(machine: Machine) -> Iterator[Purchase]:
     ram, cpu = machine.ram, machine.cpu
     is_server = cpu.kind in ("server", "workstation")
     own_mts, own_channels = float(ram.mts), float(ram.channels)

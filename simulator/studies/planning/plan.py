@@ -161,7 +161,7 @@ def plan_job(
     if gain_over_fit and plain.engines_choice:
         pick_chance = best.ratio_to(plain.engines_choice).chance
     return Plan(
-        best=_prediction(best),
+        best=prediction_of(best),
         fits=best.fits,
         command=command_of(best.loaded, shell) if would_run else None,
         settings=job.engine.dialog(replace(job, settings=best.settings)),
@@ -182,7 +182,7 @@ def plan_job(
     )
 
 
-def _prediction(best: Candidate) -> Prediction:
+def prediction_of(best: Candidate) -> Prediction:
     prediction = predict_job(best.loaded.job, best.settings)
     warnings = list(prediction._warnings)
     left = best.loaded.footprint.ram_left

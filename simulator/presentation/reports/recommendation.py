@@ -1,0 +1,94 @@
+"""The report of a recommendation."""
+
+from collections.abc import Iterator
+
+from simulator.engines.locations import on_hub
+from simulator.presentation.blocks import Block, Code, Detail, Line, Notes, Table, figure, span
+from simulator.presentation.reports.assumed import assumed_briefly
+from simulator.presentation.reports.plan import how_to_run
+from simulator.presentation.reports.prediction import memory, speeds
+from simulator.presentation.reports.quality import quality_table
+from simulator.presentation.wording.quality import kld_cell, points, rating_cell
+from simulator.studies.recommending.option import ModelOption
+from simulator.studies.recommending.recommend import Recommendation, Step
+from simulator.units import duration
+
+_QUANTISED = "https://huggingface.co/models?other=base_model:quantized:"
+_LONG_WAIT_S = 180
+
+
+def name_of(option: ModelOption) -> str:
+    is_quantised = option.quality_parts.cache.basis != "none"
+    return f"{option.model}, {option.cache} cache" if is_quantised else option.model
+
+
+def recommendation_report(result: Recommendation) -> Iterator[Block | Detail]:
+    yield Line(result.verdict, strong=True)
+    yield Line(f"On {result.machine}")
+    if shown := result.pick or result.nearest:
+        yield from how_to_get(shown)
+        yield from _doubts(shown)
+        yield from (part for part in speeds(shown.prediction) if isinstance(part, Line))
+        yield _table(result.options)
+        yield Line("Speeds are in tok/s. A KLD with ~ is read off a curve, and not measured.")
+        yield from _details(shown, result.options)
+    yield Notes("The next step up", [_step(step, result.pick) for step in result.next_steps])
+    if result.pick and not result.next_steps:
+        yield Line("More memory, or half the speed, would give no clearly better model.")
+    if result.unrated:
+        yield Detail(Line(f"Unrated, and so left out: {', '.join(result.unrated)}."))
+    yield from assumed_briefly(result._assumptions)
+
+
+def how_to_get(option: ModelOption) -> Iterator[Block]:
+    yield from how_to_run(option.command, option.settings, option.prediction.flags)
+    job = option.prediction._loaded.job
+    if job.engine.takes.gguf and not on_hub(job.model) and option.repository:
+        size = f"{job.model.quant} GGUF of about {figure(option.download_gib)} GiB"
+        yield Line(f"moesim lists no such file. Look for a {size} among these:")
+        yield Code(_QUANTISED + option.repository)
+
+
+def _doubts(option: ModelOption) -> Iterator[Line]:
+    rating, wait = option.quality_parts.rating, option.prediction.workload
+    if rating and not rating.n_independent:
+        yield Line("No independent score for this task backs its rating.")
+    if wait and wait.first_turn_s > _LONG_WAIT_S:
+        yield Line(f"It reads slowly: the first reply is done after {duration(wait.first_turn_s)}.")
+
+
+def _table(options: list[ModelOption]) -> Table:
+    rows = []
+    for option in options:
+        decode, wait = option.prediction.decode, option.prediction.workload
+        each = option.user_tok_s / decode.tok_s
+        rows.append(
+            {
+                "Model": name_of(option),
+                "Quality": rating_cell(option.quality_parts.points),
+                "KLD": kld_cell(option.quality_parts),
+                "GiB": figure(option.download_gib),
+                "Decode": figure(option.user_tok_s),
+                "80% range": span(decode.low * each, decode.high * each),
+            }
+            | ({"Workload": duration(wait.total_s)} if wait else {})
+        )
+    title = "Nothing beats these in both quality and speed"
+    return Table(title, list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _details(shown: ModelOption, options: list[ModelOption]) -> Iterator[Detail]:
+    for part in memory(shown.prediction):
+        yield part if isinstance(part, Detail) else Detail(part)
+    yield Detail(quality_table({name_of(option): option.quality_parts for option in options}))
+    for option in options:
+        if option is not shown:
+            yield Detail(Line(f"{name_of(option)}:"))
+            yield Detail(Code(option.command or option.prediction.flags))
+
+
+def _step(step: Step, pick: ModelOption | None) -> str:
+    better = step.option
+    gain = f"{points(better.quality - pick.quality)} better, " if pick else ""
+    size, speed = figure(better.download_gib), figure(better.user_tok_s)
+    return f"{step.change}: {name_of(better)} ({size} GiB), {gain}at {speed} tok/s."

@@ -1,0 +1,1 @@
+"""Which model should I run?"""

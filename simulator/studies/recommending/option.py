@@ -1,0 +1,46 @@
+"""A model to download, with the way to run it."""
+
+from dataclasses import dataclass, replace
+
+from simulator.domain.quality import Quality
+from simulator.readers.model.catalogue import release_of
+from simulator.studies.commands import command_of
+from simulator.studies.planning.plan import prediction_of
+from simulator.studies.prediction.record import Prediction
+from simulator.studies.recommending.search import Found
+from simulator.units import GIB
+
+
+@dataclass(frozen=True)
+class ModelOption:
+    model: str
+    cache: str
+    quality: float
+    kld: float
+    quality_parts: Quality
+    download_gib: float
+    repository: str  # its maker's
+    user_tok_s: float
+    command: str | None
+    settings: dict[str, str]  # by their names in the engine's window, if it has one
+    backend: str
+    prediction: Prediction
+
+
+def option_of(found: Found, shell: str) -> ModelOption:
+    way, loaded = found.way, found.plan.loaded
+    job = loaded.job
+    return ModelOption(
+        model=job.model.label,
+        cache=loaded.settings.cache_type,
+        quality=way.points,
+        kld=way.quality.kld,
+        quality_parts=way.quality,
+        download_gib=job.model.file_bytes / GIB,
+        repository=release_of(job.model.name).repository,
+        user_tok_s=found.tok_s,
+        command=command_of(loaded, shell),
+        settings=job.engine.dialog(replace(job, settings=loaded.settings)),
+        backend=job.machine.backend,
+        prediction=prediction_of(found.plan),
+    )
