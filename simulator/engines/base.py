@@ -14,6 +14,8 @@ from simulator.engines.flags import Syntax
 from simulator.engines.settings import Settings
 from simulator.engines.task import Task
 
+_MOST_SLOTS = 256  # LLAMA_MAX_SEQ
+
 
 class About(NamedTuple):
     """What an engine is called, and how well it is known."""
@@ -114,6 +116,19 @@ class Engine(ABC):
     def forcing_fit(self, settings: Settings) -> set[str]:
         """Name the stated settings with which it places the model itself, whatever it is told."""
         return set()
+
+    def most_sequences(self, task: Task) -> float:
+        """Count the requests that it can serve at once, with the slots sized for them if open."""
+        settings = task.settings
+        is_open = not settings.states("parallel") and self.has_option_for("parallel", settings)
+        return _MOST_SLOTS if is_open else settings.parallel
+
+    def with_slots(self, settings: Settings, count: int) -> Settings:
+        """State that it serves so many requests at once, as a plan's command should."""
+        if settings.states("parallel") or not self.has_option_for("parallel", settings):
+            return settings
+        stated = settings.only_stating(settings.model_fields_set)
+        return self.apply_defaults(stated.stating(parallel=count))
 
     @abstractmethod
     def settle(self, task: Task, settings: Settings) -> Settings:

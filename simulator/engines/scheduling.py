@@ -109,21 +109,36 @@ def context_needed(job: Job, depth: int | Ints) -> Ints:
 
 def least_context(job: Job) -> int:
     """Return the -c that holds the workload, as far as the engine would start with it."""
-    settings, workload = _with_sequences_for_workload(job), job.workload
+    workload = job.workload
     if workload.conversation:
         tokens = max(workload.conversation.tokens, workload.depth)
         each = math.ceil(tokens / CONTEXT_STEP) * CONTEXT_STEP
     else:
         longest = max(job.model.training_context, workload.depth)
         each = min(int(context_needed(job, workload.depth)), longest)
-    total = each * (workload.parallel if settings.kv_unified else settings.parallel)
+    return context_for_all(job, each)
+
+
+def context_for_all(job: Job, each: int) -> int:
+    """Return the -c that gives every sequence so many tokens, as far as the engine takes it."""
+    total = each * shares_of_context(job)
     return total if job.engine.takes.long_context else int(min(total, job.model.longest_context))
+
+
+def shares_of_context(job: Job) -> int:
+    """A unified cache is shared by the sequences in use, and any other is cut up by its slots."""
+    if job.engine.takes.context_per_sequence:
+        return 1
+    sequences = job.workload.parallel
+    return sequences if job.settings.kv_unified else max(job.settings.parallel, sequences)
 
 
 def _with_sequences_for_workload(job: Job) -> Settings:
     settings, sequences = job.settings, job.workload.parallel
     if sequences <= settings.parallel:
         return settings
+    if job.workload.users and job.engine.has_option_for("parallel", settings):
+        settings = job.engine.with_slots(settings, sequences)
     if settings.kv_unified:  # a stated -np alone would end the server's unified cache
         return settings.stating(parallel=sequences, kv_unified=True)
     return settings.stating(parallel=sequences)
@@ -136,7 +151,10 @@ def _with_context_for_workload(job: Job, settings: Settings) -> Settings:
     least = least_context(job)
     if settings.ctx:
         return settings.stating(ctx=max(settings.ctx, least))
-    each = least // settings.streams
+    is_total = not job.engine.takes.context_per_sequence
+    if is_total and job.workload.conversation and least > job.model.training_context:
+        return settings.stating(ctx=least)  # An open one is never longer than the model's.
+    each = least // settings.streams if is_total else least
     # To llama-bench, a -fitc would mean "place it yourself".
     if each > settings.fit_ctx and not job.engine.is_benchmark:
         settings = settings.stating(fit_ctx=each)

@@ -67,6 +67,7 @@ class Options(ExpertOptions, total=False):
     depth: int | str
     prompt: int | str
     parallel: int
+    users: int | None
     calibration: CalibrationLike | None
     rig: str | None
     draft: ModelLike | None
@@ -189,12 +190,13 @@ def job_from_parts(
     settings = engine.apply_defaults(settings)
     if settings.ctx_per_slot and settings.ctx is None:
         settings = settings.stating(ctx=settings.ctx_per_slot * settings.parallel)
-    return Job(
+    use = _workload_of(stated)
+    job = Job(
         model=model,
         machine=machine,
         engine=engine,
         settings=settings,
-        workload=Workload.parse(stated),
+        workload=use.model_copy(update={"users": None}),
         draft=drafter,
         corrections=corrections,
         assumptions=tuple(assumptions),
@@ -205,20 +207,22 @@ def job_from_parts(
         program=parsed.program,
         was_run=was_run,
     )
+    return job.for_users(use.users) if use.users else job
+
+
+def _workload_of(values: Mapping[str, object]) -> Workload:
+    workload = Workload.parse({name: value for name, value in values.items() if name != "workload"})
+    named = values.get("workload")
+    return workload if named is None else workload.having(Conversation.read(named))
 
 
 def _workload_values(
     options: Mapping[str, object], parsed: ParsedFlags, settings: Settings
 ) -> dict[str, object]:
-    """Options win over llama-bench's test sizes, and those over a named workload's usual ones."""
+    """Options win over llama-bench's test sizes."""
     from_bench = {"depth": parsed.extras.get("depth"), "prompt": parsed.extras.get("n_prompt")}
     stated = {k: v for k, v in from_bench.items() if v not in (None, "0")} | dict(options)
-    named, reported = stated.pop("workload", None), stated.pop("reported_acceptance", None)
-    if named is not None:
-        conversation = Conversation.read(named)
-        usual = {"depth": conversation.usual_depth, "prompt": conversation.prompt}
-        stated = usual | stated | {"conversation": conversation, "prefill_from_empty": False}
-    if reported is not None:
+    if (reported := stated.pop("reported_acceptance", None)) is not None:
         if "acceptance" in stated:
             raise InputError("give the acceptance or the reported acceptance, not both")
         share = Workload.parse({"acceptance": reported}).acceptance

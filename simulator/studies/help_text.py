@@ -12,10 +12,11 @@ Options (keywords; sizes are binary, so "32k" is 32,768 and "2GB" is 2,048 MiB):
     build: Such as "b9222" or "2026-05". A current one by default.
     workload: "chat", "agent" or "document", with any changes as in "agent:turns=5,reply=200".
         Its numbers are opening, turns, prompt and reply. Choices are then ranked by its time.
+    users: So many people run the workload, or else a chat, at once.
     like: The catalogue model that a hypothetical one, such as "200B-A8B", is shaped like.
     depth: Tokens already in the cache. 0 by default, or a workload's usual depth.
     prompt: The prompt's length in tokens. 512 by default, or a workload's turn.
-    parallel: Sequences decoded at once; speeds are their sum. 1 by default.
+    parallel: Sequences decoded at once; speeds are their sum. 1 by default, or one for each user.
     calibration: A result of `calibrate`, or the path of one.
     rig: The calibration's entry to use.
     routing: How tokens choose experts: a trace (.npz), counts (an imatrix file or CSV), "uniform"

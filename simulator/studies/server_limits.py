@@ -1,5 +1,7 @@
 """Limits that keep a server's prompt cache and checkpoints within the RAM that is left."""
 
+from collections.abc import Set
+
 from simulator.engines.loaded import Loaded
 from simulator.physics.memory.server_caches import server_caches
 from simulator.units import MIB
@@ -7,7 +9,7 @@ from simulator.units import MIB
 _STEP_MIB = 256
 
 
-def limits_for_ram(loaded: Loaded, keep_stated: bool = False) -> dict[str, int]:
+def limits_for_ram(loaded: Loaded, kept: Set[str] = frozenset()) -> dict[str, int]:
     """Return the settings to lower. Checkpoints get half the room, or what the prompts leave."""
     caches, room = server_caches(loaded.schedule), max(loaded.footprint.ram_left, 0)
     if caches.total <= room or not loaded.job.machine.ram.size_gib:
@@ -15,11 +17,11 @@ def limits_for_ram(loaded: Loaded, keep_stated: bool = False) -> dict[str, int]:
     settings, limits = loaded.settings, dict[str, int]()
     per_setting = caches.checkpoint_bytes * caches.checkpoints / max(settings.checkpoints, 1)
     count = settings.checkpoints
-    if per_setting and not (keep_stated and settings.states("checkpoints")):
+    if per_setting and "checkpoints" not in kept:
         count = min(count, int(max(room / 2, room - caches.prompt_bytes) // per_setting))
         if count < settings.checkpoints:
             limits["checkpoints"] = count
     left = max(room - count * per_setting, 0)
-    if left < caches.prompt_bytes and not (keep_stated and settings.states("cache_ram_mib")):
+    if left < caches.prompt_bytes and "cache_ram_mib" not in kept:
         limits["cache_ram_mib"] = int(left / MIB // _STEP_MIB * _STEP_MIB)
     return limits

@@ -87,6 +87,7 @@ class LmStudio(Family):
         """),
         model_flag=None,
     )
+    own_takes = USUAL._replace(long_context=False)  # Its window offers no more than the model's.
     defaults = {"ctx": 4096}
 
     def build_defaults(self, settings: Settings) -> dict[str, Any]:

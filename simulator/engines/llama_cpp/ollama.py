@@ -173,6 +173,9 @@ class Ollama(Family):
         roomiest_first = sorted(range(len(gpus)), key=lambda device: -free[device])
         return with_layers(settings, filled(roomiest_first, task.model.n_blocks + 1, fits))
 
+    def most_sequences(self, task: Task) -> float:
+        return 1 if task.model.architecture in _ONE_SEQUENCE_ONLY else super().most_sequences(task)
+
     def refusals(self, task: Task, settings: Settings) -> Iterator[str]:
         if task.model.architecture in _ONE_SEQUENCE_ONLY and task.workload.parallel > 1:
             yield f"Ollama runs {task.model.name} one sequence at a time; llama-server can do more"

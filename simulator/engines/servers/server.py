@@ -1,5 +1,6 @@
 """The rules that vLLM and SGLang have in common."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
@@ -96,6 +97,18 @@ class Server(Engine):
             yield notes.FirstCardOnly(title, f"{self.tensor_flag} or {self.pipeline_flag}")
         if settings.max_sequences and settings.max_sequences < users:
             yield notes.UsersQueue(self.sequences_flag, settings.max_sequences, users)
+
+    def most_sequences(self, task: Task) -> float:
+        assert isinstance(task.settings, ServerSettings)
+        if not self.has_option_for("max_sequences", task.settings):
+            return 1
+        return task.settings.max_sequences or math.inf
+
+    def with_slots(self, settings: Settings, count: int) -> Settings:
+        is_open = not settings.states("max_sequences")
+        if is_open and self.has_option_for("max_sequences", settings):
+            return settings.stating(max_sequences=count)
+        return settings
 
     def runtime(self, task: Task, settings: Settings) -> Runtime:
         runtime = runtime_of(task, settings, usual_threads(task.machine), self.is_benchmark)

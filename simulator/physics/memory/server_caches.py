@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from simulator.domain.schedule import Schedule
 from simulator.physics.memory.context import cell_bytes
-from simulator.units import F32_BYTES
+from simulator.units import F32_BYTES, Floats
 
 
 class ServerCaches(NamedTuple):
@@ -26,3 +28,15 @@ def server_caches(schedule: Schedule) -> ServerCaches:
             held = F32_BYTES * cache.state_values + cells * cell_bytes(cache, context)
             each += len(blocks) * held
     return ServerCaches(runtime.prompt_cache_bytes, each, runtime.checkpoints)
+
+
+def sequence_bytes(schedule: Schedule, tokens: Floats) -> Floats:
+    """Size what must be kept of one sequence of so many tokens, to go on with it later."""
+    context, total = schedule.context, np.zeros_like(tokens)
+    for cache, blocks in schedule.model.caches.items():
+        if not cache.is_borrowed:
+            is_short = cache.window and not context.swa_full
+            cells = np.minimum(tokens, cache.window) if is_short else tokens / cache.ratio
+            held = F32_BYTES * cache.state_values + cells * cell_bytes(cache, context)
+            total = total + len(blocks) * held
+    return total

@@ -82,7 +82,7 @@ def experts_command(**given: Any) -> None:
 
 
 def _aim(given: wiring.Given) -> dict[str, Any]:
-    if given["workload"] and (given["objective"] or given["reply"]):
+    if (given["workload"] or given["users"]) and (given["objective"] or given["reply"]):
         raise InputError(
             "a workload is ranked by its total time; leave out --objective and --reply"
         )

@@ -89,6 +89,7 @@ workload_options = together(
         metavar="NAME",
         help="chat, agent or document; or as in agent:opening=8k,turns=5,prompt=500,reply=200.",
     ),
+    click.option("--users", metavar="N", help="So many people run the workload at once."),
     like_option,
     click.option("--parallel", metavar="N", help="Sequences decoded at once.  [default: 1]"),
     calibration_option,

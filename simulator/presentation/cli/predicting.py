@@ -78,7 +78,7 @@ def batch_command(**given: Any) -> None:
 def sweep_command(**given: Any) -> None:
     """How does speed change with N, context or RAM speed?
 
-    NAME is n_cpu_moe, n_gpu_layers, ctx, depth, ubatch, threads, parallel, acceptance,
+    NAME is n_cpu_moe, n_gpu_layers, ctx, depth, ubatch, threads, parallel, users, acceptance,
     draft_tokens, hot_experts, expert_policy, expert_miss, prefetch, skew, model, quant, cpu, gpu,
     cards, drive_count, vram_gib, ram_gib, ram_mts, ram_channels; a bandwidth: vram_gbs, ram_gbs,
     pcie_gbs, nvlink_gbs, shared_gbs, nvme_gbs or network_gbs; or tier_gib, tier_gbs or
@@ -105,7 +105,11 @@ def sensitivity_command(**given: Any) -> None:
 @options.job_options
 @options.place_option
 @click.option(
-    "--for", "axis", required=True, metavar="NAME", help="An axis of `sweep`, such as ram_gbs."
+    "--for",
+    "axis",
+    required=True,
+    metavar="NAME",
+    help="An axis of `sweep`, such as ram_gbs or users.",
 )
 @click.option("--target", required=True, metavar="TOK/S", help="The decode speed to reach.")
 @options.output_options

@@ -17,10 +17,12 @@ from simulator.presentation.blocks import (
 )
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.quality import quality_table
+from simulator.presentation.reports.users import people
 from simulator.presentation.wording.plans import a_chance
 from simulator.presentation.wording.quality import USES, kld_cell, points, rating_cell
 from simulator.studies.compare import Comparison, Entry
 from simulator.studies.planning.goal import LONG_PROMPT
+from simulator.studies.waiting import SharedWaiting
 
 _MOST_GRID_COLUMNS = 5
 
@@ -127,6 +129,9 @@ def _name(result: Comparison, entry: Entry) -> str:
 
 
 def _pace(result: Comparison, entry: Entry) -> str:
+    if isinstance(shared := entry.prediction.workload, SharedWaiting):
+        each = f"{figure(shared.user_tok_s)} tok/s ({span(shared.user_low, shared.user_high)})"
+        return f"decodes at {each} for each user"
     does, speed = "decodes", entry.prediction.decode
     if result.objective == "prefill":
         does, speed = "prefills", entry.prediction.prefill
@@ -137,6 +142,8 @@ def _setting(result: Comparison) -> str:
     first = result.entries[0].prediction
     aim = first.workload.name if first.workload else result.objective
     setting = f"Each is planned for {aim}, and shown at a depth of {result.depth:,}"
+    if isinstance(first.workload, SharedWaiting):
+        setting = f"Each is planned for {aim} with {people(first.workload.users)}"
     names = {"Model": first.model, "Machine": first.machine}
     same = [text for name, text in names.items() if name not in differing(result)]
     return f"{setting}: {' on '.join(same)}" if same else f"{setting}."
@@ -150,6 +157,8 @@ def _tables(result: Comparison) -> Iterator[Block | Detail]:
         rows = [[name, *map(_in_a_cell, row)] for name, row in zip(machines, grid, strict=True)]
         is_timed = result.objective == "workload"
         title = "Seconds, decode / prefill" if is_timed else "Decode / tuned prefill"
+        if isinstance(result.entries[0].prediction.workload, SharedWaiting):
+            title = "Seconds, tok/s for each user / in all"
         yield Table(title, ["Machine", *models], rows)
         if by_quality:
             yield qualities
@@ -171,6 +180,8 @@ def _in_a_cell(entry: Entry | None) -> str:
         return "-"
     p = entry.prediction
     text = f"{figure(p.decode.tok_s)} / {figure(best_prefill(entry))}"
+    if isinstance(p.workload, SharedWaiting):
+        text = f"{figure(p.workload.user_tok_s)} / {figure(p.workload.throughput_tok_s)}"
     text = f"{figure(p.workload.total_s)} s, {text}" if p.workload else text
     return (
         f"{text}, {p.outcome}" if p.outcome in ("paging", "spill") else bracketed(text, p.outcome)
@@ -192,8 +203,12 @@ def _figures(entry: Entry, with_quality: bool) -> dict[str, str]:
         figures["KLD"] = kld_cell(entry.quality_parts)
     else:
         figures["On GPU"] = percent(on_gpus / (on_gpus + p.memory.host.weights_mib))
+    figures["Outcome"] = _outcome(entry)
+    if isinstance(shared := p.workload, SharedWaiting):
+        own = {"Each tok/s": shared.user_tok_s, "All tok/s": shared.throughput_tok_s}
+        own |= {"Wait s": shared.wait_s, "Total s": shared.total_s}
+        return figures | {name: bracketed(figure(value), p.outcome) for name, value in own.items()}
     figures |= {
-        "Outcome": _outcome(entry),
         "Decode": bracketed(figure(p.decode.tok_s), p.outcome),
         "80% range": span(p.decode.low, p.decode.high),
     }

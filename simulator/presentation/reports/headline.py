@@ -3,6 +3,7 @@
 from simulator.presentation.blocks import figure
 from simulator.studies.prediction.record import Prediction
 from simulator.studies.prediction.speed import Speed
+from simulator.studies.waiting import SharedWaiting
 
 OUTCOMES = {
     "ok": "fits",
@@ -36,8 +37,12 @@ def headline(result: Prediction, verdict: str | None = None) -> str:
     if result.what_if:
         verdict = f"What if the engine could do this? {verdict}"
     speeds = f"decode {_speed(result.decode)}, prefill {_speed(result.prefill)}"
-    if (users := result._loaded.job.workload.parallel) > 1:
-        speeds += f" for {users} sequences together"
+    if isinstance(shared := result.workload, SharedWaiting):
+        each = _ranged(shared.user_tok_s, shared.user_low, shared.user_high)
+        whom = "1 user" if shared.users == 1 else f"each of {shared.users} users"
+        speeds = f"decode {each} for {whom}, {figure(shared.throughput_tok_s)} tok/s in all"
+    elif (sequences := result._loaded.job.workload.parallel) > 1:
+        speeds += f" for {sequences} sequences together"
     if result.outcome == "oom":
         return f"{verdict}; enough memory would give {speeds}."
     names = _BOTTLENECKS | {"tier": " and ".join(result.decode._explanation.tiers)}
@@ -56,5 +61,9 @@ def _verdict(result: Prediction) -> str:
 
 
 def _speed(speed: Speed) -> str:
-    low, high = (f"{end:,.0f}" if end >= 10 else f"{end:.2g}" for end in (speed.low, speed.high))
-    return f"{figure(speed.tok_s)} tok/s ({low}-{high})"
+    return _ranged(speed.tok_s, speed.low, speed.high)
+
+
+def _ranged(tok_s: float, *ends: float) -> str:
+    low, high = (f"{end:,.0f}" if end >= 10 else f"{end:.2g}" for end in ends)
+    return f"{figure(tok_s)} tok/s ({low}-{high})"

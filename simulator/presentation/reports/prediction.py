@@ -21,11 +21,13 @@ from simulator.presentation.blocks import (
 )
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.headline import headline
+from simulator.presentation.reports.users import waits
 from simulator.studies.nearest import MeasuredRun
 from simulator.studies.planning.remedy import remedy_for
 from simulator.studies.prediction.memory import GpuMemory, HostMemory, Memory
 from simulator.studies.prediction.record import Prediction
 from simulator.studies.prediction.speed import Speed
+from simulator.studies.waiting import SharedWaiting
 from simulator.units import duration
 
 _LEAST_SHARE = 0.005
@@ -56,7 +58,8 @@ def _remedy(result: Prediction) -> Iterator[Block]:
     remedy = remedy_for(result._loaded)
     if remedy.flags:
         speed = figure(remedy.decode_tok_s)
-        yield Line(f"These flags would fit, and decode at {speed} tok/s:", strong=True)
+        whom = " for each user" if result._loaded.job.workload.users else ""
+        yield Line(f"These flags would fit, and decode at {speed} tok/s{whom}:", strong=True)
         yield Code(remedy.flags)
     elif remedy.advice:
         yield Line("With the best flags, as `plan` gives them:", strong=True)
@@ -71,12 +74,17 @@ def _run_in_words(run: MeasuredRun) -> str:
 
 
 def speeds(result: Prediction) -> Iterator[Block | Detail]:
-    yield Line(_conditions(result))
+    if isinstance(shared := result.workload, SharedWaiting):
+        yield from waits(shared)
+        yield Detail(Line(f"The table sums {shared.slots} slot(s), with no prompt to stall them."))
+    else:
+        yield Line(_conditions(result))
     if (hit_rate := result.expert_cache_hit_rate) is not None:
         yield Line(f"The hit rate of the single experts in VRAM is {hit_rate:.0%}.")
     if wait := result.workload:
+        whom = "each user " if isinstance(wait, SharedWaiting) else ""
         yield Line(
-            f"The {wait.name} workload takes {duration(wait.total_s)}: "
+            f"The {wait.name} workload takes {whom}{duration(wait.total_s)}: "
             f"{duration(wait.first_turn_s)} for its first turn, and {duration(wait.turn_s)} "
             "for a later one."
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from simulator.presentation.blocks import Block, Code, Line, Table, figure, percent
 from simulator.presentation.reports.assumed import assumed
 from simulator.presentation.reports.headline import OUTCOMES
+from simulator.presentation.reports.users import people
 from simulator.studies.what_ifs.sensitivity import Sensitivity
 from simulator.studies.what_ifs.solve import Solution, is_burden
 
@@ -41,10 +42,24 @@ def _amount(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else figure(value)
 
 
+def _users_served(result: Solution) -> Iterator[Line]:
+    aim = f"of {result.model} at {result.target_tok_s:g} tok/s each"
+    if result.value is None:
+        yield Line(f"{result.machine} serves no users {aim}", strong=True)
+        best = result.decode_tok_s
+        yield Line(f"The most is {figure(best)} tok/s, with:" if best else "None fits, with:")
+        return
+    count = people(int(result.value)) + ("" if result.most else " or more")
+    yield Line(f"{result.machine} serves {count} {aim}", strong=True)
+    yield Line(f"On a poor machine {result.low or 0}, and on a good one {result.high} (80% range).")
+
+
 def solution_report(result: Solution) -> Iterator[Block]:
     aim = f"{result.model} to {result.target_tok_s:g} tok/s on {result.machine}"
     is_length = is_burden(result.axis)
-    if result.value is None:
+    if result.axis == "users":
+        yield from _users_served(result)
+    elif result.value is None:
         yield Line(f"No value of {result.axis} takes {aim}", strong=True)
         best = result.decode_tok_s
         yield Line(f"The most is {figure(best)} tok/s, with:" if best else "None fits, with:")

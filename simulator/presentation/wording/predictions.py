@@ -98,6 +98,8 @@ SENTENCES: Wording = {
     notes.EngineUsed: _engine,
     notes.Lengths: _lengths,
     notes.WorkloadUsed: _workload,
+    notes.BusyUsers: "All users start together, and each sends a turn as soon as the last reply "
+    "ends. People who pause to read leave room for more.",
     notes.EnginesContext: "No context was given: the engine takes {tokens} tokens.",
     notes.RamKept: "The system keeps {gib:g} GiB of RAM.",
     notes.RoundTrip: "A round trip over the network takes {microseconds:g} microseconds "

@@ -79,6 +79,7 @@ class Setup(RecordPart):
     prompt_tokens: Count = 0
     cached_tokens: Count = 0  # before the prompt
     parallel: PositiveCount = 1
+    users: PositiveCount | None = None
     acceptance: Share | None = None  # accepted over drafted tokens, as engines report it
     place: str | list[str] = ""
     workload: Any = None
@@ -181,7 +182,8 @@ def job_of(
     workload = {
         "depth": setup.depth or None,
         "prompt": setup.prompt_tokens or None,
-        "parallel": setup.parallel,
+        "parallel": setup.parallel if "parallel" in setup.model_fields_set else None,
+        "users": setup.users,
         "cached": setup.cached_tokens or None,
         "reported_acceptance": setup.acceptance,
         "workload": setup.workload,

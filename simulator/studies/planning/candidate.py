@@ -24,7 +24,15 @@ from simulator.fitting.memory_errors import memory_errors
 from simulator.fitting.predictive import Effects, Ratio, speed_ratio
 from simulator.studies.planning.goal import LONG_PROMPT, Goal, holds_workload
 from simulator.studies.stages import load_settled, step_of
-from simulator.studies.waiting import Leg, conversation_legs, effects_on, seconds_of, turn_legs
+from simulator.studies.waiting import (
+    Leg,
+    SharedWaiting,
+    conversation_legs,
+    effects_on,
+    seconds_of,
+    sharing_of,
+    turn_legs,
+)
 from simulator.units import MIB, Floats
 
 _TIE = 1 + 1e-6
@@ -136,8 +144,14 @@ class Candidate:
     def decode(self) -> float:
         return float(step_of(self.loaded, "decode").tok_s)
 
+    @cached_property
+    def sharing(self) -> SharedWaiting | None:
+        return sharing_of(self.loaded)
+
     @property
     def user_decode(self) -> float:
+        if self.sharing:
+            return self.sharing.served_tok_s
         return self.decode / self.loaded.job.workload.parallel
 
     @cached_property

@@ -8,7 +8,12 @@ from simulator.domain.conversation import Conversation
 from simulator.domain.validation import LOWER_CASE, Mebibytes, PositiveCount, Validated
 from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
-from simulator.engines.scheduling import CONTEXT_STEP, least_context
+from simulator.engines.scheduling import (
+    CONTEXT_STEP,
+    context_for_all,
+    least_context,
+    shares_of_context,
+)
 from simulator.studies.planning import notes
 
 Objective: TypeAlias = Literal["decode", "prefill", "request"]
@@ -43,23 +48,13 @@ def with_usual_workload(job: Job, goal: Goal) -> Job:
     if has_lengths or "objective" in goal.model_fields_set or job.engine.is_benchmark:
         return job
     chat = Conversation.read("chat").within(_room_for_each_user(job))
-    return job.with_workload(
-        conversation=chat, depth=chat.usual_depth, prompt=chat.prompt, prefill_from_empty=False
-    )
+    return replace(job, workload=workload.having(chat))
 
 
 def _room_for_each_user(job: Job) -> int:
     if not job.settings.states("ctx") or not job.settings.ctx:
         return job.model.training_context
-    return min(job.settings.ctx // _shares_of_context(job), job.model.training_context)
-
-
-def _shares_of_context(job: Job) -> int:
-    """A unified cache is shared by the users alone, and any other is cut up by its slots."""
-    if job.engine.takes.context_per_sequence:
-        return 1
-    users = job.workload.parallel
-    return users if job.settings.kv_unified else max(job.settings.parallel, users)
+    return min(job.settings.ctx // shares_of_context(job), job.model.training_context)
 
 
 def tokens_needed(job: Job, goal: Goal) -> int:
@@ -77,7 +72,7 @@ def tokens_needed(job: Job, goal: Goal) -> int:
 def least_context_for(job: Job, goal: Goal) -> int:
     """Return the -c that holds the workload for every user, as far as the model allows."""
     steps = math.ceil(max(tokens_needed(job, goal), 1) / CONTEXT_STEP)
-    return int(min(steps * CONTEXT_STEP, longest_context(job))) * _shares_of_context(job)
+    return context_for_all(job, int(min(steps * CONTEXT_STEP, longest_context(job))))
 
 
 def with_context(job: Job, goal: Goal) -> Job:
@@ -87,7 +82,7 @@ def with_context(job: Job, goal: Goal) -> Job:
     if job.engine.is_benchmark:
         ctx = least_context(job)
     else:
-        usual = min(USUAL_CONTEXT, job.model.training_context * _shares_of_context(job))
+        usual = min(USUAL_CONTEXT, context_for_all(job, job.model.training_context))
         ctx = max(usual, least_context_for(job, goal))
     note = notes.PlannedContext(ctx)
     return replace(job.stating(ctx=ctx), assumptions=(*job.assumptions, note))

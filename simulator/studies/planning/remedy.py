@@ -45,4 +45,5 @@ def remedy_for(loaded: Loaded) -> Remedy:
         return Remedy()
     if not best.fits:
         return Remedy(notes=tuple(ways_to_fit(job, goal, best)))
-    return Remedy(quote(flags_of(best.loaded), usual_shell(job.machine.os)), best.decode)
+    tok_s = best.user_decode if job.workload.users else best.decode
+    return Remedy(quote(flags_of(best.loaded), usual_shell(job.machine.os)), tok_s)

@@ -32,12 +32,12 @@ def _with_hot_flags(found: Candidate) -> Candidate:
 
 
 def _with_server_limits(found: Candidate) -> Candidate:
-    limits = limits_for_ram(found.loaded, keep_stated=True)
+    limits = limits_for_ram(found.loaded, kept=found.asked)
     if not limits:
         return found
     found = found.stating(**limits)
     # Without a prompt cache, idle slots keep their checkpoints too, so those need a second look.
-    limits = limits_for_ram(found.loaded, keep_stated="checkpoints" in found.asked)
+    limits = limits_for_ram(found.loaded, kept=found.asked)
     if not limits:
         return found
     return found.stating(**limits | {"cache_ram_mib": found.settings.cache_ram_mib})

@@ -28,6 +28,8 @@ def assumptions_of(loaded: Loaded) -> list[Note]:
     found.append(notes.RamKept(ram_reserve_bytes(job.machine) / GIB))
     if workload.conversation:
         found.append(notes.WorkloadUsed(workload.conversation))
+    if workload.users and workload.users > 1:
+        found.append(notes.BusyUsers())
     found += _about_remotes(job.machine)
     found += _about_the_load(loaded)
     if job.draft:

@@ -33,6 +33,10 @@ class WorkloadUsed(Note):
     talk: Conversation
 
 
+class BusyUsers(Note):
+    """No one pauses between turns."""
+
+
 class EnginesContext(Note):
     tokens: int
 

@@ -44,6 +44,9 @@ class Prediction(Noted):
         speculation: Its `gain` and `gain_all_on_gpu` as factors, or None without a draft.
         workload: With one, the seconds of its `first_turn_s`, a cached `turn_s`, its last turn with
             nothing cached (`cache_miss_s`), and `total_s`, from `total_low_s` to `total_high_s`.
+            With `users`, those are one user's, and it adds `users`, `slots`, `user_tok_s` (from
+            `user_low` to `user_high`), `throughput_tok_s`, `evicted_turns`, and the waits for a
+            first token: `wait_s`, `wait_p90_s` and `wait_longest_s`.
         assumptions, warnings: Sentences for people.
     """
 

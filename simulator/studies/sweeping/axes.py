@@ -65,6 +65,7 @@ AXES = {
     **dict.fromkeys(("expert_policy", "expert_miss"), Axis("setting", str)),
     **dict.fromkeys(("hot_experts", "prefetch"), Axis("setting", float, (0, 1), from_zero=True)),
     "parallel": Axis("workload", int, (1, 256)),
+    "users": Axis("workload", int, (1, 256)),
     "prompt": Axis("workload", int),
     "acceptance": Axis("workload", float, (0, 1), from_zero=True),
     # These are timed as arrays, within one placement. All others need a placement for each value.
@@ -192,7 +193,11 @@ def with_value(job: Job, name: str, value: Any) -> Job:
         return replace(job, model=with_skew(job.model, value))
     if name == "gpu":
         return replace(job, machine=with_card_named(job.machine, value))
-    if axis_of(name).of == "size":
+    if name == "users":
+        return job.for_users(value)
+    if name == "parallel" and job.workload.users:
+        return job.with_workload(slots=value)
+    if axis_of(name).of in ("size", "array"):
         return replace(job, machine=with_figures(job.machine, checked_figures({name: value})))
     takes, title = job.engine.takes, job.engine.about.title
     if name in ("n_cpu_moe", "n_gpu_layers") and not (takes.layers or takes.overrides):

@@ -26,9 +26,14 @@ from simulator.studies.context_fit import context_taken
 from simulator.studies.prediction.speed import gpu_busy
 from simulator.studies.stages import load, traffic_of
 from simulator.studies.sweeping.axes import Column, axis_of, check_size, in_order, with_value
+from simulator.studies.waiting import sharing_of
 from simulator.units import MIB
 
 _TERM_NAMES = np.array(list(TERMS), dtype=object)
+_OF_USERS = (
+    "slots", "user_tok_s", "user_low", "user_high", "throughput_tok_s", "wait_s", "wait_p90_s",
+    "total_s",
+)  # fmt: skip
 # Timed at once: enough to hide NumPy's cost for each call, and few enough to stay in cache.
 _MOST_POINTS, _MOST_PLACEMENTS = 20_000, 256
 
@@ -45,7 +50,9 @@ class Grid:
 
     def __init__(self, job: Job, axes: Mapping[str, Column]):
         self.job, self.axes = job, axes
-        self.looped = in_order(name for name in axes if axis_of(name).of != "array")
+        has_users = "users" in axes or job.workload.users  # A queue is not timed as an array.
+        arrayed = {"depth"} if has_users else {name for name in axes if axis_of(name).of == "array"}
+        self.looped = in_order(axes.keys() - arrayed)
         self.arrayed = in_order({"depth", *axes} - set(self.looped))
         values = [axes.get(name, np.array([job.workload.depth])) for name in self.arrayed]
         self.shape = (math.prod(len(axes[name]) for name in self.looped), *map(len, values))
@@ -165,3 +172,10 @@ def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any
     hit_rates = [loaded.expert_hit_rate for loaded in every]
     yield "expert_cache_hit_rate", column(hit_rates)  # None becomes NaN.
     yield "what_if", column([loaded.is_what_if for loaded in every], bool)
+    if every[0].job.workload.users:
+        shared = [sharing_of(loaded) for loaded in every]
+        for name in _OF_USERS:
+            yield (
+                name,
+                column([getattr(one, name) for one in shared], int if name == "slots" else float),
+            )

@@ -38,7 +38,9 @@ class Sweep(Noted):
             shared_ms, nvme_ms and sampling_ms; flags; tight and fit_chance; holds_context, which
             is false where the context is too short for the depth, prompt or workload;
             expert_cache_hit_rate, which is NaN where no single experts are in VRAM; and what_if,
-            which is true where the engine has no flags that would give the figures.
+            which is true where the engine has no flags that would give the figures. With users,
+            also slots, user_tok_s, user_low, user_high, throughput_tok_s, wait_s, wait_p90_s and
+            total_s, as in a prediction's `workload`.
     """
 
     model: str
@@ -77,9 +79,13 @@ def loadable_speeds(result: Sweep, column: str = "decode_tok_s") -> Column:
     return np.where(result["outcome"] == "oom", 0, result[column])
 
 
+def ranked_by(result: Sweep) -> str:
+    return "throughput_tok_s" if "throughput_tok_s" in result.columns else "decode_tok_s"
+
+
 def fastest_row(result: Sweep) -> int | None:
     """Find the fastest point that is sure to run, or else the fastest that may."""
-    usable = np.where(result["holds_context"], loadable_speeds(result), 0)
+    usable = np.where(result["holds_context"], loadable_speeds(result, ranked_by(result)), 0)
     sure = np.where(result["tight"], 0, usable)
     if sure.any():
         return int(sure.argmax())
@@ -102,6 +108,7 @@ def sweep(
             Placement: n_cpu_moe, n_gpu_layers, moe_cache_mib, load_mode, split_mode, and
                 tensor_split, each like "3/1".
             In tokens: ctx, ubatch, batch; and depth and prompt if they have several values.
+            users, if it has several values.
             Other settings: parallel, threads, flash_attn, cache_type_k, cache_type_v.
             Speculation: acceptance and draft_tokens, if they have several values.
             Single experts: skew (Zipf's exponent); and hot_experts, expert_policy, expert_miss and
@@ -136,6 +143,8 @@ def sweep_job(job: Job, varied: Mapping[str, Any], progress: Progress = silently
     axes = {n: sweep_axes.checked_values(n, v) for n, v in zip(names, varied.values(), strict=True)}
     if len(axes) < len(names):
         raise InputError("one variable is named twice")
+    if "users" in axes:  # so that the context which is held still suits the most of them
+        job = job.for_users(int(axes["users"].max()))
     deepest = int(axes["depth"].max()) if "depth" in axes else job.workload.depth
     job = sweep_axes.held_still(job, axes, least_context(job.with_workload(depth=deepest)))
     grid = Grid(job, axes)

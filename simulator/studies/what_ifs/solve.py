@@ -21,7 +21,7 @@ from simulator.studies.what_ifs.sensitivity import read_gbs
 from simulator.units import Floats
 
 _POINTS, _FINER, _PRECISION = 48, 10, 1e-4
-_BURDENS = ("depth", "prompt", "parallel", "tier_latency_us")
+_BURDENS = ("depth", "prompt", "parallel", "users", "tier_latency_us")
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,13 +30,13 @@ class Solution(Noted):
 
     Attributes:
         axis, target_tok_s: What was asked.
-        value: The least that reaches the target and fits, or None.
-        low, high: The least that reaches it at the top and at the bottom of the 80% range.
+        value: The least that reaches the target and fits, or None. For users, the most.
+        low, high: The same at the two ends of the 80% range.
         most: Where larger values lose it again, the last that reaches it; otherwise None.
         present: The machine's own value, for RAM bandwidth.
         decode_tok_s, flags, outcome: At the value, or else at the fastest that was tried. For
-            depth, prompt, parallel and a latency, at the most that reaches it. The speed is one
-            user's.
+            depth, prompt, parallel, users and a latency, at the most that reaches it. The speed
+            is one user's.
     """
 
     model: str
@@ -72,7 +72,7 @@ def solve(
         model: As for `predict`.
         machine: A result of `machine` or `load_machine`.
         flags: The engine's own. It chooses what they omit, for each value.
-        axis: A numeric axis of `sweep`, such as "ram_gbs" or "vram_gib".
+        axis: A numeric axis of `sweep`, such as "ram_gbs", "vram_gib" or "users".
         target_tok_s: The decode speed that each user must get.
 
     Returns:
@@ -89,9 +89,14 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
     curve = sweep_job(job, {axis: values})
 
     def for_each_user(swept: Sweep, column: str = "decode_tok_s") -> Floats:
-        """A sweep's speeds are sums over the sequences."""
-        users = swept["parallel"] if axis == "parallel" else job.workload.parallel
-        return loadable_speeds(swept, column) / users
+        """A sweep's decode is a sum over sequences. Users with no slot get nothing meanwhile."""
+        given = {"users": job.workload.users, "parallel": job.workload.parallel} | swept.columns
+        if "slots" not in given:
+            return np.asarray(loadable_speeds(swept, column) / given["parallel"])
+        if axis in ("depth", "prompt"):  # which leave a conversation as it is
+            return np.asarray(loadable_speeds(swept, column) / given["users"])
+        speeds = loadable_speeds(swept, column.replace("decode", "user")) * swept["holds_context"]
+        return np.asarray(speeds * swept["slots"] / given["users"])
 
     def edge(column: str, direction: int = 1) -> float | None:
         """Go up or down to the first value that reaches the target, in ever finer steps."""
@@ -110,14 +115,15 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
     speeds = for_each_user(curve)
     shown = last if is_burden(axis) else least  # whose context holds the others too
     at = sweep_job(job, {axis: [values[speeds.argmax()] if shown is None else shown]})
+    from_end = -1 if axis == "users" else 1  # Of users, the answer is how many.
     return Solution(
         model=job.model.label,
         machine=job.machine.label,
         axis=axis,
         target_tok_s=target,
-        value=least,
-        low=edge("decode_high"),
-        high=edge("decode_low"),
+        value=last if axis == "users" else least,
+        low=edge("decode_low" if axis == "users" else "decode_high", from_end),
+        high=edge("decode_high" if axis == "users" else "decode_low", from_end),
         most=last if speeds[-1] < target else None,
         present=read_gbs(load(job)) if axis == "ram_gbs" else None,
         decode_tok_s=float(for_each_user(at)[0]) if speeds.any() else None,
