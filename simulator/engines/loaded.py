@@ -41,6 +41,14 @@ class Loaded:
         return context.cells // sharing
 
     @property
+    def ctx(self) -> int:
+        """Give the context as the engine's user states it: for all sequences, or for one."""
+        context = self.schedule.context
+        if self.job.engine.takes.context_per_sequence:
+            return self.job.settings.ctx or context.cells
+        return context.n_ctx
+
+    @property
     def uses_host(self) -> bool:
         return self.kind not in ("gpu", "unified")
 

@@ -146,14 +146,15 @@ def _with_sequences_for_workload(job: Job) -> Settings:
 
 def _with_context_for_workload(job: Job, settings: Settings) -> Settings:
     """A context that the user did not state is at least long enough for the workload."""
-    if settings.ctx == 0 or (settings.ctx and settings.states("ctx")):
+    if settings.ctx is not None and settings.states("ctx"):
         return settings
-    least = least_context(job)
+    least, is_total = least_context(job), not job.engine.takes.context_per_sequence
+    if is_total and job.workload.conversation and least > job.model.training_context:
+        return settings.stating(ctx=least)  # The engine would choose no more than the model's own.
+    if settings.ctx == 0:
+        return settings
     if settings.ctx:
         return settings.stating(ctx=max(settings.ctx, least))
-    is_total = not job.engine.takes.context_per_sequence
-    if is_total and job.workload.conversation and least > job.model.training_context:
-        return settings.stating(ctx=least)  # An open one is never longer than the model's.
     each = least // settings.streams if is_total else least
     # To llama-bench, a -fitc would mean "place it yourself".
     if each > settings.fit_ctx and not job.engine.is_benchmark:

@@ -109,6 +109,9 @@ class LlamaCpp(Family):
         elif "f8_e4m3" in types and (is_latent or model.architecture in _WITHOUT_FP8):
             yield "current builds refuse an f8_e4m3 cache for this model; write q8_0"
 
+    def most_sequences(self, task: Task) -> float:
+        return super().most_sequences(task) if self.tool in ("server", "batched-bench") else 1
+
     def forcing_fit(self, settings: Settings) -> set[str]:
         is_bench = self.tool == "llama-bench"
         return settings.model_fields_set & {"fit_target", "fit_ctx"} if is_bench else set()

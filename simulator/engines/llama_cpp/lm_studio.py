@@ -66,7 +66,7 @@ class LmStudio(Family):
         speed_family="wrapper",
         basis=notes.Basis("three runs"),
     )
-    own_takes = USUAL._replace(split=False, fit=True)
+    own_takes = USUAL._replace(split=False, fit=True, long_context=False)
     own_syntax = Syntax(
         flags=(
             Flag("--gpu", "gpu_ratio", read=_ratio),
@@ -87,7 +87,6 @@ class LmStudio(Family):
         """),
         model_flag=None,
     )
-    own_takes = USUAL._replace(long_context=False)  # Its window offers no more than the model's.
     defaults = {"ctx": 4096}
 
     def build_defaults(self, settings: Settings) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Placement:
 
 def replanned(loaded: Loaded) -> Loaded | None:
     """Place it anew with the same context and options, by a plain N where one card allows."""
-    job = loaded.job.without(PLACING).stating(ctx=loaded.schedule.context.n_ctx)
+    job = loaded.job.without(PLACING).stating(ctx=loaded.ctx)
     search = Search(job, Goal())
     layouts = search.layouts()
     best = search.timed(layouts.lean(layouts.fewest_lean(search.base)))

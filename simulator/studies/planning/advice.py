@@ -79,7 +79,7 @@ def _sacrifices(best: Candidate) -> Iterator[tuple[Literal["cache", "context"], 
     if may_quantise_cache(job):
         yield "cache", {"cache_type_k": "q8_0", "cache_type_v": "q8_0"}
     if context.cells // 2 >= LONG_PROMPT:
-        yield "context", {"ctx": context.n_ctx // 2}
+        yield "context", {"ctx": best.loaded.ctx // 2}
 
 
 def _placed_again(best: Candidate, changes: dict[str, object]) -> Candidate:
@@ -95,7 +95,7 @@ def ways_to_fit(job: Job, goal: Goal, best: Candidate) -> list[Note]:
     if not holds_workload(best.loaded, goal):
         return _ways_to_hold_workload(job, goal, best.loaded.job)
     problem = notes.NothingFits(best.vram_short / MIB, best.ram_short / GIB)
-    mends = list(_smaller_that_fit(job, goal, best.loaded.schedule.context.n_ctx))
+    mends = list(_smaller_that_fit(job, goal, best.loaded.ctx))
     return [problem, *mends] if mends else [problem, notes.NothingSmallerFits()]
 
 

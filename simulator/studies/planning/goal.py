@@ -83,6 +83,8 @@ def with_context(job: Job, goal: Goal) -> Job:
         ctx = least_context(job)
     else:
         usual = min(USUAL_CONTEXT, context_for_all(job, job.model.training_context))
+        if job.workload.users and job.engine.takes.context_per_sequence:
+            usual //= job.workload.parallel
         ctx = max(usual, least_context_for(job, goal))
     note = notes.PlannedContext(ctx)
     return replace(job.stating(ctx=ctx), assumptions=(*job.assumptions, note))

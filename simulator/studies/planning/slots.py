@@ -34,7 +34,8 @@ def with_slots(job: Job, goal: Goal, asked: Set[str]) -> Job:
     while count > 1 and (best.loaded.uses_host or not best.fits):
         count = math.ceil(count / 2)
         fewer, found = tried(count)
-        if found.fits and (not best.fits or found.beats(best, _WORTH_A_QUEUE)):
+        lead = _WORTH_A_QUEUE if chosen.workload.parallel == job.workload.users else 1
+        if found.fits and (not best.fits or found.beats(best, lead)):
             chosen, best = fewer, found
         elif best.fits and best.speed > found.speed:
             break
@@ -44,12 +45,11 @@ def with_slots(job: Job, goal: Goal, asked: Set[str]) -> Job:
 def _serving(job: Job, count: int) -> Job:
     """Those who wait for a slot need a prompt cache that holds their conversations."""
     job = replace(job, settings=job.engine.with_slots(job.settings, count))
-    settings, workload, talk = job.settings, job.workload, job.workload.conversation
-    is_open = not settings.states("cache_ram_mib")
-    if not (is_open and talk and workload.parallel != workload.users):
+    workload, talk = job.workload, job.workload.conversation
+    if not talk or workload.parallel == workload.users or job.settings.states("cache_ram_mib"):
         return job
-    if not job.engine.has_option_for("cache_ram_mib", settings):
-        return job
-    needed = set_aside_bytes(load(job), talk).max(initial=0)
-    mib = math.ceil(needed / GIB) * GIB // MIB
-    return job.stating(cache_ram_mib=mib) if mib > settings.cache_ram_mib else job
+    loaded = load(job)
+    needed = set_aside_bytes(loaded, talk).max(initial=0)
+    if 0 < loaded.schedule.runtime.prompt_cache_bytes < needed:
+        return job.stating(cache_ram_mib=math.ceil(needed / GIB) * GIB // MIB)
+    return job

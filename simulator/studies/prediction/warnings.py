@@ -29,7 +29,7 @@ def prediction_warnings(loaded: Loaded) -> list[Note]:
 
 def context_warnings(loaded: Loaded) -> list[Note]:
     needed = needed_context(loaded)
-    return [notes.ContextTooShort(loaded.schedule.context.n_ctx, needed)] if needed else []
+    return [notes.ContextTooShort(loaded.ctx, needed)] if needed else []
 
 
 def general_warnings(loaded: Loaded) -> list[Note]:

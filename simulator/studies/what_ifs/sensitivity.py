@@ -83,7 +83,7 @@ def sensitivity(
 
 def sensitivity_of(job: Job) -> Sensitivity:
     loaded = load(job)
-    held = job.stating(ctx=loaded.schedule.context.n_ctx) if job.settings.ctx is None else job
+    held = job.stating(ctx=loaded.ctx) if job.settings.ctx is None else job
     decode, prefill = _tokens(held)
     figures = []
     for name, value, machine in _improved(loaded):
