@@ -65,13 +65,18 @@ def program(text: str, *arguments: str) -> Timer:
     return lambda folder: float(python(folder, "-c", text, *arguments))
 
 
+def checked_out(commit: str, folder: Path) -> Path:
+    """Put that commit in the folder, and compile it and this checkout, as an installation does."""
+    archive = subprocess.check_output(["git", "archive", "--format=zip", commit], cwd=ROOT)
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    for root in (folder, ROOT):
+        compileall.compile_dir(root / "simulator", quiet=1)
+    return folder
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as name:
-        release = Path(name)
-        archive = subprocess.check_output(["git", "archive", "--format=zip", RELEASE], cwd=ROOT)
-        zipfile.ZipFile(io.BytesIO(archive)).extractall(release)
-        for folder in (release, ROOT):
-            compileall.compile_dir(folder / "simulator", quiet=1)  # as an installation does
+        release = checked_out(RELEASE, Path(name))
         runs = str(release / "measurements" / "runs.jsonl")
         one_card = program(SWEEP, "gpt-oss-120b", "RTX 3090", "linux")
         two_cards = program(SWEEP, "qwen3.5-122b-a10b", "2x 3090", "windows")

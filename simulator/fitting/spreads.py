@@ -20,9 +20,9 @@ from simulator.units import Floats, Mask
 _COLUMNS = {kind: column for column, kind in enumerate(PRIOR_SPREADS)}
 _PRIOR_LOG_SD = 0.5
 _MOST_PAIRS = 60  # of one rig
-# Of all machines, unhealthy ones too, a range leaves out this share on each side. It is over a
+# Of all machines, unhealthy ones too, a range leaves out these shares. The fast one is over a
 # tenth, because the same range holds more than four in five of the well-documented ones.
-_TAIL = 0.115
+_FAST_TAIL, _SLOW_TAIL = 0.125, 0.1
 
 
 class SpreadFitter:
@@ -46,7 +46,7 @@ class SpreadFitter:
             own = is_used & (self._phases == phase)
             fast, slow = (
                 weighted_quantile(standard[own], self._rig_weights[own], share)
-                for share in (_TAIL, 1 - _TAIL)
+                for share in (_FAST_TAIL, 1 - _SLOW_TAIL)
             )
             reach[str(phase)] = [round(-fast, 3), round(slow, 3)]
         return Scatter(dict(zip(_COLUMNS, spreads.round(3).tolist(), strict=True)), reach)

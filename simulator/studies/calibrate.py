@@ -133,7 +133,7 @@ def calibrated_on(
             calibration.rigs.pop(name, None)
         earlier = _earlier_runs(calibration, name, warnings)
         old = calibration.rigs.get(name, Corrections())
-        if not are_new:
+        if old.measured and not are_new:
             fresh = _not_stored(own, old, earlier)
             if len(fresh) < len(own):
                 warnings.append(notes.AlreadyStored(name, len(own) - len(fresh)))

@@ -16,7 +16,7 @@ ISAS = ("avx2", "avx512", "neon")
 _USES = ("decode", "prefill_experts", "prefill_dense")
 _BATCH_TOKENS = 8  # for one matrix, from which ggml multiplies it in tiles
 # Judgements, for kernels that were not measured: floats need no unpacking, and codebooks a look-up.
-_UNMEASURED = {Family.FLOAT: 1 / 3, Family.CODEBOOK: 1.5}
+UNMEASURED = {Family.FLOAT: 1 / 3, Family.CODEBOOK: 1.5}
 
 
 def product_costs(layout: Layout, kernels: CpuKernels, tokens: Floats) -> Floats:
@@ -45,7 +45,7 @@ def _costs_of(types: tuple[str, ...], kernels: CpuKernels, is_repacked: bool) ->
 def _cost(type_name: str, isa: str, layout: str, use: str, kernels: CpuKernels) -> float:
     measured = _measured()
     if kernels == CpuKernels.OTHER or (type_name, isa, "plain") not in measured:
-        return _UNMEASURED.get(family(type_name), 1.0) * _width_factor(isa, use)
+        return UNMEASURED.get(family(type_name), 1.0) * _width_factor(isa, use)
     if (type_name, isa, layout) not in measured:  # Only a few types can be repacked.
         layout = "plain"
     if kernels == CpuKernels.BY_ROW and layout == "plain" and _can_be_tiled(type_name):
