@@ -77,6 +77,8 @@ They check [the range of a ratio](uncertainty.md#differences), and the chance th
   these readings in view. Treat the VRAM error as in-sample. The spreads of its range are held out.
 - On a well-documented machine, a calibration does little for another model's decode speed, and the
   range stays wide. Few rigs changed their parts, and on those the range was too narrow.
+- One range serves all machines. It is a little narrow for ordinary ones, and wide for the offloaded
+  prefill of well-documented ones. It is too narrow for prefill on the CPU, and for overflow.
 - Rows with few rigs say little. A feature counts as validated with five sources, a median within
   30%, and an interval that ends within 50%. Other engines have too few runs to score.
 
