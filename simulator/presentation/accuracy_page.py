@@ -62,6 +62,7 @@ For a machine that you have not bought or tuned yet, read the rows "with grade C
 
 These are pairs of one rig's runs, with the one that was predicted to be faster set over the other.
 They check [the range of a ratio](uncertainty.md#differences), and the chance that goes with it.
+They come from one assignment of sources to folds.
 
 {ratios}
 

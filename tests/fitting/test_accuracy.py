@@ -66,6 +66,9 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
     for phase in ("decode", "prefill"):
         for case in ("", f", {WITH_GRADE_C}", f", {SAME_MODEL}", f", {OTHER_MODEL}"):
             assert 0.72 <= score[phase + case, "all"].coverage <= 0.88
+    for row in result.ratios:
+        assert row.coverage >= 0.7, row
+        assert row.was_faster >= row.mean_chance - 0.06, row
     ran, failed = result.outcomes.confusion
     assert sum(failed[1:]) == sum(run.outcome == "oom" for run in shipped_runs())
     assert failed.fits <= 0.05 * sum(failed[1:])
