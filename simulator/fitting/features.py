@@ -7,6 +7,7 @@ SOCKETS, TENSOR_PARALLELISM, RPC = "several sockets", "tensor parallelism", "RPC
 UNIFIED_WITH_CARD, CACHE_WIDTH = "unified memory with a card", "a custom cache width"
 SCORED = (SPECULATION, PAGING, EXPERT_CACHE, SOCKETS, TENSOR_PARALLELISM, RPC)
 # A test holds these to the scores: enough sources, a small median error, and a short interval.
+# Several sockets pass in decode, but are held back: on two rigs their prefill is four times off.
 VALIDATED = (SPECULATION, PAGING)
 LEAST_SOURCES, MOST_MEDIAN, MOST_INTERVAL_END = 5, 0.30, 0.50
 _MEASURED_TIERS = ("gpu", "ram")

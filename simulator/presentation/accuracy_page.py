@@ -81,7 +81,8 @@ They come from one assignment of sources to folds.
 - One range serves all machines. It is a little narrow for ordinary ones, and wide for the offloaded
   prefill of well-documented ones. It is too narrow for prefill on the CPU, and for overflow.
 - Rows with few rigs say little. A feature counts as validated with five sources, a median within
-  30%, and an interval that ends within 50%. Other engines have too few runs to score.
+  30%, and an interval that ends within 50%. Several sockets pass that in decode, but stay
+  unvalidated for their misses in prefill. Other engines have too few runs to score.
 
 ## Does it fit?
 

@@ -53,7 +53,8 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
         own = score["decode", feature]
         is_supported = own.sources >= features.LEAST_SOURCES and own.median <= features.MOST_MEDIAN
         is_supported = is_supported and own.median_high <= features.MOST_INTERVAL_END
-        assert is_supported == (feature in features.VALIDATED), own
+        is_held_back = feature == features.SOCKETS
+        assert (is_supported and not is_held_back) == (feature in features.VALIDATED), own
     gain = score[SPECULATION_GAIN, "all"]
     assert gain.median < gain.roofline_median
     assert score["decode, with grade C", "all"].rigs > score["decode", "all"].rigs
