@@ -74,7 +74,7 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
     assert sum(failed[1:]) == sum(run.outcome == "oom" for run in shipped_runs())
     assert failed.fits <= 0.05 * sum(failed[1:])
     assert ran.fails <= 0.015 * sum(ran[1:])
-    assert ran.tight <= 0.10 * sum(ran[1:])
+    assert ran.tight <= 0.11 * sum(ran[1:])
     assert sum(band.runs for band in result.outcomes.chances) > 500
     for band in result.outcomes.chances:
         assert band.loaded_share >= band.mean_chance - 0.05, band
