@@ -4,6 +4,7 @@ A request takes a slot, and the server reads prompts one after another. Meanwhil
 the other slots get one token for each batch, so they almost stand still.
 """
 
+import math
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from simulator.units import Floats
 
 _REPLY_VARIANCE = 1 / 12  # Replies are taken to run evenly from 0.5 to 1.5 times their length.
 _MOST_TAKEN = 0.9
+_LEAST_CASES = 100
 
 
 class Queue(NamedTuple):
@@ -38,14 +40,14 @@ def writing_seconds(queue: Queue) -> float:
 
 
 def first_token_waits(queue: Queue) -> Floats:
-    """Give the seconds to the first token of each turn (rows) for each user (columns).
+    """Give the seconds to the first token of each turn (rows) in equally likely cases (columns).
 
     All open at once, so the kth user waits for k openings, and beyond the slots for replies too.
-    In a later turn, each user stands for an equal share of what chance may bring.
     """
-    share = (np.arange(queue.users) + 0.5) / queue.users
+    cases = queue.users * math.ceil(_LEAST_CASES / queue.users)
+    share = (np.arange(cases) + 0.5) / cases
     waits = _in_a_slot(queue, share) + _for_a_slot(queue, share)
-    place, reply_s = np.arange(1, queue.users + 1), queue.steps * queue.step_s[0]
+    place, reply_s = np.ceil(share * queue.users), queue.steps * queue.step_s[0]
     waits[0] = place * queue.prompt_s[0] + (place - queue.slots).clip(0) * reply_s / queue.slots
     return waits
 
@@ -53,12 +55,14 @@ def first_token_waits(queue: Queue) -> Floats:
 def _in_a_slot(queue: Queue, share: Floats) -> Floats:
     """A request comes at the end of a step, and few steps hold a batch of another prompt.
 
-    If a share u of them does, it finds k prompts or more ahead of it with the chance u^k.
+    If a share u of them does, u / (2 - 2u) prompts are ahead of it on average, as in an M/D/1
+    queue. Their number is taken to be geometric.
     """
     if queue.slots == 1:
         return np.outer(queue.prompt_s, np.ones_like(share))
     taken = (queue.slots - 1) * queue.batches / (queue.steps + queue.batches)
-    ahead = np.floor(np.log(1 - share) / np.log(taken.clip(max=_MOST_TAKEN))[:, None])
+    taken = taken.clip(max=_MOST_TAKEN)
+    ahead = np.floor(np.log(1 - share) / np.log(taken / (2 - taken))[:, None])
     reading = queue.prompt_s + queue.batches * queue.step_s
     return np.asarray(reading[:, None] * (1 + ahead))
 
@@ -68,7 +72,7 @@ def _for_a_slot(queue: Queue, share: Floats) -> Floats:
     queued = queue.users - queue.slots
     writing = (queue.steps * queue.step_s / queue.slots)[:, None]
     gap = queue.prompt_s[:, None] + writing
-    level = np.arange(queue.users).clip(max=queued)  # The others ahead are a turn behind.
+    level = np.floor(share * queue.users).clip(max=queued)  # The others ahead are a turn behind.
     mean = level * gap + (queued - level) * np.vstack([gap[:1], gap[:-1]])
     # Slots that run side by side end at scattered times, which adds 1/6 of a reply for each.
     variance = queued * _REPLY_VARIANCE + min(queued, (queue.slots - 1) / 6)

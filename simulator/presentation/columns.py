@@ -22,6 +22,7 @@ from simulator.studies.routing import RoutingReport
 from simulator.studies.sweeping.axes import Column
 from simulator.studies.sweeping.sweep import Sweep
 from simulator.studies.validate import Validation
+from simulator.studies.waiting import USER_FIGURES, SharedWaiting
 from simulator.studies.what_ifs.sensitivity import Sensitivity
 from simulator.studies.what_ifs.solve import Solution
 
@@ -44,6 +45,7 @@ def _plan_rows(plan: Plan) -> list[Row]:
 
 def _entry_row(entry: Entry) -> Row:
     prediction = entry.prediction
+    shared = prediction.workload
     model, _, quant = prediction.model.rpartition(":")
     return {
         "machine": prediction.machine,
@@ -58,6 +60,11 @@ def _entry_row(entry: Entry) -> Row:
         "prefill_tok_s": prediction.prefill.tok_s,
         "tuned_prefill_tok_s": entry.tuned_prefill_tok_s,
         "total_s": prediction.workload and prediction.workload.total_s,
+        **{
+            name: getattr(shared, name)
+            for name in USER_FIGURES
+            if isinstance(shared, SharedWaiting)
+        },
         "file_gib": entry.file_gib,
         "bits_per_weight": entry.bits_per_weight,
         "quality": entry.quality,

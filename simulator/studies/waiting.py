@@ -23,6 +23,10 @@ from simulator.physics.step import Step
 from simulator.studies.evictions import cached_turns
 from simulator.studies.stages import step_of
 
+USER_FIGURES = (
+    "slots", "user_tok_s", "user_low", "user_high", "throughput_tok_s", "wait_s", "wait_p90_s",
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Waiting:
@@ -34,6 +38,12 @@ class Waiting:
     total_s: float
     total_low_s: float
     total_high_s: float
+
+
+class Pace(NamedTuple):
+    tok_s: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -52,9 +62,10 @@ class SharedWaiting(Waiting):
     evicted_turns: int  # of each user, whose whole conversation is read again
 
     @property
-    def served_tok_s(self) -> float:
-        """A target speed is held against this, so that a queue for a slot does not meet it."""
-        return self.user_tok_s * self.slots / self.users
+    def served(self) -> Pace:
+        """Count the queue for a slot too. A target is held against this, which no queue meets."""
+        share = self.slots / self.users
+        return Pace(self.user_tok_s * share, self.user_low * share, self.user_high * share)
 
 
 class Leg(NamedTuple):
@@ -128,12 +139,11 @@ def waiting_for(loaded: Loaded, talk: Conversation) -> Waiting:
         low, high = speed_range(leg.loaded, leg.phase, leg.step)
         least += float(leg.tokens / high)
         most += float(leg.tokens / low)
-    is_evicted = talk.turns > 1 and cached_turns(loaded, talk) < talk.turns // 2
     waiting = Waiting(
         talk.name,
         talk.tokens,
         seconds_of(legs[:2]),
-        seconds_of(_legs_at(loaded, talk, talk.turns / 2, not is_evicted)),
+        seconds_of(turn_legs(loaded, talk.usual_depth, talk.prompt, talk.reply)),
         seconds_of(turn_legs(loaded, 0, talk.tokens - talk.reply, talk.reply)),
         seconds_of(legs),
         least,

@@ -4,6 +4,11 @@ import random
 from collections import deque
 from dataclasses import dataclass
 
+import numpy as np
+import pytest
+
+from simulator.physics.queueing import Queue, first_token_waits, writing_seconds
+
 BATCH = 2048
 
 
@@ -50,3 +55,41 @@ def simulate(prompts, reply, users, slots, prefill_s, step_s, seed):
                 if one.turn + 1 < len(prompts):
                     queue.append(request(one.turn + 1))
     return waits, writing, written, now
+
+
+CHAT = ([600] + [100] * 9, 500)
+AGENT = ([26_000] + [2000] * 19, 400)
+DOCUMENT = ([30_100, 100, 100], 600)
+EVICTED_AGENT = ([26_000 + 2400 * turn for turn in range(20)], 400)
+SERVERS = [(2, 2), (8, 8), (32, 32), (2, 1), (8, 1), (8, 4), (32, 4)]
+CASES = [(*use, *server) for use in (CHAT, AGENT, DOCUMENT) for server in SERVERS]
+CASES += [(*EVICTED_AGENT, users, slots) for users, slots in SERVERS if slots < users]
+
+
+@pytest.mark.parametrize(("prompts", "reply", "users", "slots"), CASES)
+def test_waits_and_speeds_are_those_of_a_simulated_server(prompts, reply, users, slots):
+    def step_s(sequences):
+        return 0.02 + 0.012 * sequences
+
+    runs = [simulate(prompts, reply, users, slots, 1 / 400, step_s, seed) for seed in range(6)]
+    waits, writing, written, _ = zip(*runs, strict=True)
+    sizes = np.array(prompts)
+    steps = np.full(len(sizes), step_s(slots))
+    queue = Queue(users, slots, sizes / 400, np.ceil(sizes / BATCH), steps, reply)
+
+    def typical_and_bad(seconds):
+        return np.quantile(seconds, [0.5, 0.9], method="higher")
+
+    predicted = first_token_waits(queue)
+    assert typical_and_bad(predicted) == pytest.approx(typical_and_bad(waits), rel=0.2)
+    assert predicted.mean() == pytest.approx(np.mean(waits), rel=0.1)
+    tok_s = len(prompts) * reply / writing_seconds(queue)
+    assert tok_s == pytest.approx(sum(written) / sum(writing), rel=0.1)
+
+
+def test_many_agents_meet_each_others_prompts_as_in_the_simulation():
+    prompts, reply = [2000] * 20, 100
+    waits = simulate(prompts, reply, 24, 24, 1 / 400, lambda _: 0.05, seed=0)[0][24:]
+    queue = Queue(24, 24, np.full(20, 5.0), np.ones(20), np.full(20, 0.05), reply)
+    assert np.quantile(waits, 0.9) > 10
+    assert first_token_waits(queue)[1:].mean() == pytest.approx(np.mean(waits), rel=0.15)

@@ -11,16 +11,17 @@ from simulator.presentation.blocks import figure as rounded
 from simulator.presentation.plots.style import BLACK, BLUE, GREY, RED, styled, text
 from simulator.presentation.reports.buying import leading, name_in
 from simulator.presentation.reports.comparison import best_prefill, differing, grid_of
+from simulator.presentation.reports.users import decode_shown
 from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
 from simulator.studies.compare import Comparison, Entry
-from simulator.studies.prediction.speed import Speed
+from simulator.studies.waiting import Pace
 
 _NEAR = 0.03  # of an axis: about a marker
 
 
 def _bars(
-    names: Sequence[str], speeds: Sequence[Speed | Option], colours: Sequence[str], title: str
+    names: Sequence[str], speeds: Sequence[Pace | Option], colours: Sequence[str], title: str
 ) -> go.Figure:
     whiskers = {
         "array": [speed.high - speed.tok_s for speed in speeds],
@@ -41,7 +42,7 @@ def comparison_figures(result: Comparison) -> Iterator[go.Figure]:
     for entry, *parts in zip(result.entries, *differing(result).values(), strict=True):
         name, outcome = ", ".join(parts), entry.prediction.outcome
         names.append(name if outcome == "ok" else f"{name} ({outcome})")
-    speeds = [entry.prediction.decode for entry in result.entries]
+    speeds = [decode_shown(entry.prediction) for entry in result.entries]
     colours = [BLUE if entry.fits else GREY for entry in result.entries]
     yield _bars(names, speeds, colours, "Each at its best placement")
 
@@ -52,7 +53,7 @@ def _grid(result: Comparison) -> go.Figure:
     if len(columns) > len(rows):
         rows, columns, cells = columns, rows, [list(row) for row in zip(*cells, strict=True)]
     measures: dict[str, Callable[[Entry], float]] = {
-        "Decode tok/s": lambda entry: entry.prediction.decode.tok_s
+        "Decode tok/s": lambda entry: decode_shown(entry.prediction).tok_s
     }
     if result.entries[0].tuned_prefill_tok_s is None:
         measures |= {"Prefill tok/s": best_prefill, "Total seconds": lambda entry: 1 / entry._speed}

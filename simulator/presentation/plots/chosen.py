@@ -78,7 +78,8 @@ def chosen_figure(
     kept, notes = _thinned(columns, [name for name in (color, facet, *free) if name], free)
     shown = {name: column[kept] for name, column in columns.items()}
     dashed = [name for name in free if len(_distinct(shown[name])) > 1]
-    figure = _panels(shown, x, y or "decode_tok_s", color, facet, dashed)
+    usual = "user_tok_s" if "user_tok_s" in columns else "decode_tok_s"
+    figure = _panels(shown, x, y or usual, color, facet, dashed)
     rows = math.ceil(len(_distinct(shown[facet])) / _PANELS_ACROSS) if facet else 1
     return styled(figure, "; ".join([title, *notes]), 160 + 300 * rows).update_layout(margin_t=80)
 

@@ -31,6 +31,8 @@ def sweep_figures(result: Sweep) -> Iterator[go.Figure]:
         for name, values in axes.items()
     )
     columns = {name: column.reshape(shape)[cut] for name, column in result.columns.items()}
+    if "slots" in columns:
+        columns |= {f"decode_{end}": columns[f"user_{end}"] for end in ("tok_s", "low", "high")}
     for name in drawn:
         if columns[name].dtype == object:
             columns[name] = np.vectorize(text, otypes=[object])(columns[name])
@@ -65,7 +67,8 @@ def _curves(columns: dict[str, Column], axis: str, result: Sweep) -> go.Figure:
     figure.add_scatter(x=x, y=needed, mode=mode, name="VRAM needed", line_color=GREEN, row=2, col=1)
     figure.add_scatter(x=x, y=capacity, mode="lines", name="capacity", line=dashed, row=2, col=1)
     _shade_overflow(figure, np.arange(len(x)) if x.dtype == object else x, columns["outcome"])
-    figure.update_yaxes(title="decode tok/s", rangemode="tozero", row=1, col=1)
+    speed = "tok/s for each user" if "slots" in columns else "decode tok/s"
+    figure.update_yaxes(title=speed, rangemode="tozero", row=1, col=1)
     figure.update_yaxes(title="VRAM, GiB", rangemode="tozero", row=2, col=1)
     return figure.update_xaxes(title=axis, row=2, col=1)
 

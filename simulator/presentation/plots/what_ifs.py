@@ -26,6 +26,7 @@ def solution_figures(result: Solution) -> Iterator[go.Figure]:
     figure.add_hline(result.target_tok_s, line=line, annotation_text="target")
     if result.value is not None:
         marker = {"color": ORANGE, "size": 12}
-        figure.add_scatter(x=[result.value], y=[result.decode_tok_s], marker=marker, name="least")
+        name = "most" if result.axis == "users" else "least"
+        figure.add_scatter(x=[result.value], y=[result.decode_tok_s], marker=marker, name=name)
     is_linear = axis_of(result.axis).from_zero or axis_of(result.axis).takes is int
     yield figure.update_xaxes(type="linear" if is_linear else "log")

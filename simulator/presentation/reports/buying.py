@@ -109,7 +109,11 @@ def _table(
         columns["Decode"] = [by_model(o, models[0]) for o in options]
         columns["80% range"] = [span(o.low, o.high) for o in options]
     prefill = "Tuned prefill" if options[0].tuned_prefill_tok_s else "Prefill"
-    columns[prefill] = [figure(o.tuned_prefill_tok_s or o.prefill_tok_s) for o in options]
+    if options[0].wait_s:
+        columns = {"Each user" if "ecode" in name else name: own for name, own in columns.items()}
+        columns["Wait s"] = [figure(o.wait_s) for o in options]
+    else:
+        columns[prefill] = [figure(o.tuned_prefill_tok_s or o.prefill_tok_s) for o in options]
     if result.current and result.current.fits:
         columns["Gain"] = [percent(o.gain, "+") for o in options]
     columns["Watts"] = [whole(o.watts) for o in options]

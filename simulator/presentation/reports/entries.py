@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from simulator.presentation.blocks import Block, Line, Notes, Table, figure, span, whole
+from simulator.presentation.reports.users import decode_shown
 from simulator.studies.entries import CheckedSet, Entries
 from simulator.studies.prediction.record import Prediction
 
@@ -26,7 +27,8 @@ def _set_row(one: CheckedSet) -> list[str]:
 
 def _row(name: str, p: Prediction) -> list[str]:
     outcome = f"{p.outcome}, tight" if p.tight else p.outcome
-    speeds = [figure(p.decode.tok_s), span(p.decode.low, p.decode.high), figure(p.prefill.tok_s)]
+    decode = decode_shown(p)
+    speeds = [figure(decode.tok_s), span(decode.low, decode.high), figure(p.prefill.tok_s)]
     vram_mib = sum(gpu.total_mib for gpu in p.memory.gpus)
     return [name, p.model, outcome, *speeds, whole(vram_mib), whole(p.memory.host.total_mib)]
 

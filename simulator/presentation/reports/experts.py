@@ -16,6 +16,7 @@ from simulator.presentation.blocks import (
     whole,
 )
 from simulator.presentation.reports.assumed import assumed_briefly
+from simulator.presentation.reports.users import summed
 from simulator.presentation.wording.plans import a_chance
 from simulator.studies.experts.study import Contender, ExpertChoice
 
@@ -59,12 +60,15 @@ def _fastest(result: ExpertChoice, *kinds: str) -> Contender | None:
 
 def _verdict(result: ExpertChoice) -> str:
     if result.verdict == "all_fit":
-        return f"Every expert fits in VRAM, for {figure(result.pick.decode_tok_s)} tok/s."
+        speed = f"{figure(result.pick.decode_tok_s)} tok/s{summed(result._assumptions)}"
+        return f"Every expert fits in VRAM, for {speed}."
     if result.verdict == "no_room":
         return "There is no room for experts in VRAM, or this does not fit; `plan` tells what does."
     blocks, cache = _fastest(result, "whole_blocks", "chosen_blocks"), _fastest(result, "cache")
     assert blocks
-    with_blocks = f"{figure(blocks.decode_tok_s)} tok/s with whole blocks"
+    with_blocks = (
+        f"{figure(blocks.decode_tok_s)} tok/s with whole blocks{summed(result._assumptions)}"
+    )
     if cache is None or result.pick_chance is None:
         return f"Expect {with_blocks}; {result.engine} has no expert cache for this."
     with_cache = f"{figure(cache.decode_tok_s)} tok/s with {result.engine}'s expert cache"

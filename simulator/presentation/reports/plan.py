@@ -46,7 +46,7 @@ def plan_report(result: Plan) -> Iterator[Block | Detail]:
         yield Line(f"The whole request takes {figure(result.request_s)} s.")
     yield from speeds(best)
     yield from memory(best)
-    yield from _alternatives(result.alternatives)
+    yield from _alternatives(result.alternatives, bool(best._loaded.job.workload.users))
     if result.runners_up:
         yield Detail(Line("Runners-up", strong=True))
     for choice in result.runners_up:
@@ -80,9 +80,9 @@ def _gain_in_words(gain: float) -> str:
     return f"{percent(abs(gain))} {'faster' if gain > 0 else 'slower'} than"
 
 
-def _alternatives(choices: Sequence[Choice]) -> Iterator[Block | Detail]:
+def _alternatives(choices: Sequence[Choice], has_users: bool) -> Iterator[Block | Detail]:
     if choices:
-        yield Line("Alternatives", strong=True)
+        yield Line("Alternatives, with speeds summed" if has_users else "Alternatives", strong=True)
     for choice in choices[:_MOST_ALTERNATIVES]:
         yield Line(f"{choice.note}: decode {figure(choice.decode_tok_s)} tok/s")
         yield code_if_short(_how_to_set(choice))

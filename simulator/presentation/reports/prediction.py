@@ -76,17 +76,18 @@ def _run_in_words(run: MeasuredRun) -> str:
 def speeds(result: Prediction) -> Iterator[Block | Detail]:
     if isinstance(shared := result.workload, SharedWaiting):
         yield from waits(shared)
-        yield Detail(Line(f"The table sums {shared.slots} slot(s), with no prompt to stall them."))
     else:
         yield Line(_conditions(result))
     if (hit_rate := result.expert_cache_hit_rate) is not None:
         yield Line(f"The hit rate of the single experts in VRAM is {hit_rate:.0%}.")
     if wait := result.workload:
         whom = "each user " if isinstance(wait, SharedWaiting) else ""
+        is_evicted = isinstance(wait, SharedWaiting) and wait.evicted_turns
+        later = "a later one that is cached" if is_evicted else "a later one"
         yield Line(
             f"The {wait.name} workload takes {whom}{duration(wait.total_s)}: "
             f"{duration(wait.first_turn_s)} for its first turn, and {duration(wait.turn_s)} "
-            "for a later one."
+            f"for {later}."
         )
         times = (wait.first_turn_s, wait.turn_s, wait.cache_miss_s, wait.total_s)
         row = [*map(figure, times), span(wait.total_low_s, wait.total_high_s)]

@@ -11,6 +11,7 @@ from simulator.presentation.reports.quality import quality_table
 from simulator.presentation.wording.quality import kld_cell, points, rating_cell
 from simulator.studies.recommending.option import ModelOption
 from simulator.studies.recommending.recommend import Recommendation, Step
+from simulator.studies.waiting import SharedWaiting
 from simulator.units import duration
 
 _QUANTISED = "https://huggingface.co/models?other=base_model:quantized:"
@@ -68,7 +69,9 @@ def _table(options: list[ModelOption]) -> Table:
                 "Quality": rating_cell(option.quality_parts.points),
                 "KLD": kld_cell(option.quality_parts),
                 "GiB": figure(option.download_gib),
-                "Decode": figure(option.user_tok_s),
+                "Each user" if isinstance(wait, SharedWaiting) else "Decode": figure(
+                    option.user_tok_s
+                ),
                 "80% range": span(decode.low * each, decode.high * each),
             }
             | ({"Workload": duration(wait.total_s)} if wait else {})

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from simulator.presentation.blocks import Block, Code, Line, Table, figure, percent
 from simulator.presentation.reports.assumed import assumed
 from simulator.presentation.reports.headline import OUTCOMES
-from simulator.presentation.reports.users import people
+from simulator.presentation.reports.users import people, summed
 from simulator.studies.what_ifs.sensitivity import Sensitivity
 from simulator.studies.what_ifs.solve import Solution, is_burden
 
@@ -15,7 +15,7 @@ def sensitivity_report(result: Sensitivity) -> Iterator[Block]:
     yield Code(result.flags)
     yield Line(
         f"It decodes at {figure(result.decode_tok_s)} and prefills at "
-        f"{figure(result.prefill_tok_s)} tok/s."
+        f"{figure(result.prefill_tok_s)} tok/s{summed(result._assumptions)}."
     )
     rows = [
         [

@@ -89,7 +89,8 @@ def _buy(note: notes.Buy) -> str:
 def _speed(note: notes.Buy) -> str:
     seconds = duration(1 / note.speed)
     if note.objective == "workload":
-        return f"decode runs at {note.tok_s[0]:,.0f} tok/s and the workload takes {seconds}"
+        whom = " for each user" if note.has_users else ""
+        return f"decode runs at {note.tok_s[0]:,.0f} tok/s{whom} and the workload takes {seconds}"
     if note.objective == "request":
         return f"a request takes {seconds}"
     return f"{note.objective} runs at {note.speed:,.0f} tok/s"

@@ -94,6 +94,7 @@ class Buy(Verdict):
     objective: str
     speed: float  # tokens, requests or workloads a second
     tok_s: tuple[float, float, float]  # of decode: the prediction, and the ends of its range
+    has_users: bool  # who each get that
     times_as_fast: tuple[float, float, float] | None  # likewise, if the present machine works
     models: int
     then_fitting: tuple[str, ...]  # the models that do not fit today

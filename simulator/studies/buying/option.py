@@ -17,6 +17,7 @@ from simulator.studies.commands import flags_of
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.result import all_worded
 from simulator.studies.stages import step_of
+from simulator.studies.waiting import Pace
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Option:
     total_s: float | None
     total_s_by_model: dict[str, float]
     tuned_prefill_tok_s: float | None = None
+    throughput_tok_s: float | None = None  # With users, who each get `tok_s`.
+    wait_s: float | None = None
+    wait_p90_s: float | None = None
     gain: float | None = None
     gain_low: float | None = None
     gain_high: float | None = None
@@ -80,8 +84,16 @@ def mean_speed(plans: Sequence[Candidate]) -> float:
     return float(f"{geometric_mean(plan.speed for plan in plans):.12g}")
 
 
+def _pace(plan: Candidate) -> Pace:
+    if plan.sharing:
+        return plan.sharing.served
+    low, high = speed_range(plan.loaded, "decode", step_of(plan.loaded, "decode"))
+    return Pace(plan.decode, float(low), float(high))
+
+
 def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
-    ranges = [speed_range(p.loaded, "decode", step_of(p.loaded, "decode")) for p in plans]
+    paces = [_pace(plan) for plan in plans]
+    shared = [plan.sharing for plan in plans if plan.sharing]
     by_model = {plan.loaded.job.model.label: plan for plan in plans}
     totals = {
         name: 1 / p.speed for name, p in by_model.items() if p.loaded.job.workload.conversation
@@ -91,11 +103,16 @@ def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
         kind=purchase.kind,
         name=purchase.name,
         fits=all(plan.fits for plan in plans),
-        tok_s=geometric_mean(plan.decode for plan in plans),
-        low=geometric_mean(float(low) for low, _ in ranges),
-        high=geometric_mean(float(high) for _, high in ranges),
+        tok_s=geometric_mean(pace.tok_s for pace in paces),
+        low=geometric_mean(pace.low for pace in paces),
+        high=geometric_mean(pace.high for pace in paces),
         prefill_tok_s=geometric_mean(plan.prefill for plan in plans),
-        tok_s_by_model={name: plan.decode for name, plan in by_model.items()},
+        throughput_tok_s=geometric_mean(one.throughput_tok_s for one in shared) if shared else None,
+        wait_s=geometric_mean(one.wait_s for one in shared) if shared else None,
+        wait_p90_s=geometric_mean(one.wait_p90_s for one in shared) if shared else None,
+        tok_s_by_model={
+            p.loaded.job.model.label: pace.tok_s for p, pace in zip(plans, paces, strict=True)
+        },
         flags_by_model={name: quote(flags_of(p.loaded), shell) for name, p in by_model.items()},
         total_s=geometric_mean(totals.values()) if totals else None,
         total_s_by_model=totals,

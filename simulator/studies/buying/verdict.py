@@ -76,6 +76,7 @@ def verdict_of(
         objective="workload" if pick.total_s else terms.objective,
         speed=pick._speed,
         tok_s=(pick.tok_s, pick.low, pick.high),
+        has_users=pick.wait_s is not None,
         times_as_fast=times_as_fast,
         models=len(pick.tok_s_by_model),
         then_fitting=current._misfits if current else (),

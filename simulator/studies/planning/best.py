@@ -10,7 +10,7 @@ from simulator.studies.planning.choice import first_choice
 from simulator.studies.planning.goal import LONG_PROMPT, Goal, with_usual_workload
 from simulator.studies.planning.own_head import with_own_head, with_real_head
 from simulator.studies.planning.search import Search
-from simulator.studies.planning.slots import with_slots
+from simulator.studies.planning.slots import search_with_slots
 from simulator.studies.planning.variants import variants
 from simulator.studies.planning.written import written_down
 
@@ -46,8 +46,8 @@ def _screened(job: Job, goal: Goal, skips_spares: bool) -> dict[Search, list[Can
     if job.settings.states("fit_target") and "margin_mib" not in goal.model_fields_set:
         goal = goal.model_copy(update={"margin_mib": job.settings.fit_target[0]})
     asked = job.settings.model_fields_set
-    own, *others = variants(with_slots(job, goal, asked), skips_spares)
-    plain = Search(own, goal, asked)
+    plain = search_with_slots(job, goal, asked) if job.workload.users else Search(job, goal, asked)
+    _, *others = variants(plain.job if job.workload.users else job, skips_spares)
     screened = {plain: plain.rough()}
 
     def screen(variant: Job) -> None:

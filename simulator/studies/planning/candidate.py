@@ -151,7 +151,7 @@ class Candidate:
     @property
     def user_decode(self) -> float:
         if self.sharing:
-            return self.sharing.served_tok_s
+            return self.sharing.served.tok_s
         return self.decode / self.loaded.job.workload.parallel
 
     @cached_property

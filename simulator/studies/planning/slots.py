@@ -9,47 +9,48 @@ from simulator.studies.evictions import set_aside_bytes
 from simulator.studies.planning.candidate import Candidate, best_of
 from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.search import Search
-from simulator.studies.stages import load
 from simulator.units import GIB, MIB
 
 _WORTH_A_QUEUE = 1.25  # since whoever has no slot waits for whole replies
+_CROWDING = 0.25  # of the VRAM in use: contexts that take less cannot cost that much speed
 
 
-def with_slots(job: Job, goal: Goal, asked: Set[str]) -> Job:
+def search_with_slots(job: Job, goal: Goal, asked: Set[str]) -> Search:
     """Give each user a slot, unless their contexts do not fit or push weights out of VRAM."""
-    if not job.workload.users:
-        return job
-
-    def tried(count: int) -> tuple[Job, Candidate]:
-        own = _serving(job, count)
-        return own, best_of(Search(own, goal, asked).rough())
-
     count = job.workload.parallel
-    chosen = _serving(job, count)
-    if count == 1 or job.workload.slots or chosen.settings == job.settings:
-        return chosen
-    chosen, best = tried(count)
-    if not best.fits and not tried(1)[1].fits:
-        return chosen
-    while count > 1 and (best.loaded.uses_host or not best.fits):
+    search = _serving(job, count, goal, asked)
+    is_open = job.engine.with_slots(job.settings, count) != job.settings
+    if count == 1 or job.workload.slots or not is_open:
+        return search
+    best = best_of(search.rough())
+    if not best.fits and not best_of(_serving(job, 1, goal, asked).rough()).fits:
+        return search
+    while count > 1 and (not best.fits or _is_crowded(best)):
         count = math.ceil(count / 2)
-        fewer, found = tried(count)
-        lead = _WORTH_A_QUEUE if chosen.workload.parallel == job.workload.users else 1
+        fewer = _serving(job, count, goal, asked)
+        found = best_of(fewer.rough())
+        lead = _WORTH_A_QUEUE if search.job.workload.parallel == job.workload.users else 1
         if found.fits and (not best.fits or found.beats(best, lead)):
-            chosen, best = fewer, found
+            search, best = fewer, found
         elif best.fits and best.speed > found.speed:
             break
-    return chosen
+    return search
 
 
-def _serving(job: Job, count: int) -> Job:
+def _is_crowded(plan: Candidate) -> bool:
+    loaded = plan.loaded
+    contexts = loaded.footprint.buffers.context.sum()
+    return bool(loaded.gpus and loaded.uses_host and contexts > _CROWDING * loaded.vram_bytes)
+
+
+def _serving(job: Job, count: int, goal: Goal, asked: Set[str]) -> Search:
     """Those who wait for a slot need a prompt cache that holds their conversations."""
     job = replace(job, settings=job.engine.with_slots(job.settings, count))
-    workload, talk = job.workload, job.workload.conversation
-    if not talk or workload.parallel == workload.users or job.settings.states("cache_ram_mib"):
-        return job
-    loaded = load(job)
-    needed = set_aside_bytes(loaded, talk).max(initial=0)
+    search, workload = Search(job, goal, asked), job.workload
+    if not workload.conversation or workload.parallel == workload.users or "cache_ram_mib" in asked:
+        return search
+    loaded = search.timed(search.base).loaded
+    needed = set_aside_bytes(loaded, workload.conversation).max(initial=0)
     if 0 < loaded.schedule.runtime.prompt_cache_bytes < needed:
-        return job.stating(cache_ram_mib=math.ceil(needed / GIB) * GIB // MIB)
-    return job
+        return Search(job.stating(cache_ram_mib=math.ceil(needed / GIB) * GIB // MIB), goal, asked)
+    return search

@@ -26,14 +26,10 @@ from simulator.studies.context_fit import context_taken
 from simulator.studies.prediction.speed import gpu_busy
 from simulator.studies.stages import load, traffic_of
 from simulator.studies.sweeping.axes import Column, axis_of, check_size, in_order, with_value
-from simulator.studies.waiting import sharing_of
+from simulator.studies.waiting import USER_FIGURES, sharing_of
 from simulator.units import MIB
 
 _TERM_NAMES = np.array(list(TERMS), dtype=object)
-_OF_USERS = (
-    "slots", "user_tok_s", "user_low", "user_high", "throughput_tok_s", "wait_s", "wait_p90_s",
-    "total_s",
-)  # fmt: skip
 # Timed at once: enough to hide NumPy's cost for each call, and few enough to stay in cache.
 _MOST_POINTS, _MOST_PLACEMENTS = 20_000, 256
 
@@ -174,7 +170,7 @@ def _cells(placed: Sequence[_Placed], depths: Column) -> Iterator[tuple[str, Any
     yield "what_if", column([loaded.is_what_if for loaded in every], bool)
     if every[0].job.workload.users:
         shared = [sharing_of(loaded) for loaded in every]
-        for name in _OF_USERS:
+        for name in (*USER_FIGURES, "total_s"):
             yield (
                 name,
                 column([getattr(one, name) for one in shared], int if name == "slots" else float),
