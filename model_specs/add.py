@@ -41,17 +41,14 @@ def add(config: Path, repository: str, date: str = "", source: str = "") -> dict
 
     rows = _read_rows()
     row = _row_of(repository, name, rows)
-    is_written_out = row["shapes"] in shapes.spec_names()
-    if not is_written_out:
-        is_own = row["shapes"] == row["name"]
-        row["shapes"] = (not is_own and _same_shapes(checkpoint.spec)) or row["name"]
-        row["architecture"] = model.architecture
-        row["params_b"] = f"{model.params / 1e9:.4g}"
-    if row["shapes"] == row["name"] and not is_written_out:
-        figures = _figures(parse_json(text, str(file)))
-        path = releases.FOLDER / shapes.FROM_CONFIGS / f"{row['name']}.json"
-        lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in figures.items()]
-        path.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8", newline="\n")
+    if row["shapes"] != row["name"]:
+        row["shapes"] = _shared_shapes(checkpoint.spec, row["shapes"]) or row["name"]
+    if row["shapes"] == row["name"] and row["name"] not in shapes.spec_names():
+        _write_figures(row["name"], _figures(parse_json(text, str(file))))
+        row["architecture"], row["params_b"] = model.architecture, f"{model.params / 1e9:.4g}"
+    else:
+        base = releases.releases()[row["shapes"]]
+        row["architecture"], row["params_b"] = base.architecture, f"{base.params_b:.4g}"
     row["repository"], row["date"], row["source"] = repository, date or row["date"], source
     row["context_length"] = str(model.training_context or "")
     row["checkpoint_format"] = row["checkpoint_format"] or checkpoint.format
@@ -69,24 +66,35 @@ def _row_of(repository: str, name: str, rows: list[dict[str, str]]) -> dict[str,
             raise InputError(f"the name {name} is taken, by {row['repository']}")
         return row
     short = _OFTEN_LEFT_OUT.sub("", name)
-    is_free = short != name and short not in by_name
-    rows.append(dict.fromkeys(rows[0], "") | {"name": name, "other_names": short * is_free})
+    rivals = [row for row in rows if _OFTEN_LEFT_OUT.sub("", row["name"]) == short]
+    for rival in rivals:  # The short name could now mean either.
+        rival["other_names"] = " ".join(n for n in rival["other_names"].split() if n != short)
+    is_free = short != name and short not in by_name and not rivals
+    other_names = short if is_free else ""
+    rows.append(dict.fromkeys(rows[0], "") | {"name": name, "other_names": other_names})
     return rows[-1]
 
 
-def _same_shapes(spec: ModelSpec) -> str | None:
-    def parts(one: ModelSpec) -> tuple[object, ...]:
-        model = build_model(one, "Q8_0")
-        has_head = model.has_mtp_head or MTP_VARIANT in one.variants
-        return model.shapes_name, model.n_experts, model.experts_used, model.caches, has_head
-
-    params = build_model(spec, "Q8_0").params
-    for name in shapes_like(params, spec.architecture):
+def _shared_shapes(spec: ModelSpec, so_far: str) -> str | None:
+    """A release keeps the shapes that it has, if they fit. New ones need the same MTP head too."""
+    if so_far and _run_alike(spec, shapes.shapes_named(so_far)):
+        return so_far
+    for name in shapes_like(build_model(spec).params, spec.architecture):
         other = shapes.shapes_named(name)
-        has_size = abs(build_model(other, "Q8_0").params / params - 1) < _SAME_PARAMS
-        if has_size and parts(other) == parts(spec):
+        if _run_alike(spec, other) and _has_head(spec) == _has_head(other):
             return name
     return None
+
+
+def _run_alike(*specs: ModelSpec) -> bool:
+    one, other = (build_model(spec, variant="") for spec in specs)
+    has_size = abs(one.table.params.sum() / other.table.params.sum() - 1) < _SAME_PARAMS
+    has_experts = (one.n_experts, one.experts_used) == (other.n_experts, other.experts_used)
+    return bool(has_size and has_experts and one.caches == other.caches)
+
+
+def _has_head(spec: ModelSpec) -> bool:
+    return MTP_VARIANT in spec.variants or build_model(spec).has_mtp_head
 
 
 def _figures(document: dict[str, Any]) -> dict[str, Any]:
@@ -98,6 +106,12 @@ def _figures(document: dict[str, Any]) -> dict[str, Any]:
     stated = {k: v for k, v in config.stated.items() if k in kept and not isinstance(v, dict)}
     known = [name for name in config.model_types if family_of([name])]
     return stated | {"model_type": (known or config.model_types[::-1] or [""])[0]}
+
+
+def _write_figures(name: str, figures: dict[str, Any]) -> None:
+    lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in figures.items()]
+    path = releases.FOLDER / shapes.FROM_CONFIGS / f"{name}.json"
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8", newline="\n")
 
 
 def _read_rows() -> list[dict[str, str]]:
