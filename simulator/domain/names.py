@@ -91,6 +91,8 @@ class Index(Generic[Entry]):
 
     def _gaps(self, wanted: Words, name: str) -> int | None:
         """Count the name's parts that are left out after the first typed one, if it matches."""
+        if not all(word in name.lower() for word in wanted):  # This quickly rules out most.
+            return None
         position = gaps = 0
         for text in re.split(r"[\s_:/()-]+", name.lower()):
             part = words(text)

@@ -39,7 +39,7 @@ def test_a_listed_model_is_found_with_its_owner_and_label(typed, label):
         ("Hermes-Llama-3.1-250B", "unknown model"),  # dense, and as large as Maverick
         ("gemma-3-26b Q4_K_M", "unknown model"),
         ("GLM-5-3-Q4_K_M", "unknown model"),
-        ("deepseek-r1:32b", "unknown model"),
+        ("deepseek-r1:1.5b", "unknown model"),
         ("Qwen3.5-35B-A3B-DFlash", "unknown model"),
         ("Qwen3-Coder-Next-REAM", "is a pruning"),
         ("GLM-4.7-REAP-48", "is a pruning"),  # a share, or a number of experts
