@@ -135,10 +135,11 @@ def shares_of_context(job: Job) -> int:
 
 def _with_sequences_for_workload(job: Job) -> Settings:
     settings, sequences = job.settings, job.workload.parallel
+    lacks_slots = sequences > settings.parallel and job.engine.has_option_for("parallel", settings)
+    if job.workload.users and (lacks_slots or job.workload.slots):
+        settings = job.engine.with_slots(settings, sequences)
     if sequences <= settings.parallel:
         return settings
-    if job.workload.users and job.engine.has_option_for("parallel", settings):
-        settings = job.engine.with_slots(settings, sequences)
     if settings.kv_unified:  # a stated -np alone would end the server's unified cache
         return settings.stating(parallel=sequences, kv_unified=True)
     return settings.stating(parallel=sequences)

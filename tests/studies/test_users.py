@@ -52,6 +52,7 @@ def test_stated_slots_are_kept_and_the_others_queue():
     for queued in (shared(8, "-ngl 99 -np 2"), shared(8, parallel=2)):
         assert queued.slots == 2
         assert queued.wait_s == pytest.approx(0.75 * queued.turn_s, rel=0.1)
+    assert "-np 2" in sim.predict(SMALL, CARD, users=8, parallel=2).flags
 
 
 def test_prompts_are_evicted_once_they_outgrow_the_prompt_cache():

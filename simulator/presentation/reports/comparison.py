@@ -130,8 +130,8 @@ def _name(result: Comparison, entry: Entry) -> str:
 
 def _pace(result: Comparison, entry: Entry) -> str:
     if isinstance(shared := entry.prediction.workload, SharedWaiting):
-        each = f"{figure(shared.user_tok_s)} tok/s ({span(shared.user_low, shared.user_high)})"
-        return f"decodes at {each} for each user"
+        tok_s, low, high = shared.served
+        return f"decodes at {figure(tok_s)} tok/s ({span(low, high)}) for each user"
     does, speed = "decodes", entry.prediction.decode
     if result.objective == "prefill":
         does, speed = "prefills", entry.prediction.prefill
@@ -181,7 +181,7 @@ def _in_a_cell(entry: Entry | None) -> str:
     p = entry.prediction
     text = f"{figure(p.decode.tok_s)} / {figure(best_prefill(entry))}"
     if isinstance(p.workload, SharedWaiting):
-        text = f"{figure(p.workload.user_tok_s)} / {figure(p.workload.throughput_tok_s)}"
+        text = f"{figure(p.workload.served.tok_s)} / {figure(p.workload.throughput_tok_s)}"
     text = f"{figure(p.workload.total_s)} s, {text}" if p.workload else text
     return (
         f"{text}, {p.outcome}" if p.outcome in ("paging", "spill") else bracketed(text, p.outcome)
@@ -205,7 +205,7 @@ def _figures(entry: Entry, with_quality: bool) -> dict[str, str]:
         figures["On GPU"] = percent(on_gpus / (on_gpus + p.memory.host.weights_mib))
     figures["Outcome"] = _outcome(entry)
     if isinstance(shared := p.workload, SharedWaiting):
-        own = {"Each tok/s": shared.user_tok_s, "All tok/s": shared.throughput_tok_s}
+        own = {"Each tok/s": shared.served.tok_s, "All tok/s": shared.throughput_tok_s}
         own |= {"Wait s": shared.wait_s, "Total s": shared.total_s}
         return figures | {name: bracketed(figure(value), p.outcome) for name, value in own.items()}
     figures |= {

@@ -40,6 +40,8 @@ def headline(result: Prediction, verdict: str | None = None) -> str:
     if isinstance(shared := result.workload, SharedWaiting):
         each = _ranged(shared.user_tok_s, shared.user_low, shared.user_high)
         whom = "1 user" if shared.users == 1 else f"each of {shared.users} users"
+        if shared.slots < shared.users:
+            whom = f"{shared.slots} of {shared.users} users at a time"
         speeds = f"decode {each} for {whom}, {figure(shared.throughput_tok_s)} tok/s in all"
     elif (sequences := result._loaded.job.workload.parallel) > 1:
         speeds += f" for {sequences} sequences together"

@@ -113,7 +113,8 @@ def solve_job(job: Job, axis: str, target_tok_s: float) -> Solution:
 
     least, last = edge("decode_tok_s"), edge("decode_tok_s", direction=-1)
     speeds = for_each_user(curve)
-    shown = last if is_burden(axis) else least  # whose context holds the others too
+    adds_slots = axis == "parallel" and job.workload.users
+    shown = last if is_burden(axis) and not adds_slots else least  # whose context holds the others
     at = sweep_job(job, {axis: [values[speeds.argmax()] if shown is None else shown]})
     from_end = -1 if axis == "users" else 1  # Of users, the answer is how many.
     return Solution(
