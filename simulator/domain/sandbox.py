@@ -17,7 +17,6 @@ class Sandbox:
     seconds: float
     models: Mapping[str, Model] = field(default_factory=dict)  # that the host offers, by name
     allows_hub: bool = False
-    files: Mapping[str, bytes] = field(default_factory=dict)  # that the visitor sent, by name
     started: float = field(default_factory=time.monotonic)
 
 

@@ -33,7 +33,7 @@ _BOTTLENECKS = {
 
 def headline(result: Prediction, verdict: str | None = None) -> str:
     """A plan passes a `verdict` of its own where it asks more than that the model loads."""
-    verdict = verdict or _verdict(result)
+    verdict = verdict or verdict_on(result)
     if result.what_if:
         verdict = f"What if the engine could do this? {verdict}"
     speeds = f"decode {_speed(result.decode)}, prefill {_speed(result.prefill)}"
@@ -47,11 +47,15 @@ def headline(result: Prediction, verdict: str | None = None) -> str:
         speeds += f" for {sequences} sequences together"
     if result.outcome == "oom":
         return f"{verdict}; enough memory would give {speeds}."
+    return f"{verdict}: {speeds}, held back by {bottleneck_of(result)}."
+
+
+def bottleneck_of(result: Prediction) -> str:
     names = _BOTTLENECKS | {"tier": " and ".join(result.decode._explanation.tiers)}
-    return f"{verdict}: {speeds}, held back by {names[result.decode.bottleneck]}."
+    return names[result.decode.bottleneck]
 
 
-def _verdict(result: Prediction) -> str:
+def verdict_on(result: Prediction) -> str:
     if result.verdict == "short_context":
         return f"It does not fit this use, which needs -c {result.needed_context}"
     if result.verdict != "tight":

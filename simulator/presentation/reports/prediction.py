@@ -49,7 +49,7 @@ def prediction_report(result: Prediction) -> Iterator[Block | Detail]:
     yield from memory(result)
     yield from map(Detail, _time(result))
     yield Detail(
-        lambda: Notes("Nearest measured runs", list(map(_run_in_words, result.nearest_runs)))
+        lambda: Notes("Nearest measured runs", list(map(run_in_words, result.nearest_runs)))
     )
     yield from assumed_briefly(result._assumptions)
 
@@ -66,7 +66,7 @@ def _remedy(result: Prediction) -> Iterator[Block]:
         yield from map(Line, remedy.advice)
 
 
-def _run_in_words(run: MeasuredRun) -> str:
+def run_in_words(run: MeasuredRun) -> str:
     doubt = " (an unhealthy or vague run)" if run.grade == "C" else ""
     flags = run.flags if len(run.flags) <= 70 else f"{run.flags[:70]}..."
     setup = f"{run.model} on {run.hardware}, {run.engine} {flags}"

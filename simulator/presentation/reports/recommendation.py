@@ -28,7 +28,7 @@ def recommendation_report(result: Recommendation) -> Iterator[Block | Detail]:
     yield Line(f"On {result.machine}")
     if shown := result.pick or result.nearest:
         yield from how_to_get(shown)
-        yield from _doubts(shown)
+        yield from doubts_about(shown)
         yield from (part for part in speeds(shown.prediction) if isinstance(part, Line))
         yield _table(result.options)
         yield Line("Speeds are in tok/s. A KLD with ~ is read off a curve, and not measured.")
@@ -50,7 +50,7 @@ def how_to_get(option: ModelOption) -> Iterator[Block]:
         yield Code(_QUANTISED + option.repository)
 
 
-def _doubts(option: ModelOption) -> Iterator[Line]:
+def doubts_about(option: ModelOption) -> Iterator[Line]:
     rating, wait = option.quality_parts.rating, option.prediction.workload
     if rating and not rating.n_independent:
         yield Line("No independent score for this task backs its rating.")

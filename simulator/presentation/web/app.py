@@ -19,25 +19,14 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from simulator import __version__
+from simulator.domain.progress import Progress
 from simulator.domain.validation import check_version, explained
 from simulator.engines.secrets import without_secrets
-from simulator.presentation.web import answers, filling
+from simulator.presentation.web import filling, form, schema, uploads
 from simulator.presentation.web.guard import Guard, is_loopback
 from simulator.presentation.web.hosting import SETTINGS_VARIABLE, Hosting
-from simulator.presentation.web.reading import blaming, blaming_setup
-from simulator.presentation.web.schema import (
-    Asking,
-    Buying,
-    Dropped,
-    Measuring,
-    Pasting,
-    Pins,
-    RunRecord,
-    Texts,
-    Tuning,
-    Upload,
-)
-from simulator.presentation.web.tuning import tuned
+from simulator.presentation.web.schema import RunRecord
+from simulator.presentation.web.views import buy, compare, diagnose, recommend, run, tune
 from simulator.presentation.web.work import Answer, Workshop, as_json
 from simulator.readers.files import decode
 from simulator.readers.model.load import load_model
@@ -84,7 +73,7 @@ def create_app(hosting: Hosting) -> FastAPI:
 
     @app.get("/api/catalogue")
     def catalogue(request: Request) -> Response:
-        listed = filling.catalogues()
+        listed = form.catalogues()
         return as_json(
             listed | {"model": [*models, *listed["model"]], "has_computer": is_owner(request)}
         )
@@ -113,13 +102,6 @@ def create_app(hosting: Hosting) -> FastAPI:
 
 
 def _add_studies(app: FastAPI, workshop: Workshop) -> None:
-    def blamed(asked: Asking, work: Callable[[], Answer]) -> Answer:
-        with blaming_setup(asked.setup):
-            return work()
-
-    def about(asked: Asking, work: Callable[[], Answer]) -> Response:
-        return workshop.quickly(lambda: blamed(asked, work))
-
     @app.post("/api/predict")
     async def predict(record: RunRecord, request: Request) -> Response:
         """Answer a run record, as `batch` does."""
@@ -129,58 +111,31 @@ def _add_studies(app: FastAPI, workshop: Workshop) -> None:
             check_version(whole, "the record")
             return predict_job(job_of(record)).to_dict()
 
-        return await run_in_threadpool(workshop.quickly, work)
+        return await run_in_threadpool(workshop.quickly, work, reworded=str)
 
-    @app.post("/api/run")
-    def run(asked: Asking) -> Response:
-        return about(asked, lambda: answers.running(asked.setup))
+    def quick(path: str, body: Any, work: Callable[[Any], Answer]) -> None:
+        def route(asked: body) -> Response:
+            return workshop.quickly(lambda: work(asked))
 
-    @app.post("/api/tune")
-    def tune(asked: Tuning) -> Response:
-        return about(asked, lambda: tuned(asked))
+        app.post(f"/api/{path}", name=path)(route)
 
-    @app.post("/api/share")
-    def share(asked: Asking) -> Response:
-        return about(asked, lambda: answers.sharing(asked.setup))
+    def slow(path: str, body: Any, work: Callable[[Any, Progress], Answer]) -> None:
+        async def route(asked: body) -> Response:
+            return workshop.slowly(lambda progress: work(asked, progress))
 
-    @app.post("/api/command")
-    def command(asked: Pasting) -> Response:
-        return about(asked, lambda: filling.from_command(asked))
+        app.post(f"/api/{path}", name=path)(route)
 
-    @app.post("/api/clean")
-    def clean(asked: Texts) -> Response:
-        """Give the texts without their secrets, for the page to keep in its address."""
-        return as_json({"texts": asked.texts})
-
-    @app.post("/api/header")
-    def header(upload: Upload) -> Response:
-        return workshop.quickly(lambda: filling.from_header(upload))
-
-    @app.post("/api/text")
-    def text(dropped: Dropped) -> Response:
-        """Give the text of a file's bytes, as the command line would read them."""
-
-        def work() -> Answer:
-            with blaming("text"):
-                return {"text": decode(dropped.content, "that file")}
-
-        return workshop.quickly(work)
-
-    @app.post("/api/pins")
-    def pins(asked: Pins) -> Response:
-        return workshop.quickly(lambda: answers.pinned(asked))
-
-    @app.post("/api/plan")
-    async def plan(asked: Asking) -> Response:
-        return workshop.slowly(lambda _: blamed(asked, lambda: answers.planning(asked.setup)))
-
-    @app.post("/api/buy")
-    async def buy(asked: Buying) -> Response:
-        return workshop.slowly(lambda bar: blamed(asked, lambda: answers.buying(asked, bar)))
-
-    @app.post("/api/diagnose")
-    async def diagnose(asked: Measuring) -> Response:
-        return workshop.slowly(lambda bar: answers.diagnosing(asked, bar))
+    quick("form", schema.Form, form.read_back)
+    slow("recommend", schema.Recommending, recommend.answer)
+    quick("run", schema.Tuned, run.answer)
+    quick("tune", schema.Tuning, tune.answer)
+    slow("compare", schema.Pins, compare.answer)
+    slow("buy", schema.Buying, buy.answer)
+    slow("diagnose", schema.Measuring, diagnose.answer)
+    quick("header", schema.Upload, filling.from_header)
+    quick("config", schema.Dropped, filling.from_config)
+    quick("trace", schema.Dropped, lambda file: {"trace_id": uploads.keep(file)})
+    quick("text", schema.Dropped, lambda file: {"text": decode(file.content, file.name)})
 
 
 @cache
@@ -197,7 +152,7 @@ def _invalid(request: Request, error: Any) -> Response:
     if isinstance(first.get("input"), str):  # the message quotes its start
         first = first | {"input": without_secrets(first["input"][:_QUOTED_LETTERS])}
     message = explained(first | {"loc": where}, "" if where else "the request")
-    return as_json({"error": message, "field": "".join(where[:2]) or None}, 422)
+    return as_json({"error": message}, 422)
 
 
 def _refused(request: Request, error: Any) -> Response:

@@ -1,120 +1,137 @@
-"""Fill in the form from the catalogues, a pasted command, a GGUF header or this computer."""
+"""Give the fields that describe a pasted command, a dropped file, a measured run or a machine."""
 
-from functools import cache
+import json
 from typing import Any
 
-from simulator.domain.conversation import PRESETS
+from simulator.domain.conversation import PRESETS, Conversation
 from simulator.domain.machine import Machine, tallied, times
-from simulator.engines.registry import PROGRAM_TOOLS, engines
+from simulator.domain.model import Model
+from simulator.engines.job import Job
+from simulator.engines.registry import find_engine
 from simulator.errors import InputError
-from simulator.presentation.web.reading import blaming, flags_stated, model_fields, request_of
-from simulator.presentation.web.schema import Pasting, Upload
-from simulator.presentation.wording import sentence
-from simulator.presentation.wording.machines import missing_part
-from simulator.readers.machine import catalogue
+from simulator.presentation.web.reading import (
+    MODEL_FIELDS,
+    box_named,
+    flags_stated,
+    model_of,
+    pasted_in,
+)
+from simulator.presentation.web.schema import Dropped, PageSetup, Upload
+from simulator.readers.command_models import model_named, reference_in
+from simulator.readers.files import decode
 from simulator.readers.machine.description import MachineDescription
 from simulator.readers.machine.detect import detected
 from simulator.readers.machine.load import built
-from simulator.readers.machine.notes import ShownByCommand
-from simulator.readers.model.catalogue import model_names
+from simulator.readers.model.configs.config import parse_json
 from simulator.readers.model.gguf_header import read_header
 from simulator.readers.model.gguf_model import Shard, model_from_shards
-from simulator.readers.model.recipes import RECIPES
-from simulator.readers.model.shapes import shapes_named, spec_names
+from simulator.readers.model.load import file_name_in
 from simulator.readers.model.spec import spec_text
-from simulator.readers.pasted.command import entry_names
-from simulator.readers.pasted.notes import SeveralCommands
+from simulator.readers.pasted.words import holds_command
 
-_RAM_GIB = (16, 32, 48, 64, 96, 128, 192, 256, 512)
-
-
-@cache
-def catalogues() -> dict[str, Any]:
-    def names(*tables: str) -> list[str]:
-        return [row["name"] for table in tables for row in catalogue.rows(table)]
-
-    specs = map(shapes_named, spec_names())
-    published = {file.label for spec in specs for file in spec.files if file.label[:3] == "UD-"}
-    kinds = catalogue.memory_kinds()
-    speeds = [
-        f"{kind}-{mts}" for kind in ("DDR5", "DDR4") for mts in kinds[kind]["sold_mts"].split("|")
-    ]
-    return {
-        "model": model_names(),
-        "quant": [*RECIPES, *sorted(published)],
-        "gpu": names("gpus", "unified", "integrated", "more_gpus"),
-        "cpu": names("cpus"),
-        "ram": [f"{gib}GB {speed}" for gib in _RAM_GIB for speed in speeds],
-        "engine": [*list(PROGRAM_TOOLS)[:3], *list(engines())[1:]],
-        "workload": list(PRESETS),
-    }
+Fields = dict[str, str]
+_LENGTHS = ("depth", "prompt")
+_NO_MODEL = dict.fromkeys(MODEL_FIELDS, "")
 
 
-def from_command(asked: Pasting) -> dict[str, Any]:
-    """The setup's model stands in only where the command names none that is known."""
-    own = request_of(asked.setup.without("flags", "engine", "draft", "workload", "backend"))
-    request = own._replace(command=asked.command, entry=asked.entry or None)
-    with blaming("command"):
-        try:
-            job = request._replace(model=None).job()
-            changes = model_fields(job.model)
-            warnings = []
-        except InputError as error:
-            job, changes = request.job(), {}
-            if job.model.location and job.model.location != asked.setup.model:
-                changes["file"] = job.model.location
-            warnings = [f"The model stays {job.model.label}: {error}."]
-        entries = entry_names(asked.command)
-    changes |= {"engine": job.engine.label, "flags": flags_stated(job), "draft": ""}
-    for topic in ("os", "backend"):
-        if isinstance(job.machine.assumed.get(topic), ShownByCommand):
-            changes[topic] = getattr(job.machine, topic)
-    for note in (*job.warnings, *job.model.cautions):
-        if not isinstance(note, SeveralCommands):  # The page offers the entries itself.
-            warnings.append(sentence(note))
-    return {"changes": changes, "warnings": warnings, "entries": entries}
+def from_command(setup: PageSetup) -> Fields:
+    """A command names its program and its model. A file that was read already stays."""
+    is_command = holds_command(setup.flags)
+    pasted = pasted_in(setup.without("engine") if is_command else setup)
+    fields = {"engine": _engine_field(pasted.engine.label)}
+    reference = reference_in(pasted.flags.extras)
+    if not reference:
+        return fields
+    if setup.spec and file_name_in(reference) == setup.model:
+        return fields | {"file": reference}
+    try:
+        model = model_named(pasted.flags, None, None)
+    except InputError:  # The field then says why it is not known.
+        model = None
+    return fields | (model_fields(model) if model else _NO_MODEL | {"model": reference})
 
 
-def from_header(upload: Upload) -> dict[str, Any]:
+def _engine_field(label: str) -> str:
+    return "" if label == find_engine().label else label
+
+
+def model_fields(model: Model) -> Fields:
+    """These give the model again, and keep the name of its file."""
+    if model.location and not model.entry:
+        return _NO_MODEL | {"model": model.location}
+    return _NO_MODEL | {"model": model.name, "quant": model.quant, "file": model.location}
+
+
+def from_header(upload: Upload) -> Fields:
     def shard(header: bytes, file_bytes: int) -> Shard:
         return Shard(read_header(lambda at, n: header[at : at + n], upload.name), file_bytes)
 
-    with blaming("model"):
-        shards = [shard(one.header, one.file_bytes) for one in upload.shards]
-        model = model_from_shards(shards, upload.name, "")
-    return {"changes": {"model": upload.name, "quant": "", "file": "", "spec": spec_text(model)}}
+    shards = [shard(one.header, one.file_bytes) for one in upload.shards]
+    model = model_from_shards(shards, upload.name, "")
+    return _NO_MODEL | {"model": upload.name, "spec": spec_text(model)}
 
 
-def this_computer() -> dict[str, Any]:
-    found, missing = detected(measure=False)
-    machine = built(MachineDescription.parse(found), {}, strict=False)
-    warnings = [f"Could not find {missing_part(note)}." for note in missing]
-    return {"changes": fields_of(machine) | {"calibration": None}, "warnings": warnings}
+def from_config(dropped: Dropped) -> Fields:
+    """The address holds the config, so it goes without its spaces."""
+    document = parse_json(decode(dropped.content, dropped.name), dropped.name)
+    config = json.dumps(document, separators=(",", ":"))
+    fields = _NO_MODEL | {"model": dropped.name, "config": config}
+    model_of(PageSetup.parse(fields))  # so that a bad one leaves the form as it was
+    return fields
 
 
-def fields_of(machine: Machine) -> dict[str, Any]:
-    """Give the page's fields for a machine. What was assumed stays blank."""
+def this_computer() -> Fields:
+    found, _ = detected(measure=False)  # The form shows what is missing as assumed.
+    return machine_fields(built(MachineDescription.parse(found), {}, strict=False))
+
+
+def machine_fields(machine: Machine) -> Fields:
+    """What was assumed stays blank."""
     ram, cpu, assumed = machine.ram, machine.cpu, machine.assumed
     names = [gpu.name for gpu in machine.gpus]
     cards = [gpu for gpu in machine.gpus if not gpu.integrated]
     slot = cards[0].slot if cards else None
-    ram_words, figures = [], []
-    if ram.size_gib:
-        ram_words.append(f"{ram.size_gib:g}GB")
+    size = f"{ram.size_gib:g}GB" if ram.size_gib and "ram_size" not in assumed else ""
+    ram_words, figures = [size], []
     if ram.measured_gbs:
         figures.append(f"ram_gbs={ram.measured_gbs:g}")
     elif "ram_speed" not in assumed:
         ram_words.append(f"{ram.type}-{ram.mts:g}")
-        if ram.modules:
+        if not assumed.keys() & {"ram_channels", "two_channels"}:
             ram_words.append(f"{ram.channels:g}ch")
     if len(names) == 1 and cards and cards[0].desktop_mib:
         figures.append(f"desktop_mib={cards[0].desktop_mib:g}")
-    return {
-        "gpu": tallied(names),
-        "cpu": "" if "cpu" in assumed or cpu.name in names else times(cpu.sockets, cpu.name),
-        "ram": " ".join(ram_words),
+    gpu = " + ".join(tallied(names))
+    if cpu.name in names and box_named(gpu):
+        host = {"memory": size, "cpu": "", "ram": ""}
+    else:
+        named = "" if "cpu" in assumed or cpu.name in names else times(cpu.sockets, cpu.name)
+        host = {"memory": "", "cpu": named, "ram": " ".join(ram_words).strip()}
+    return host | {
+        "gpu": gpu,
         "os": "" if "os" in assumed else machine.os,
         "backend": "" if "backend" in assumed or not names else machine.backend,
         "pcie": f"{slot.generation}.0x{slot.lanes}" if slot else "",
         "figures": " ".join(figures),
+    }
+
+
+def workload_text(talk: Conversation) -> str:
+    usual: dict[str, Any] = PRESETS[talk.name]
+    changes = [f"{name}={n}" for name in usual if (n := getattr(talk, name)) != usual[name]]
+    return ":".join(filter(None, (talk.name, ",".join(changes))))
+
+
+def run_fields(job: Job) -> Fields:
+    """These give the job's engine, flags and use, exactly as they are."""
+    workload, talk = job.workload, job.workload.conversation
+    usual = {"depth": talk.usual_depth, "prompt": talk.prompt} if talk else {}
+    usual = {name: type(workload).model_fields[name].default for name in _LENGTHS} | usual
+    lengths = {name: getattr(workload, name) for name in _LENGTHS}
+    return {name: "" if n == usual[name] else str(n) for name, n in lengths.items()} | {
+        "engine": _engine_field(job.engine.label),
+        "flags": flags_stated(job),
+        "own": "yes",
+        "workload": workload_text(talk) if talk else "",
+        **dict.fromkeys(("entry", "context", "cache", "draft"), ""),
     }

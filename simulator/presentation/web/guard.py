@@ -11,7 +11,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from simulator.units import MIB
 
 MOST_BYTES = MIB // 2
-_MOST_BYTES_BY_PATH = {"/api/diagnose": 2 * MIB, "/api/text": 3 * MIB, "/api/header": 24 * MIB}
+_MOST_BYTES_BY_PATH = {  # JSON and Base64 make a file longer.
+    "/api/diagnose": 6 * MIB,
+    "/api/text": 3 * MIB,
+    "/api/header": 24 * MIB,
+    "/api/trace": 24 * MIB,
+    "/api/config": 3 * MIB,
+}
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:"
 _HEADERS = [
     (b"content-security-policy", f"{_POLICY}; base-uri 'none'; frame-ancestors 'none'".encode()),

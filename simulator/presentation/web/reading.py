@@ -1,160 +1,187 @@
-"""Make a job of the page's setup, and trace an error back to the field that caused it."""
+"""Make a machine, a model and a job of the page's setup, with the command line's own readers."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import json
+import re
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
+from simulator.domain.corrections import Corrections
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.store import cached
 from simulator.domain.validation import plain_key
+from simulator.engines.base import Engine
 from simulator.engines.devices import order_variables
 from simulator.engines.job import Job
-from simulator.engines.settings import PLACING
-from simulator.engines.shells import quote
+from simulator.engines.registry import find_engine
+from simulator.engines.settings import PLACING, Settings
+from simulator.engines.shells import quote, usual_shell
+from simulator.engines.values import read_value
 from simulator.errors import InputError
-from simulator.presentation.request import MachineRequest, Request
+from simulator.presentation.request import MachineRequest
 from simulator.presentation.web.schema import PageSetup
-from simulator.readers.calibration import Calibration
+from simulator.readers.jobs import job_with_options, model_for, read_flags
+from simulator.readers.machine import catalogue
 from simulator.readers.machine.figures import checked_figures
+from simulator.readers.machine.load import machine
+from simulator.readers.model.configs.checkpoint import name_in, parse_config
 from simulator.readers.model.load import load_model, model_from_spec_text
-from simulator.readers.pasted.words import split_flags
-from simulator.studies.stages import load
+from simulator.readers.pasted.command import Pasted, read_command
+from simulator.readers.pasted.notes import SeveralCommands
 
+PARTS = ("gpu", "cpu", "ram", "os", "backend", "pcie")
+MACHINE_FIELDS = ("gpu", "memory", "cpu", "ram", "os", "backend", "pcie", "figures")
+MODEL_FIELDS = ("model", "quant", "file", "spec", "config")
 _OPTIONS = ("engine", "build", "workload", "depth", "prompt", "draft")
-PARTS = ("cpu", "ram", "os", "backend", "pcie")
-# A fault is looked for in this order, since a later field can change what an earlier one means.
-_SUSPECTS = (*_OPTIONS[2:], "flags", "build", "engine", "calibration", "figures", *PARTS[::-1])
-_TUNED = PLACING | {"ubatch", "batch", "threads", "load_mode", "op_offload", "moe_cache_mib"}
-_TUNED |= {"devices", "split_mode", "cache_ram_mib", "checkpoints"}
+# A plan chooses these afresh, whatever the user's flags say.
+_PLANNED = PLACING | {"ubatch", "batch", "threads", "load_mode", "op_offload", "moe_cache_mib"}
+_PLANNED |= {"devices", "visible_devices", "split_mode", "cache_ram_mib", "checkpoints"}
+_BARE_FLAGS = re.compile(r"(?:\w+=\S*\s+)*-.*")
 
 
-class FieldError(InputError):
+class MissingError(InputError):
+    """The question cannot be asked until this field is filled in."""
+
     def __init__(self, field: str, message: str):
         super().__init__(message)
         self.field = field
 
 
-@contextmanager
-def blaming(field: str) -> Iterator[None]:
-    try:
-        yield
-    except FieldError:
-        raise
-    except InputError as error:
-        raise FieldError(field, str(error)) from None
+@cached
+def box_named(gpu: str) -> Machine | None:
+    """Give the unified-memory machine that the field names, if it names one."""
+    named = machine(gpu=gpu) if gpu else None
+    is_box = named and named.has_integrated_gpu and catalogue.unified_named(named.cpu.name)
+    return named if is_box else None
+
+
+def idle_fields(setup: PageSetup) -> set[str]:
+    """Name the fields that mean nothing for this machine. They are neither shown nor used."""
+    box = box_named(setup.gpu)
+    if box is None:
+        return {"memory"} if setup.gpu else {"memory", "backend", "pcie"}
+    idle = {"cpu", "ram"}
+    if "ram_size" not in box.assumed:
+        idle.add("memory")
+    if len(box.gpus) == 1:
+        idle.add("pcie")
+    if box.os == "macos":
+        idle |= {"os", "backend", "shell"}
+    return idle
 
 
 def parts_of(setup: PageSetup) -> dict[str, Any]:
     """Give the keywords of `machine`."""
-    parts = {"gpu": tuple(card for card in setup.gpu if card.strip())}
-    stated = parts | {name: getattr(setup, name).strip() for name in PARTS}
+    setup = setup.without(*idle_fields(setup))
+    parts = {name: getattr(setup, name) for name in PARTS} | {"ram": setup.ram or setup.memory}
     pairs = [pair.partition("=") for pair in setup.figures.split()]
     figures = {plain_key(name): value for name, _, value in pairs}
     checked_figures(figures)  # so that none of them is taken for a part
-    return {name: value for name, value in stated.items() if value} | figures
+    return {name: text for name, text in parts.items() if text} | figures
 
 
-def machine_of(setup: PageSetup) -> Machine | None:
+def machine_if_any(setup: PageSetup) -> Machine | None:
     return MachineRequest(parts_of(setup)).machine_if_any()
 
 
+def machine_of(setup: PageSetup) -> Machine:
+    if found := machine_if_any(setup):
+        return found
+    raise MissingError("gpu", "describe your machine")
+
+
+def shell_of(setup: PageSetup, system: str) -> str:
+    return "posix" if system == "macos" else setup.shell or usual_shell(system)
+
+
+def calibration_in(setup: PageSetup) -> Corrections | None:
+    if not setup.calibration:
+        return None
+    try:
+        entry = json.loads(setup.calibration)
+    except (ValueError, RecursionError):
+        raise InputError("the calibration is damaged; remove it") from None
+    found = Corrections.parse(entry, "the calibration")
+    return found.model_copy(update={"measured": ()})  # A refit is no quick work.
+
+
+def corrections_for(setup: PageSetup, own: Machine) -> Corrections | None:
+    """A calibration holds only for the machine that it was made on."""
+    found = calibration_in(setup)
+    return found if found and own.label in found.machines else None
+
+
+def engine_of(setup: PageSetup) -> Engine:
+    return find_engine(setup.engine or None, setup.build or None)
+
+
 def model_of(setup: PageSetup) -> Model:
-    if not setup.spec and not setup.model.strip():
-        raise FieldError("model", "name a model")
-    quant = setup.quant.strip() or None
-    if setup.spec:
-        model = load_model(_named(model_from_spec_text(setup.spec), setup.model), quant)
-    else:
-        model = load_model(setup.model, quant)
-    file = setup.file.strip().strip('"')  # Windows copies a path in quotes
-    return _named(model, file) if file else model
+    if not setup.model:
+        raise MissingError("model", "choose a model")
+    return _model(setup.only(*MODEL_FIELDS, "engine"))
 
 
 @cached  # What is derived from a model is kept by its identity, so each request needs the same.
-def _named(model: Model, location: str) -> Model:
-    return replace(model, location=location)
+def _model(setup: PageSetup) -> Model:
+    if setup.config:
+        name = name_in(PurePosixPath(setup.model))
+        model = parse_config(setup.config, name, setup.model).model(setup.quant or None)
+    elif setup.spec:
+        model = replace(model_from_spec_text(setup.spec), location=setup.model)
+    else:
+        model = model_for(engine_of(setup), setup.model)
+    model = load_model(model, setup.quant or None)
+    file = setup.file.strip('"')  # Windows copies a path in quotes.
+    return replace(model, location=file) if file else model
+
+
+def pasted_in(setup: PageSetup) -> Pasted:
+    """Read the flags, or the command or script that holds them."""
+    engine, text = engine_of(setup), setup.flags.strip()
+    if not text or _BARE_FLAGS.fullmatch(text):
+        return Pasted(read_flags(text, engine), engine)
+    stated = engine if setup.engine else None
+    pasted = read_command(text, stated, (), engine.build, setup.entry or None)
+    pasted.check_complete(has_model=True)
+    # The page offers the entries itself.
+    pasted.flags.warnings = [w for w in pasted.flags.warnings if not isinstance(w, SeveralCommands)]
+    return pasted
+
+
+def settings_in_fields(setup: PageSetup) -> dict[str, Any]:
+    """These win over the flags."""
+    texts = {"ctx": setup.context, "cache_type_k": setup.cache, "cache_type_v": setup.cache}
+    values: dict[str, Any] = {}
+    for name, text in texts.items():
+        if text:
+            values |= read_value(name, text)
+    checked = Settings.parse(values)
+    return {name: getattr(checked, name) for name in values}
+
+
+def flags_in_fields(setup: PageSetup) -> list[str]:
+    """Spell them for a search, which takes no other flags."""
+    return engine_of(setup).arguments(Settings().stating(**settings_in_fields(setup)))
 
 
 def options_of(setup: PageSetup) -> Any:
-    options: dict[str, Any] = {n: text for n in _OPTIONS if (text := getattr(setup, n).strip())}
-    if setup.calibration:
-        factors = setup.calibration.model_copy(update={"measured": ()})  # a refit is no quick work
-        options["calibration"] = Calibration(rigs={"mine": factors})
-    return options
-
-
-def request_of(setup: PageSetup) -> Request:
-    if (machine := machine_of(setup)) is None:
-        raise FieldError("gpu0", "name a GPU, a CPU or some RAM")
-    return Request(model_of(setup), machine, options_of(setup), split_flags(setup.flags))
+    return {name: text for name in _OPTIONS if (text := getattr(setup, name))}
 
 
 def job_of(setup: PageSetup) -> Job:
-    return request_of(setup).job()
+    own, model, pasted = machine_of(setup), model_of(setup), pasted_in(setup)
+    settings = pasted.flags.settings if setup.own else pasted.flags.settings.without(_PLANNED)
+    settings = settings.stating(**settings_in_fields(setup))
+    parsed = replace(pasted.flags, settings=settings, is_model_read=True)  # The form names it.
+    job = job_with_options(model, own, pasted.engine, parsed, options_of(setup))
+    return replace(job, corrections=corrections_for(setup, own))
 
 
-def flags_stated(job: Job, arguments: Sequence[str] | None = None) -> str:
-    """Spell the job's variables and flags for the form. A plan gives its own `arguments`."""
-    if arguments is None:
-        arguments = job.engine.arguments(job.settings)
+def flags_stated(job: Job) -> str:
+    """Spell the job's variables and flags, as the form and `predict` take them."""
     variables = job.engine.variables(job)
     for name in order_variables(job.machine).keys() - job.other_variables.keys():
-        del variables[name]  # every command gets these afresh, for its own machine
+        del variables[name]  # Every command gets these afresh, for its own machine.
     assignments = [f"{name}={value}" for name, value in variables.items()]
-    return quote([*assignments, *arguments, *job.other_flags])
-
-
-def model_fields(model: Model) -> dict[str, str]:
-    """These fields give the model again, and keep the name of its file."""
-    if model.location and not model.entry:
-        return {"model": model.location, "quant": "", "file": "", "spec": ""}
-    return {"model": model.name, "quant": model.quant, "file": model.location, "spec": ""}
-
-
-def flag_fields(setup: PageSetup, job: Job, flags: str) -> dict[str, str]:
-    """Set new flags. A model that the old ones named with -m moves to its own fields."""
-    if job.model.location == model_of(setup).location:
-        return {"flags": flags}
-    return model_fields(job.model) | {"flags": flags}
-
-
-def left_to_plan(setup: PageSetup) -> PageSetup:
-    """Take out the flags that a plan chooses. A workload sizes the context too."""
-    job = job_of(setup)
-    names = set(_TUNED)
-    if job.workload.conversation:
-        names.add("ctx")
-    if job.model.has_mtp_head and job.settings.spec_type == ("draft-mtp",):
-        names |= {"spec_type", "draft_tokens"}
-    return setup.model_copy(update=flag_fields(setup, job, flags_stated(job.without(names))))
-
-
-def _fault(setup: PageSetup) -> str | None:
-    try:
-        load(job_of(setup))
-    except InputError as error:
-        return str(error)
-    return None
-
-
-@contextmanager
-def blaming_setup(setup: PageSetup) -> Iterator[None]:
-    try:
-        yield
-    except FieldError:
-        raise
-    except InputError:
-        if (fault := _fault(setup)) is None:
-            raise
-        raise FieldError(_culprit(setup, fault), fault) from None
-
-
-def _culprit(setup: PageSetup, fault: str) -> str:
-    """The field at fault is the first without which the error is another, or none."""
-    trials = {name: setup.without(name) for name in _SUSPECTS}
-    for n in range(len(setup.gpu)):
-        trials[f"gpu{n}"] = setup.model_copy(update={"gpu": setup.gpu[:n] + setup.gpu[n + 1 :]})
-    trials["quant"] = setup.without("quant")
-    return next((name for name, trial in trials.items() if _fault(trial) != fault), "model")
+    return quote([*assignments, *job.engine.arguments(job.settings), *job.other_flags])

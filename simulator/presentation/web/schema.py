@@ -1,21 +1,21 @@
-"""The page sends these records. Values are text as typed, so the readers explain any fault."""
+"""The page sends these records. They hold only what the user gave, as text, and nothing derived."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Base64Bytes, ConfigDict, Field, model_validator
 
-from simulator.domain.corrections import Corrections
 from simulator.domain.validation import Count, Validated
 from simulator.engines.secrets import without_secrets
 from simulator.readers.runs.record import Setup
+from simulator.units import MIB
 
-Short = Annotated[str, Field(max_length=200)]
-# Text that may have been pasted with a key in it.
-Name = Annotated[Short, AfterValidator(without_secrets)]
-FreeText = Annotated[str, Field(max_length=5000), AfterValidator(without_secrets)]
-Slider = Literal["placement", "ctx", "depth", "ram_mts"]
-MOST_CARD_FIELDS, MOST_PINS, MOST_MODELS = 8, 8, 3
+MOST_PINS, MOST_PRICES, MOST_LOG_BYTES, MOST_TRACE_BYTES = 8, 60, 2 * MIB, 16 * MIB
 _RECORD, _COMMAND, _SPEC = 10_000, 20_000, 100_000  # letters
+
+Short = Annotated[str, Field(max_length=200), AfterValidator(str.strip)]
+Path = Annotated[str, Field(max_length=2000), AfterValidator(str.strip)]
+Document = Annotated[str, Field(max_length=_SPEC)]
+Slider = Literal["placement", "hot", "ctx", "depth", "ram_mts"]
 
 
 class Body(Validated):
@@ -38,69 +38,107 @@ class RunRecord(Setup):
 
 
 class PageSetup(Body):
-    model: Name = ""
-    quant: Short = ""
-    file: FreeText = ""  # the visitor's own path or address, which commands name and nothing opens
-    spec: Annotated[str, Field(max_length=_SPEC)] = ""  # of an uploaded header, in place of a name
-    gpu: Annotated[tuple[Short, ...], Field(max_length=MOST_CARD_FIELDS)] = ()
+    """An empty text was not given."""
+
+    # The machine
+    gpu: Short = ""  # any cards, or a unified-memory machine
+    memory: Short = ""  # of such a machine, which has no `cpu` or `ram` to choose
     cpu: Short = ""
     ram: Short = ""
     os: Short = ""
     backend: Short = ""
     pcie: Short = ""
     figures: Short = ""  # as --set takes them, with spaces between
-    engine: Short = ""
-    build: Short = ""
-    flags: FreeText = ""
+    calibration: Document = ""  # one machine's entry, in JSON
+    # The model
+    model: Path = ""
+    quant: Short = ""
+    file: Path = ""  # the visitor's own path or address, which commands name and nothing opens
+    spec: Document = ""  # of a GGUF header, whose file `model` then names
+    config: Document = ""  # or of a config.json
+    # Its use
     workload: Short = ""
+    context: Short = ""
+    cache: Short = ""
     depth: Short = ""
     prompt: Short = ""
-    draft: Name = ""
-    calibration: Corrections | None = None
+    # The engine
+    engine: Short = ""
+    build: Short = ""
+    draft: Path = ""
+    flags: Annotated[str, Field(max_length=_COMMAND)] = ""  # or a whole command, or a script
+    entry: Short = ""  # of several commands in that
+    own: Short = ""  # if set, the flags are run as they are; otherwise a plan is made around them
     shell: Literal["", "posix", "powershell", "cmd"] = ""
 
+    def only(self, *names: str) -> "PageSetup":
+        return PageSetup.model_construct(**{name: getattr(self, name) for name in names})
+
     def without(self, *names: str) -> Self:
-        return self.model_copy(update={n: PageSetup.model_fields[n].default for n in names})
+        return self.model_copy(update=dict.fromkeys(names, ""))
+
+    def changed(self, **values: str) -> Self:
+        return self.model_copy(update=values)
+
+    def cleaned(self) -> Self:
+        """Take out any key or password, whichever field it was pasted into."""
+        texts = {name: text for name, text in self if text and isinstance(text, str)}
+        return self.changed(**{name: without_secrets(text) for name, text in texts.items()})
 
 
-class Asking(Body):
+class Tuned(Body):
+    """A setup, and what the sliders change in it."""
+
     setup: PageSetup
+    moves: dict[Slider, Count] = Field(default_factory=dict)
+    hot: Short = ""  # if set, VRAM holds single experts in place of whole blocks
+    trace: Short = ""  # the name of a file of routing for those
+    trace_id: Short = ""  # under which it was sent
 
 
-class Texts(Body):
-    texts: Annotated[list[FreeText], Field(max_length=5 * (MOST_PINS + 1))]
-
-
-class Tuning(Asking):
-    moved: Slider | None = None
-    value: Count = 0
-    curve: Slider | None = None  # to draw; the sliders' positions come with it
-
-
-class Pasting(Asking):
-    command: Annotated[str, Field(max_length=_COMMAND), AfterValidator(without_secrets)]
-    entry: Short = ""
+class Tuning(Tuned):
+    curve: Slider | None = None  # to draw
 
 
 class Pins(Body):
-    pins: Annotated[list[PageSetup], Field(min_length=1, max_length=MOST_PINS)]
+    pins: Annotated[list[Tuned], Field(max_length=MOST_PINS)] = Field(default_factory=list)
 
 
-class Buying(Asking):
+class Recommending(Body):
+    setup: PageSetup
+    task: Short = ""
+    least: Short = ""
+
+
+class Buying(Body):
+    setup: PageSetup
     budget: Short = ""
     currency: Short = ""
-    scope: Literal["upgrade", "both", "nothing"] = "upgrade"
-    others: Annotated[list[Name], Field(max_length=MOST_MODELS - 1)] = Field(default_factory=list)
-    prices: Annotated[dict[Short, Short], Field(max_length=60)] = Field(default_factory=dict)
+    scope: Literal["", "upgrades", "new"] = ""
+    second: Path = ""  # another model
+    prices: Annotated[dict[Short, Short], Field(max_length=MOST_PRICES)] = Field(
+        default_factory=dict
+    )
 
 
-class Measuring(Asking):
-    text: Annotated[str, Field(max_length=1_000_000)] = ""
+class Speeds(Body):
     tg: Short = ""
     pp: Short = ""
 
 
+class Measuring(Tuned, Speeds):
+    log: Annotated[str, Field(max_length=MOST_LOG_BYTES)] = ""
+
+
+class Form(Recommending, Buying, Speeds):
+    """All that can be typed, to be read back."""
+
+    is_pasted: bool = False  # the flags are new, so their model and program fill the form
+    has_model: bool = True  # the view on show asks for one
+
+
 class Dropped(Body):
+    name: Short
     content: Base64Bytes
 
 

@@ -1,68 +1,87 @@
 """Write the command and the Python that give the page's answer."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+from simulator.domain.machine import Machine
 from simulator.engines.shells import quote
-from simulator.presentation.web.reading import PARTS, options_of, parts_of
+from simulator.presentation.web.parts import Share
+from simulator.presentation.web.reading import PARTS, corrections_for
 from simulator.presentation.web.schema import PageSetup
+from simulator.readers.calibration import VERSION, Calibration
 from simulator.readers.pasted.words import split_flags
 
-CALIBRATION_FILE, PRICES_FILE = "calibration.json", "prices.csv"
+_CALIBRATION_FILE, PRICES_FILE = "calibration.json", "prices.csv"
+_OPTION_NAMES = {"min_tok_s": "min-speed"}  # where a keyword is not its option's name
 
 
-def shell_of(setup: PageSetup) -> str:
-    is_windows = setup.os.strip().lower().startswith("win")
-    return setup.shell or ("powershell" if is_windows else "posix")
+class Call(NamedTuple):
+    """One question, as the command line and Python take it."""
+
+    verb: str
+    models: list[str]
+    parts: Mapping[str, Any]  # the keywords of `machine`
+    flags: str
+    options: Mapping[str, Any]
+    shell: str
 
 
-def shared(
-    markdown: str,
-    verb: str,
-    setups: Sequence[PageSetup],
-    keywords: Mapping[str, Any] | None = None,
-    other_models: Sequence[str] = (),
-) -> dict[str, str]:
-    commands, programs = [], ["import simulator as sim\n"]
-    for setup in setups:
-        model = setup.model.strip()
-        if setup.quant.strip():
-            model += f":{setup.quant.strip()}"
-        options = options_of(setup) | dict(keywords or {})
-        if setup.calibration:
-            options["calibration"] = CALIBRATION_FILE
-        commands.append(_command(verb, [model, *other_models], setup, options))
-        programs.append(_program(verb, [model, *other_models], setup, options))
-    return {"markdown": markdown, "command": "\n".join(commands), "python": "\n".join(programs)}
+def model_word(setup: PageSetup) -> str:
+    """A file that was dropped is named by its path, if the user gave that."""
+    if setup.spec and setup.file:
+        return setup.file.strip('"')
+    return ":".join(filter(None, (setup.model, setup.quant)))
 
 
-def _command(verb: str, models: list[str], setup: PageSetup, options: Mapping[str, Any]) -> str:
-    words = ["moesim", verb, *(model for model in models if model)]
-    for name, value in {**parts_of(setup), **options}.items():
-        if name == "gpu":
-            for card in value:
-                words += ["--gpu", card]
-        elif name == "prices":
-            words += ["--prices", PRICES_FILE]
-        elif value is True:
-            words.append(f"--{name}")
-        elif name in PARTS or name in options:
-            words += [f"--{name}", f"{value:g}" if isinstance(value, float) else value]
-        else:
-            words += ["--set", f"{name}={value}"]
-    if flags := split_flags(setup.flags):
-        words += ["--", *flags]
-    return quote(words, shell_of(setup))
+class Calibrating(NamedTuple):
+    """All three are empty unless a calibration is in force."""
+
+    keywords: Any  # for a study
+    options: dict[str, str]  # for a call
+    files: dict[str, str]  # that those name
 
 
-def _program(verb: str, models: list[str], setup: PageSetup, options: Mapping[str, Any]) -> str:
+def calibrated(setup: PageSetup, machine: Machine | None) -> Calibrating:
+    entry = corrections_for(setup, machine) if machine else None
+    if entry is None:
+        return Calibrating({}, {}, {})
+    calibration = Calibration(rigs={"mine": entry})
+    document = {"version": VERSION, **calibration.model_dump(exclude_none=True)}
+    files = {_CALIBRATION_FILE: json.dumps(document, indent=2)}
+    return Calibrating({"calibration": calibration}, {"calibration": _CALIBRATION_FILE}, files)
+
+
+def shared(markdown: str, *calls: Call, files: Mapping[str, str] = {}) -> Share:
+    texts = {
+        "Markdown": markdown,
+        "moesim command": "\n".join(map(_command, calls)),
+        "Python": "\n".join(["import simulator as sim\n", *map(_program, calls)]),
+    }
+    return Share(texts, files)
+
+
+def _command(call: Call) -> str:
+    words = ["moesim", call.verb, *call.models]
+    for name, value in call.parts.items():
+        words += [f"--{name}", value] if name in PARTS else ["--set", f"{name}={value}"]
+    for name, value in call.options.items():
+        words.append(f"--{_OPTION_NAMES.get(name, name).replace('_', '-')}")
+        if value is not True:
+            words.append(PRICES_FILE if name == "prices" else str(value))
+    if call.flags:
+        words += ["--", *split_flags(call.flags)]
+    return quote(words, call.shell)
+
+
+def _program(call: Call) -> str:
     def keywords(values: Mapping[str, Any]) -> list[str]:
-        return [f"{name}={list(v) if isinstance(v, tuple) else v!r}" for name, v in values.items()]
+        return [f"{name}={value!r}" for name, value in values.items()]
 
-    parts, machine = parts_of(setup), "None"
-    if parts.keys() & {"gpu", "cpu", "ram"}:
-        machine = f"sim.machine({', '.join(keywords(parts))})"
-    function = "upgrades" if verb == "upgrade" else verb
-    model = models if len(models) > 1 else models[0] or None
-    arguments = ", ".join([repr(model), "machine", repr(setup.flags), *keywords(options)])
-    return f"machine = {machine}\nresult = sim.{function}({arguments})\nprint(result)\n"
+    has_machine = call.parts.keys() & {"gpu", "cpu", "ram"}
+    machine = f"sim.machine({', '.join(keywords(call.parts))})" if has_machine else "None"
+    models = call.models if len(call.models) > 1 else next(iter(call.models), None)
+    arguments = [] if call.verb == "recommend" else [repr(models)]
+    arguments += ["machine", repr(call.flags), *keywords(call.options)]
+    function = "upgrades" if call.verb == "upgrade" else call.verb
+    return f"machine = {machine}\nresult = sim.{function}({', '.join(arguments)})\nprint(result)\n"

@@ -15,6 +15,8 @@ from simulator.domain.model import Model
 from simulator.domain.progress import Item, Progress
 from simulator.domain.sandbox import Sandbox, during
 from simulator.errors import InputError, TooMuchWorkError
+from simulator.presentation.web.reading import MissingError
+from simulator.presentation.wording.page import for_the_page
 
 Answer: TypeAlias = Mapping[str, Any]
 QUICK_SECONDS, SLOW_SECONDS, MOST_SEARCHES = 15, 60, 3
@@ -33,8 +35,10 @@ class Workshop:
     def _sandbox(self, seconds: float) -> Sandbox:
         return Sandbox(seconds, self.models, self.allows_hub)
 
-    def quickly(self, work: Callable[[], Answer]) -> Response:
-        return as_json(*_outcome(self._sandbox(QUICK_SECONDS), work))
+    def quickly(
+        self, work: Callable[[], Answer], reworded: Callable[[str], str] = for_the_page
+    ) -> Response:
+        return as_json(*_outcome(self._sandbox(QUICK_SECONDS), work, reworded))
 
     def slowly(self, work: Callable[[Progress], Answer]) -> Response:
         """Stream lines of JSON: any number with `progress`, and then the answer or its `error`."""
@@ -76,12 +80,15 @@ class Workshop:
         )
 
 
-def _outcome(sandbox: Sandbox, work: Callable[[], Answer]) -> tuple[Answer, int]:
+def _outcome(
+    sandbox: Sandbox, work: Callable[[], Answer], reworded: Callable[[str], str] = for_the_page
+) -> tuple[Answer, int]:
     try:
         with during(sandbox):
             return work(), 200
     except (InputError, TooMuchWorkError) as error:
-        return {"error": str(error), "field": getattr(error, "field", None)}, 422
+        missing = {"missing": error.field} if isinstance(error, MissingError) else {}
+        return {"error": reworded(str(error)), **missing}, 422
     except Exception:
         logging.getLogger("uvicorn.error").exception("A request failed")
         return {"error": "moesim failed on this input; the server's log has the details"}, 500

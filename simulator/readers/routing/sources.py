@@ -1,7 +1,7 @@
 """Tell what kind of routing a source is, and give it to a model."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -31,8 +31,8 @@ def with_routing(model: Model, source: PathLike) -> Model:
     if stated := _STATED.fullmatch(str(source)):
         return with_skew(model, 0 if stated[1] else _exponent(stated[2] or ""))
     require_experts(model)
-    if sandbox := current_sandbox():
-        return _with_sent_file(model, str(source), sandbox.files)
+    if current_sandbox():
+        raise InputError("this server opens no file by its path; routing can be uniform or zipf:S")
     path = Path(source).expanduser()
     try:
         status = path.stat()
@@ -44,15 +44,11 @@ def with_routing(model: Model, source: PathLike) -> Model:
 
 
 @cached
-def _routed_by_content(model: Model, name: str, content: bytes) -> Model:
+def with_routing_in(model: Model, name: str, content: bytes) -> Model:
+    """Give the model the routing in a file's bytes."""
+    require_experts(model)
     routing, doubts = _from_file(model, Path(name), BytesIO(content))
     return routed(model, routing, name, doubts)
-
-
-def _with_sent_file(model: Model, name: str, files: Mapping[str, bytes]) -> Model:
-    if name not in files:
-        raise InputError("this server opens no file by its path; routing can be uniform or zipf:S")
-    return _routed_by_content(model, name, files[name])
 
 
 def with_skew(model: Model, skew: float) -> Model:

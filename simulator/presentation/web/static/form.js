@@ -1,98 +1,141 @@
-// The setup's fields, and the other ways to fill them in.
+// The fields. Each shows a value of the state, and below it what the server took that for.
 
 import { ask } from "./api.js";
-import { byId, download, element, notes } from "./dom.js";
-import { shardOf } from "./gguf.js";
+import { byId, element, sentence } from "./dom.js";
 import { searchable } from "./search.js";
-import { TEXT_FIELDS, change, setup, state } from "./state.js";
+import { VIEWS, amend, change, state, typed, view } from "./state.js";
 
-const MOST_GPU_FIELDS = 8;
+const LABELS = { moves: "the sliders", own: "your own flags", trace: "the trace", hot: "hot experts" };
+const isNarrow = matchMedia("(max-width: 56rem)");
 const written = new WeakMap();
 let catalogue = {};
+let reading = { key: null, echoes: {}, choices: {}, idle: ["memory", "backend", "pcie"] };
+let isPasted = false; // The flags are new, so their model and program are yet to fill the form.
+let refusals = {}; // of files, by field
 
-/** Text that is being typed stays until the state itself has another value. */
-export function fill(input, value = "") {
-  if (written.get(input) !== value) input.value = value;
+const inputs = () => [...document.querySelectorAll("[data-field]")];
+const valueOf = ({ id }) => (id.startsWith("price:") ? state.prices?.[id.slice(6)] : state[id]) ?? "";
+const keyOf = field => field.startsWith("price:") ? "prices" : field;
+const asked = () => ({ ...typed(), has_model: view() !== "recommend" });
+const isUsed = field => VIEWS[view()].includes(keyOf(field)) && !reading.idle.includes(field)
+  && !(view() === "buy" && state.scope === "new" && byId(field)?.closest("#machine"));
+
+export const labelOf = field => LABELS[field] ?? byId(field)?.labels?.[0]?.textContent;
+export const isRead = () => !isPasted && reading.key === JSON.stringify(asked());
+export const isEditing = () => inputs().some(input => input.checkVisibility() && input.value !== valueOf(input));
+export const faults = () => view() === "compare" ? [] : Object.keys(reading.echoes).filter(field => reading.echoes[field].error && isUsed(field));
+
+export async function readForm(signal) {
+  while (!isRead()) {
+    const [sent, wasPasted] = [asked(), isPasted];
+    const answer = await ask("form", { ...sent, is_pasted: wasPasted }, { signal });
+    if (JSON.stringify(sent) !== JSON.stringify(asked())) continue;
+    amend(answer.changes);
+    isPasted = false;
+    reading = { ...answer, key: JSON.stringify(asked()) };
+    showForm();
+    for (const field of faults()) reveal(byId(field));
+  }
+}
+
+function reveal(input) {
+  for (let fold = input; (fold = fold?.parentElement.closest("details"));) fold.open = true;
+}
+
+/** Say beside a field why a file was not taken. That stands until the next change. */
+export function refuse(field, message) {
+  refusals = { [field]: { error: message } };
+  showEcho(byId(field), refusals[field]);
+  reveal(byId(field));
+}
+
+function showEcho(input, { text, error, warnings = [] } = {}) {
+  const id = `${input.id}-echo`.replaceAll(" ", "_");
+  if (!byId(id)) input.closest(".field").append(element("div", { id, className: "echo" }));
+  input.setAttribute("aria-describedby", id);
+  input.ariaInvalid = error ? "true" : null;
+  const lines = [element("span", { className: error ? "error" : "" }, error ? sentence(error) : text)];
+  byId(id).replaceChildren(...lines, ...warnings.map(line => element("p", { className: "note warning" }, line)));
+}
+
+function showChoices(select) {
+  const offered = { ...reading.choices[select.id] ?? JSON.parse(select.dataset.choices ?? "{}") };
+  offered[valueOf(select)] ??= valueOf(select);
+  if (select.offered === JSON.stringify(offered)) return;
+  select.offered = JSON.stringify(offered);
+  select.replaceChildren(...Object.entries(offered).map(([value, label]) => new Option(label, value)));
+}
+
+/** Text that is being typed stays, until the state itself has another value or is restored. */
+export function showField(input, isRestored) {
+  const [field, value, isSelect] = [input.id, valueOf(input), input.tagName === "SELECT"];
+  if (isSelect) showChoices(input);
+  if (isSelect || isRestored || written.get(input) !== value) input.value = value;
+  if (isRestored && value && input.closest("#setup details")) input.closest("details").open = true;
   written.set(input, value);
+  const echo = reading.echoes[field];
+  const isOfThisValue = isRead() || input.echoed === value;
+  if (isRead()) input.echoed = value;
+  showEcho(input, refusals[field] ?? (isOfThisValue && (value || echo?.error || field === "quant") ? echo : {}));
+  const isPointless = { entry: !reading.choices.entry, own: !state.flags && !value, calibration: !value }[field];
+  input.closest(".field").hidden = !isUsed(field) || Boolean(isPointless);
 }
 
-export function bind(id, changesFor = value => ({ [id]: value })) {
-  byId(id).addEventListener("change", ({ target }) => {
-    if (target.value !== written.get(target)) change(changesFor(target.value), { isTyped: true });
-  });
+export function showForm(isRestored) {
+  if (isRestored) isPasted = false;
+  for (const input of inputs()) showField(input, isRestored);
+  refusals = {};
+  for (const group of document.querySelectorAll("#setup fieldset, #setup details")) {
+    group.hidden = !group.querySelector(".field:not([hidden])");
+  }
+  const named = ["model", "gpu", "memory", "ram"].filter(isUsed).map(field => state[field]);
+  byId("setup-summary").textContent = named.filter(Boolean).join(", ");
 }
 
-export function fillAim(id) {
-  const names = new Set(["", ...catalogue.workload ?? [], state.workload ?? ""]);
-  byId(id).replaceChildren(...[...names].map(name => new Option(name || "usual (chat)", name)));
-  byId(id).value = state.workload ?? "";
-  written.set(byId(id), byId(id).value);
+/** On a phone, the setup and the answer take turns. */
+export function showSetup(isWanted) {
+  byId("setup").open = isWanted || !isNarrow.matches;
+  if (!isWanted && isNarrow.matches) scrollTo(0, 0);
 }
 
-function addGpuField() {
-  const number = byId("gpus").childElementCount;
-  const input = element("input", { id: `gpu${number}`, placeholder: number ? "none" : "2x RTX 3090, or M4 Max" });
-  const label = element("label", { htmlFor: input.id }, number ? `GPU ${number + 1}` : "GPU, or a unified-memory machine");
-  byId("gpus").append(element("div", { className: "field" }, label, input));
-  searchable(input, () => catalogue.gpu ?? []);
-  bind(input.id, () => ({ gpu: [...byId("gpus").querySelectorAll("input")].map(one => one.value).filter(Boolean) }));
-  return input;
+function commit(input) {
+  const [field, value] = [input.id, input.tagName === "TEXTAREA" ? input.value : input.value.trim()];
+  input.value = value;
+  if (value === valueOf(input)) return change({});
+  if (field.startsWith("price:")) return change({ prices: { ...state.prices, [field.slice(6)]: value } });
+  if (field === "flags" || field === "entry") isPasted = true;
+  change({ [field]: value, ...field === "flags" && { own: value.trim() && "yes" } });
 }
 
-export function showSetup() {
-  TEXT_FIELDS.forEach(name => fill(byId(name), state[name]));
-  const count = Math.min(Math.max(state.gpu.length, 1), MOST_GPU_FIELDS);
-  while (byId("gpus").childElementCount < count) addGpuField();
-  byId("gpus").querySelectorAll("input").forEach((input, n) => {
-    fill(input, state.gpu[n]);
-    if (n >= count && input !== document.activeElement) input.parentElement.remove();
-  });
-  if ([...byId("more").querySelectorAll("input")].some(input => input.value)) byId("more").open = true;
-  byId("calibrated").hidden = !state.calibration;
-  byId("setup-summary").textContent = [state.model, ...state.gpu, state.ram].filter(Boolean).join(", ");
+export function bind(input) {
+  if (input.dataset.list) searchable(input, () => reading.choices[input.id] ?? catalogue[input.dataset.list] ?? []);
+  if (!("field" in input.dataset)) return;
+  input.spellcheck = false;
+  input.addEventListener("change", () => commit(input));
 }
 
-async function fillFrom(path, body, notesId) {
-  const answer = await ask(path, path, body);
-  if (notesId) byId(notesId).replaceChildren(...notes(answer?.warnings));
-  if (answer) change(answer.changes);
-  return answer;
-}
-
-async function readCommand(entry) {
-  const answer = await fillFrom("command", { setup: setup(), command: byId("command").value, entry }, "command-notes");
-  if (!answer || entry) return;
-  byId("entry").replaceChildren(new Option("choose one", ""), ...answer.entries.map(name => new Option(name)));
-  byId("entry").parentElement.hidden = answer.entries.length < 2;
-}
-
-async function readGguf({ target }) {
-  const files = [...target.files].sort((a, b) => a.name.localeCompare(b.name));
-  target.value = "";
-  if (files.length) fillFrom("header", { name: files[0].name, shards: await Promise.all(files.map(shardOf)) });
+async function useThisComputer() {
+  try {
+    change(await ask("computer"));
+  } catch (error) {
+    refuse("gpu", error.message);
+  }
 }
 
 export async function startForm() {
-  TEXT_FIELDS.filter(name => name !== "model" && name !== "quant").forEach(name => bind(name));
-  bind("model", model => ({ model, quant: "", file: "", spec: "" }));
-  bind("quant", quant => ({ quant, file: "" }));
-  for (const input of document.querySelectorAll("[data-list]")) searchable(input, () => catalogue[input.dataset.list] ?? []);
+  document.querySelectorAll("[data-field], [data-list]").forEach(bind);
   byId("flags").addEventListener("keydown", event => {
     if (event.key !== "Enter" || event.shiftKey) return;
     event.preventDefault();
-    change({ flags: event.target.value }, { isTyped: true });
+    commit(event.target);
   });
-  byId("setup").open = matchMedia("(min-width: 56.01rem)").matches;
-  byId("setup-form").onsubmit = event => event.preventDefault();
-  byId("add-gpu").onclick = () => byId("gpus").childElementCount < MOST_GPU_FIELDS && addGpuField().focus();
-  byId("choose-gguf").onclick = () => byId("gguf").click();
-  byId("gguf").onchange = readGguf;
-  byId("read-command").onclick = () => readCommand("");
-  byId("entry").onchange = ({ target }) => readCommand(target.value);
-  byId("use-computer").onclick = () => fillFrom("computer", null, "machine-notes");
-  byId("drop-calibration").onclick = () => change({ calibration: null });
-  byId("save-calibration").onclick = () =>
-    download("calibration.json", JSON.stringify({ version: 2, rigs: { mine: state.calibration } }, null, 2));
-  catalogue = await ask("catalogue", "catalogue") ?? {};
-  byId("use-computer").hidden = !catalogue.has_computer;
+  byId("flags").addEventListener("input", event => event.inputType === "insertFromPaste" && commit(event.target));
+  byId("drop-calibration").onclick = () => {
+    byId("gpu").focus();
+    change({ calibration: "" });
+  };
+  showSetup(false);
+  isNarrow.addEventListener("change", () => showSetup(false));
+  catalogue = await ask("catalogue").catch(() => ({}));
+  Object.assign(byId("use-computer"), { hidden: !catalogue.has_computer, onclick: useThisComputer });
 }

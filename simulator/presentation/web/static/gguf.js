@@ -54,6 +54,7 @@ export async function shardOf(file) {
       return { header: await base64(header), file_bytes: file.size - length + header.size };
     } catch (error) {
       if (!(error instanceof RangeError)) throw error;
+      if (size >= file.size) throw new Error(`${file.name} is cut short: it ends at byte ${file.size.toLocaleString("en")}, inside its header`);
     }
   }
   return { header: await base64(file.slice(0, 64)), file_bytes: file.size };

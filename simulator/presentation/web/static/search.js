@@ -3,6 +3,7 @@
 import { element } from "./dom.js";
 
 const MOST_SHOWN = 60;
+const BEFORE_THE_NAME = /^(.* \+ )?(\dx )?/; // as in "RTX 3090 + 2x P40"
 const plain = text => text.toLowerCase().replace(/[^a-z0-9]/g, "");
 
 export function searchable(input, names) {
@@ -27,12 +28,12 @@ export function searchable(input, names) {
   }
 
   function search(text) {
-    const words = text.split(/\s+/).map(plain);
+    const words = text.replace(BEFORE_THE_NAME, "").split(/\s+/).map(plain);
     show(names().filter(name => words.every(word => plain(name).includes(word))).slice(0, MOST_SHOWN));
   }
 
   function choose(option) {
-    input.value = option.textContent;
+    input.value = input.value.match(BEFORE_THE_NAME)[0] + option.textContent;
     show([]);
     input.dispatchEvent(new Event("change", { bubbles: true }));
   }

@@ -1,95 +1,103 @@
-// The address is the only store, so reloading, going back and a copied link all work.
+// The one state. It holds only what the user gave; the server derives everything else from it.
+// The address is its store, so reloading, going back and a copied link all work.
 
-const EXAMPLE = {
-  model: "qwen3.6-35b-a3b", quant: "Q4_K_M", gpu: ["RTX 5060 Ti 16GB"], cpu: "Ryzen 7 9700X",
-  ram: "32GB DDR5-6000", os: "windows", flags: "-ngl 99 -ncmoe 20 -c 32768",
+const MACHINE = ["gpu", "memory", "cpu", "ram", "os", "backend", "pcie", "figures", "calibration"];
+const MODEL = ["model", "quant", "file", "spec", "config"];
+const USE = ["workload", "context"];
+const ENGINE = ["engine", "build"];
+const RUN = ["cache", "depth", "prompt", "draft", "flags", "entry", "own", "shell"];
+const SETUP = [...MACHINE, ...MODEL, ...USE, ...ENGINE, ...RUN];
+const SLIDERS = ["moves", "hot", "trace", "trace_id"];
+const SHOPPING = ["budget", "currency", "scope", "second", "prices"];
+
+/** What each view shows is what it uses. */
+export const VIEWS = {
+  recommend: [...MACHINE, ...USE, ...ENGINE, "shell", "task", "least"],
+  run: [...SETUP, ...SLIDERS],
+  tune: [...SETUP, ...SLIDERS],
+  compare: [...SETUP, "pins"],
+  buy: [...MACHINE, ...MODEL, ...USE, ...ENGINE, ...SHOPPING],
+  diagnose: [...SETUP, ...SLIDERS, "tg", "pp", "log"],
 };
-export const TEXT_FIELDS = [
-  "model", "quant", "file", "cpu", "ram", "os", "backend", "pcie", "figures", "engine", "build", "flags",
-  "workload", "depth", "prompt", "draft", "shell",
-];
-const SETUP = [...TEXT_FIELDS, "gpu", "spec", "calibration"];
+
+/** A value goes when one of those that it belongs to changes. */
+const BELONGS_TO = {
+  memory: ["gpu"], backend: ["gpu", "os"], pcie: ["gpu"], figures: ["gpu", "cpu", "ram"], shell: ["os"],
+  quant: ["model"], file: ["model", "quant"], spec: ["model"], config: ["model"], cache: ["model"], draft: ["model"],
+  build: ["engine"], entry: ["flags"], own: ["model", "gpu"],
+  moves: [...MACHINE, ...MODEL, ...USE, ...ENGINE, "cache", "depth", "flags", "entry", "own", "hot"],
+  hot: ["model"], trace: ["model"], trace_id: ["model"],
+  tg: ["model", "gpu", "log"], pp: ["model", "gpu", "log"],
+};
+const FILLED_IN_ANY_ORDER = ["model", "gpu", "cpu", "ram"]; // so giving one for the first time changes nothing
+
 const isRecord = value => value?.constructor === Object;
-const STRUCTURED = {
-  pins: value => Array.isArray(value) && value.every(isRecord),
-  prices: isRecord,
-  calibration: isRecord,
-};
-const FREE_TEXT = ["model", "file", "flags", "draft", "others"]; // a key may be pasted into these
-const listeners = [];
-let isUnchecked = false; // so the address must wait
-let checking = null;
+const STRUCTURED = { pins: Array.isArray, prices: isRecord, moves: isRecord };
+const KEYS = new Set(["view", "curve", ...Object.values(VIEWS).flat()]);
+const isGiven = value => Boolean(value) && Object.keys(value).length > 0;
+const isSame = (one, other) => JSON.stringify(isGiven(one) && one) === JSON.stringify(isGiven(other) && other);
 
 export let state = fromAddress();
+export const view = () => Object.hasOwn(VIEWS, state.view) ? state.view : "recommend";
+
+let listener;
+let step = null; // what the next entry of the history is for, until it is written
+let lastStep = null;
 
 function fromAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
-  const read = { ...Object.fromEntries(given), gpu: given.getAll("gpu") };
+  const read = { ...Object.fromEntries(given), gpu: given.getAll("gpu").join(" + ") };
   for (const [key, isValid] of Object.entries(STRUCTURED)) {
     try { read[key] = JSON.parse(read[key]); } catch { /* absent, or cut off in a link */ }
     if (!isValid(read[key])) delete read[key];
   }
-  return SETUP.some(key => given.has(key)) ? read : { ...read, ...EXAMPLE };
+  return tidied(read);
+}
+
+function tidied(values) {
+  return Object.fromEntries([...KEYS].filter(key => isGiven(values[key])).map(key => [key, values[key]]));
 }
 
 function address() {
-  const kept = new URLSearchParams({ model: state.model ?? "" });
-  for (const [key, value] of Object.entries(state)) {
-    if (key === "gpu") value.forEach(name => kept.append(key, name));
-    else if (value && Object.keys(value).length) kept.set(key, key in STRUCTURED ? JSON.stringify(value) : value);
-  }
-  return `#${kept}`;
+  const pairs = Object.entries(state).map(([key, value]) => [key, key in STRUCTURED ? JSON.stringify(value) : value]);
+  return `#${new URLSearchParams(pairs)}`;
 }
 
-export function setup() {
-  return Object.fromEntries(SETUP.filter(key => state[key]).map(key => [key, state[key]]));
+/** These values, in the shape that the server takes. */
+export function question(keys) {
+  const among = isSetup => Object.fromEntries(Object.entries(state).filter(([key]) => keys.includes(key) && SETUP.includes(key) === isSetup));
+  return { setup: among(true), ...among(false) };
 }
 
-export function withSetup(other) {
-  return { ...Object.fromEntries(SETUP.map(key => [key, ""])), gpu: [], ...other };
+export const tuned = () => question([...SETUP, ...SLIDERS]);
+export const typed = () => question([...SETUP, ...SHOPPING, "least", "tg", "pp"]);
+
+/** A run of changes by one `control` is one step of the history. */
+export function change(changes, control = Symbol()) {
+  const before = state;
+  const isReplaced = owner => owner in changes && !isSame(changes[owner], before[owner])
+    && (owner in before || !FILLED_IN_ANY_ORDER.includes(owner));
+  const dropped = Object.keys(before).filter(key => !(key in changes) && BELONGS_TO[key]?.some(isReplaced));
+  state = tidied({ ...before, ...Object.fromEntries(dropped.map(key => [key, ""])), ...changes });
+  if (!isSame(state, before)) step = control;
+  listener({ dropped, control });
 }
 
-export function onChange(listener) {
-  listeners.push(listener);
+/** Make changes that follow from the user's last one, and are no step of their own. */
+export function amend(changes) {
+  state = tidied({ ...state, ...changes });
 }
 
-function record() {
-  if (address() !== location.hash) history.pushState(null, "", address());
+/** Call this only once the server has taken the secrets out of the state. */
+export function record() {
+  if (address() !== (location.hash || "#")) history[step && step !== lastStep ? "pushState" : "replaceState"](null, "", address());
+  [lastStep, step] = [step ?? lastStep, null];
 }
 
-/** The server takes secrets out of the state, and only then does `write` show it in the address. */
-async function check(write) {
-  const places = [state, ...state.pins ?? []].flatMap(owner => FREE_TEXT.filter(key => owner[key]).map(key => [owner, key]));
-  const [asked, texts] = [state, places.map(([owner, key]) => owner[key])];
-  const answer = await fetch("api/clean", { method: "POST", body: JSON.stringify({ texts }) })
-    .then(response => response.json(), () => ({}));
-  if (state !== asked || !answer.texts) return;
-  places.forEach(([owner, key], n) => { owner[key] = answer.texts[n]; });
-  isUnchecked = false;
-  write();
-  if (texts.some((text, n) => text !== answer.texts[n])) listeners.forEach(listener => listener({}));
+export function onChange(callback) {
+  listener = callback;
+  addEventListener("popstate", () => {
+    [state, step, lastStep] = [fromAddress(), null, null];
+    listener({ isRestored: true });
+  });
 }
-
-/** Resolves once the state and the address hold what was typed, without its secrets. */
-export const checked = () => checking;
-
-/** While a slider moves there is no new step in the history, and its view draws itself. */
-export function change(changes, { isDragging = false, isTyped = false } = {}) {
-  state = { ...state, ...changes };
-  if (isTyped && FREE_TEXT.some(key => changes[key])) isUnchecked = true;
-  if (!isDragging && isUnchecked) checking = check(record);
-  else if (!isDragging) record();
-  listeners.forEach(listener => listener({ isDragging }));
-}
-
-function checkAddress() {
-  isUnchecked = true;
-  checking = check(() => history.replaceState(null, "", address()));
-}
-
-addEventListener("popstate", () => {
-  state = fromAddress();
-  checkAddress();
-  listeners.forEach(listener => listener({}));
-});
-checkAddress();

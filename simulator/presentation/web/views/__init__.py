@@ -1,0 +1,1 @@
+"""Each module answers the question of one view, as cards of parts."""

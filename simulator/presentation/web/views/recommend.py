@@ -1,0 +1,88 @@
+"""What can I run? The recommendation, and quality against speed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from simulator.domain.progress import Progress
+from simulator.engines.shells import quote
+from simulator.presentation.blocks import Detail, Notes, Table
+from simulator.presentation.reports.assumed import assumed
+from simulator.presentation.reports.recommendation import (
+    doubts_about,
+    how_to_get,
+    recommendation_report,
+)
+from simulator.presentation.web import reading
+from simulator.presentation.web.filling import model_fields, run_fields
+from simulator.presentation.web.parts import (
+    Actions,
+    Chart,
+    Fold,
+    Part,
+    Remark,
+    Verdict,
+    cards,
+    made,
+)
+from simulator.presentation.web.schema import Recommending
+from simulator.presentation.web.sharing import Call, calibrated, shared
+from simulator.presentation.web.views import run
+from simulator.presentation.wording import sentence
+from simulator.studies.quality import QualityBasis
+from simulator.studies.recommending.option import ModelOption
+from simulator.studies.recommending.recommend import Recommendation, recommend
+
+
+def answer(asked: Recommending, progress: Progress) -> dict[str, Any]:
+    setup = asked.setup.cleaned()
+    machine = reading.machine_of(setup)
+    flags, shell = quote(reading.flags_in_fields(setup)), reading.shell_of(setup, machine.os)
+    aims = {name: text for name, text in (("task", asked.task), ("min_tok_s", asked.least)) if text}
+    options = reading.options_of(setup) | aims
+    entry, named, files = calibrated(setup, machine)
+    result = recommend(machine, flags, shell=shell, progress=progress, **options, **entry)
+    call = Call("recommend", [], reading.parts_of(setup), flags, options | named, shell)
+    _, _, *report = recommendation_report(result)
+    table = next((n for n, part in enumerate(report) if isinstance(part, Table)), 0)
+    rest = [
+        part for part in report[table:] if not isinstance(part, Detail | Notes) or _is_step(part)
+    ]
+    folds = [
+        Fold("Details", made(part for part in report if isinstance(part, Detail))),
+        Fold("What was assumed", [assumed(result._assumptions)._replace(title="")]),
+        shared(result.to_markdown(), call, files=files),
+    ]
+    return {"cards": cards(_top(result, bool(entry)), [*_picture(result), *made(rest)], folds)}
+
+
+def _is_step(part: object) -> bool:
+    return isinstance(part, Notes) and "ssumed" not in part.title
+
+
+def _top(result: Recommendation, is_calibrated: bool) -> Iterator[Part]:
+    yield Verdict(result.verdict, "good" if result.pick else "warning")
+    if shown := result.pick or result.nearest:
+        yield run.figures(shown.prediction)
+        yield Remark(f"On {result.machine}. {run.conditions(shown.prediction)}", "muted")
+        yield from how_to_get(shown)
+        yield from doubts_about(shown)
+    if is_calibrated:
+        yield run.CALIBRATED
+    yield from map(Remark, result.warnings)
+
+
+def _picture(result: Recommendation) -> Iterator[Part]:
+    if result.options:
+        yield Chart(result.plot())
+        options = enumerate(result.options, 1)
+        yield Actions({f"Open {number}": _fields_of(option) for number, option in options})
+        yield Remark(sentence(QualityBasis()), "muted")
+
+
+def _fields_of(option: ModelOption) -> dict[str, str]:
+    job = option.prediction._loaded.job
+    is_quantised = option.quality_parts.cache.basis != "none"
+    fields = run_fields(job)
+    kept = {name: fields[name] for name in ("engine", "workload") if fields[name] != "chat"}
+    cache = {"cache": option.cache if is_quantised else "", "own": "", "view": "run"}
+    return model_fields(job.model) | kept | cache

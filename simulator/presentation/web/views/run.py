@@ -1,0 +1,213 @@
+"""Run a model: the best placement or the user's own, its speed, and the command."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from simulator.engines.shells import quote
+from simulator.presentation.blocks import Code, Line, Notes, figure, span, whole
+from simulator.presentation.reports.assumed import assumed
+from simulator.presentation.reports.headline import bottleneck_of, verdict_on
+from simulator.presentation.reports.plan import how_to_run
+from simulator.presentation.reports.prediction import run_in_words, speeds
+from simulator.presentation.web.filling import run_fields
+from simulator.presentation.web.parts import (
+    Actions,
+    Bars,
+    Chart,
+    Figures,
+    Fold,
+    Part,
+    Remark,
+    Tone,
+    Verdict,
+    cards,
+    made,
+)
+from simulator.presentation.web.reading import parts_of, shell_of
+from simulator.presentation.web.running import Moves, Start, ram_figures, start_of
+from simulator.presentation.web.schema import Slider, Tuned
+from simulator.presentation.web.sharing import (
+    Call,
+    calibrated,
+    model_word,
+    shared,
+)
+from simulator.readers.pasted.words import split_flags
+from simulator.studies.commands import command_of
+from simulator.studies.planning import notes
+from simulator.studies.planning.plan import Plan
+from simulator.studies.prediction.memory import Memory
+from simulator.studies.prediction.record import Prediction
+from simulator.units import duration
+
+NO_MOVES = {"moves": {}, "hot": ""}
+CALIBRATED = Remark("Calibrated on your own runs.", "good")
+_SLIDERS = {
+    "hot": "Hot share: % of the experts in VRAM",
+    "ctx": "Context, in tokens",
+    "depth": "Depth: tokens in use",
+    "ram_mts": "RAM speed, in MT/s",
+}
+
+
+def answer(asked: Tuned) -> dict[str, Any]:
+    start = start_of(asked)
+    result = start.predicted(asked.moves)
+    plan = None if start.real(asked.moves) else start.plan
+    top = [
+        *headline(result, plan),
+        Remark(f"{result.model} on {result.machine}. {conditions(result)}", "muted"),
+        *way_to_run(asked, start, result),
+        *map(Remark, result.warnings),
+    ]
+    time, placement = result.plots()
+    folds = [
+        Fold("Other flags worth trying", _alternatives(plan) if plan else ()),
+        Fold("Speed in detail", [*made(speeds(result)), Chart(time)]),
+        Fold("Where each tensor lives", [Chart(placement)]),
+        Fold("The nearest measured runs", [Notes("", [*map(run_in_words, result.nearest_runs)])]),
+        Fold("What was assumed", [assumed(result._assumptions)._replace(title="")]),
+    ]
+    files = calibrated(asked.setup, start.job.machine).files
+    share = shared((plan or result).to_markdown(), call_for(asked, start), files=files)
+    return {"cards": cards(top, [Line("Memory", True), _bars(result.memory)], [*folds, share])}
+
+
+def label_of(slider: Slider, start: Start) -> str:
+    if slider != "placement":
+        return _SLIDERS[slider]
+    return "N: blocks with their experts in RAM" if start.moves_experts else "Layers on the GPU"
+
+
+def verdict(result: Prediction, plan: Plan | None) -> Verdict:
+    if plan and not plan.fits and result.verdict in ("fits", "tight"):
+        return Verdict("It leaves too little memory to spare", "warning")
+    is_bad = result.outcome == "oom" or result.verdict == "short_context"
+    tone: Tone = "good" if result.verdict == "fits" else "warning"
+    return Verdict(verdict_on(result), "bad" if is_bad else tone)
+
+
+def headline(result: Prediction, plan: Plan | None) -> Iterator[Part]:
+    yield verdict(result, plan)
+    yield figures(result)
+
+
+def figures(result: Prediction) -> Figures:
+    decode, prefill, wait = result.decode, result.prefill, result.workload
+    items = [
+        (
+            "Writes (decode)",
+            figure(decode.tok_s),
+            "tok/s",
+            f"likely {span(decode.low, decode.high)}",
+        ),
+        (
+            "Reads (prefill)",
+            figure(prefill.tok_s),
+            "tok/s",
+            f"likely {span(prefill.low, prefill.high)}",
+        ),
+    ]
+    if wait:
+        value, _, unit = duration(wait.first_turn_s).partition(" ")
+        items.append(("First reply", value, unit, f"later ones {duration(wait.turn_s)}"))
+    else:
+        full = result.decode_full
+        items.append(
+            ("Context full", figure(full.tok_s), "tok/s", f"at {whole(full.depth)} tokens")
+        )
+    return Figures(items, are_unreal=result.outcome == "oom")
+
+
+def conditions(result: Prediction) -> str:
+    if result.outcome == "oom":
+        return "The speeds are what enough memory would give."
+    depth, wait = result.decode.depth, result.workload
+    use = f"in the {wait.name} workload, " if wait else ""
+    held = f"{depth:,} tokens in the context" if depth else "an empty context"
+    return f"Speeds are {use}with {held}, and held back by {bottleneck_of(result)}."
+
+
+def changes_in_words(start: Start, moves: Moves) -> list[str]:
+    moves = start.real(moves)
+    if start.is_hot:
+        moves = {"hot": start.positions["hot"].home} | moves
+    return [f"{label_of(name, start)}: {value:,}" for name, value in moves.items()]
+
+
+def way_to_run(asked: Tuned, start: Start, result: Prediction) -> Iterator[Part]:
+    """Give the command, all that it rests on, and a way onward if it does not fit."""
+    loaded, changes = result._loaded, changes_in_words(start, asked.moves)
+    job, plan = loaded.job, None if changes else start.plan
+    if result.what_if:
+        yield Remark(f"This is a what-if: no command of {job.engine.about.title} gives it.")
+    elif result.outcome != "oom" and result.verdict != "short_context":
+        command = command_of(loaded, shell_of(asked.setup, job.machine.os))
+        dialog = job.engine.dialog(replace(job, settings=loaded.settings))
+        yield from how_to_run(command, dialog, result.flags)
+    if result.expert_cache_hit_rate is not None:
+        yield Line(f"A token finds {result.expert_cache_hit_rate:.0%} of its experts in VRAM.")
+    if job.corrections:
+        yield CALIBRATED
+    if changes:
+        yield Remark(f"With the sliders moved. {'; '.join(changes)}.", "")
+        yield Actions({"Put the sliders back": NO_MOVES})
+    elif plan:
+        yield from map(Line, plan.advice)
+        yield Actions(dict(_remedies(plan)), is_main=True)
+    else:
+        best = {"Choose the best flags for me": {"own": ""}}
+        yield Actions(best, is_main=result.verdict != "fits")
+
+
+def _remedies(plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
+    for note in plan._advice:
+        if isinstance(note, notes.SmallerQuant):
+            yield f"Take {note.quant}", {"quant": note.quant}
+        elif isinstance(note, notes.OtherContext) and note.fits:
+            yield f"Take a context of {note.tokens:,}", {"context": str(note.tokens)}
+    if not plan.fits:
+        yield "See what does run", {"view": "recommend"}
+
+
+def _alternatives(plan: Plan) -> Iterator[Part]:
+    for choice in plan.alternatives:
+        yield Line(f"{choice.note}: decode {figure(choice.decode_tok_s)} tok/s")
+        yield Code("; ".join(map(": ".join, choice.settings.items())) or choice.flags)
+
+
+def _bars(memory: Memory) -> Bars:
+    def bar(name: str, held: Any) -> tuple[str, float, dict[str, float]]:
+        uses = ("weights", "context", "compute", "overhead")
+        sizes = {use: float(getattr(held, f"{use}_mib", 0)) for use in uses}
+        sizes["weights"] -= getattr(held, "lazy_mib", 0)  # which stays on the drive
+        return name, held.capacity_mib, sizes
+
+    gpus = [bar(gpu.name, gpu) for gpu in memory.gpus]
+    return Bars([*gpus, bar("RAM", memory.host)])
+
+
+def call_for(asked: Tuned, start: Start) -> Call:
+    """Ask `predict` for exactly what is on show."""
+    setup, moves = asked.setup.cleaned(), start.real(asked.moves)
+    job, parts = start.after(moves), parts_of(setup)
+    fields = run_fields(job)
+    options: dict[str, Any] = {
+        name: fields[name] for name in ("engine", "workload", "depth", "prompt") if fields[name]
+    }
+    options |= {name: text for name in ("build", "draft") if (text := getattr(setup, name))}
+    if start.plan and job.machine.gpus and "backend" not in job.machine.assumed:
+        parts["backend"] = job.machine.backend
+    if "ram_mts" in moves:
+        parts |= ram_figures(start.job, moves)
+    options |= calibrated(setup, start.job.machine).options
+    if start.is_hot:
+        options["hot_experts"] = job.settings.hot_experts
+        options |= {"routing": asked.trace} if asked.trace else {}
+    words = split_flags(fields["flags"])
+    if setup.file and not setup.spec and (flag := job.engine.syntax.model_flag):
+        location = job.model.location
+        words += ["-hf", location[5:]] if location.startswith("hf://") else [flag, location]
+    shell = shell_of(setup, job.machine.os)
+    return Call("predict", [model_word(setup)], parts, quote(words), options, shell)
