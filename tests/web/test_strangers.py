@@ -52,12 +52,13 @@ def answers_naming(url, name):
     ]
     asked = [("predict", RECORD | record) for record in records]
     asked += [("run", {"setup": SETUP | {key: name}}) for key in ("model", "draft")]
-    asked += [("run", {"setup": SETUP | {"flags": one}}) for one in flags]
+    asked += [("run", {"setup": SETUP | {"flags": one, "own": "yes"}}) for one in flags]
     for command in (f"llama-server {flags[0]}", f"[a]\nmodel = {name}\nctx-size = 99\n"):
-        asked.append(("command", {"setup": SETUP, "command": command}))
+        asked.append(("form", {"setup": SETUP | {"flags": command}, "is_pasted": True}))
     for text in (log, name, json.dumps(RECORD | {"model": {"path": name}, "tg": 5})):
-        asked.append(("diagnose", {"setup": SETUP, "text": text}))
-    asked.append(("buy", {"setup": SETUP, "others": [name], "budget": "1"}))
+        asked.append(("diagnose", {"setup": SETUP, "log": text}))
+    asked.append(("buy", {"setup": SETUP, "second": name, "budget": "1"}))
+    asked.append(("tune", {"setup": SETUP, "hot": "yes", "trace": name}))
     return [requests.post(f"{url}api/{path}", json=body).text for path, body in asked]
 
 

@@ -137,5 +137,7 @@ export async function startForm() {
   showSetup(false);
   isNarrow.addEventListener("change", () => showSetup(false));
   catalogue = await ask("catalogue").catch(() => ({}));
-  Object.assign(byId("use-computer"), { hidden: !catalogue.has_computer, onclick: useThisComputer });
+  for (const button of document.querySelectorAll("[data-computer]")) {
+    Object.assign(button, { hidden: !catalogue.has_computer, onclick: useThisComputer });
+  }
 }

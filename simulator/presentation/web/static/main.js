@@ -14,7 +14,6 @@ const MOST_REMEMBERED = 30, MOST_RESENDS = 8, MOST_PINS = 8;
 const remembered = new Map(); // answers by their questions, so that going back is instant
 let running = null; // the AbortController of the work under way
 let shown = { view: null, key: null };
-let hasFailed = false;
 
 function body() {
   if (view() === "compare") return { pins: state.pins };
@@ -48,6 +47,7 @@ async function answerTo(asked, signal) {
 }
 
 function show(answer, key, tuning) {
+  if (key) showProblem(null);
   shown = { view: view(), key };
   showCards(byId("answer"), answer.cards);
   showCards(byId("below"), answer.below);
@@ -56,14 +56,15 @@ function show(answer, key, tuning) {
 }
 
 function showProblem(error) {
-  hasFailed = Boolean(error);
   const isWaiting = error?.missing && error.missing !== "trace";
   if (isWaiting) show({}, null);
   if (isWaiting && error.missing !== "log") showSetup(true);
+  const focused = document.activeElement;
   for (const prompt of document.querySelectorAll("[data-missing]")) prompt.hidden = prompt.dataset.missing !== error?.missing;
   byId("problem").hidden = !error || isWaiting;
   byId("problem-text").textContent = error ? sentence(error.message) : "";
   byId("retry").hidden = Boolean(error?.isInForm);
+  if (!focused.checkVisibility()) byId("main").focus({ preventScroll: true });
 }
 
 async function update(signal) {
@@ -122,7 +123,7 @@ function changed({ dropped = [], control, isRestored }) {
   const names = [...new Set(dropped.map(labelOf).filter(Boolean))];
   if (names.length) toast(`Reset with that change: ${names.join(", ")}`);
   // A slider's request runs to its end, and is followed by one for wherever the slider is by then.
-  const isSliding = typeof control === "string" && running && isRead() && !hasFailed;
+  const isSliding = typeof control === "string" && running && isRead();
   if (!isSliding) return refresh();
   if (!isDragging()) record();
   markStale();
@@ -156,10 +157,7 @@ setTheme(prefersDark.matches);
 prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
 byId("copy-link").onclick = copyLink;
-byId("retry").onclick = () => {
-  byId("main").focus({ preventScroll: true });
-  refresh();
-};
+byId("retry").onclick = refresh;
 byId("skip").onclick = () => byId("main").focus();
 byId("see-answer").onclick = () => {
   showSetup(false);
@@ -174,7 +172,6 @@ for (const tab of document.querySelectorAll("nav button")) {
 }
 for (const button of document.querySelectorAll("[data-example]")) {
   button.onclick = () => {
-    byId("main").focus({ preventScroll: true });
     showSetup(false);
     change(JSON.parse(button.dataset.example));
   };

@@ -9,13 +9,14 @@ const FOCUSABLE = "button, summary, a";
 const opened = new Set(); // the titles of folds
 
 const gib = mib => (mib / 1024).toFixed(1);
+const link = (href, text) => element("a", { href, target: "_blank", rel: "noreferrer" }, text);
 const titled = (title, ...nodes) => [title && element("h3", {}, title), ...nodes];
 
 /** Backticks mark code, and angle brackets a source's address. */
 const marked = text => text.split(/(`[^`]*`|<https?:[^>]*>)/).map((piece, n) => {
   if (n % 2 === 0) return piece;
   if (piece[0] === "`") return element("code", {}, piece.slice(1, -1));
-  return element("a", { href: piece.slice(1, -1), target: "_blank", rel: "noreferrer" }, "source");
+  return link(piece.slice(1, -1), "source");
 });
 
 /** On a phone, each row of a wide table becomes a list, with the headings beside the cells. */
@@ -62,7 +63,9 @@ const PARTS = {
   line: ({ text, strong }) => element(strong ? "h3" : "p", {}, marked(text)),
   remark: ({ text, tone }) => element("p", { className: tone === "muted" ? tone : `note ${tone}` }, marked(text)),
   notes: ({ title, lines }) => titled(title, element("ul", {}, lines.map(line => element("li", {}, marked(line))))),
-  code: ({ text }) => element("div", { className: "code" }, element("pre", {}, text), button("Copy", () => copy(text))),
+  code: ({ text }) => /^https:\S+$/.test(text)
+    ? element("p", {}, link(text, text))
+    : element("div", { className: "code" }, element("pre", {}, text), button("Copy", () => copy(text))),
   figures: ({ items, are_unreal: areUnreal }) => element("dl", { className: `figures ${areUnreal ? "unreal" : ""}` },
     items.map(([name, value, unit, range]) => element("div", {},
       element("dt", {}, name),

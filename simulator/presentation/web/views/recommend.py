@@ -10,6 +10,7 @@ from simulator.presentation.reports.assumed import assumed
 from simulator.presentation.reports.recommendation import (
     doubts_about,
     how_to_get,
+    name_of,
     recommendation_report,
 )
 from simulator.presentation.web import reading
@@ -74,8 +75,7 @@ def _top(result: Recommendation, is_calibrated: bool) -> Iterator[Part]:
 def _picture(result: Recommendation) -> Iterator[Part]:
     if result.options:
         yield Chart(result.plot())
-        options = enumerate(result.options, 1)
-        yield Actions({f"Open {number}": _fields_of(option) for number, option in options})
+        yield Actions({f"Open {name_of(option)}": _fields_of(option) for option in result.options})
         yield Remark(sentence(QualityBasis()), "muted")
 
 

@@ -126,7 +126,11 @@ def conditions(result: Prediction) -> str:
     depth, wait = result.decode.depth, result.workload
     use = f"in the {wait.name} workload, " if wait else ""
     held = f"{depth:,} tokens in the context" if depth else "an empty context"
-    return f"Speeds are {use}with {held}, and held back by {bottleneck_of(result)}."
+    prompt = result._loaded.job.workload.prompt
+    return (
+        f"Speeds are {use}with {held} and a {prompt:,}-token prompt. "
+        f"Decode is held back by {bottleneck_of(result)}."
+    )
 
 
 def changes_in_words(start: Start, moves: Moves) -> list[str]:
