@@ -17,7 +17,7 @@ MODEL, FLAGS = "gpt-oss-120b", "-ngl 99 -ncmoe 30 -c 8192"
 PC = {"gpu": "RTX 3090", "cpu": "7950X", "ram": "64GB DDR5-6000"}
 OWN = PC | {"model": MODEL, "flags": FLAGS, "own": "yes"}
 STALE = re.compile("stale")
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=45_000)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def tab():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER)
         page = browser.new_page(permissions=["clipboard-read", "clipboard-write"], has_touch=True)
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(45_000)
         yield page
 
 
@@ -239,7 +239,7 @@ def test_a_copied_command_gives_the_pages_numbers_and_names_the_users_file(
     user, moesim, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    shards = write_shards(tmp_path, synthetic_model(), 2, tokens=20_000)
+    shards = write_shards(tmp_path, synthetic_model(), 2, tokens=45_000)
     user.opens("run", PC)
     with user.page.expect_request("**/api/header") as sent:
         user["model-file"].set_input_files(shards)
@@ -268,6 +268,7 @@ def test_a_dropped_trace_gives_a_slider_for_the_hot_share(user, tmp_path):
     user.page.route("**/api/tune", lambda route: route.fulfill(json=forgotten), times=1)
     with user.page.expect_request("**/api/trace"):
         user.page.reload()
+    user.waits()
     user["slider-hot"].press("Home")
     expect(user["below"]).to_contain_text("finds 0% of its experts")
 

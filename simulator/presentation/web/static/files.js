@@ -18,7 +18,9 @@ const kept = id => id && (held.get(id) ?? sessionStorage.getItem(id));
 
 export const logText = () => kept(state.log) ?? "";
 
-function setLog(text) {
+function setLog(raw) {
+  byId("log").value = raw;
+  const text = byId("log").value; // with the line ends that the field gives it
   if (text === logText()) return change({});
   const log = text.trim() && `log${Date.now().toString(36)}${held.size}`;
   if (log) keep(log, text);
