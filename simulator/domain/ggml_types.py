@@ -28,7 +28,24 @@ _NEWER_TYPES = {
     "F8_E4M3": TensorType(43, 1, 1),
 }
 # Formats of safetensors checkpoints. INT4 has a scale and zero per 128 values.
-_CHECKPOINT_TYPES = {"FP8": TensorType(-1, 1, 1), "INT4": TensorType(-2, 256, 133)}
+_CHECKPOINT_TYPES = {
+    "FP8": TensorType(-1, 1, 1),
+    "INT4": TensorType(-2, 256, 133),
+    "MXFP8": TensorType(-3, 32, 33),
+}
+AFFINE_BITS, AFFINE_GROUPS = (2, 3, 4, 5, 6, 8), (32, 64, 128)
+
+
+def affine(width: int, group: int) -> str:
+    """Name the type that has a 16-bit scale and offset for each group of values."""
+    return f"AFFINE{width}_G{group}"
+
+
+_CHECKPOINT_TYPES |= {
+    affine(width, group): TensorType(-4, group, group * width // 8 + 4)
+    for width in AFFINE_BITS
+    for group in AFFINE_GROUPS
+}
 _LISTED_TYPES = {
     kind.name: TensorType(kind.value, *size) for kind, size in GGML_QUANT_SIZES.items()
 }
@@ -57,4 +74,5 @@ def family(type_name: str) -> Family:
         return Family.CODEBOOK
     if type_name.startswith(("IQ4", "MXFP4", "NVFP4")):
         return Family.TABLE
-    return Family.LINEAR if type_name.endswith(("_0", "_1", "INT4")) else Family.K_QUANT
+    is_linear = type_name.startswith("AFFINE") or type_name.endswith(("_0", "_1", "INT4", "FP8"))
+    return Family.LINEAR if is_linear else Family.K_QUANT

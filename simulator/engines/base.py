@@ -30,6 +30,7 @@ class About(NamedTuple):
     speed_family: str = "llama"  # the fitted factors that it takes
     is_reference: bool = False  # the errors that set the ranges are this engine's
     is_validated: bool = True
+    is_scored_apart: bool = False  # it has so many runs that its errors have rows of their own
     basis: Note | None = None  # what it rests on, where no rule was read from its source
 
 
@@ -37,6 +38,7 @@ class Takes(NamedTuple):
     """What an engine can be asked for, and so what a plan or a placement by hand may set."""
 
     gguf: bool = True  # files in many quantisations, or else only a maker's checkpoint
+    quants: tuple[str, ...] = ()  # without GGUF, those of its own to try, from the largest down
     # Placement
     layers: bool = False  # a number of layers on the GPUs
     split: bool = False  # each card's share of those

@@ -15,6 +15,8 @@ from simulator.engines.llama_cpp.ollama import Ollama
 from simulator.engines.llama_cpp.programs import LLAMA_VERBS, PROGRAMS
 from simulator.engines.llama_cpp.python_server import LlamaCppPython
 from simulator.engines.llama_cpp.tensorsharp import TensorSharp
+from simulator.engines.mlx.engine import Mlx
+from simulator.engines.mlx.options import PROGRAMS as MLX_PROGRAMS
 from simulator.engines.vllm.engine import Vllm
 from simulator.errors import InputError
 
@@ -27,9 +29,10 @@ _OTHERS = (
     KTransformers(),
     Vllm(),
     LlamaCppPython(),
+    *map(Mlx, reversed(MLX_PROGRAMS)),  # Its server comes last, and so has the name.
 )
 PROGRAM_TOOLS = {program: tool for tool, program in PROGRAMS.items()}
-TOOLS = (*PROGRAMS, "other")
+TOOLS = tuple(dict.fromkeys((*PROGRAMS, *MLX_PROGRAMS, "other")))
 
 
 def engines() -> dict[str, Engine]:

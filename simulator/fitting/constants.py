@@ -119,6 +119,11 @@ CONSTANTS = (
     _slowdown("slowdown_wrapper", 1.2, "Factor on the CPU's work and fixed costs in a wrapper"),
     _cost("server_tuned", 1.1, "Factor on server_ram_share in ik_llama.cpp and KTransformers"),
     _cost("arithmetic_tuned", 0.5, "Factor on CPU arithmetic in those two"),
+    _cost("slowdown_mlx", 0.7, "Factor on the GPU's fixed costs in MLX"),
+    _cost("reading_mlx", 1, "Factor on the time to read weights in MLX", 1.15),
+    _cost("products_mlx", 1, "Factor on the GPU's arithmetic in MLX"),
+    _cost("attending_mlx", 1, "Factor on attention arithmetic in MLX"),
+    _slowdown("bf16_mlx", 1.5, "Factor on MLX's arithmetic on an M1 or M2, which lacks BF16"),
 )
 
 PRIORS: Constants = {constant.name: constant.prior for constant in CONSTANTS}

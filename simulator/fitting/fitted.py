@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from simulator.physics.timing.constants import Constants
 from simulator.readers.files import data_folder
 
-_ENGINE_FACTORS = ("slowdown", "server", "arithmetic")
+_ENGINE_FACTORS = ("slowdown", "server", "arithmetic", "reading", "products", "attending", "bf16")
 
 
 def fitted_path() -> Path:

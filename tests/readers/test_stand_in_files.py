@@ -44,8 +44,9 @@ def dequantised(data, kind):
 
 
 def test_every_type_that_holds_weights_can_be_written():
-    never_weights = {"Q8_1", "Q8_K", "I8", "I16", "I64", "F64", "FP8", "INT4"}
-    assert set(ggml_types.TYPES) - never_weights == WRITABLE_TYPES
+    never_weights = {"Q8_1", "Q8_K", "I8", "I16", "I64", "F64"}
+    in_gguf = {name for name, kind in ggml_types.TYPES.items() if kind.id >= 0}
+    assert in_gguf - never_weights == WRITABLE_TYPES
 
 
 @pytest.mark.parametrize("kind", sorted(WRITABLE_TYPES - {"I32"}))

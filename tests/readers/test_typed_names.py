@@ -21,7 +21,7 @@ from simulator.readers.model.named import Named, load_named_file, reconciled
         ("glm-4.7-flash:latest", "glm-4.7-flash:Q4_K_M"),
         ("Qwen/Qwen3-30B-A3B-FP8", "qwen3-30b-a3b:FP8"),
         ("qwen3-30b-a3b@q8_0", "qwen3-30b-a3b:Q8_0"),
-        ("qwen/qwen3-coder-30b@4bit", "qwen3-coder-30b-a3b:INT4"),
+        ("qwen/qwen3-coder-30b@4bit", "qwen3-coder-30b-a3b:4BIT"),
         ("ollama.com/library/qwen3:30b-a3b-q8_0", "qwen3-30b-a3b:Q8_0"),
         ("Q8_0 qwen3_30b_a3b", "qwen3-30b-a3b:Q8_0"),
     ],

@@ -9,10 +9,11 @@ from simulator.engines.servers import notes
 
 FORMATS = ("BF16", "F16", "FP8", "INT4", "MXFP4", "NVFP4")
 _USUAL_FORMAT = "BF16"
+_BY_BITS = {"4BIT": "INT4", "8BIT": "FP8"}  # as in the names of repositories
 
 
 def released_format(model: Model) -> str:
-    return model.checkpoint_format or _USUAL_FORMAT
+    return model.checkpoint_format if model.checkpoint_format in FORMATS else _USUAL_FORMAT
 
 
 def names_gguf(model: Model) -> bool:
@@ -25,10 +26,13 @@ def names_gguf(model: Model) -> bool:
 
 def as_published(model: Model) -> Model:
     """A name without a format means the weights as their maker released them."""
+    if model.quant in _BY_BITS and model.requantise:
+        named = routed_like(model.requantise(_BY_BITS[model.quant]), model)
+        return replace(named, location=model.location)
     if not model.has_default_quant or model.requantise is None or names_gguf(model):
         return model
     published = routed_like(model.requantise(released_format(model)), model)
-    note = notes.ReleasedFormat(published.quant, is_known=bool(model.checkpoint_format))
+    note = notes.ReleasedFormat(published.quant, is_known=model.checkpoint_format in FORMATS)
     return replace(published, location=model.location, assumptions=(note, *published.assumptions))
 
 

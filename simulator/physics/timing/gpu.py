@@ -46,16 +46,18 @@ def gpu_seconds(
     """Give the GPU's own four terms. Reading takes bytes / `vram_rate` seconds."""
     weights, cache, vram = work.weights, work.cache, vram_rate(gpu, c)
     activations = weights.activation_bytes * _ACTIVATION_PASSES / vram
-    arithmetic = _arithmetic_seconds(work, tokens, gpu, rates, c)
+    emulation = only_if(gpu.lacks_bf16, c["engine_bf16"])
+    arithmetic = _arithmetic_seconds(work, tokens, gpu, rates, c) * c["engine_products"] * emulation
 
     # Attention reads the cache and any scores, unpacks the cache, and multiplies.
     moving = (cache.read_bytes + cache.score_bytes * _SCORE_PASSES) / vram
     unpacking = cache.quantised_values * _CACHE_UNPACK_OPERATIONS / gpu.vector
     multiplying = cache.operations / larger(gpu.matrix * c["attention_share"], gpu.vector)
     multiplying = multiplying * only_if(tokens <= SMALL_BATCH, c["narrow_attention"])
-    backend = either(gpu.is_cuda, 1.0, c["attention_outside_cuda"])
+    backend = either(gpu.is_cuda, 1.0, c["attention_outside_cuda"]) * c["engine_attending"]
+    backend = backend * emulation
     return {
-        "vram": weights.read_bytes / vram * gpu.slowdown,
+        "vram": weights.read_bytes / vram * c["engine_reading"] * gpu.slowdown,
         "gpu_compute": (arithmetic + activations) * gpu.slowdown,
         "gpu_attention": (moving + (multiplying + unpacking) * backend) * gpu.attention_slowdown,
         "gpu_overhead": _fixed_seconds(work, tokens, gpu, rates, c) * gpu.slowdown,

@@ -19,6 +19,7 @@ REFERENCE_HERTZ = 4e9
 # Their FP32 figure counts a second pipe, which the integer work of unpacking cannot use.
 _DOUBLE_FP32 = ("Ampere", "Ada Lovelace", "Blackwell", "Hopper", "RDNA 3", "RDNA 3.5", "RDNA 4")
 _BEFORE_AMPERE = ("Maxwell", "Pascal", "Volta", "Turing")
+_WITHOUT_BF16 = ("Apple M1", "Apple M2")
 _TIMED_AS = {"amx": "avx512", "sse4": "avx2"}
 # An efficiency core's worth in fast ones. These three have half the vector width and a slow clock.
 _WEAK_EFFICIENCY_CORES = ("Alder Lake", "Raptor Lake", "Meteor Lake")
@@ -37,6 +38,7 @@ class GpuRates(NamedTuple):
     stack: Choice
     is_cuda: Condition
     is_windows: Condition
+    lacks_bf16: Condition
     # A calibration's factors on time.
     slowdown: Quantity = 1.0
     attention_slowdown: Quantity = 1.0
@@ -163,6 +165,7 @@ def _gpu_rates(device: Device, gpu: Gpu, computer: Machine) -> GpuRates:
         stack=STACKS.index(stack),
         is_cuda=computer.backend == "cuda",
         is_windows=computer.os in ("windows", "wsl"),
+        lacks_bf16=gpu.architecture in _WITHOUT_BF16,
     )
 
 

@@ -4,12 +4,13 @@ import re
 from typing import NamedTuple
 
 from simulator.domain.names import suggestion
+from simulator.engines.mlx import quantisations as mlx
 from simulator.errors import InputError
 from simulator.readers.model.recipes import RECIPES
 
 _SYNONYMS = {
     "Q3_K": "Q3_K_M", "Q4_K": "Q4_K_M", "Q5_K": "Q5_K_M", "MXFP4_MOE": "MXFP4", "FP16": "F16",
-    "AWQ": "INT4", "GPTQ": "INT4", "W4A16": "INT4", "4BIT": "INT4",
+    "AWQ": "INT4", "GPTQ": "INT4", "W4A16": "INT4",
     "FP32": "F32",
 }  # fmt: skip
 # Publishers put words of their own before and after the type that a mix is based on.
@@ -19,7 +20,8 @@ _MIX = re.compile(
 )
 _BITS_PER_WEIGHT = re.compile(r"(\d{1,2}(?:\.\d+)?) ?BPW")
 _IN_FILE_NAME = re.compile(
-    r"(?<![A-Z0-9])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3})*|MXFP4(?:_MOE)?|NVFP4|B?F16|FP?32|FP16"
+    rf"(?<![A-Z0-9])({mlx.IN_A_NAME}|"
+    r"(?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3})*|MXFP4(?:_MOE)?|NVFP4|B?F16|FP?32|FP16"
     r"|(?:MX)?FP8|INT[48]|AWQ|GPTQ|W4A16|W8A(?:8|16)|[2-8][- ]?BITS?))(?![A-Z0-9])"
 )
 # A standard label with dashes or spaces for its underscores, or without them: Q4-K-M, Q4KM.
@@ -28,8 +30,6 @@ _RUN_TOGETHER = re.compile(
     r"(?![A-Z0-9_]|\.\d)"
 )
 _FLOATS = ("F16", "BF16", "F32")
-_WHOLE_BITS = re.compile(r"([2-8])BIT")
-_SCALE_BITS = 0.5  # a 16-bit scale and offset for each 64 values
 # Formats without a recipe, and the one that stores as many bits.
 _ALIKE = {"MXFP8": "FP8", "INT8": "FP8", "W8A8": "FP8", "W8A16": "FP8"}
 _BY_BITS = {1: "IQ1_M", 2: "Q2_K_S", 3: "Q3_K_S", 4: "Q4_K_S", 5: "Q5_K_S", 6: "Q6_K", 8: "Q8_0"}
@@ -55,20 +55,21 @@ class Label(NamedTuple):
 def canonical(text: str) -> str:
     upper = re.sub(r"\s*\(.*\)", "", text).strip().upper().replace("UD_", "UD-")
     upper = upper.removeprefix("I1-")  # It says only that an importance matrix was used.
-    upper = re.sub(r"^([2-8])[- ]?BITS?$", r"\1BIT", upper)
-    return _SYNONYMS.get(upper, upper)
+    upper = re.sub(r"^(?:MLX-)?([2-8])[- ]?BITS?$", r"\1BIT", upper)
+    of_mlx = mlx.read_label(upper)
+    return of_mlx[0] if of_mlx else _SYNONYMS.get(upper, upper)
 
 
 def parse_label(typed: str) -> Label:
     text = canonical(_with_underscores(typed.upper()))
+    if of_mlx := mlx.read_label(text):
+        return Label(*of_mlx)
     plain = canonical(text.removeprefix("UD-"))
     if plain in RECIPES:
         return Label(text, plain)
     match = _BITS_PER_WEIGHT.search(text)
     if match and 1 <= float(match[1]) <= 16:
         return label_of_bits(text, float(match[1]))
-    if match := _WHOLE_BITS.fullmatch(text):
-        return label_of_bits(text, int(match[1]) + _SCALE_BITS)
     if plain in _ALIKE:
         return Label(text, _ALIKE[plain])
     if match := _MIX.fullmatch(text):

@@ -39,7 +39,7 @@ def estimate_mix(
     experts = [i for i in free if untyped[i].role == Role.EXPERT]
     tables = [i for i in free if untyped[i].name.startswith("per_layer_token_embd")]
     dense = sorted(set(free) - set(experts) - set(tables))
-    if experts:
+    if experts and label.recipe in RECIPES:
         richer = standard(_richer_recipe(label, lean_mixes))
         surplus = (size_bytes or 0) - sum(tensor.n_bytes for tensor in tensors)
         extra = sum(max(richer[i].n_bytes - tensors[i].n_bytes, 0) for i in dense)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from simulator.domain import ggml_types
 from simulator.domain.metadata import Metadata
 from simulator.domain.tensors import Role, Tensor, split_name
+from simulator.engines.mlx import quantisations as mlx
 
 
 class _Position(NamedTuple):
@@ -120,6 +121,8 @@ def _type_and_bytes(shape: tuple[int, ...], wanted: str) -> tuple[str, float]:
 
 def quantise(tensors: Sequence[Tensor], metadata: Metadata, label: str) -> tuple[Tensor, ...]:
     """Give a type to each tensor that has none."""
+    if label in mlx.SCHEMES:
+        return mlx.quantise(tensors, metadata, label)
     recipe = RECIPES[label]
     n_blocks, heads = metadata.largest("block_count"), metadata.largest("attention.head_count")
     kv_heads = metadata.at("attention.head_count_kv", 0, heads)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from simulator.engines.llama_cpp.programs import LLAMA_VERBS
+from simulator.engines.mlx.options import PROGRAMS as MLX_PROGRAMS
 from simulator.engines.parser import ASSIGNMENT, UNRESOLVED, is_engine_variable
 from simulator.errors import InputError
 from simulator.readers.pasted.configs import read_config
@@ -26,6 +27,7 @@ _PROGRAM = re.compile(
     r"(?:.*[/\\])?(?:(llama-(?:server|cli|bench|sweep-bench|batched-bench|perplexity|completion"
     r"|run|mtmd-cli|fit-params|imatrix|speculative))[\w-]*|(koboldcpp[\w-]*|vllm|ollama|lms"
     r"|tensorsharp\.\w+(?:\.host)?|llama_cpp\.server|sglang(?:\.launch_server)?|llama"
+    r"|mlx_lm(?:\.(?:server|generate|chat|benchmark))?"
     r"|ktransformers(?=$|[./\\](?:local_chat|server))))"
     r"(?:\.exe|\.py|\.dll|\.entrypoints.*|(?<=ktransformers)\W[\w./\\]+)?",
     re.IGNORECASE,
@@ -167,6 +169,8 @@ def _call(statement: Statement) -> Call:
     arguments = [piece for word in words[start:] for piece in _pieces(word)]
     if program == "llama":
         program, arguments = LLAMA_VERBS[arguments[0]], arguments[1:]
+    elif program == "mlx_lm":
+        program, arguments = f"{program}.{arguments[0]}", arguments[1:]
     is_windows = statement.is_windows or launcher[-1].lower().endswith((".exe", ".bat", ".cmd"))
     return Call(program, arguments, variables, path, " ".join(launcher), statement.name, is_windows)
 
@@ -185,6 +189,8 @@ def _program_at(words: list[str], index: int) -> str:
     program = (named[1] or named[2]).lower()
     if program == "llama":
         return program if following in LLAMA_VERBS else ""
+    if program == "mlx_lm":
+        return program if f"{program}.{following}" in MLX_PROGRAMS.values() else ""
     return "" if _PROGRAM.fullmatch(following) else program
 
 

@@ -16,7 +16,8 @@ from simulator.readers.runs.found import Program
 _LONGEST_LINE, _MOST_CONTINUED = 3000, 60
 _PROGRAM = re.compile(
     r"\b(?:(?P<bench>llama[- ]bench)|(?P<sweep>llama[- ](?:sweep|batched)-bench)"
-    r"|(?P<server>llama[- ](?:server?|cli)|koboldcpp[\w.-]*?)|(?P<client>llama-benchy|curl|cmake))"
+    r"|(?P<server>llama[- ](?:server?|cli)|koboldcpp[\w.-]*?"
+    r"|mlx_lm[. ](?:server|generate|benchmark))|(?P<client>llama-benchy|curl|cmake))"
     r"(?:\.exe)?[\"']?(?=[ \t]+(?:-[-\w]|[\\^`]$|\S+\.gguf))"
     r"|\b(?:(?P<verb>ollama run|vllm serve|lms load)|(?P<other>vllm bench))(?= \S)"
 )

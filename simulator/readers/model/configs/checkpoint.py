@@ -8,6 +8,7 @@ from typing import Any
 
 from simulator.domain.model import Model
 from simulator.domain.model_notes import FromConfig
+from simulator.engines.mlx import quantisations as mlx
 from simulator.errors import InputError
 from simulator.readers.files import decode, read_text, tidied
 from simulator.readers.model.configs.config import Config, parse_json
@@ -22,13 +23,15 @@ _GENERATES_TEXT = re.compile(r"(CausalLM|ConditionalGeneration|LMHeadModel)$|Omn
 @dataclass(frozen=True)
 class Checkpoint:
     spec: ModelSpec
-    format: str  # of its weights, such as BF16 or FP8; empty if no server's format is like it
+    format: str  # of its weights, such as BF16, FP8 or 4BIT; empty if no engine's format is like it
     quantization: Mapping[str, Any]  # the config's own block, MLX's or transformers'
     has_projector: bool
     repository: str = ""  # the folder, or owner/name on the Hub, that has the weights
 
     def model(self, quant: str | None = None, file_gib: float | None = None) -> Model:
         model = build_model(self.spec, quant, file_gib)
+        if model.quant == self.format and mlx.is_own_label(self.format) and not file_gib:
+            model = replace(model, tensors=mlx.with_exceptions(model.tensors, self.quantization))
         _ = model.table, model.caches  # so that bad sizes fail on loading, not on first use
         return replace(
             model,
@@ -95,8 +98,8 @@ def _check_is_language_model(document: Mapping[str, Any], config: Config) -> Non
 def _format_of(quantization: Mapping[str, Any], dtype: str) -> str:
     if not quantization:
         return "F16" if dtype == "float16" else "BF16"
-    if "quant_method" not in quantization:  # MLX's
-        return ""
+    if "quant_method" not in quantization:
+        return mlx.label_of_config(quantization)
     groups = quantization.get("config_groups")
     group: object = next(iter(groups.values()), {}) if isinstance(groups, dict) else {}
     weights = group.get("weights") if isinstance(group, dict) else None

@@ -1,0 +1,1 @@
+"""MLX on Apple silicon, as mlx-lm runs it."""
