@@ -16,6 +16,7 @@ class Job(Task):
     corrections: Corrections | None = None
     assumptions: tuple[Note, ...] = ()
     warnings: tuple[Note, ...] = ()
+    is_engine_open: bool = False  # nobody named it, so a study may try another
 
     def __post_init__(self) -> None:
         """Whatever replaces the engine or its settings, the users take the slots that there are."""

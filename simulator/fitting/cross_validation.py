@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ def unanswered(run: Run) -> list[Trial]:
 def cross_validate(
     runs: Sequence[tuple[Run, Loaded | None]], progress: Progress = silently
 ) -> CrossValidation:
-    """Constants are fitted to every engine's healthy runs; llama.cpp's are scored.
+    """Constants are fitted to every engine's healthy runs; llama.cpp's and MLX's are scored.
 
     The spreads describe ordinary machines, so llama.cpp's runs of grade C inform them too.
     """
@@ -76,6 +77,11 @@ def _held_out(
 
 
 def _trials(held_out: Sequence[HeldOut], scatter: Scatter, seed: int) -> Iterator[Trial]:
+    for one in held_out:
+        about = one.point.loaded.job.engine.about
+        if about.is_scored_apart:
+            trial = plain_trial(one, scatter)
+            yield replace(trial, quantity=f"{trial.quantity}, {about.title}")
     groups = defaultdict(list)
     for one in (one for one in held_out if one.point.run.is_reference):
         yield plain_trial(one, scatter)

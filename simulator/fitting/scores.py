@@ -26,6 +26,8 @@ _ROWS = {
     SPECULATION_GAIN: ("all",),
     "prefill": ("all", *KINDS),
     f"prefill, {WITH_GRADE_C}": _MAIN,
+    "decode, MLX": ("all",),
+    "prefill, MLX": ("all",),
     "vram": ("all", *KINDS),
     f"decode, {SAME_MODEL}": _MAIN,
     f"decode, {OTHER_MODEL}": _MAIN,

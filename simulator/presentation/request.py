@@ -8,6 +8,7 @@ from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.quantities import count
 from simulator.engines.job import Job
+from simulator.engines.mlx.in_place_of import engine_for
 from simulator.engines.parser import ParsedFlags
 from simulator.engines.registry import find_engine
 from simulator.errors import InputError
@@ -81,6 +82,8 @@ class Request(NamedTuple):
         if self.command is None and self.entry:
             raise InputError("--entry goes with --command or --command-file")
         if self.command is None:
+            if model and not named:
+                engine = engine_for(model, self._machine(), engine)
             parsed = read_flags(self.flags, engine)
         else:
             stated, wanted = engine if named else None, self.entry or model
@@ -91,8 +94,10 @@ class Request(NamedTuple):
         if model is None:
             raise InputError("name a model: one from `moesim list models`, or a GGUF file")
         axes = _bench_axes(parsed) if takes_lists else {}
-        own = self.hardware if isinstance(self.hardware, Machine) else self.hardware.machine()
-        return job_with_options(model, own, engine, parsed, self.options), axes
+        return job_with_options(model, self._machine(), engine, parsed, self.options), axes
+
+    def _machine(self) -> Machine:
+        return self.hardware if isinstance(self.hardware, Machine) else self.hardware.machine()
 
 
 def _bench_axes(parsed: ParsedFlags) -> dict[str, list[Any]]:

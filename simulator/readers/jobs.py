@@ -22,6 +22,9 @@ from simulator.engines.hand_rules import idle_rule_warnings, read_rules
 from simulator.engines.job import Job
 from simulator.engines.limits import check_supported, inexpressible, runs_own_head
 from simulator.engines.locations import local_name, on_hub
+from simulator.engines.mlx.in_place_of import engine_for
+from simulator.engines.mlx.notes import OnlyForMlx
+from simulator.engines.mlx.quantisations import is_own_label
 from simulator.engines.parser import ParsedFlags, option_name, parse_flags
 from simulator.engines.patterns import check_pattern
 from simulator.engines.registry import find_engine
@@ -87,6 +90,8 @@ def make_job(
         raise InputError("the machine must come from `machine(...)` or `load_machine(path)`")
     engine = find_engine(options.get("engine"), options.get("build"))
     loaded = model_for(engine, model, options.get("like"))
+    if not options.get("engine"):
+        engine = engine_for(loaded, machine, engine)
     return job_with_options(loaded, machine, engine, read_flags(flags, engine), options)
 
 
@@ -118,7 +123,7 @@ def job_with_options(
         warnings = [*parsed.warnings, notes.ContextInBench()]
         parsed = replace(parsed, settings=parsed.settings.without({"ctx"}), warnings=warnings)
     corrections = load_corrections(options.get("calibration"), options.get("rig"), machine)
-    return job_from_parts(
+    job = job_from_parts(
         model,
         machine,
         engine,
@@ -127,6 +132,8 @@ def job_with_options(
         options,
         corrections,
     )
+    is_named = options.get("engine") or options.get("build") or parsed.program
+    return replace(job, is_engine_open=engine.about.is_reference and not is_named)
 
 
 def read_flags(flags: Flags, engine: Engine) -> ParsedFlags:
@@ -168,6 +175,8 @@ def job_from_parts(
     if routing := options.get("routing"):
         model = with_routing(model, routing)
     model = engine.as_loaded(model, settings)
+    if engine.takes.gguf and is_own_label(model.quant):
+        warnings.append(OnlyForMlx(model.quant, engine.about.title))
     if experts_used := _experts_used(model, settings, warnings):
         model = with_experts_used(model, experts_used)
     if drafter and drafter.is_mtp_head:  # of the model as it is loaded

@@ -11,6 +11,7 @@ from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.domain.quality import Quality, Task
 from simulator.engines.job import Job
+from simulator.engines.mlx.in_place_of import rival_of
 from simulator.errors import InputError, RefusedError
 from simulator.fitting.predictive import Effects, speed_ratio
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job
@@ -117,7 +118,7 @@ def compare(
         machines: One or several.
         flags: The engines' own, which are kept.
         quants: Quantisations to try for each model, such as ["Q4_K_M", "Q8_0"].
-        engines: Engines to try.
+        engines: Engines to try. By default llama.cpp, and on a Mac also MLX.
         min_tok_s: Leave out what gives each user fewer tokens a second.
         task: What to rate the models for: "general", "coding" or "agent".
         margin_mib: Free MiB to leave on each card. 1024 by default.
@@ -142,7 +143,7 @@ def compare(
         raise InputError(
             f"a comparison takes 1 to {MAX_ENTRIES} combinations of models and machines"
         )
-    entries, refusals = [], []
+    entries, refusals, seen = [], [], set()
     is_thorough = len(combinations) <= _THOROUGH_UP_TO
     for model, quant, machine, engine in progress(combinations, "Planning each"):
         own: Options = {**options, "engine": engine}
@@ -151,7 +152,11 @@ def compare(
             if not loaded_model.n_experts:  # A dense rival has nothing to route.
                 own["routing"] = None
             job = make_job(loaded_model, machine, flags, **own)
-            entries.append(_entry(job, goal, rated_for, is_thorough))
+            for one in filter(None, (job, rival_of(job))):
+                key = one.engine.label, one.model.label, id(machine)
+                if one is job or key not in seen:  # Two files may have one counterpart.
+                    entries.append(_entry(one, goal, rated_for, is_thorough))
+                seen.add(key)
         except RefusedError as refusal:
             refusals.append(refusal)
     if not entries:

@@ -2,16 +2,19 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from statistics import median
 
+from simulator.domain import ggml_types
 from simulator.domain.model import Model
 from simulator.domain.model_notes import AbsentFile
 from simulator.domain.notes import Note
 from simulator.domain.quality import NO_LOSS, TASKS, Basis, Loss, Quality, Rating, Task
 from simulator.domain.store import cached
-from simulator.domain.tensors import Role
+from simulator.domain.tensors import Role, Tensor
+from simulator.engines.mlx.quantisations import is_own_label
 from simulator.engines.settings import CACHE_BITS, Settings
 from simulator.errors import InputError
 from simulator.fitting.quality.curves import FULL_BITS, Curve
@@ -24,6 +27,7 @@ from simulator.readers.quality import (
     is_marked_tuned,
     release_key,
 )
+from simulator.units import F16_BYTES
 
 USABLE_TOK_S = 10.0  # the least speed, where the user names none
 _SAME_SIZE = 0.03  # a measured file with the same label is this one, if it is so near in size
@@ -95,11 +99,11 @@ def rating_named(name: str, task: Task) -> Rating | None:
 
 def weights_loss(model: Model) -> Loss:
     label, bits = canonical(model.quant), _quantised_bits(model)
-    if label == model.checkpoint_format or bits >= FULL_BITS:
+    if (label == model.checkpoint_format and not is_own_label(label)) or bits >= FULL_BITS:
         return NO_LOSS
     figures, rows = shipped_figures(), _measured_files().get(_key(model), [])
     value = _curve_of(model).kld(bits)
-    if not rows:
+    if not rows or is_own_label(label):  # No file of MLX's was measured.
         return _ranged(value, figures.usual_range, "estimated")
     same = [
         row.kld
@@ -139,13 +143,18 @@ def cache_loss(model: Model, key_bits: float, value_bits: float) -> Loss:
 
 def _quantised_bits(model: Model) -> float:
     """Experts that keep their released 4 bits lose nothing, so only the other weights count."""
-    if model.architecture != "gpt-oss" and model.checkpoint_format != "MXFP4":
-        return model.bits_per_weight
-    experts = [t for t in model.tensors if t.role == Role.EXPERT and t.name.endswith("weight")]
-    if any(tensor.type != "MXFP4" for tensor in experts):
-        return model.bits_per_weight
-    others = [tensor for tensor in model.tensors if tensor.role != Role.EXPERT]
-    return 8 * sum(tensor.n_bytes for tensor in others) / sum(tensor.params for tensor in others)
+    if model.architecture == "gpt-oss" or model.checkpoint_format == "MXFP4":
+        experts = [t for t in model.tensors if t.role == Role.EXPERT and t.name.endswith("weight")]
+        if all(tensor.type == "MXFP4" for tensor in experts):
+            return _worth_in_bits([t for t in model.tensors if t.role != Role.EXPERT])
+    return _worth_in_bits(model.tensors) if is_own_label(model.quant) else model.bits_per_weight
+
+
+def _worth_in_bits(tensors: Sequence[Tensor]) -> float:
+    """A group's scale and offset count half, which is about what Q4_1 and Q5_1 show."""
+    affine = (t for t in tensors if t.type.startswith("AFFINE"))
+    idle_bytes = sum(F16_BYTES * t.params / ggml_types.block_of(t.type)[0] for t in affine)
+    return 8 * (sum(t.n_bytes for t in tensors) - idle_bytes) / sum(t.params for t in tensors)
 
 
 def _ranged(value: float, factors: tuple[float, float], basis: Basis) -> Loss:

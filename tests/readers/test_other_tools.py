@@ -222,11 +222,7 @@ def test_the_text_gives_the_engine_the_model_and_the_context(text, engine):
         ("run;latency;output\n1;20;33", "columns run, latency, output. .* tg for decode"),
         ("ncmoe,watts,tg\n1,200,33", "unknown column 'watts'.* tg for decode"),
         (vllm(tpot=""), "needs its line 'Mean TPOT"),
-        (
-            '{"stats": {"tokens_per_second": 9, "time_to_first_token": 1}, '
-            '"runtime": {"name": "mlx-llm"}}',
-            "MLX",
-        ),
+        ("Averages: prompt_tps=900.1, generation_tps=70.2", "need their line 'Timing with"),
     ],
 )
 def test_what_cannot_be_read_says_what_is_needed(text, cause):

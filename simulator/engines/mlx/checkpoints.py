@@ -16,6 +16,7 @@ from simulator.shipped import data_folder
 
 # Those that most models are published in, from the largest down.
 QUANTS = ("8BIT", "6BIT", "5BIT", "4BIT", "3BIT")
+LAST_RESORT = "2BIT"
 _RELEASED_IN_MXFP4 = "MXFP4-Q8"
 _FLOATS = ("BF16", "F16")
 _OWN_NAMES = {"MXFP4": "MLX-MXFP4", "NVFP4": "MLX-NVFP4", "MXFP8": "MLX-MXFP8", "INT4": "4BIT"}
@@ -51,9 +52,7 @@ def _in_own_quant(model: Model) -> Model:
         )
     label = _label_of_files(model)
     if not label:
-        quant, asked = nearest_quant(model), "" if model.has_default_quant else model.quant
-        nearest = routed_like(model.requantise(quant), model)
-        return nearest.assuming(notes.NearestOwnQuant(asked, quant))
+        return nearest_to(model)
     is_as_released = model.architecture == "gpt-oss" and label == "MXFP4"  # the rest in 16 bits
     own = model.requantise("BF16" if is_as_released else _OWN_NAMES.get(label, label))
     kept = [note for note in model.assumptions if not isinstance(note, DefaultQuant | EstimatedMix)]
@@ -74,7 +73,17 @@ def _label_of_files(model: Model) -> str:
     return label if label in (*_OWN_NAMES, *_FLOATS) or is_own_label(label) else ""
 
 
-def nearest_quant(model: Model) -> str:
+def nearest_to(model: Model) -> Model:
+    """Take the quantisation that its users would, in place of the model's."""
+    if is_own_label(model.quant) or model.quant in _FLOATS:
+        return as_held(model)
+    assert model.requantise
+    quant, asked = _nearest_quant(model), "" if model.has_default_quant else model.quant
+    nearest = as_held(routed_like(model.requantise(quant), model))
+    return nearest.assuming(notes.NearestOwnQuant(asked, quant))
+
+
+def _nearest_quant(model: Model) -> str:
     """Go by the bits of the experts, or of the whole if it is dense."""
     if model.architecture == "gpt-oss":
         return _RELEASED_IN_MXFP4
@@ -82,7 +91,7 @@ def nearest_quant(model: Model) -> str:
         return "4BIT"
     bulk = [tensor for tensor in model.tensors if tensor.role == Role.EXPERT] or model.tensors
     bits = 8 * sum(tensor.n_bytes for tensor in bulk) / sum(tensor.params for tensor in bulk)
-    return min((*QUANTS, "2BIT"), key=lambda quant: abs(int(quant[0]) + _SCALE_BITS - bits))
+    return min((*QUANTS, LAST_RESORT), key=lambda quant: abs(int(quant[0]) + _SCALE_BITS - bits))
 
 
 def known_name(model: Model) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from simulator.domain.derived import with_metadata
+from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.notes import Note
 from simulator.domain.schedule import Context, Schedule
@@ -16,12 +17,13 @@ from simulator.engines.mlx.options import FLAGS, OTHER_FLAGS, PROGRAMS, SYNTAXES
 from simulator.engines.runtime import runtime_of, usual_threads
 from simulator.engines.servers.notes import UsersQueue
 from simulator.engines.servers.server import layout_on_cards
-from simulator.engines.settings import ALL_LAYERS, Settings
+from simulator.engines.settings import ALL_LAYERS, NO_LIMIT, Settings
 from simulator.engines.shells import shell_line
 from simulator.engines.task import Task
 from simulator.errors import RefusedError
+from simulator.physics.memory.context import block_bytes
 from simulator.physics.memory.footprint import footprint_of
-from simulator.units import GIB, pad
+from simulator.units import GIB, MIB, pad
 
 _STEP_TOKENS = 2048
 _WARNING_SHARE = 0.9  # of the wired limit, from which it warns of the weights' size
@@ -59,6 +61,7 @@ class Mlx(Engine):
             n_gpu_layers=ALL_LAYERS,
             load_mode="none",
             lazy_mode="off",
+            cache_ram_mib=NO_LIMIT,
             ubatch=_STEP_TOKENS,
             batch=max(settings.ubatch, _STEP_TOKENS),
         )
@@ -78,9 +81,19 @@ class Mlx(Engine):
         if task.draft and any(cache.kind == "recurrent" for cache in model.caches):
             yield f"MLX takes no draft model for {model.name}, whose state cannot be rolled back"
 
+    def most_sequences(self, task: Task) -> float:
+        own = _own(task.settings)
+        if self._tool_for(own) != "server" or task.draft:
+            return own.parallel if self.is_benchmark else 1
+        return own.max_sequences if own.states("max_sequences") else math.inf
+
+    def with_slots(self, settings: Settings, count: int) -> Settings:
+        is_short = count > _own(settings).max_sequences and not settings.states("max_sequences")
+        return settings.stating(max_sequences=count) if is_short else settings
+
     def settle(self, task: Task, settings: Settings) -> Settings:
-        if not any(gpu.vendor == "Apple" for gpu in task.machine.gpus):
-            raise RefusedError("MLX is modelled only on Apple silicon; llama.cpp runs elsewhere")
+        if not runs_on(task.machine):
+            raise RefusedError("MLX is modelled only on one Mac with Apple silicon, under macOS")
         return settings.stating(ctx=settings.ctx or task.model.training_context)
 
     def schedule(self, task: Task, settings: Settings) -> Schedule:
@@ -91,6 +104,9 @@ class Mlx(Engine):
             samples=False,  # on the GPU, while the next step is being set up
         )
         schedule = Schedule(layout, _context(task, _own(settings)), runtime)
+        if self._tool_for(settings) == "server":
+            kept = _kept_prompt_bytes(schedule, _own(settings))
+            schedule = schedule._replace(runtime=runtime._replace(prompt_cache_bytes=kept))
         if task.draft is None:
             return schedule
         drafting = replace(task, model=checkpoints.as_held(task.draft), draft=None)
@@ -143,7 +159,13 @@ class Mlx(Engine):
         return "cli" if settings.states(*lacking) else tool
 
     def arguments(self, settings: Settings) -> list[str]:
-        return [word for flag in FLAGS[self._tool_for(settings)] for word in flag.spell(settings)]
+        flags, words = FLAGS[self._tool_for(settings)], list[str]()
+        for flag in flags:
+            if flag.setting == "cache_ram_mib" and settings.states(flag.setting):
+                words += [flag.name, f"{max(settings.cache_ram_mib * MIB // 10**6, 1)}MB"]
+            else:
+                words += flag.spell(settings)
+        return words
 
     def command(self, task: Task, shell: str) -> str:
         tool, settings = self._tool_for(task.settings), task.settings
@@ -154,6 +176,10 @@ class Mlx(Engine):
             reply = max(2 * (task.workload.depth - task.workload.prompt), 128)
             call += ["-p", str(task.workload.prompt), "-g", str(reply)]
         return shell_line(task.other_variables, [*call, *_flags_for(tool, task)], shell)
+
+
+def runs_on(machine: Machine) -> bool:
+    return machine.backend == "metal" and machine.has_integrated_gpu and not machine.remotes
 
 
 def _own(settings: Settings) -> MlxSettings:
@@ -174,6 +200,15 @@ def _flags_for(tool: str, task: Task) -> Iterator[str]:
             is_kept = word.partition("=")[0] not in foreign
         if is_kept:
             yield word
+
+
+def _kept_prompt_bytes(schedule: Schedule, settings: MlxSettings) -> float:
+    """The server keeps the caches of so many earlier prompts, each as long as it grew."""
+    one = schedule.context._replace(streams=1, sequences=1)
+    by_cache = block_bytes(schedule.model, one, 1, False)
+    each = float(by_cache @ [len(blocks) for blocks in schedule.model.caches.values()])
+    most = math.inf if settings.cache_ram_mib == NO_LIMIT else settings.cache_ram_mib * MIB
+    return min(settings.kept_prompts * each, most)
 
 
 def _makes_own_cache(model: Model) -> bool:

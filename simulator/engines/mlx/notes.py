@@ -39,3 +39,8 @@ class MaxKvIgnored(Note):
 
 class DraftStopsBatching(Note):
     pass
+
+
+class OnlyForMlx(Note):
+    quant: str
+    engine: str

@@ -1,5 +1,6 @@
 """The options of mlx_lm.server, generate, chat and benchmark, as of mlx-lm 0.32.0."""
 
+import math
 import re
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from simulator.domain.validation import Count, PositiveCount
 from simulator.engines.flags import Flag, Syntax, spellings
 from simulator.engines.settings import Settings
 from simulator.errors import InputError
+from simulator.units import MIB
 
 # By the tool that a run record names.
 PROGRAMS = {
@@ -30,7 +32,6 @@ class MlxSettings(Settings):
     max_kv_size: Count = 0
     max_sequences: PositiveCount = 32  # that decode at once
     kept_prompts: Count = 10
-    kept_prompt_bytes: Annotated[int, Field(ge=0, le=2**50)] = 0  # 0 is no limit
 
 
 def _kv_bits(text: str) -> dict[str, Any]:
@@ -44,7 +45,8 @@ def _bytes(text: str) -> dict[str, Any]:
     size = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([MG])B?)?", text.upper())
     if not size:
         raise InputError(f"{text[:40]!r} is not a size such as 8GB or 500MB")
-    return {"kept_prompt_bytes": int(float(size[1]) * {"M": 1e6, "G": 1e9, None: 1}[size[2]])}
+    n_bytes = float(size[1]) * {"M": 1e6, "G": 1e9, None: 1}[size[2]]
+    return {"cache_ram_mib": math.ceil(n_bytes / MIB)}
 
 
 def _step(text: str) -> dict[str, Any]:
@@ -71,7 +73,7 @@ FLAGS = {
         _STEP,
         Flag("--decode-concurrency", "max_sequences"),
         Flag("--prompt-cache-size", "kept_prompts"),
-        Flag("--prompt-cache-bytes", "kept_prompt_bytes", read=_bytes),
+        Flag("--prompt-cache-bytes", "cache_ram_mib", read=_bytes),
         *_DRAFT,
     ),
     "cli": (

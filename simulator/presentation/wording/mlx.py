@@ -38,6 +38,10 @@ SENTENCES: Wording = {
         "The weights take over 90% of the wired limit of {limit_gib:.0f} GiB, so MLX warns that "
         "it may be slow; `sudo sysctl iogpu.wired_limit_mb=N` raises that."
     ),
+    notes.OnlyForMlx: (
+        "{quant} is a quantisation for MLX (--engine mlx, on a Mac). This takes {engine} to load "
+        "a GGUF file of the same size."
+    ),
     notes.MaxKvIgnored: "--max-kv-size does nothing, since {model} makes its own cache.",
     notes.DraftStopsBatching: (
         "With a draft model MLX serves one request at a time, but all are predicted at once."

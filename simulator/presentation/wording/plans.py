@@ -4,7 +4,7 @@ from simulator.presentation.wording.phrase import Wording
 from simulator.presentation.wording.quality import points, what_is_lost
 from simulator.studies.planning import notes
 
-_HEAVY_LOSS = 2  # points
+_HEAVY_LOSS, _NOTICED_LOSS = 2, 0.1  # points
 
 
 def a_chance(chance: float) -> str:
@@ -55,7 +55,16 @@ def _untried(note: notes.Untried) -> str:
     return f"{note.gain:+.0%} without {' or '.join(note.features)}, which few runs check"
 
 
+def _other_engine(note: notes.OtherEngine) -> str:
+    how = "fits" if note.gain is None else f"is {note.gain:+.0%} overall"
+    text = f"{note.title} with {note.quant} {how}, and decodes {note.decode_tok_s:.0f} tok/s"
+    if abs(lost := note.more_points_lost) >= _NOTICED_LOSS:
+        text += f"; its quality is {'lower' if lost > 0 else 'higher'} by {points(abs(lost))}"
+    return f"{text} (--engine {note.name})."
+
+
 SENTENCES: Wording = {
+    notes.OtherEngine: _other_engine,
     notes.PlannedContext: "No context was given: it is planned for {tokens} tokens (-c).",
     notes.Margin: "{mib:g} MiB of each card's free memory is left as a margin (--margin).",
     notes.FastestBackend: (

@@ -8,6 +8,8 @@ _LEFT_OUT_FOR = {
     "unknown test": "its test is not one such as pp512 or tg128 @ d4096",
     "mixed with prompts": "its requests spent much of the time waiting for each other's prompts",
     "no TPOT": "it has no mean TPOT, and its throughput counts the prompts' time too",
+    "no sizes": "its line 'Timing with prompt_tokens=...' is missing",
+    "no batch size": "it does not say how large its batch was",
 }
 
 

@@ -38,7 +38,9 @@ class RowEndsEarly(Note):
     line: int
 
 
-LeftOutFor: TypeAlias = Literal["no speed", "unknown test", "mixed with prompts", "no TPOT"]
+LeftOutFor: TypeAlias = Literal[
+    "no speed", "unknown test", "mixed with prompts", "no TPOT", "no sizes", "no batch size"
+]
 
 
 class ResultLeftOut(Note):

@@ -7,7 +7,6 @@ from typing import Literal
 
 from simulator.domain.notes import Note
 from simulator.engines.job import Job
-from simulator.readers.model.from_spec import requantised
 from simulator.studies.planning import notes
 from simulator.studies.planning.best import Planned, rough_plan
 from simulator.studies.planning.candidate import Candidate, best_of
@@ -20,9 +19,8 @@ from simulator.studies.planning.goal import (
     longest_context,
     tokens_needed,
 )
-from simulator.studies.planning.least_loss import QUANTS, may_quantise_cache
+from simulator.studies.planning.least_loss import in_other_quants, may_quantise_cache
 from simulator.studies.planning.search import Search
-from simulator.studies.quality import quality_with
 from simulator.studies.waiting import Leg, ratio_of
 from simulator.units import GIB, MIB
 
@@ -61,12 +59,8 @@ def alternatives(planned: Planned) -> Iterator[tuple[Note, Candidate]]:
     for cost, changes in _sacrifices(best):
         other = _placed_again(best, changes)
         if other.fits and other.ratio_to(best).low > LEVEL:
-            lost = _points_lost(other) - _points_lost(best)
+            lost = other.points_lost - best.points_lost
             yield notes.Sacrifice(other.gain_over(best), cost, lost), other
-
-
-def _points_lost(candidate: Candidate) -> float:
-    return quality_with(candidate.loaded.job.model, candidate.loaded.settings).points_lost
 
 
 def _clear_gain(one: Leg, other: Leg) -> float | None:
@@ -110,8 +104,7 @@ def _ways_to_hold_workload(job: Job, goal: Goal, planned: Job) -> list[Note]:
 
 def _smaller_that_fit(job: Job, goal: Goal, ctx: int) -> Iterator[Note]:
     """Each is tried as the user would follow it, with all else as they gave it."""
-    for quant in QUANTS:
-        model = requantised(job.model, quant)
+    for model in in_other_quants(job):
         is_smaller = model.file_bytes < 0.98 * job.model.file_bytes
         if is_smaller and rough_plan(replace(job, model=model), goal).fits:
             yield notes.SmallerQuant(model.quant, model.file_bytes / GIB)

@@ -23,6 +23,7 @@ from simulator.fitting.features import (
 from simulator.fitting.memory_errors import memory_errors
 from simulator.fitting.predictive import Effects, Ratio, speed_ratio
 from simulator.studies.planning.goal import LONG_PROMPT, Goal, holds_workload
+from simulator.studies.quality import quality_with
 from simulator.studies.stages import load_settled, step_of
 from simulator.studies.waiting import (
     Leg,
@@ -153,6 +154,10 @@ class Candidate:
         if self.sharing:
             return self.sharing.served.tok_s
         return self.decode / self.loaded.job.workload.parallel
+
+    @property
+    def points_lost(self) -> float:
+        return quality_with(self.loaded.job.model, self.settings).points_lost
 
     @cached_property
     def prefill(self) -> float:

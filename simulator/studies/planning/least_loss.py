@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from simulator.domain.model import Model
 from simulator.domain.quality import Quality
 from simulator.engines.job import Job
 from simulator.errors import RefusedError
@@ -49,9 +50,17 @@ def least_loss_reaching(job: Job, goal: Goal, min_tok_s: float) -> tuple[Job, no
     return closest, _note(closest, job, min_tok_s, is_reached=False)
 
 
+def in_other_quants(job: Job) -> Iterator[Model]:
+    """Yield the model in each usual quantisation of the job's engine, from the largest down."""
+    own = job.engine.takes.quants
+    for quant in own or QUANTS:
+        model = requantised(job.model, quant)
+        yield job.engine.as_loaded(model, job.settings) if own else model
+
+
 def _ways_to_store(job: Job) -> Iterator[Job]:
     caches = QUANTISED_CACHES if may_quantise_cache(job) else ()
-    for model in dict.fromkeys([job.model, *(requantised(job.model, quant) for quant in QUANTS)]):
+    for model in dict.fromkeys([job.model, *in_other_quants(job)]):
         way = replace(job, model=model)
         yield way
         for cache in caches:

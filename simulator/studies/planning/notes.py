@@ -38,6 +38,15 @@ class FitLeftOut(Note):
 # Advice
 
 
+class OtherEngine(Note):
+    name: str
+    title: str
+    quant: str
+    decode_tok_s: float
+    gain: float | None  # over the plan, if that fits
+    more_points_lost: float
+
+
 class UseBackend(Note):
     backend: str
 

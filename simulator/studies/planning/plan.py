@@ -19,6 +19,7 @@ from simulator.studies.planning.advice import alternatives, ways_to_fit
 from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.candidate import Candidate, Fit
 from simulator.studies.planning.choice import runners_up
+from simulator.studies.planning.engines import chosen_engine
 from simulator.studies.planning.goal import Goal, holds_workload, objective_of
 from simulator.studies.planning.least_loss import least_loss_reaching
 from simulator.studies.planning.search import Search
@@ -137,9 +138,11 @@ def plan_job(
     job: Job, goal: Goal, shell: str | None = None, min_tok_s: float | None = None
 ) -> Plan:
     shell = checked_shell(shell, job.machine.os)
+    min_tok_s = None if min_tok_s is None else checked_speed(min_tok_s)
+    job, other_engine = chosen_engine(job, goal, min_tok_s)
     advice: list[Note] = []
     if min_tok_s is not None:
-        job, note = least_loss_reaching(job, goal, checked_speed(min_tok_s))
+        job, note = least_loss_reaching(job, goal, min_tok_s)
         advice.append(note)
     planned = best_plan(job, goal)
     best, plain = planned.best, planned.plain
@@ -153,6 +156,7 @@ def plan_job(
         advice.append(notes.CardsUnused(tuple(tallied(unused))))
     if not best.fits:
         advice += ways_to_fit(job, goal, best)
+    advice += other_engine
     would_run = best.fit is not Fit.FAILS and holds_workload(best.loaded, goal)
     objective = objective_of(best.loaded.job, goal)
     next_best = runners_up(planned.found, best, _RUNNERS_UP)

@@ -73,6 +73,9 @@ def _about_ram(loaded: Loaded) -> Iterator[Note]:
             yield notes.TierShort(devices[tier].name, short / GIB)
     if footprint.outcome == "ok" and (limits := limits_for_ram(loaded)):
         flags = " ".join(f"{option_name(name)} {value}" for name, value in limits.items())
+        if not loaded.job.engine.takes.gguf:  # and so has none of llama.cpp's flags
+            lowered = loaded.settings.only_stating(()).stating(**limits)
+            flags = " ".join(loaded.job.engine.arguments(lowered))
         yield notes.ServerCachesTooLarge(max(footprint.ram_left, 0) / GIB, flags)
 
 

@@ -15,6 +15,7 @@ from simulator.readers.runs.formats import (
     koboldcpp,
     llama_bench,
     lm_studio,
+    mlx_lm,
     replies,
     server_log,
     sweep_bench,
@@ -30,6 +31,11 @@ from simulator.readers.tables import MAX_ROWS, tables_of_numbers
 _HAS_JSON = re.compile(r"^[ \t]*(\[\s*)?\{\s*\"", re.MULTILINE)
 _OF_A_BENCHMARK = re.compile('"(avg_ts|speed_tg|prefix_caching_enabled)"')
 _SHOWN_COLUMNS = 12
+_LACKING = {
+    "no TPOT": "the summary needs its line 'Mean TPOT (ms)'",
+    "no sizes": "the averages need their line 'Timing with prompt_tokens=...'",
+    "no batch size": "batch_generate does not print the size of its batch; use mlx_lm.benchmark -b",
+}
 
 
 def records_in(text: str, origin: str, warnings: list[Note]) -> list[Found]:
@@ -66,8 +72,8 @@ def _typed_or(logged: list[Found], output: Output) -> list[Found]:
 
 def _why_nothing(output: Output) -> str:
     for note in output.warnings:
-        if isinstance(note, ResultLeftOut) and note.why == "no TPOT":
-            return f"{output.where(note.line)}: the summary needs its line 'Mean TPOT (ms)'"
+        if isinstance(note, ResultLeftOut) and note.why in _LACKING:
+            return f"{output.where(note.line)}: {_LACKING[note.why]}"
     if output.table_lines:
         where = output.where(min(output.table_lines))
         return f"{where}: the table has no whole row with a speed of decode or prefill alone"
@@ -79,9 +85,9 @@ def _why_nothing(output: Output) -> str:
         )
     return (
         f"{output.origin} holds no measured speed. It can be the output of llama-bench, "
-        "llama-sweep-bench, llama-batched-bench, llama-benchy or vllm bench serve; the log or the "
-        "timings of llama-server, Ollama, KoboldCpp or LM Studio; run records; or a table with a "
-        "tg or pp column"
+        "llama-sweep-bench, llama-batched-bench, llama-benchy, vllm bench serve, mlx_lm.generate "
+        "or mlx_lm.benchmark; the log or the timings of llama-server, Ollama, KoboldCpp or LM "
+        "Studio; run records; or a table with a tg or pp column"
     )
 
 
@@ -127,6 +133,7 @@ TEXT_FORMATS: list[Callable[[Output], list[Found]]] = [
     benchy.from_tables,
     vllm_bench.from_text,
     koboldcpp.from_benchmarks,
+    mlx_lm.from_text,
 ]
 JSON_FORMATS: list[Callable[[Mapping[str, Any], int, Output], list[Found] | None]] = [
     llama_bench.from_json,

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from simulator.errors import InputError
 from simulator.readers.machine.completion import Seen
 from simulator.readers.runs.formats.log_timings import (
     NUMBER,
@@ -56,16 +55,15 @@ def from_json(reply: Mapping[str, Any], line: int, output: Output) -> list[Found
         output.leave_out(line, "no speed")
         return []
     runtime = str(_part(reply, "runtime").get("name", ""))
-    if "mlx" in runtime or about.get("format") in ("mlx", "safetensors"):
-        raise InputError(
-            f"{output.where(line)}: LM Studio ran this with MLX, which is not modelled"
-        )
+    is_mlx = "mlx" in runtime or about.get("format") in ("mlx", "safetensors")
     machine = Seen(backend=backend_named(runtime))
     setup = Found(output.where(line), {"flags": ""}, None, machine, "server", line)
     setup = asked_for(setup, reply.get("model") or reply.get("model_instance_id") or "")
     if setup.model and isinstance(quant := about.get("quant"), str):
         setup = setup._replace(model=setup.model._replace(quant=quant), is_model_hinted=False)
     timing = _ENGINE | request_timing(tg, _figure(figures, _PROMPT), _figure(figures, _TOKENS))
+    if is_mlx:
+        return [with_timing(setup, timing | {"engine": {"name": "mlx"}})]
     if context := _figure(about, ("context_length",)):
         timing["flags"] = f"--context-length {context:.0f}"
     return [with_timing(setup._replace(hides_placement=True), timing)]
