@@ -8,7 +8,7 @@ Study = TypeVar("Study", bound=Callable[..., object])
 
 _OPTIONS = """
 Options (keywords; sizes are binary, so "32k" is 32,768 and "2GB" is 2,048 MiB):
-    engine: Such as "llama-bench", "ik_llama.cpp", "ollama", "vllm" or "mlx". llama-server by default.
+    engine: Such as "llama-bench", "ollama", "vllm" or "mlx". llama-server by default.
     build: Such as "b9222" or "2026-05". A current one by default.
     workload: "chat", "agent" or "document", with any changes as in "agent:turns=5,reply=200".
         Its numbers are opening, turns, prompt and reply. Choices are then ranked by its time.

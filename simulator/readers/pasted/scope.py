@@ -17,9 +17,7 @@ from simulator.readers.pasted.words import DASH, is_known_flag
 
 MAX_WORK = 2_000_000  # characters and steps, since loops and variables can multiply a short text
 _REFERENCE = re.compile(r"[$%!][{(]*(?:env:)?(\w+)", re.IGNORECASE)
-_ENGINE_NAME = re.compile(
-    "llama|vllm|mlx|kobold|lms|sglang|tensorsharp|transformers", re.IGNORECASE
-)
+_ENGINE_NAME = re.compile("(?i)llama|vllm|mlx|kobold|lms|sglang|tensorsharp|transformers")
 _PLAIN_VARIABLE = re.compile(r"\$(env:)?\w+|\$\{(env:)?[\w-]+\}|%\w+%")
 _SET_BY_THE_SYSTEM = re.compile(
     r"\b(host(name)?|user(name)?|e?uid|os(type)?|computername|is(windows|linux|macos)|lastexitcode"

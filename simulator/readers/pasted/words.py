@@ -14,7 +14,8 @@ from simulator.readers.files import STRAIGHT_QUOTES
 DASH = re.compile(r"^[-\u2010-\u2015\u2212]+")  # which starts a flag, also as a web page prints it
 _COMMAND = re.compile(
     r"\b(llama[- ](serve|cli|bench|sweep|batched)|koboldcpp|vllm serve|llama_cpp\.server|lms load"
-    r"|mlx_lm[. ]\w+|launch_server|ollama run)\S{0,30}\s.{0,999}?(?<![\w-])--?\w|\s-(m|-model)\s+\S{1,500}\.gguf",
+    r"|mlx_lm[. ]\w+|launch_server|ollama run)\S{0,30}\s.{0,999}?(?<![\w-])--?\w"
+    r"|\s-(m|-model)\s+\S{1,500}\.gguf",
     re.DOTALL,
 )
 
