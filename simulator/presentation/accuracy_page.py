@@ -39,9 +39,9 @@ For a machine that you have not bought or tuned yet, read the rows "with grade C
 
 ## Method
 
-- The scored runs are llama.cpp's, of [grade](../measurements/README.md) A or B, that ran and have a
-  measured speed. Constants are fitted to such runs of every engine. No run is dropped for fitting
-  badly.
+- The scored runs are llama.cpp's, except in the rows for MLX. They are those of
+  [grade](../measurements/README.md) A or B that ran and have a measured speed. Constants are fitted
+  to such runs of every engine. No run is dropped for fitting badly.
 - The figures come from {method}.
   Rigs that share a repository, thread or site stay in one fold. Each prediction uses constants that
   never saw its source, and [spreads](uncertainty.md) estimated from the errors of the other folds.
@@ -83,6 +83,7 @@ They come from one assignment of sources to folds.
 - Rows with few rigs say little. A feature counts as validated with five sources, a median within
   30%, and an interval that ends within 50%. Several sockets pass that in decode, but stay
   unvalidated for their misses in prefill. Other engines have too few runs to score.
+- MLX's factor for the M1 and M2 was added after its runs were seen, so its rows are flattered too.
 
 ## Does it fit?
 

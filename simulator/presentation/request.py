@@ -8,9 +8,9 @@ from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.quantities import count
 from simulator.engines.job import Job
-from simulator.engines.mlx.in_place_of import engine_for
 from simulator.engines.parser import ParsedFlags
 from simulator.engines.registry import find_engine
+from simulator.engines.rivals import engine_for
 from simulator.errors import InputError
 from simulator.readers.command_models import model_named
 from simulator.readers.jobs import Options, job_with_options, model_for, read_flags

@@ -22,13 +22,13 @@ from simulator.engines.hand_rules import idle_rule_warnings, read_rules
 from simulator.engines.job import Job
 from simulator.engines.limits import check_supported, inexpressible, runs_own_head
 from simulator.engines.locations import local_name, on_hub
-from simulator.engines.mlx.in_place_of import engine_for
 from simulator.engines.mlx.notes import OnlyForMlx
 from simulator.engines.mlx.quantisations import is_own_label
 from simulator.engines.parser import ParsedFlags, option_name, parse_flags
 from simulator.engines.patterns import check_pattern
 from simulator.engines.registry import find_engine
 from simulator.engines.remotes import connected
+from simulator.engines.rivals import engine_for
 from simulator.engines.settings import Settings
 from simulator.engines.values import BACKEND_OF_DEVICE, DEVICE_NAME
 from simulator.errors import InputError

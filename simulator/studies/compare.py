@@ -11,7 +11,7 @@ from simulator.domain.notes import Note
 from simulator.domain.progress import Progress, silently
 from simulator.domain.quality import Quality, Task
 from simulator.engines.job import Job
-from simulator.engines.mlx.in_place_of import rival_of
+from simulator.engines.rivals import rival_of
 from simulator.errors import InputError, RefusedError
 from simulator.fitting.predictive import Effects, speed_ratio
 from simulator.readers.jobs import Flags, ModelLike, Options, make_job

@@ -49,6 +49,8 @@ def test_refitting_gives_the_stored_constants_the_pages_and_the_target_accuracy(
         assert score["decode", placement].median <= 0.14
         assert score["decode", placement].p90 <= 0.60
     assert score["prefill", "offloaded"].median <= 0.25
+    assert score["decode, MLX", "all"].median <= 0.15
+    assert score["prefill, MLX", "all"].median <= 0.30
     for feature in features.SCORED:
         own = score["decode", feature]
         is_supported = own.sources >= features.LEAST_SOURCES and own.median <= features.MOST_MEDIAN

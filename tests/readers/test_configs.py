@@ -163,7 +163,7 @@ def test_other_files_are_told_from_configs(content, cause):
         ('quantization_config={"quant_method":"fp8"}', "FP8"),
         ('quantization_config={"quant_method":"awq","bits":4}', "INT4"),
         ('quantization_config={"quant_method":"modelopt","quant_algo":"NVFP4"}', "NVFP4"),
-        ('quantization={"bits":4,"group_size":64}', ""),
+        ('quantization={"bits":4,"group_size":64}', "4BIT"),
     ],
 )
 def test_a_quantised_checkpoint_keeps_its_shapes_and_gives_its_format(changes, weights):

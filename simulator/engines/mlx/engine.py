@@ -136,8 +136,8 @@ class Mlx(Engine):
     def _about_wired_limit(self, task: Task, settings: Settings) -> Iterator[Note]:
         """It wires as much as Metal recommends, which is the GPU's share of the memory."""
         held = footprint_of(self.schedule(task, settings), task.machine, task.capacity())
-        limit, host = held.capacity[0], task.machine.devices.host
-        if held.short[0] and not held.short[host]:
+        limit = held.capacity[0]
+        if held.short[0] and held.ram_left > 2 * _SPARE_GIB * GIB:
             needed_gib = math.ceil(held.total[0] / GIB) + _SPARE_GIB
             yield notes.OverWiredLimit(limit / GIB, needed_gib, needed_gib * 1024)
         elif not held.short[0] and task.model.file_bytes > _WARNING_SHARE * limit:

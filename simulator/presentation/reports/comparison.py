@@ -77,7 +77,7 @@ def comparison_report(result: Comparison) -> Iterator[Block | Detail]:
     if result.below_target:
         yield Line(f"{result.below_target} more are too slow or do not fit.")
     yield units_line(any(entry.tuned_prefill_tok_s for entry in result.entries))
-    if result.pick:
+    if result.pick and result.pick.prediction.flags:
         yield Line(f"The flags of the {'best' if by_quality else 'fastest'}:")
         yield Code(result.pick.prediction.flags)
     yield from assumed_briefly(result._assumptions)
@@ -153,7 +153,8 @@ def _tables(result: Comparison) -> Iterator[Block | Detail]:
     by_quality = result.picked_by == "quality"
     qualities = quality_table({e.prediction.model: e.quality_parts for e in result._ranked})
     machines, models, grid = grid_of(result)
-    if len(machines) > 1 and 1 < len(models) <= _MOST_GRID_COLUMNS:
+    is_full = "Engine" not in differing(result) or all(map(all, grid))
+    if is_full and len(machines) > 1 and 1 < len(models) <= _MOST_GRID_COLUMNS:
         rows = [[name, *map(_in_a_cell, row)] for name, row in zip(machines, grid, strict=True)]
         is_timed = result.objective == "workload"
         title = "Seconds, decode / prefill" if is_timed else "Decode / tuned prefill"

@@ -49,7 +49,7 @@ def gpu_suspects(loaded: Loaded) -> Iterator[Suspect]:
             slowing((*GPU_TERMS, "handover"), (1.5, 3, 6, 12), in_prefill=0.4),
             with_job(lambda own: replace(own, machine=replace(own.machine, backend=native))),
         )
-    elif "backend" in machine.assumed and not job.engine.is_benchmark:
+    elif "backend" in machine.assumed and job.engine.takes.gguf and not job.engine.is_benchmark:
         yield Suspect(notes.GpuNotInUse(native), 0.1, [Severity(0, with_settings(devices=()))])
     if not job.engine.about.is_reference and job.may_set_layers and job.settings.fit:
         yield from _layers_left(loaded)
