@@ -41,7 +41,7 @@ def test_the_readmes_accuracy_is_the_accuracy_pages():
     rows = re.findall(
         r"^\| [A-Z].*? \| (\d+) \| (\d+%) \((.*)\) \| (.*%) \|$", README, re.MULTILINE
     )
-    assert len(rows) == 7
+    assert len(rows) == 9
     for rigs, *figures in rows:
         assert re.search(rf"\| {rigs} \| \d+ \| {re.escape(' | '.join(figures))} \|", page)
 

@@ -124,6 +124,7 @@ CONSTANTS = (
     _cost("products_mlx", 1, "Factor on the GPU's arithmetic in MLX"),
     _cost("attending_mlx", 1, "Factor on attention arithmetic in MLX"),
     _slowdown("bf16_mlx", 1.5, "Factor on MLX's arithmetic on an M1 or M2, which lacks BF16"),
+    _slowdown("dies_mlx", 1.3, "Factor on MLX's fixed costs on an Ultra, which has two dies"),
 )
 
 PRIORS: Constants = {constant.name: constant.prior for constant in CONSTANTS}

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from simulator.physics.timing.constants import Constants
 from simulator.readers.files import data_folder
 
-_ENGINE_FACTORS = ("slowdown", "server", "arithmetic", "reading", "products", "attending", "bf16")
+_ENGINE_FACTORS = (
+    "slowdown", "server", "arithmetic", "reading", "products", "attending", "bf16", "dies",
+)  # fmt: skip
 
 
 def fitted_path() -> Path:

@@ -105,6 +105,7 @@ def _fixed_seconds(
         + cache.recurrent_layers * _PER_RECURRENT * recurrent_factor(rates, c)
     )
     each = c["kernel_us"] * MICROSECOND * chosen(c, "fixed", STACKS, gpu.stack)
+    each = each * only_if(gpu.has_two_dies, c["engine_dies"])
     graphs = either(rates.runtime.graphs, 1.0, _WITHOUT_GRAPHS)
     batch = 1 + (c["batch_fixed"] - 1) * (tokens - 1) / (tokens + _BATCH_HALF_WAY)
     return count * each * graphs * batch * c["engine_slowdown"] * age_factor(rates, c)

@@ -39,6 +39,7 @@ class GpuRates(NamedTuple):
     is_cuda: Condition
     is_windows: Condition
     lacks_bf16: Condition
+    has_two_dies: Condition
     # A calibration's factors on time.
     slowdown: Quantity = 1.0
     attention_slowdown: Quantity = 1.0
@@ -166,6 +167,7 @@ def _gpu_rates(device: Device, gpu: Gpu, computer: Machine) -> GpuRates:
         is_cuda=computer.backend == "cuda",
         is_windows=computer.os in ("windows", "wsl"),
         lacks_bf16=gpu.architecture in _WITHOUT_BF16,
+        has_two_dies=gpu.vendor == "Apple" and "Ultra" in gpu.name,
     )
 
 

@@ -56,9 +56,8 @@ def _best_rates(job: Job, machine: Machine) -> tuple[float, float]:
     gpus = hosts = 0.0
     for device in rates.devices:
         if isinstance(device, GpuRates):
-            gpus += float(
-                vram_rate(device, constants) / device.slowdown / constants["engine_reading"]
-            )
+            slowdown = device.slowdown * constants["engine_reading"]
+            gpus += float(vram_rate(device, constants) / slowdown)
         elif isinstance(device, HostRates):
             rate = ram_rate(device._replace(reads_remotely=False), constants) / device.slowdown
             hosts = max(hosts, float(rate) / min(constants["engine_slowdown"], 1))
