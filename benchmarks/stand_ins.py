@@ -4,7 +4,7 @@
 
 Each whole model is timed before and after every measurement, so that both meet the same noise.
 It has all of its blocks, but its experts are halved until it fits `--whole-gib`. That needs twice
-as much RAM. A round of the usual models takes about 12 minutes. Exits with 1 if a target is missed.
+as much RAM. The computer must be idle. Exits with 1 if a target is missed.
 """
 
 import argparse
