@@ -17,7 +17,7 @@ import psutil
 import simulator as sim
 from run import FLAGS, MACHINE, MOESIM
 
-SETUP = MACHINE | {"model": "gpt-oss-120b", "gpu": [MACHINE["gpu"]], "flags": FLAGS}
+SETUP = MACHINE | {"model": "gpt-oss-120b", "flags": FLAGS, "own": "yes"}
 MOVES, VISITORS, SECONDS_BETWEEN_MOVES = 1000, 20, 0.1
 
 
@@ -42,7 +42,7 @@ class Visitor:
         self.seconds.append(time.perf_counter() - start)
 
     def slide(self, move: int) -> None:
-        self.ask("tune", moved="placement", value=move % 37)
+        self.ask("tune", moves={"placement": move % 37})
 
 
 def python_seconds() -> float:
@@ -64,7 +64,7 @@ def crowd(url: str) -> list[Visitor]:
     """They move their sliders for as long as the last one's search takes."""
     *sliding, buyer = (Visitor(url) for _ in range(VISITORS + 1))
     with ThreadPoolExecutor(VISITORS + 1) as pool:
-        search = pool.submit(buyer.ask, "buy", budget="6000", scope="both")
+        search = pool.submit(buyer.ask, "buy", budget="6000")
 
         def keep_sliding(visitor: Visitor) -> None:
             while not search.done():

@@ -342,3 +342,10 @@ def test_models_that_stay_loaded_together_are_added_up(moesim, routing, sets):
         assert one["total_mib"] == pytest.approx(total, abs=1)
         is_warned_of = any(f"set {one['name']} does not" in said for said in answer["warnings"])
         assert is_warned_of != one["fits"]
+
+
+@pytest.mark.parametrize("ending", ["", " ` ", " \\"])
+def test_powershell_ends_a_command_at_a_line_without_its_backtick(ending):
+    pasted = read_command(f".\\{EXE} `\r\n  -c 8192{ending}\r\n  -t 3 `\r\n  -ub 64")
+    assert pasted.flags.settings.ctx == 8192 and not pasted.flags.settings.states("threads")
+    assert "ends the command after '-c 8192'" in sentence(pasted.flags.warnings[0])

@@ -254,11 +254,21 @@ def test_a_sliders_answer_lies_on_its_curve_and_is_what_the_copied_command_gives
 ):
     [(slider, value)] = moves.items()
     first, moved = ask("tune", changes, curve=slider), ask("tune", changes, moves=moves)
-    curve = {point["x"]: point.get("y") for point in first["curve"]["points"]}
+    curve = {point["x"]: point.get("tok_s") for point in first["curve"]["points"]}
     assert curve[first["sliders"][slider]["home"]] == first["tok_s"]
     assert curve[value] == moved["tok_s"] and text(moved, "verdict") == "It fits"
     printed = shared(ask("run", changes, moves=moves), moesim)
     assert printed["decode"]["tok_s"] == pytest.approx(moved["tok_s"])
+
+
+@pytest.mark.parametrize("engine", ["", "ollama"])
+def test_several_users_see_the_speed_of_each(ask, moesim, engine):
+    changes = {"model": "gpt-oss-20b", "users": "4", "engine": engine}
+    answer = ask("run", changes, moves={"ram_mts": 4800})
+    shared_wait = shared(answer, moesim)["workload"]
+    assert shared_wait["users"] == shared_wait["slots"] == 4
+    assert speeds(answer) == [figure(shared_wait[f"{n}_tok_s"]) for n in ("user", "throughput")]
+    assert parts(answer, "code") == parts(ask("run", changes), "code")
 
 
 def test_faster_ram_scales_a_measured_bandwidth(ask):

@@ -133,5 +133,6 @@ def run_fields(job: Job) -> Fields:
         "flags": flags_stated(job),
         "own": "yes",
         "workload": workload_text(talk) if talk else "",
+        "users": str(workload.users or ""),
         **dict.fromkeys(("entry", "context", "cache", "draft"), ""),
     }

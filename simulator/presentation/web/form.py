@@ -15,6 +15,7 @@ from simulator.engines.registry import engines
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
 from simulator.presentation.blocks import figure
+from simulator.presentation.reports.users import people
 from simulator.presentation.web import reading
 from simulator.presentation.web.filling import from_command
 from simulator.presentation.web.reading import MACHINE_FIELDS, MODEL_FIELDS
@@ -38,7 +39,7 @@ _RAM_GIB = (16, 32, 48, 64, 96, 128, 192, 256, 512)
 _SYSTEMS = {"linux": "Linux", "windows": "Windows", "wsl": "WSL", "macos": "macOS"}
 # A later one can depend on those before it.
 _SERVERS_FORMATS = ["BF16", "FP8", "INT4", "NVFP4", "MXFP4"]
-_OF_THE_JOB = ("build", "workload", "context", "cache", "depth", "prompt", "draft")
+_OF_THE_JOB = ("build", "workload", "users", "context", "cache", "depth", "prompt", "draft")
 # These stand in while there is none, so that the other fields can be read.
 _ANY_MACHINE, _ANY_MODEL = {"gpu": "RTX 3090"}, {"model": "gpt-oss-20b"}
 
@@ -204,6 +205,8 @@ def _read_job(read: Reading, setup: PageSetup) -> None:
         for name in ("depth", "prompt"):
             if getattr(good, name):
                 read.say(name, f"{getattr(job.workload, name):,} tokens")
+        if job.workload.users:
+            read.say("users", people(job.workload.users))
         if good.context:
             read.say("context", f"{reading.settings_in_fields(good)['ctx']:,} tokens")
         if good.draft and job.draft and has_both:

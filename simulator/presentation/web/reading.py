@@ -33,7 +33,7 @@ from simulator.readers.pasted.notes import SeveralCommands
 PARTS = ("gpu", "cpu", "ram", "os", "backend", "pcie")
 MACHINE_FIELDS = ("gpu", "memory", "cpu", "ram", "os", "backend", "pcie", "figures")
 MODEL_FIELDS = ("model", "quant", "file", "spec", "config")
-_OPTIONS = ("engine", "build", "workload", "depth", "prompt", "draft")
+_OPTIONS = ("engine", "build", "workload", "users", "depth", "prompt", "draft")
 # A plan chooses these afresh, whatever the user's flags say.
 _PLANNED = PLACING | {"ubatch", "batch", "threads", "load_mode", "op_offload", "moe_cache_mib"}
 _PLANNED |= {"devices", "visible_devices", "split_mode", "cache_ram_mib", "checkpoints"}

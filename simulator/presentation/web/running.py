@@ -57,15 +57,20 @@ class Start:
     @cached_property
     def positions(self) -> dict[Slider, Position]:
         """Only the sliders that would change something are listed."""
-        job, context = self.job, self.prediction._loaded.schedule.context
+        job, loaded = self.job, self.prediction._loaded
         machine, found = job.machine, dict[Slider, Position]()
         if self.is_hot:
             found["hot"] = Position(round(100 * job.settings.hot_experts), _HOT_PERCENTS)
         elif machine.gpus and (self.moves_experts or job.engine.takes.layers):
             found["placement"] = self._placement()
-        longest = min(max(job.model.training_context, context.n_ctx), _LONGEST_CONTEXT)
-        found["ctx"] = Position(context.n_ctx, [*(n for n in _CONTEXTS if n < longest), longest])
-        depths = np.linspace(0, context.cells, _DEPTH_STOPS + 1).round().astype(int).tolist()
+        longest = min(max(job.model.training_context, loaded.ctx), _LONGEST_CONTEXT)
+        found["ctx"] = Position(loaded.ctx, [*(n for n in _CONTEXTS if n < longest), longest])
+        depths = (
+            np.linspace(0, loaded.cells_for_each_user, _DEPTH_STOPS + 1)
+            .round()
+            .astype(int)
+            .tolist()
+        )
         found["depth"] = Position(job.workload.depth, depths)
         if machine.ram.type in _SPEEDS:  # Other kinds are soldered on.
             speeds = range(*_SPEEDS[machine.ram.type], _MTS_STEP)

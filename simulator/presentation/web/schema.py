@@ -58,6 +58,7 @@ class PageSetup(Body):
     config: Document = ""  # or of a config.json
     # Its use
     workload: Short = ""
+    users: Short = ""
     context: Short = ""
     cache: Short = ""
     depth: Short = ""

@@ -45,6 +45,10 @@ SENTENCES: Wording = {
     notes.ModelfileLineDropped: (
         "A printed command keeps the Modelfile's parameters, not its {keyword}."
     ),
+    notes.CommandEndsEarly: (
+        "PowerShell ends the command after '{last_words}', so the lines below that are left out. "
+        "To go on, a line must end in a backtick, with no space after it."
+    ),
     notes.UnreadableWord: (
         "{word} holds a character that could not be read, so a printed command would be wrong "
         "there; save the file as UTF-8."

@@ -22,6 +22,7 @@ from simulator.readers.command_models import reference_in
 from simulator.readers.files import STRAIGHT_QUOTES, UNREADABLE, tidied
 from simulator.readers.model.named import Named, identified
 from simulator.readers.pasted import notes
+from simulator.readers.pasted.breaks import cut_at_breaks
 from simulator.readers.pasted.calls import Call, calls_in
 from simulator.readers.pasted.hints import backend_of, limits_around
 from simulator.readers.pasted.llama_swap import sets_by_entry
@@ -62,9 +63,8 @@ class CommandText(NamedTuple):
 
 
 def read_text(text: str) -> CommandText:
-    text = _tidied(text)
+    text, warnings = cut_at_breaks(_tidied(text))
     script, modelfile = without_written_lines(text)
-    warnings: list[Note] = []
     if match := re.search(r"^(SYSTEM|TEMPLATE|ADAPTER|MESSAGE) ", text, re.MULTILINE):
         warnings.append(notes.ModelfileLineDropped(match[1]))
     if match := re.search(r"(?m)^[^#\n]{0,99}?(?<!\S)((source|\.) \S*\.(env|conf|cfg)\b)", text):

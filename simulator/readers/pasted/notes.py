@@ -20,6 +20,10 @@ class ModelfileLineDropped(Note):
     keyword: str
 
 
+class CommandEndsEarly(Note):
+    last_words: str
+
+
 class UnreadableWord(Note):
     word: str
 

@@ -71,7 +71,8 @@ export function showField(input, isRestored) {
   const [field, value, isSelect] = [input.id, valueOf(input), input.tagName === "SELECT"];
   if (isSelect) showChoices(input);
   if (isSelect || isRestored || written.get(input) !== value) input.value = value;
-  if (isRestored && value && input.closest("#setup details")) input.closest("details").open = true;
+  const fold = input.closest("#setup details"); // Nothing that is in force starts out of sight.
+  if (fold && value && written.get(input) !== value) fold.open = true;
   written.set(input, value);
   const echo = reading.echoes[field];
   const isOfThisValue = isRead() || input.echoed === value;

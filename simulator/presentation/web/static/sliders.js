@@ -33,18 +33,18 @@ function overflows({ points }) {
 
 function curveFigure() {
   const [{ points }, spans, bad] = [curve, overflows(curve), colour("bad")];
-  const running = points.filter(point => point.y);
+  const running = points.filter(point => point.tok_s);
   const [first, last, back] = [points[0].x, points.at(-1).x, running.toReversed()];
   return {
     data: [
       { x: [...running, ...back].map(p => p.x), y: [...running.map(p => p.high), ...back.map(p => p.low)], fill: "toself", mode: "none", fillcolor: "rgba(86,180,233,.2)", hoverinfo: "skip" },
-      { x: points.map(p => p.x), y: points.map(p => p.y ?? null), mode: "lines", line: { color: colour("accent"), width: 2.5 }, hovertemplate: "%{x:,}: %{y:.1f} tok/s<extra></extra>" },
+      { x: points.map(p => p.x), y: points.map(p => p.tok_s ?? null), mode: "lines", line: { color: colour("accent"), width: 2.5 }, hovertemplate: "%{x:,}: %{y:.1f} tok/s<extra></extra>" },
       { x: [marker.x], y: [marker.y ?? 0], mode: "markers", cliponaxis: false, hoverinfo: "skip", marker: { size: 15, color: "#e69f00", line: { color: colour("card"), width: 2 } } },
     ],
     layout: {
       height: 260,
       xaxis: { title: { text: curve.label }, range: [first, last] },
-      yaxis: { title: { text: "decode tok/s, with its 80% range" }, rangemode: "tozero" },
+      yaxis: { title: { text: "decode tok/s (80% range)" }, rangemode: "tozero" },
       shapes: spans.map(({ x0, x1 }) => ({ type: "rect", x0, x1, y0: 0, y1: 1, yref: "paper", fillcolor: bad, opacity: 0.13, line: { width: 0 } })),
       annotations: spans.map(({ x0, x1, problem }, n) => {
         const isLate = x0 - first > last - x1;

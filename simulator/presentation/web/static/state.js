@@ -3,7 +3,7 @@
 
 const MACHINE = ["gpu", "memory", "cpu", "ram", "os", "backend", "pcie", "figures", "calibration"];
 const MODEL = ["model", "quant", "file", "spec", "config"];
-const USE = ["workload", "context"];
+const USE = ["workload", "users", "context"];
 const ENGINE = ["engine", "build"];
 const RUN = ["cache", "depth", "prompt", "draft", "flags", "entry", "own", "shell"];
 const SETUP = [...MACHINE, ...MODEL, ...USE, ...ENGINE, ...RUN];
@@ -17,7 +17,7 @@ export const VIEWS = {
   tune: [...SETUP, ...SLIDERS],
   compare: [...SETUP, "pins"],
   buy: [...MACHINE, ...MODEL, ...USE, ...ENGINE, ...SHOPPING],
-  diagnose: [...SETUP, ...SLIDERS, "tg", "pp", "log"],
+  diagnose: [...SETUP.filter(key => key !== "users"), ...SLIDERS, "tg", "pp", "log"],
 };
 
 /** A value goes when one of those that it belongs to changes. */

@@ -6,6 +6,7 @@ from simulator.domain.progress import Progress
 from simulator.errors import InputError
 from simulator.presentation.blocks import Table, bracketed, figure, span, whole
 from simulator.presentation.markdown import markdown_of
+from simulator.presentation.reports.users import decode_shown, people
 from simulator.presentation.web.parts import Actions, Part, Remark, cards
 from simulator.presentation.web.running import Start, start_of
 from simulator.presentation.web.schema import Pins, Tuned
@@ -47,11 +48,13 @@ def _buttons(pins: list[Tuned]) -> list[Part]:
 
 def _row(pin: Tuned, start: Start) -> dict[str, str]:
     result = start.predicted(pin.moves)
-    decode, wait = result.decode, result.workload
+    decode, wait = decode_shown(result), result.workload
     notes = run.changes_in_words(start, pin.moves)
     plan = None if notes else start.plan
     if not start.plan and not start.is_hot:
         notes.insert(0, result.flags)
+    if users := start.job.workload.users:
+        notes.append(f"{people(users)}, and the speed of each")
     if start.job.corrections:
         notes.append("calibrated")
     return {
@@ -60,7 +63,7 @@ def _row(pin: Tuned, start: Start) -> dict[str, str]:
         "Memory": run.verdict(result, plan).text,
         "Decode tok/s": bracketed(figure(decode.tok_s), result.outcome),
         "Likely": span(decode.low, decode.high),
-        "At depth": whole(decode.depth),
+        "At depth": whole(result.decode.depth),
         "Prefill tok/s": bracketed(figure(result.prefill.tok_s), result.outcome),
         "Workload": f"{wait.name}, {duration(wait.total_s)}" if wait else "",
         "With": "; ".join(notes),

@@ -33,7 +33,7 @@ _ON_TO_RUN = {"view": "run", "calibration": "", **run.NO_MOVES}
 
 
 def answer(asked: Measuring, progress: Progress) -> dict[str, Any]:
-    setup = asked.setup.cleaned().without("calibration")
+    setup = asked.setup.cleaned().without("calibration", "users")
     options: dict[str, Any] = {
         name: text for name in ("tg", "pp") if (text := getattr(asked, name))
     }

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from simulator.engines.shells import quote
-from simulator.presentation.blocks import Code, Line, Notes, figure, span, whole
+from simulator.presentation.blocks import Code, Line, Notes, figure, span
 from simulator.presentation.reports.assumed import assumed
 from simulator.presentation.reports.headline import bottleneck_of, verdict_on
 from simulator.presentation.reports.plan import how_to_run
 from simulator.presentation.reports.prediction import run_in_words, speeds
+from simulator.presentation.reports.users import decode_shown, people, waits
 from simulator.presentation.web.filling import run_fields
 from simulator.presentation.web.parts import (
     Actions,
@@ -39,6 +40,8 @@ from simulator.studies.planning import notes
 from simulator.studies.planning.plan import Plan
 from simulator.studies.prediction.memory import Memory
 from simulator.studies.prediction.record import Prediction
+from simulator.studies.prediction.speed import Speed
+from simulator.studies.waiting import Pace, SharedWaiting
 from simulator.units import duration
 
 NO_MOVES = {"moves": {}, "hot": ""}
@@ -94,29 +97,25 @@ def headline(result: Prediction, plan: Plan | None) -> Iterator[Part]:
 
 
 def figures(result: Prediction) -> Figures:
-    decode, prefill, wait = result.decode, result.prefill, result.workload
-    items = [
-        (
-            "Writes (decode)",
-            figure(decode.tok_s),
-            "tok/s",
-            f"likely {span(decode.low, decode.high)}",
-        ),
-        (
-            "Reads (prefill)",
-            figure(prefill.tok_s),
-            "tok/s",
-            f"likely {span(prefill.low, prefill.high)}",
-        ),
-    ]
-    if wait:
-        value, _, unit = duration(wait.first_turn_s).partition(" ")
-        items.append(("First reply", value, unit, f"later ones {duration(wait.turn_s)}"))
+    def speed(name: str, pace: Pace | Speed) -> tuple[str, str, str, str]:
+        return name, figure(pace.tok_s), "tok/s", f"likely {span(pace.low, pace.high)}"
+
+    def time(name: str, seconds: float, below: str) -> tuple[str, str, str, str]:
+        amount, unit = duration(seconds).split()
+        return name, amount, unit, below
+
+    wait, full = result.workload, result.decode_full
+    items = [speed("Writes (decode)", result.decode), speed("Reads (prefill)", result.prefill)]
+    if isinstance(wait, SharedWaiting):
+        items = [
+            speed("Writes, for each", decode_shown(result)),
+            ("In all", figure(wait.throughput_tok_s), "tok/s", f"for {people(wait.users)}"),
+            time("First token", wait.wait_s, f"1 in 10: {duration(wait.wait_p90_s)}"),
+        ]
+    elif wait:
+        items.append(time("First reply", wait.first_turn_s, f"later ones {duration(wait.turn_s)}"))
     else:
-        full = result.decode_full
-        items.append(
-            ("Context full", figure(full.tok_s), "tok/s", f"at {whole(full.depth)} tokens")
-        )
+        items.append(("Context full", figure(full.tok_s), "tok/s", f"at {full.depth:,} tokens"))
     return Figures(items, are_unreal=result.outcome == "oom")
 
 
@@ -152,6 +151,8 @@ def way_to_run(asked: Tuned, start: Start, result: Prediction) -> Iterator[Part]
         yield from how_to_run(command, dialog, result.flags)
     if result.expert_cache_hit_rate is not None:
         yield Line(f"A token finds {result.expert_cache_hit_rate:.0%} of its experts in VRAM.")
+    if isinstance(shared_wait := result.workload, SharedWaiting):
+        yield from waits(shared_wait)
     if job.corrections:
         yield CALIBRATED
     if changes:
@@ -198,7 +199,9 @@ def call_for(asked: Tuned, start: Start) -> Call:
     job, parts = start.after(moves), parts_of(setup)
     fields = run_fields(job)
     options: dict[str, Any] = {
-        name: fields[name] for name in ("engine", "workload", "depth", "prompt") if fields[name]
+        name: fields[name]
+        for name in ("engine", "workload", "users", "depth", "prompt")
+        if fields[name]
     }
     options |= {name: text for name in ("build", "draft") if (text := getattr(setup, name))}
     if start.plan and job.machine.gpus and "backend" not in job.machine.assumed:

@@ -4,6 +4,7 @@ from typing import Any
 
 from simulator.errors import InputError
 from simulator.presentation.reports.headline import OUTCOMES
+from simulator.presentation.reports.users import decode_shown
 from simulator.presentation.web.parts import Remark, cards
 from simulator.presentation.web.running import Moves, Start, start_of
 from simulator.presentation.web.schema import Slider, Tuning
@@ -21,7 +22,7 @@ def answer(asked: Tuning) -> dict[str, Any]:
     found: dict[str, Any] = {
         "cards": cards(run.headline(result, None if moves else start.plan)),
         "below": cards(below),
-        "tok_s": None if result.outcome == "oom" else result.decode.tok_s,
+        "tok_s": None if result.outcome == "oom" else decode_shown(result).tok_s,
     }
     if asked.curve is None:
         return found
@@ -45,10 +46,6 @@ def _curve(start: Start, moves: Moves, slider: Slider, stops: Any) -> dict[str, 
             continue
         point = {"x": value, "problem": result.outcome != "ok" and OUTCOMES[result.outcome]}
         if result.outcome != "oom":
-            point |= {
-                "y": result.decode.tok_s,
-                "low": result.decode.low,
-                "high": result.decode.high,
-            }
+            point |= decode_shown(result)._asdict()
         points.append(point)
     return {"name": slider, "points": points}
