@@ -29,6 +29,11 @@ def ram_rate(host: HostRates, c: Constants) -> Quantity:
     return either(host.measured > 0, host.measured * numa, specified)
 
 
+def cores_rate(host: HostRates, c: Constants) -> Quantity:
+    """Bytes a second that the cores can ask for, however fast the memory is."""
+    return host.worth * GB * either(host.is_mesh, c["mesh_core_gbs"], c["core_gbs"])
+
+
 def host_seconds(
     work: Work, host: HostRates, tiers: list[tuple[Work, TierRates]], rates: Rates, c: Constants
 ) -> dict[str, Quantity]:
@@ -38,7 +43,7 @@ def host_seconds(
     counts only as far as it sticks out. Each product then ends in a barrier.
     """
     weights, kernels, cache = work.weights, work.kernels, work.cache
-    by_cores = host.worth * GB * either(host.is_mesh, c["mesh_core_gbs"], c["core_gbs"])
+    by_cores = cores_rate(host, c)
     per_byte = slower_of(1 / ram_rate(host, c), 1 / by_cores)
     reading, cache_reading = weights.read_bytes * per_byte, cache.read_bytes * per_byte
     n_caches = cache.attention_layers + cache.recurrent_layers

@@ -32,7 +32,8 @@ def recommendation_report(result: Recommendation) -> Iterator[Block | Detail]:
         yield from (part for part in speeds(shown.prediction) if isinstance(part, Line))
         yield _table(result.options)
         yield Line("Speeds are in tok/s. A KLD with ~ is read off a curve, and not measured.")
-        yield from _details(shown, result.options)
+        yield Notes("Too close to the pick in quality to call", list(map(_rival, result.rivals)))
+        yield from _details(shown, [*result.options, *result.rivals])
     yield Notes("The next step up", [_step(step, result.pick) for step in result.next_steps])
     if result.pick and not result.next_steps:
         yield Line("More memory, or half the speed, would give no clearly better model.")
@@ -88,6 +89,12 @@ def _details(shown: ModelOption, options: list[ModelOption]) -> Iterator[Detail]
         if option is not shown:
             yield Detail(Line(f"{name_of(option)}:"))
             yield Detail(Code(option.command or option.prediction.flags))
+
+
+def _rival(option: ModelOption) -> str:
+    size, speed = figure(option.download_gib), figure(option.user_tok_s)
+    rating = rating_cell(option.quality_parts.points)
+    return f"{name_of(option)} ({size} GiB) rates {rating}, at {speed} tok/s."
 
 
 def _step(step: Step, pick: ModelOption | None) -> str:

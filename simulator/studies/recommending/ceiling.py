@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 
-from simulator.domain.machine import Machine
 from simulator.domain.tensors import Role
 from simulator.domain.workload import tokens_per_step
 from simulator.engines.job import Job
-from simulator.engines.runtime import runtime_of, usual_threads
+from simulator.engines.runtime import logical_cpus, runtime_of
 from simulator.engines.scheduling import capacity_for
 from simulator.fitting.fitted import fitted_for
 from simulator.physics.timing.gpu import vram_rate
-from simulator.physics.timing.host import ram_rate
+from simulator.physics.timing.host import cores_rate, ram_rate, slower_of
 from simulator.physics.timing.rates import GpuRates, HostRates, corrected, rates_of
 from simulator.studies.planning.own_head import with_own_head
 from simulator.studies.planning.search import DRAFT_LENGTHS
@@ -27,28 +26,33 @@ def ceiling(job: Job, n_bytes: Floats) -> float:
     """
     model, machine = job.model, job.machine
     held = n_bytes * (model.table.role != Role.LOOKUP)  # The others may stay on the drive.
-    free = capacity_for(job).free.clip(0)
-    cards = [gpu for gpu in machine.devices.gpus if not machine.all_gpus[gpu].integrated]
-    if held.sum() > free[[*cards, *machine.devices.hosts]].sum():
+    if held.sum() > room_for_weights(job):
         return 0.0
 
     read = held * model.activation_ratio * model.passes
     on_host = 0.0
     if not (job.settings.moe_cache_mib or job.settings.states_hot_options):
         order = np.argsort(-model.activation_ratio * model.passes, kind="stable")
-        vram = free[machine.devices.gpus].sum()
+        vram = capacity_for(job).free[machine.devices.gpus].clip(0).sum()
         on_host = read.sum() - np.interp(vram, held[order].cumsum(), read[order].cumsum(), left=0)
-    gpu_rate, host_rate = _best_rates(job, machine)
+    gpu_rate, host_rate = _best_rates(job)
     seconds = on_host / host_rate + (read.sum() - on_host) / max(gpu_rate, host_rate)
     is_drafting = job.draft or with_own_head(job)
     drafted = max(job.settings.draft_tokens, *DRAFT_LENGTHS) if is_drafting else 0
     return float(tokens_per_step(job.workload.acceptance, drafted) / seconds)
 
 
-def _best_rates(job: Job, machine: Machine) -> tuple[float, float]:
+def room_for_weights(job: Job) -> float:
+    """Add up the free bytes. An integrated GPU's are part of the RAM's."""
+    machine = job.machine
+    cards = [gpu for gpu in machine.devices.gpus if not machine.all_gpus[gpu].integrated]
+    return float(capacity_for(job).free[[*cards, *machine.devices.hosts]].clip(0).sum())
+
+
+def _best_rates(job: Job) -> tuple[float, float]:
     """Give the bytes a second of all the GPUs together, and of the fastest host."""
-    constants = fitted_for(job.engine.about.speed_family)
-    runtime = runtime_of(job, job.settings, usual_threads(machine), job.engine.is_benchmark)
+    machine, constants = job.machine, fitted_for(job.engine.about.speed_family)
+    runtime = runtime_of(job, job.settings, logical_cpus(machine), job.engine.is_benchmark)
     rates, luck = rates_of(machine, runtime, "decode"), 1.0
     if job.corrections:
         rates = corrected(rates, machine, job.corrections, "decode")
@@ -59,6 +63,8 @@ def _best_rates(job: Job, machine: Machine) -> tuple[float, float]:
             slowdown = device.slowdown * constants["engine_reading"]
             gpus += float(vram_rate(device, constants) / slowdown)
         elif isinstance(device, HostRates):
-            rate = ram_rate(device._replace(reads_remotely=False), constants) / device.slowdown
-            hosts = max(hosts, float(rate) / min(constants["engine_slowdown"], 1))
+            ram = ram_rate(device._replace(reads_remotely=False), constants)
+            per_byte = slower_of(1 / ram, 1 / cores_rate(device, constants))
+            slowdown = device.slowdown * constants["engine_slowdown"]
+            hosts = max(hosts, float(1 / (per_byte * slowdown)))
     return gpus / luck, hosts / luck

@@ -14,6 +14,7 @@ from simulator.engines.shells import checked_shell
 from simulator.readers.jobs import Flags, Options
 from simulator.readers.machine.description import MachineDescription
 from simulator.readers.machine.load import built
+from simulator.readers.machine.notes import GpuNotListed, NoGpuFound
 from simulator.studies.help_text import with_options_help
 from simulator.studies.planning.goal import Goal
 from simulator.studies.quality import USABLE_TOK_S, QualityBasis
@@ -26,7 +27,8 @@ from simulator.studies.result import Noted, worded
 
 _MOST_OPTIONS = 5
 _SPEED_STEP = 1.5  # from one option to the next
-_MOST_POINTS_GIVEN_UP = 15
+_MOST_POINTS_GIVEN_UP = 10
+_LEVEL_POINTS, _MOST_RIVALS = 3, 2
 _AS_NEAR = 0.95  # of the top speed; no quality is given up for the rest
 
 
@@ -52,6 +54,7 @@ class Recommendation(Noted):
             `model` as "name:quant", its `cache` type, `quality` in points, `kld`, `quality_parts`,
             `download_gib`, its maker's `repository`, each user's decode `user_tok_s`, the
             `command` or LM Studio's `settings`, its `backend` and its `prediction`.
+        rivals: Other models that reach the speed, and are too near the pick in quality to call.
         next_steps: Each is a `change` in words, and the better `option` that it would give.
         unrated: The models that were left out for having no scores.
         machine, task, min_tok_s: What was asked.
@@ -61,6 +64,7 @@ class Recommendation(Noted):
     pick: ModelOption | None
     nearest: ModelOption | None
     options: list[ModelOption]
+    rivals: list[ModelOption]
     next_steps: list[Step]
     unrated: list[str]
     machine: str
@@ -120,6 +124,7 @@ def recommend(
     listed = [option_of(one, shell) for one in frontier]
     pick = listed[0] if found else None
     nearest = listed[-1] if listed and not found else None
+    rivals = _rivals(finder, frontier, least) if found else []
     steps = steps_up(finder, least, found, progress)
 
     if shown := pick or nearest:
@@ -130,6 +135,7 @@ def recommend(
         pick=pick,
         nearest=nearest,
         options=listed,
+        rivals=[option_of(one, shell) for one in rivals],
         next_steps=[Step(change, option_of(better, shell)) for change, better in steps],
         unrated=shelf.unrated,
         machine=machine.label,
@@ -144,7 +150,9 @@ def _this_computer() -> tuple[Machine, list[Note]]:
     from simulator.readers.machine.detect import detected  # psutil is slow to import
 
     described, missing = detected(measure=False)
-    return built(MachineDescription.parse(described), {}), list(missing)
+    # The answer's assumptions tell of any other part that was not found.
+    of_gpus: list[Note] = [note for note in missing if isinstance(note, NoGpuFound | GpuNotListed)]
+    return built(MachineDescription.parse(described), {}), of_gpus
 
 
 def _faster(finder: Finder, pick: Found, progress: Progress) -> list[Found]:
@@ -156,6 +164,19 @@ def _faster(finder: Finder, pick: Found, progress: Progress) -> list[Found]:
             break
         frontier.append(found)
     return frontier
+
+
+def _rivals(finder: Finder, frontier: Sequence[Found], tok_s: float) -> list[Found]:
+    """Ratings are rough, so a model that loses by a little may really be the better one."""
+    rivals: list[Found] = []
+    floor = frontier[0].way.points - _LEVEL_POINTS
+    while len(rivals) < _MOST_RIVALS:
+        named = {one.way.job.model.name for one in (*frontier, *rivals)}
+        found = finder.best(tok_s, floor, without=named)
+        if found is None:
+            break
+        rivals.append(found)
+    return rivals
 
 
 def _nearest(finder: Finder, progress: Progress) -> list[Found]:

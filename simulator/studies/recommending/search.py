@@ -1,6 +1,7 @@
 """Find the way of the highest quality that one machine runs at a speed."""
 
 import math
+from collections.abc import Container
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,12 +12,20 @@ from simulator.errors import RefusedError
 from simulator.studies.planning.best import best_plan, rough_plan
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.planning.choice import first_choice
-from simulator.studies.planning.goal import Goal
+from simulator.studies.planning.goal import (
+    Goal,
+    longest_context,
+    tokens_needed,
+    with_context,
+    with_usual_workload,
+)
 from simulator.studies.planning.written import written_down
-from simulator.studies.recommending.ceiling import ceiling
+from simulator.studies.recommending.ceiling import ceiling, room_for_weights
 from simulator.studies.recommending.shelf import Rated, Shelf, Way
 
-_LEFT_TO_TUNING = 1.1  # a rough plan this close to the speed is searched thoroughly
+_LEFT_TO_TUNING = 1.05  # a rough plan this close to the speed is searched thoroughly
+_SHORT_PROMPT = 512  # which asks for no larger micro-batch
+_LEAST_HELD_BITS = 1  # for each weight of a model, even if its look-up tables stay on the drive
 
 
 class Found(NamedTuple):
@@ -35,68 +44,98 @@ class Finder:
         self.shelf, self.machine, self.goal = shelf, machine, goal
         self.is_calibrated = is_calibrated
         self.has_planned = False  # or else the engine refused all that it was asked
-        self._rough: dict[Way, float] = {}
+        self._room = room_for_weights(self.job_here(shelf.example))
+        self._rough: dict[Way, Candidate | None] = {}
         self._thorough: dict[Way, list[Candidate]] = {}
 
     def best(
-        self, tok_s: float, above: float = -math.inf, progress: Progress = silently
+        self,
+        tok_s: float,
+        above: float = -math.inf,
+        progress: Progress = silently,
+        without: Container[str] = (),
     ) -> Found | None:
         """Go down the ratings until no model can beat the best so far, or `above` points."""
         best = None
         for model in progress(self.shelf.rated, f"Trying models at {tok_s:.3g} tok/s"):
             if model.rating <= above:
                 break
-            if self._ceiling_of(model) < tok_s:
+            if model.release.name in without or self.ceiling_of_model(model) < tok_s:
                 continue
             for way in model.ways:
                 if way.points <= above:
                     break
-                if self._may_reach(way, tok_s) and (plan := self.reaching(way, tok_s)):
-                    best, above = Found(way, plan), way.points
-        return best
+                if self.ceiling_of_way(way) >= tok_s and self._reaches(way, tok_s):
+                    best, above = way, way.points
+        if best is None:
+            return None
+        fast = [plan for plan in self.plans(best) if plan.user_decode >= tok_s]
+        return Found(best, written_down(first_choice(fast)))
 
     def top_speed(self, progress: Progress = silently) -> float:
         """Give the speed of the fastest rough plan, or 0 if nothing fits."""
-        ceilings = {one: self._ceiling_of(one) for one in progress(self.shelf.rated, "Sizing up")}
-        top = 0.0
+        ceilings = {one: self.ceiling_of_model(one) for one in self.shelf.rated}
         likeliest = sorted(ceilings, key=lambda model: -ceilings[model])
+        top = 0.0
         for model in progress(likeliest, "Trying the fastest"):
             if ceilings[model] <= top:
                 break
             for way in model.ways:
-                if self._may_reach(way, top):
-                    top = max(top, self.rough_tok_s(way))
+                if self.ceiling_of_way(way) > top and (plan := self.rough(way)):
+                    top = max(top, plan.user_decode)
         return top
 
-    def reaching(self, way: Way, tok_s: float) -> Candidate | None:
-        """Give the best plan for the workload, of those that decode so fast."""
-        if self.rough_tok_s(way) * _LEFT_TO_TUNING < tok_s:
-            return None
-        if way not in self._thorough:
-            best, found, _ = best_plan(self._job(way.job), self.goal)
-            sound = [one for one in found if one.fits and {*one.untried} <= {*best.untried}]
-            self._thorough[way] = sound
-        fast = [one for one in self._thorough[way] if one.user_decode >= tok_s]
-        return written_down(first_choice(fast)) if fast else None
+    def _reaches(self, way: Way, tok_s: float) -> bool:
+        rough = self.rough(way)
+        if rough is None or rough.user_decode * _LEFT_TO_TUNING < tok_s:
+            return False
+        if rough.user_decode >= tok_s:
+            return True
+        return any(plan.user_decode >= tok_s for plan in self.plans(way))
 
-    def rough_tok_s(self, way: Way) -> float:
-        """It is 0 if the way does not fit."""
+    def rough(self, way: Way) -> Candidate | None:
+        """Give its quick plan for decode, or None if it does not fit."""
         if way not in self._rough:
             try:
-                plan = rough_plan(self._job(way.job), self.goal)
+                plan = _plan_for_decode(self.job_here(way.job), self.goal)
                 self.has_planned = True
-                self._rough[way] = plan.user_decode if plan.fits else 0.0
             except RefusedError as refusal:
+                plan = None
                 self.shelf.refusals.append(refusal)
-                self._rough[way] = 0.0
+            self._rough[way] = plan if plan and plan.fits else None
         return self._rough[way]
 
-    def _ceiling_of(self, model: Rated) -> float:
-        return ceiling(self._job(model.smallest), model.fewest_bytes) if model.smallest else 0.0
+    def plans(self, way: Way) -> list[Candidate]:
+        """List all that fit. The rough one is among them, so no way is lost to a faster prefill."""
+        rough = self.rough(way)
+        if rough is None:
+            return []
+        if way not in self._thorough:
+            found = [*best_plan(self.job_here(way.job), self.goal).found, rough]
+            # A speed that rests on an expert cache, say, is too unsure to choose a model by.
+            sure = [plan for plan in found if {*plan.untried} <= {*rough.untried}]
+            self._thorough[way] = [plan for plan in sure if plan.fits]
+        return self._thorough[way]
 
-    def _may_reach(self, way: Way, tok_s: float) -> bool:
-        return ceiling(self._job(way.job), way.job.model.table.n_bytes) > tok_s
+    def ceiling_of_model(self, model: Rated) -> float:
+        if model.release.params_b * 1e9 * _LEAST_HELD_BITS / 8 > self._room or not model.smallest:
+            return 0.0
+        return ceiling(self.job_here(model.smallest), model.fewest_bytes)
 
-    def _job(self, job: Job) -> Job:
+    def ceiling_of_way(self, way: Way) -> float:
+        return ceiling(self.job_here(way.job), way.job.model.table.n_bytes)
+
+    def job_here(self, job: Job) -> Job:
         corrections = job.corrections if self.is_calibrated else None
-        return replace(job, machine=self.machine, corrections=corrections)
+        job = replace(job, machine=self.machine, corrections=corrections)
+        return with_usual_workload(job, self.goal)
+
+
+def _plan_for_decode(job: Job, goal: Goal) -> Candidate | None:
+    """Place it for decode alone, in the context that the workload needs."""
+    if tokens_needed(job, goal) > longest_context(job):
+        return None
+    prompt = min(job.workload.prompt, _SHORT_PROMPT)
+    plan = rough_plan(with_context(job, goal).with_workload(conversation=None, prompt=prompt), goal)
+    whole = replace(plan.loaded.job, workload=job.workload)
+    return replace(plan, loaded=replace(plan.loaded, job=whole))

@@ -15,6 +15,7 @@ from simulator.errors import RefusedError
 from simulator.readers.jobs import Flags, Options, make_job
 from simulator.readers.machine.figures import with_figures
 from simulator.readers.model.catalogue import catalogue_model, model_names, release_of
+from simulator.readers.model.releases import Release
 from simulator.studies.planning.least_loss import QUANTISED_CACHES, may_quantise_cache
 from simulator.studies.quality import checked_task, quality_with, rating_named
 from simulator.studies.recommending import notes
@@ -38,7 +39,7 @@ class Way:
 
 @dataclass(frozen=True, eq=False)
 class Rated:
-    name: str
+    release: Release
     rating: float  # which none of its ways passes
     shelf: "Shelf"
 
@@ -64,7 +65,7 @@ class Rated:
         return sorted(ways, key=lambda way: -way.points)
 
     def _jobs(self) -> Iterator[Job]:
-        for model in files_of(self.name, self.shelf.engine):
+        for model in files_of(self.release, self.shelf.engine):
             try:
                 yield self.shelf.job_for(model)
             except RefusedError as refusal:
@@ -86,15 +87,15 @@ class Shelf:
         self.options = _with_workload_for(self.task, options)
         self.engine = find_engine(options.get("engine"), options.get("build"))
         self.machine = machine
-        # Bad input is refused here, and the flags may tell more of the machine.
-        self.machine = self.job_for(catalogue_model(_ANY_MODEL)).machine
+        self.example = self.job_for(catalogue_model(_ANY_MODEL))  # which refuses bad input
+        self.machine = self.example.machine  # The flags may tell more of it.
         self.refusals: list[RefusedError] = []
         self.rated: list[Rated] = []  # the best first
         self.unrated: list[str] = []
         for name in model_names() if names is None else names:
             release = release_of(name)
             if rating := rating_named(release.repository or release.name, self.task):
-                self.rated.append(Rated(release.name, rating.value, self))
+                self.rated.append(Rated(release, rating.value, self))
             else:
                 self.unrated.append(release.name)
         self.rated.sort(key=lambda model: -model.rating)
