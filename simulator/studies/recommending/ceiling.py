@@ -24,22 +24,30 @@ def ceiling(job: Job, n_bytes: Floats) -> float:
     A step must at least read its weights. At best the most used ones are on the cards, and all the
     cards read at once.
     """
-    model, machine = job.model, job.machine
-    held = n_bytes * (model.table.role != Role.LOOKUP)  # The others may stay on the drive.
+    held = n_bytes * (job.model.table.role != Role.LOOKUP)  # The others may stay on the drive.
     if held.sum() > room_for_weights(job):
         return 0.0
+    lengths = [0]
+    if job.draft or with_own_head(job):
+        lengths += [job.settings.draft_tokens, *DRAFT_LENGTHS]
+    rates = _best_rates(job)
+    return max(
+        tokens_per_step(job.workload.acceptance, drafted) / _reading(job, held, 1 + drafted, *rates)
+        for drafted in lengths
+    )
 
-    read = held * model.activation_ratio * model.passes
-    on_host = 0.0
+
+def _reading(job: Job, held: Floats, tokens: int, gpu_rate: float, host_rate: float) -> float:
+    """Give the least seconds in which the weights for so many tokens are read."""
+    model = job.model
+    experts = model.touched_shares(tokens)[model.table.layer] if tokens > 1 else model.routed_share
+    uses = np.where(model.table.is_expert, experts, 1) * model.passes
+    read, on_host = held * uses, 0.0
     if not (job.settings.moe_cache_mib or job.settings.states_hot_options):
-        order = np.argsort(-model.activation_ratio * model.passes, kind="stable")
-        vram = capacity_for(job).free[machine.devices.gpus].clip(0).sum()
+        order = np.argsort(-uses, kind="stable")
+        vram = capacity_for(job).free[job.machine.devices.gpus].clip(0).sum()
         on_host = read.sum() - np.interp(vram, held[order].cumsum(), read[order].cumsum(), left=0)
-    gpu_rate, host_rate = _best_rates(job)
-    seconds = on_host / host_rate + (read.sum() - on_host) / max(gpu_rate, host_rate)
-    is_drafting = job.draft or with_own_head(job)
-    drafted = max(job.settings.draft_tokens, *DRAFT_LENGTHS) if is_drafting else 0
-    return float(tokens_per_step(job.workload.acceptance, drafted) / seconds)
+    return float(on_host / host_rate + (read.sum() - on_host) / max(gpu_rate, host_rate))
 
 
 def room_for_weights(job: Job) -> float:
