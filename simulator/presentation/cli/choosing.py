@@ -151,12 +151,16 @@ def compare_command(**given: Any) -> None:
     metavar="FILE[=PRICE]",
     help="Also consider this machine; repeat it.",
 )
+@options.task_option
 @options.engine_option
 @options.workload_options
 @options.objective_options
 @options.output_options
 def upgrade_command(**given: Any) -> None:
-    """What should I buy for these MODELS? Without a machine, it ranks whole builds."""
+    """What should I buy for these MODELS, or with none, to run a better one?
+
+    Without a machine, it ranks whole builds.
+    """
     machine = wiring.hardware_from(given).machine_if_any()
     if sheet := given["write_prices"]:
         template = price_template(every_item(machine, given["builds"]))
@@ -167,12 +171,10 @@ def upgrade_command(**given: Any) -> None:
             advice = "Fill in the prices that you can get, and pass it as --prices."
             print(f"Wrote {printable(sheet)}. {advice}")
         return
-    if not given["models"]:
-        raise InputError("name at least one model to buy for")
     asking_prices = " ".join(text.partition("=")[2] for text in given["candidate"])
     currency = given["currency"] and currency_named(given["currency"])
     result = upgrades(
-        given["models"],
+        given["models"] or None,
         machine,
         wiring.engine_words(),
         prices=given["prices"],
@@ -182,6 +184,7 @@ def upgrade_command(**given: Any) -> None:
         currency=agreed(currency_in(asking_prices), currency),
         candidates=[_candidate(text) for text in given["candidate"]],
         os=given["os"],
+        task=given["task"],
         **_aim(given),
         progress=wiring.progress_bar,
         **wiring.job_keywords(given),

@@ -108,6 +108,11 @@ def _against_price(result: Upgrades, options: Sequence[Option]) -> go.Figure:
     steps = [option for option in (result.current, *options) if option and option.fits]
     prices = [option.price or 0 for option in steps]
     heights = [1 / option._speed if is_timed else option._speed for option in steps]
+    title = "Speed against price"
+    unit = f"seconds for the {result.objective}" if is_timed else f"{result.objective} tok/s"
+    if result.ranked_by == "quality":
+        heights = [option.runs.quality for option in steps if option.runs]
+        title, unit = "Quality against price", "points of the best model"
     line = {"shape": "hv", "color": GREY, "width": 1}
     figure = go.Figure(
         go.Scatter(x=prices, y=heights, mode="lines", line=line, showlegend=False, hoverinfo="skip")
@@ -129,11 +134,10 @@ def _against_price(result: Upgrades, options: Sequence[Option]) -> go.Figure:
             cliponaxis=False,
             hovertemplate="%{fullData.name}<br>%{x:,.0f}: %{y:,.1f}<extra></extra>",
         )
-    unit = f"seconds for the {result.objective}" if is_timed else f"{result.objective} tok/s"
     figure.update_xaxes(title=f"price in {result.currency}", rangemode="tozero")
     figure.update_yaxes(title=unit, rangemode="tozero")
     legend = {"x": 0, "y": 0, "yref": "container", "yanchor": "bottom"}
-    return styled(figure, "Speed against price", 420 + 20 * len(steps)).update_layout(legend=legend)
+    return styled(figure, title, 420 + 20 * len(steps)).update_layout(legend=legend)
 
 
 def _labels(x: Sequence[float], y: Sequence[float], first: int) -> list[str]:

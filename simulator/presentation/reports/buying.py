@@ -17,8 +17,10 @@ from simulator.presentation.blocks import (
 )
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.comparison import units_line
+from simulator.presentation.reports.recommendation import how_to_get, name_of
 from simulator.presentation.wording.buying import money
 from simulator.presentation.wording.plans import a_chance
+from simulator.presentation.wording.quality import rating_cell
 from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
 
@@ -30,6 +32,28 @@ def leading(result: Upgrades) -> list[Option]:
 
 def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
     yield Line(result.verdict, strong=True)
+    yield from _by_quality(result) if result.ranked_by == "quality" else _by_speed(result)
+    if result.pick and any(quote.date for quote in result.pick.prices):
+        yield Detail(_prices(result.pick))
+    yield from assumed_briefly(result._assumptions)
+
+
+def _by_quality(result: Upgrades) -> Iterator[Block | Detail]:
+    rows = []
+    for option in filter(None, (result.current, *leading(result))):
+        if runs := option.runs:
+            bought = [name_in(result, option), _amount(option.price, result)]
+            rating = rating_cell(runs.quality_parts.points)
+            rows.append([*bought, name_of(runs), rating, figure(runs.user_tok_s)])
+    shown = result.pick or result.current
+    if shown and shown.runs:
+        columns = ["Purchase", "Price", "Best model", "Quality", "Decode"]
+        yield Table("The cheapest purchase for each better model", columns, rows)
+        yield Notes("The pick's caveats", shown.caveats)
+        yield from how_to_get(shown.runs)
+
+
+def _by_speed(result: Upgrades) -> Iterator[Block | Detail]:
     if result.break_even:
         yield Line(str(result.break_even["sentence"]))
     if result._rival and result.pick_chance is not None:
@@ -67,9 +91,6 @@ def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
         yield from map(Detail, _flags("Flags now", now))
     elif now:
         yield from _flags("Flags now", now)
-    if result.pick and any(quote.date for quote in result.pick.prices):
-        yield Detail(_prices(result.pick))
-    yield from assumed_briefly(result._assumptions)
 
 
 def _amount(amount: float | None, result: Upgrades) -> str:

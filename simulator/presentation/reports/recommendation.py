@@ -36,7 +36,7 @@ def recommendation_report(result: Recommendation) -> Iterator[Block | Detail]:
         yield from _details(shown, [*result.options, *result.rivals])
     yield Notes("The next step up", [_step(step, result.pick) for step in result.next_steps])
     if result.pick and not result.next_steps:
-        yield Line("More memory, or half the speed, would give no clearly better model.")
+        yield Line("No likely addition of memory gives a better model, nor does half the speed.")
     if result.unrated:
         yield Detail(Line(f"Unrated, and so left out: {', '.join(result.unrated)}."))
     yield from assumed_briefly(result._assumptions)
@@ -62,8 +62,7 @@ def doubts_about(option: ModelOption) -> Iterator[Line]:
 def _table(options: list[ModelOption]) -> Table:
     rows = []
     for option in options:
-        decode, wait = option.prediction.decode, option.prediction.workload
-        each = option.user_tok_s / decode.tok_s
+        (tok_s, low, high), wait = option.user_speeds, option.prediction.workload
         rows.append(
             {
                 "Model": name_of(option),

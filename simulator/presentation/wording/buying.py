@@ -1,6 +1,7 @@
 """Word the notes about comparisons and purchases."""
 
 from simulator.presentation.wording.phrase import Wording
+from simulator.presentation.wording.quality import points
 from simulator.studies.buying import notes
 from simulator.studies.buying.notes import Condition, Drawback
 from simulator.units import duration
@@ -62,9 +63,8 @@ def _fixed_memory(note: notes.FixedMemory) -> str:
 
 
 def _buy(note: notes.Buy) -> str:
-    action = note.name[0].upper() + note.name[1:] if note.is_addition else f"Buy {note.name}"
     about = "about " if note.has_starter_prices else ""
-    text = f"{action} for {about}{money(note.price, note.currency)}"
+    text = f"{_action(note)} for {about}{money(note.price, note.currency)}"
     if not note.budget and not note.target_tok_s:
         text += ", the best value"
     if note.is_unusual:
@@ -84,6 +84,26 @@ def _buy(note: notes.Buy) -> str:
     if note.then_fitting:
         text += f", and {' and '.join(note.then_fitting)} then fits"
     return f"{text}."
+
+
+def _buy_to_run(note: notes.BuyToRun) -> str:
+    price, (tok_s, low, high) = money(note.price, note.currency), note.tok_s
+    speed = f"{tok_s:,.0f} tok/s (likely {low:,.0f} to {high:,.0f})"
+    text = f"{_action(note)} for about {price}: it runs {note.model} at {speed}"
+    if note.points_gained is None:
+        return f"{text}."
+    return f"{text}, which rates {points(note.points_gained)} above the best that you can run now."
+
+
+def _action(note: notes.Buy | notes.BuyToRun) -> str:
+    return note.name[0].upper() + note.name[1:] if note.is_addition else f"Buy {note.name}"
+
+
+def _no_better_model(note: notes.NoBetterModel) -> str:
+    return (
+        f"Keep what you have: nothing with a price{_within(note)} runs a clearly better model "
+        f"than {note.model} at {note.target_tok_s:g} tok/s. Name it to buy for speed."
+    )
 
 
 def _speed(note: notes.Buy) -> str:
@@ -159,6 +179,8 @@ SENTENCES: Wording = {
     notes.FixedMemory: _fixed_memory,
     notes.Unchecked: "Its plan uses {feature}, which few runs check.",
     notes.Buy: _buy,
+    notes.BuyToRun: _buy_to_run,
+    notes.NoBetterModel: _no_better_model,
     notes.AlreadyFastEnough: "Keep what you have: it already reaches {target_tok_s:g} tok/s.",
     notes.NoPrices: "No verdict: no purchase has a price in {currency}. Give yours (--prices).",
     notes.NothingFaster: lambda note: (

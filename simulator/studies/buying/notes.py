@@ -101,6 +101,19 @@ class Buy(Verdict):
     unchecked: tuple[str, ...]
 
 
+class BuyToRun(Verdict):
+    name: str
+    is_addition: bool
+    price: float
+    model: str
+    tok_s: tuple[float, float, float]  # with its range
+    points_gained: float | None
+
+
+class NoBetterModel(Verdict):
+    model: str
+
+
 class AlreadyFastEnough(Verdict):
     pass
 

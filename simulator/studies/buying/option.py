@@ -15,6 +15,7 @@ from simulator.studies.buying.caveats import watts_of
 from simulator.studies.buying.purchases import Purchase
 from simulator.studies.commands import flags_of
 from simulator.studies.planning.candidate import Candidate
+from simulator.studies.recommending.option import ModelOption
 from simulator.studies.result import all_worded
 from simulator.studies.stages import step_of
 from simulator.studies.waiting import Pace
@@ -52,6 +53,7 @@ class Option:
     too_close_to_next: bool = False
     is_beaten: bool = False
     parts: tuple[str, ...] = ()
+    runs: ModelOption | None = None  # the best model, where none was named
     _speed: float = 0  # by which it is ranked
     _trust: float = 1  # the share of its speed that counts, if it relies on what few runs check
     _user_tok_s: float = 0  # of the slowest model, for each user

@@ -92,7 +92,7 @@ class Shop:
         if not purchase.is_always_listed:
             if any(_makes_pointless(one, machine) for one in earlier):
                 return None
-            timed = purchase._replace(machine=_pooled(machine))
+            timed = purchase._replace(machine=pooled(machine))
         try:
             plans = [rough_plan(job_on(timed, job), self.goal) for job in self.jobs]
         except RefusedError:
@@ -111,11 +111,8 @@ class Shop:
             if not jobs[0].workload.conversation:
                 tuned = (rough_plan(*for_long_prompts(job, self.goal)) for job in jobs)
                 prefill = geometric_mean(plan.prefill for plan in tuned)
-        option = option_of(purchase, plans)
-        caveats = [*self._caveats(purchase, plans), *map(Unchecked, sorted(option._features))]
-        option = replace(
-            option, tuned_prefill_tok_s=prefill, _caveats=tuple(dict.fromkeys(caveats))
-        )
+        caveats = caveats_for(purchase, plans, self.owned)
+        option = replace(option_of(purchase, plans), tuned_prefill_tok_s=prefill, _caveats=caveats)
         if self.budget and purchase.cost.missing:
             option = replace(option, budget_left=self.budget - purchase.cost.known)
         if self.current:
@@ -124,17 +121,27 @@ class Shop:
             option = replace(option, gain=gain, gain_low=low - 1, gain_high=high - 1)
         return option
 
-    def _caveats(self, purchase: Purchase, plans: Sequence[Candidate]) -> Iterator[Note]:
-        yield from purchase.caveats
-        planned = replace(purchase.machine, backend=plans[0].loaded.job.machine.backend)
-        yield from caveats_of(planned, purchase.cards, None if purchase.is_new_host else self.owned)
-        has_used_part = any(quote.condition == "used" for quote in purchase.cost.quotes)
-        if has_used_part or purchase.name.startswith("Used"):  # as hosts.csv names some
-            yield Caveat(Drawback.USED)
-        if any(plan.loaded.footprint.ram_left < _LITTLE_RAM_GIB * GIB for plan in plans):
-            yield Caveat(Drawback.LITTLE_RAM)
-        if any(map(_needs_raised_limit, plans)):
-            yield Caveat(Drawback.RAISED_LIMIT)
+
+def caveats_for(
+    purchase: Purchase, plans: Sequence[Candidate], owned: Machine | None
+) -> tuple[Note, ...]:
+    unchecked = map(Unchecked, sorted(unchecked_in(plans)))
+    return tuple(dict.fromkeys([*_caveats(purchase, plans, owned), *unchecked]))
+
+
+def _caveats(
+    purchase: Purchase, plans: Sequence[Candidate], owned: Machine | None
+) -> Iterator[Note]:
+    yield from purchase.caveats
+    planned = replace(purchase.machine, backend=plans[0].loaded.job.machine.backend)
+    yield from caveats_of(planned, purchase.cards, None if purchase.is_new_host else owned)
+    has_used_part = any(quote.condition == "used" for quote in purchase.cost.quotes)
+    if has_used_part or purchase.name.startswith("Used"):  # as hosts.csv names some
+        yield Caveat(Drawback.USED)
+    if any(plan.loaded.footprint.ram_left < _LITTLE_RAM_GIB * GIB for plan in plans):
+        yield Caveat(Drawback.LITTLE_RAM)
+    if any(map(_needs_raised_limit, plans)):
+        yield Caveat(Drawback.RAISED_LIMIT)
 
 
 def _needs_raised_limit(plan: Candidate) -> bool:
@@ -145,7 +152,7 @@ def _needs_raised_limit(plan: Candidate) -> bool:
     )
 
 
-def _pooled(machine: Machine) -> Machine:
+def pooled(machine: Machine) -> Machine:
     """Screening takes several cards as one, since dealing out layers is what takes the time."""
     cards = machine.gpus
     if len(cards) < 2 or machine.has_integrated_gpu:

@@ -25,6 +25,7 @@ from simulator.readers.prices import (
     read_sheet,
 )
 from simulator.studies.buying import notes
+from simulator.studies.buying.better_models import ladder_verdict, model_ladder
 from simulator.studies.buying.builds import whole_builds
 from simulator.studies.buying.notes import Condition, Ranking
 from simulator.studies.buying.option import Option, ratio_between, too_close
@@ -40,6 +41,8 @@ from simulator.studies.planning.goal import Goal, objective_of
 from simulator.studies.planning.notes import PlannedContext
 from simulator.studies.prediction.assumptions import assumptions_of
 from simulator.studies.prediction.notes import EngineUsed, Lengths, NoFlagsForHotSet, WorkloadUsed
+from simulator.studies.quality import QualityBasis
+from simulator.studies.recommending.shelf import Shelf, with_ram_stated
 from simulator.studies.result import Noted, worded
 
 # The assumptions that hold for every build, where no machine is given.
@@ -69,8 +72,10 @@ class Upgrades(Noted):
             `prefill_tok_s`, `tuned_prefill_tok_s`, a workload's `total_s`, figures and
             flags by model, the `gain` (0.1 is 10%), its `price` and the `prices` of its parts,
             `watts`, `caveats`, and whether it is `too_close_to_next` to tell apart.
+            With no models, each `runs` a better model than any cheaper one: that field is as an
+            option of `recommend`.
         unpriced: Faster ones with `unpriced_parts`, and the `budget_left` for those.
-        ranked_by: "speed" or "price".
+        ranked_by: "speed" or "price"; with no models, "quality".
         objective, currency: What speed means here, and what prices are in.
     """
 
@@ -139,7 +144,7 @@ def every_item(machine: Machine | None, builds: bool) -> dict[str, Item]:
 
 @with_options_help
 def upgrades(
-    models: ModelLike | Sequence[ModelLike],
+    models: ModelLike | Sequence[ModelLike] | None = None,
     machine: Machine | None = None,
     flags: Flags = "",
     *,
@@ -152,13 +157,15 @@ def upgrades(
     currency: str | None = None,
     candidates: Sequence[Machine | tuple[Machine, float]] = (),
     os: str | None = None,
+    task: str = "general",
     progress: Progress = silently,
     **options: Unpack[Options],
 ) -> Upgrades:
     """Say what to buy: changes to a machine, or whole builds.
 
     Args:
-        models: One or several, as for `predict`. All must fit.
+        models: One or several, as for `predict`. All must fit. With none, purchases are ranked by
+            the best model that they run at `target_tok_s`, or else at 10 tok/s.
         machine: The one to upgrade. Without it, whole builds are ranked.
         flags: The engine's own, which are kept.
         prices: A price sheet's path, or prices by item. They override the starter prices.
@@ -170,6 +177,7 @@ def upgrades(
         currency: Of your prices and budget. Any but "USD" leaves the starter prices out.
         candidates: Other machines to consider, each alone or as (machine, price).
         os: The system that a new build must run.
+        task: With no models, what they are rated for: "general", "coding" or "agent".
         progress: Wraps the list of work, to show a progress bar.
 
     Returns:
@@ -186,7 +194,14 @@ def upgrades(
     if limits.budget and book.own:
         warnings.append(Ranking(Condition.BUDGET_NEEDS_PRICES))
     plain = make_machine(gpu="RTX 3090", os=os)  # any will do, to read the flags
-    jobs = [make_job(model, machine or plain, flags, **options) for model in as_list(models)]
+    if models is None:
+        if goal.model_fields_set:
+            raise InputError("name a model for an objective; any model is planned for a workload")
+        shelf = Shelf(None, task, machine or plain, flags, options)
+        machine = machine and with_ram_stated(shelf.machine)
+        jobs = [shelf.example]
+    else:
+        jobs = [make_job(model, machine or plain, flags, **options) for model in as_list(models)]
     if not jobs:
         raise InputError("name at least one model")
     if jobs[0].settings.rpc:
@@ -200,6 +215,10 @@ def upgrades(
     purchases = [p._replace(cost=book.cost(p.parts, p.machine)) for p in purchases]
     has_prices = any(not purchase.cost.missing for purchase in purchases)
     terms = Terms(limits.budget, limits.target_tok_s, book.currency, goal.objective, has_prices)
+
+    if models is None:
+        current, ladder = model_ladder(shelf, goal, machine, purchases, terms, progress)
+        return _ranked_by_quality(current, ladder, terms, book, warnings)
 
     shop = Shop(jobs, goal, machine, limits.budget)
     priced, unpriced, dearer = shortlist(shop, purchases, terms, progress)
@@ -237,6 +256,37 @@ def upgrades(
         _usual_parts=pick_of(usual, shop.current, terms) if pick and pick._is_unusual else None,
         _rival=rival,
         _items={name: items[name].price for name in sorted(items)},
+    )
+
+
+def _ranked_by_quality(
+    current: Option | None,
+    ladder: list[Option],
+    terms: Terms,
+    book: PriceBook,
+    warnings: list[Note],
+) -> Upgrades:
+    """A budget buys the top of the ladder. Without one, the pick is the first step up."""
+    pick = ladder[-1 if terms.budget else 0] if ladder else None
+    shown = pick or current
+    prediction = shown.runs.prediction if shown and shown.runs else None
+    assumptions = [*prediction._assumptions, QualityBasis()] if prediction else []
+    return Upgrades(
+        _verdict=ladder_verdict(pick, current, terms),
+        pick=pick,
+        pick_chance=None,
+        _break_even=None,
+        current=current,
+        options=ladder[::-1],
+        unpriced=[],
+        ranked_by="quality",
+        objective="workload" if prediction and prediction.workload else terms.objective,
+        currency=book.currency,
+        _assumptions=assumptions,
+        _warnings=[*warnings, *_price_warnings(book, ladder)],
+        _usual_parts=None,
+        _rival=None,
+        _items={},
     )
 
 

@@ -26,8 +26,15 @@ class ModelOption:
     backend: str
     prediction: Prediction
 
+    @property
+    def user_speeds(self) -> tuple[float, float, float]:
+        """Give each user's decode speed, and the two ends of its range."""
+        decode = self.prediction.decode
+        share = self.user_tok_s / decode.tok_s
+        return self.user_tok_s, decode.low * share, decode.high * share
 
-def option_of(found: Found, shell: str) -> ModelOption:
+
+def model_option(found: Found, shell: str) -> ModelOption:
     way, loaded = found.way, found.plan.loaded
     job = loaded.job
     return ModelOption(

@@ -19,7 +19,7 @@ from simulator.studies.help_text import with_options_help
 from simulator.studies.planning.goal import Goal
 from simulator.studies.quality import USABLE_TOK_S, QualityBasis
 from simulator.studies.recommending import notes
-from simulator.studies.recommending.option import ModelOption, option_of
+from simulator.studies.recommending.option import ModelOption, model_option
 from simulator.studies.recommending.search import Finder, Found
 from simulator.studies.recommending.shelf import Shelf, with_ram_stated
 from simulator.studies.recommending.steps import steps_up
@@ -121,7 +121,7 @@ def recommend(
     frontier = _faster(finder, found, progress) if found else _nearest(finder, progress)
     if not frontier and shelf.refusals and not finder.has_planned:
         raise shelf.refusals[0]
-    listed = [option_of(one, shell) for one in frontier]
+    listed = [model_option(one, shell) for one in frontier]
     pick = listed[0] if found else None
     nearest = listed[-1] if listed and not found else None
     rivals = _rivals(finder, frontier, least) if found else []
@@ -135,8 +135,8 @@ def recommend(
         pick=pick,
         nearest=nearest,
         options=listed,
-        rivals=[option_of(one, shell) for one in rivals],
-        next_steps=[Step(change, option_of(better, shell)) for change, better in steps],
+        rivals=[model_option(one, shell) for one in rivals],
+        next_steps=[Step(change, model_option(better, shell)) for change, better in steps],
         unrated=shelf.unrated,
         machine=machine.label,
         task=shelf.task,

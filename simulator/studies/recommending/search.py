@@ -55,6 +55,20 @@ class Finder:
         progress: Progress = silently,
         without: Container[str] = (),
     ) -> Found | None:
+        """Find the best way, and of its plans that are so fast, the best for the workload."""
+        way = self.best_way(tok_s, above, progress, without)
+        if way is None:
+            return None
+        fast = [plan for plan in self.plans(way) if plan.user_decode >= tok_s]
+        return Found(way, written_down(first_choice(fast)))
+
+    def best_way(
+        self,
+        tok_s: float,
+        above: float = -math.inf,
+        progress: Progress = silently,
+        without: Container[str] = (),
+    ) -> Way | None:
         """Go down the ratings until no model can beat the best so far, or `above` points."""
         best = None
         for model in progress(self.shelf.rated, f"Trying models at {tok_s:.3g} tok/s"):
@@ -67,10 +81,7 @@ class Finder:
                     break
                 if self.ceiling_of_way(way) >= tok_s and self._reaches(way, tok_s):
                     best, above = way, way.points
-        if best is None:
-            return None
-        fast = [plan for plan in self.plans(best) if plan.user_decode >= tok_s]
-        return Found(best, written_down(first_choice(fast)))
+        return best
 
     def top_speed(self, progress: Progress = silently) -> float:
         """Give the speed of the fastest rough plan, or 0 if nothing fits."""

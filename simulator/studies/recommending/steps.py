@@ -1,7 +1,7 @@
 """What would it take to run a better model?"""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from simulator.domain.machine import Machine
@@ -9,12 +9,12 @@ from simulator.domain.notes import Note
 from simulator.domain.progress import Progress
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.figures import with_card_named, with_figures, with_gpus
-from simulator.studies.buying.purchases import is_laptop, ram_upgrades
+from simulator.studies.buying.purchases import Purchase, is_laptop, ram_upgrades
 from simulator.studies.recommending import notes
 from simulator.studies.recommending.search import Finder, Found
 
-WORTH_A_STEP = 1.0  # points
-_MOST_RAM = 4  # times what it has
+_WORTH_A_STEP = 1.0  # points
+_MOST_GROWTH, _MODEST_GIB = 4, 32  # RAM grows at most so many times, or to this size
 _ADDED_VRAM_GIB = (4, 8, 16, 24)
 _FIRST_CARDS = ("RTX 5060 Ti 16GB", "RTX 3090")
 _SLOWER = 0.5
@@ -24,7 +24,7 @@ def steps_up(
     finder: Finder, tok_s: float, pick: Found | None, progress: Progress
 ) -> list[tuple[Note, Found]]:
     """Find the least of each kind of change that gives a clearly better model."""
-    above = pick.way.points + WORTH_A_STEP if pick else -math.inf
+    above = points_to_beat(pick)
     steps = []
     for changes in progress((_more_ram, _more_vram), "Trying larger machines"):
         for change, machine in changes(finder.machine):
@@ -36,26 +36,36 @@ def steps_up(
     return steps
 
 
+def points_to_beat(pick: Found | None) -> float:
+    """A step up is another model, and not a larger file of the same one."""
+    if pick is None:
+        return -math.inf
+    assert pick.way.quality.rating is not None
+    return max(pick.way.quality.rating.value, pick.way.points + _WORTH_A_STEP)
+
+
 def _more_ram(machine: Machine) -> Iterator[tuple[Note, Machine]]:
     size = machine.ram.size_gib or math.inf
-    if machine.has_integrated_gpu:
-        for gib in _sizes_sold(machine):
-            if size < gib <= _MOST_RAM * size:
+    most = max(_MOST_GROWTH * size, _MODEST_GIB)
+    if machine.has_integrated_gpu or machine.ram.type.startswith("LP"):
+        for gib in _sizes_sold(machine) or (2 * size, 4 * size):
+            if size < gib <= most:
                 yield notes.LargerMachine(gib), with_figures(machine, {"ram_gib": gib})
         return
-    kits = {}  # The first of each size is the one at the present speed.
+    kits: dict[float, Purchase] = {}  # The first of each size is the one at the present speed.
     for kit in ram_upgrades(machine):
         if kit.kind == "more ram" and not kit.is_addition:
             kits.setdefault(kit.machine.ram.size_gib or 0, kit)
     for gib, kit in kits.items():
-        if gib <= _MOST_RAM * size:
+        if gib <= most:
             yield notes.MoreRam(gib - size, kit.name), kit.machine
 
 
-def _sizes_sold(machine: Machine) -> Iterable[float]:
-    chip = next(gpu for gpu in machine.gpus if gpu.integrated)
-    row = catalogue.index("unified").get(chip.name)
-    return map(float, row["memory_options_gib"].split("|")) if row else ()
+def _sizes_sold(machine: Machine) -> list[float]:
+    for gpu in machine.gpus:
+        if gpu.integrated and (row := catalogue.index("unified").get(gpu.name)):
+            return [float(size) for size in row["memory_options_gib"].split("|") if size]
+    return []
 
 
 def _more_vram(machine: Machine) -> Iterator[tuple[Note, Machine]]:
