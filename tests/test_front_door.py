@@ -14,7 +14,7 @@ from simulator.studies.sweeping.axes import AXES
 
 FUNCTIONS = [name for name in sim.__all__ if inspect.isfunction(getattr(sim, name))]
 RESULTS = "Prediction Speed Memory Sweep Plan Comparison Upgrades Calibrated Diagnosis"
-RESULTS += " Sensitivity Solution RoutingReport ExpertChoice"
+RESULTS += " Sensitivity Solution RoutingReport ExpertChoice Recommendation"
 
 
 def unmentioned(names, text):

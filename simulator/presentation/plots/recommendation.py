@@ -27,13 +27,12 @@ def recommendation_figures(result: Recommendation) -> Iterator[go.Figure]:
 
 
 def _marker(number: int, option: ModelOption, colour: str) -> go.Scatter:
-    decode, rating = option.prediction.decode, option.quality_parts.points
+    rating = option.quality_parts.points
     assert rating is not None
-    each = option.user_tok_s / decode.tok_s
     return go.Scatter(
         x=[option.user_tok_s],
         y=[rating.value],
-        error_x=_whiskers(option.user_tok_s, decode.low * each, decode.high * each),
+        error_x=_whiskers(*option.user_speeds),
         error_y=_whiskers(rating.value, rating.low, rating.high),
         text=[str(number)],
         name=text(f"{number}: {name_of(option)}, {rounded(option.download_gib)} GiB"),

@@ -45,10 +45,11 @@ def _by_quality(result: Upgrades) -> Iterator[Block | Detail]:
             bought = [name_in(result, option), _amount(option.price, result)]
             rating = rating_cell(runs.quality_parts.points)
             rows.append([*bought, name_of(runs), rating, figure(runs.user_tok_s)])
-    shown = result.pick or result.current
-    if shown and shown.runs:
+    if result.options:
         columns = ["Purchase", "Price", "Best model", "Quality", "Decode"]
         yield Table("The cheapest purchase for each better model", columns, rows)
+    shown = result.pick or result.current
+    if shown and shown.runs:
         yield Notes("The pick's caveats", shown.caveats)
         yield from how_to_get(shown.runs)
 

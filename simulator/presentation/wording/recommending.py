@@ -9,7 +9,7 @@ from simulator.studies.recommending import notes
 def _download(note: notes.Download) -> str:
     return (
         f"Download {note.model} ({figure(note.gib)} GiB): it is the best for {USES[note.task]} "
-        f"at {note.least_tok_s:g} tok/s or more, and writes {figure(note.tok_s)} tok/s."
+        f"at {note.least_tok_s:g} tok/s or more, and decodes at {figure(note.tok_s)} tok/s."
     )
 
 

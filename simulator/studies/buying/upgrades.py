@@ -25,7 +25,7 @@ from simulator.readers.prices import (
     read_sheet,
 )
 from simulator.studies.buying import notes
-from simulator.studies.buying.better_models import ladder_verdict, model_ladder
+from simulator.studies.buying.better_models import ladder_pick, ladder_verdict, model_ladder
 from simulator.studies.buying.builds import whole_builds
 from simulator.studies.buying.notes import Condition, Ranking
 from simulator.studies.buying.option import Option, ratio_between, too_close
@@ -266,8 +266,7 @@ def _ranked_by_quality(
     book: PriceBook,
     warnings: list[Note],
 ) -> Upgrades:
-    """A budget buys the top of the ladder. Without one, the pick is the first step up."""
-    pick = ladder[-1 if terms.budget else 0] if ladder else None
+    pick = ladder_pick(ladder, current, terms)
     shown = pick or current
     prediction = shown.runs.prediction if shown and shown.runs else None
     assumptions = [*prediction._assumptions, QualityBasis()] if prediction else []

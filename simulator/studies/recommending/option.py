@@ -8,6 +8,7 @@ from simulator.studies.commands import command_of
 from simulator.studies.planning.plan import prediction_of
 from simulator.studies.prediction.record import Prediction
 from simulator.studies.recommending.search import Found
+from simulator.studies.waiting import SharedWaiting
 from simulator.units import GIB
 
 
@@ -29,7 +30,9 @@ class ModelOption:
     @property
     def user_speeds(self) -> tuple[float, float, float]:
         """Give each user's decode speed, and the two ends of its range."""
-        decode = self.prediction.decode
+        decode, wait = self.prediction.decode, self.prediction.workload
+        if isinstance(wait, SharedWaiting):
+            return wait.user_tok_s, wait.user_low, wait.user_high
         share = self.user_tok_s / decode.tok_s
         return self.user_tok_s, decode.low * share, decode.high * share
 

@@ -22,13 +22,13 @@ from simulator.studies.recommending import notes
 from simulator.studies.recommending.option import ModelOption, model_option
 from simulator.studies.recommending.search import Finder, Found
 from simulator.studies.recommending.shelf import Shelf, with_ram_stated
-from simulator.studies.recommending.steps import steps_up
+from simulator.studies.recommending.steps import LEVEL_POINTS, steps_up
 from simulator.studies.result import Noted, worded
 
 _MOST_OPTIONS = 5
 _SPEED_STEP = 1.5  # from one option to the next
 _MOST_POINTS_GIVEN_UP = 10
-_LEVEL_POINTS, _MOST_RIVALS = 3, 2
+_MOST_RIVALS = 2
 _AS_NEAR = 0.95  # of the top speed; no quality is given up for the rest
 
 
@@ -169,7 +169,7 @@ def _faster(finder: Finder, pick: Found, progress: Progress) -> list[Found]:
 def _rivals(finder: Finder, frontier: Sequence[Found], tok_s: float) -> list[Found]:
     """Ratings are rough, so a model that loses by a little may really be the better one."""
     rivals: list[Found] = []
-    floor = frontier[0].way.points - _LEVEL_POINTS
+    floor = frontier[0].way.points - LEVEL_POINTS
     while len(rivals) < _MOST_RIVALS:
         named = {one.way.job.model.name for one in (*frontier, *rivals)}
         found = finder.best(tok_s, floor, without=named)

@@ -13,6 +13,7 @@ from simulator.studies.buying.purchases import Purchase, is_laptop, ram_upgrades
 from simulator.studies.recommending import notes
 from simulator.studies.recommending.search import Finder, Found
 
+LEVEL_POINTS = 3  # Ratings cannot tell models so close apart.
 _WORTH_A_STEP = 1.0  # points
 _MOST_GROWTH, _MODEST_GIB = 4, 32  # RAM grows at most so many times, or to this size
 _ADDED_VRAM_GIB = (4, 8, 16, 24)
