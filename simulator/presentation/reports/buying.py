@@ -17,7 +17,7 @@ from simulator.presentation.blocks import (
 )
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.comparison import units_line
-from simulator.presentation.reports.recommendation import how_to_get, name_of
+from simulator.presentation.reports.recommendation import doubts_about, how_to_get, name_of
 from simulator.presentation.wording.buying import money
 from simulator.presentation.wording.plans import a_chance
 from simulator.presentation.wording.quality import rating_cell
@@ -52,6 +52,7 @@ def _by_quality(result: Upgrades) -> Iterator[Block | Detail]:
     if shown and shown.runs:
         yield Notes("The pick's caveats", shown.caveats)
         yield from how_to_get(shown.runs)
+        yield from doubts_about(shown.runs)
 
 
 def _by_speed(result: Upgrades) -> Iterator[Block | Detail]:

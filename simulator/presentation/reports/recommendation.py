@@ -11,6 +11,7 @@ from simulator.presentation.reports.quality import quality_table
 from simulator.presentation.wording.quality import kld_cell, points, rating_cell
 from simulator.studies.recommending.option import ModelOption
 from simulator.studies.recommending.recommend import Recommendation, Step
+from simulator.studies.waiting import SharedWaiting
 from simulator.units import duration
 
 _QUANTISED = "https://huggingface.co/models?other=base_model:quantized:"
@@ -62,12 +63,13 @@ def _table(options: list[ModelOption]) -> Table:
     rows = []
     for option in options:
         (tok_s, low, high), wait = option.user_speeds, option.prediction.workload
+        decode = "Each user" if isinstance(wait, SharedWaiting) else "Decode"
         row = {
             "Model": name_of(option),
             "Quality": rating_cell(option.quality_parts.points),
             "KLD": kld_cell(option.quality_parts),
             "GiB": figure(option.download_gib),
-            "Decode": figure(tok_s),
+            decode: figure(tok_s),
             "80% range": span(low, high),
         }
         rows.append(row | {"Workload": duration(wait.total_s)} if wait else row)

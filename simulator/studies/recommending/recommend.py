@@ -27,7 +27,7 @@ from simulator.studies.result import Noted, worded
 
 _MOST_OPTIONS = 5
 _SPEED_STEP = 1.5  # from one option to the next
-_MOST_POINTS_GIVEN_UP = 10
+_MOST_POINTS_GIVEN_UP = 10  # by any option after the second
 _MOST_RIVALS = 2
 _AS_NEAR = 0.95  # of the top speed; no quality is given up for the rest
 
@@ -157,12 +157,13 @@ def _this_computer() -> tuple[Machine, list[Note]]:
 
 def _faster(finder: Finder, pick: Found, progress: Progress) -> list[Found]:
     """Each further option is the pick for a clearly higher speed."""
-    frontier, floor = [pick], pick.way.points - _MOST_POINTS_GIVEN_UP
+    frontier, floor = [pick], -math.inf
     while len(frontier) < _MOST_OPTIONS:
         found = finder.best(frontier[-1].tok_s * _SPEED_STEP, floor, progress)
         if found is None:
             break
         frontier.append(found)
+        floor = pick.way.points - _MOST_POINTS_GIVEN_UP
     return frontier
 
 

@@ -146,6 +146,8 @@ def _plan_for_decode(job: Job, goal: Goal) -> Candidate | None:
     """Place it for decode alone, in the context that the workload needs."""
     if tokens_needed(job, goal) > longest_context(job):
         return None
+    if job.workload.users:  # They wait for each other's prompts, so prefill counts too.
+        return rough_plan(job, goal)
     prompt = min(job.workload.prompt, _SHORT_PROMPT)
     plan = rough_plan(with_context(job, goal).with_workload(conversation=None, prompt=prompt), goal)
     whole = replace(plan.loaded.job, workload=job.workload)
