@@ -9,7 +9,7 @@ from simulator.domain.model import Model
 from simulator.domain.workload import Workload
 from simulator.engines.remotes import connected
 from simulator.engines.settings import Settings
-from simulator.physics.memory.capacity import Capacity, capacity_of
+from simulator.physics.memory.capacity import ALONE, Capacity, Held, capacity_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +19,7 @@ class Task:
     settings: Settings
     workload: Workload
     draft: Model | None = None
+    neighbours: Held = ALONE
     other_flags: tuple[str, ...] = ()  # given, but of no effect on the prediction
     spelled: Mapping[str, str] = field(default_factory=dict)  # the user's flag for each setting
     other_variables: Mapping[str, str] = field(default_factory=dict)  # kept as they were typed
@@ -46,7 +47,7 @@ class Task:
 
     def capacity(self, overhead_mib: float = 0) -> Capacity:
         """Return the room on each device, for an engine that takes so much more of each card."""
-        return capacity_of(self.machine, overhead_mib, self.workload.reserve_mib)
+        return capacity_of(self.machine, overhead_mib, self.workload.reserve_mib, self.neighbours)
 
     def stating(self, **settings: object) -> Self:
         return replace(self, settings=self.settings.stating(**settings))

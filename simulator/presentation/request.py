@@ -1,6 +1,6 @@
 """Make a machine and a job of what a front end collects from its user."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from simulator.readers.jobs import Options, job_with_options, model_for, read_fl
 from simulator.readers.machine import catalogue
 from simulator.readers.machine.load import load_machine, machine
 from simulator.readers.pasted.command import CommandText, read_command, read_text
+from simulator.readers.pasted.notes import LoadedWithOthers
+from simulator.studies.neighbours import Neighbours
 from simulator.studies.sweeping.axes import AXES
 
 _BENCH_AXES = {
@@ -62,19 +64,36 @@ class Request(NamedTuple):
     entry: str | None = None
 
     def job(self) -> Job:
-        return self._read(takes_lists=False)[0]
+        return self._among_others(takes_lists=False)[0]
 
-    def each_entry(self) -> dict[str, "Request"]:
+    def text(self) -> CommandText:
         if self.command is None:
             raise InputError("--entry goes with --command or --command-file")
-        text = read_text(self.command) if isinstance(self.command, str) else self.command
-        return {one.name: self._replace(command=text, entry=one.name) for one in text.entries}
+        return read_text(self.command) if isinstance(self.command, str) else self.command
+
+    def each_alone(self) -> dict[str, Callable[[], Job]]:
+        """Give a way to read each entry's job, as if it had the machine to itself."""
+        whole = self._replace(command=self.text())
+        return {one.name: whole._replace(entry=one.name)._alone for one in whole.text().entries}
 
     def job_and_axes(self) -> tuple[Job, dict[str, list[Any]]]:
         """Also give the axes of the sweep that the lists of a llama-bench command ask for."""
-        return self._read(takes_lists=True)
+        return self._among_others(takes_lists=True)
 
-    def _read(self, takes_lists: bool) -> tuple[Job, dict[str, list[Any]]]:
+    def _alone(self) -> Job:
+        return self._read(takes_lists=False)[0]
+
+    def _among_others(self, takes_lists: bool) -> tuple[Job, dict[str, list[Any]]]:
+        job, axes, entry = self._read(takes_lists)
+        if not any(isinstance(note, LoadedWithOthers) for note in job.warnings):
+            return job, axes
+        # The model, flags and options that the user added are meant for this entry alone.
+        others = Request(None, self.hardware, {}, command=self.text())
+        neighbours = Neighbours(others.each_alone() | {entry: lambda: job})
+        sets = others.text().sets_under(self.flags).get(entry, ())
+        return neighbours.job_beside(job, entry, sets), axes
+
+    def _read(self, takes_lists: bool) -> tuple[Job, dict[str, list[Any]], str]:
         named = self.options.get("engine")
         engine = find_engine(named, self.options.get("build"))
         like = self.options.get("like")
@@ -84,17 +103,18 @@ class Request(NamedTuple):
         if self.command is None:
             if model and not named:
                 engine = engine_for(model, self._machine(), engine)
-            parsed = read_flags(self.flags, engine)
+            parsed, entry = read_flags(self.flags, engine), ""
         else:
             stated, wanted = engine if named else None, self.entry or model
             pasted = read_command(self.command, stated, self.flags, engine.build, wanted)
             pasted.check_complete(has_model=model is not None)
-            parsed, engine = pasted.flags, pasted.engine
+            parsed, engine, entry = pasted.flags, pasted.engine, pasted.entry
         model = model_named(parsed, model, self.file_gib)
         if model is None:
             raise InputError("name a model: one from `moesim list models`, or a GGUF file")
         axes = _bench_axes(parsed) if takes_lists else {}
-        return job_with_options(model, self._machine(), engine, parsed, self.options), axes
+        job = job_with_options(model, self._machine(), engine, parsed, self.options)
+        return job, axes, entry
 
     def _machine(self) -> Machine:
         return self.hardware if isinstance(self.hardware, Machine) else self.hardware.machine()

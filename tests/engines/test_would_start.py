@@ -174,6 +174,6 @@ def test_ktransformers_takes_its_experts_by_the_method_and_the_rest_as_published
 def test_a_configuration_is_read_once_for_all_its_entries(pc, monkeypatch):
     entry = "  m{0}:\n    cmd: llama-server -m gpt-oss-20b-mxfp4.gguf -c {0}\n"
     text = "models:\n" + "".join(entry.format(size) for size in (512, 1024, 2048))
-    each = Request(None, pc, {}, command=text).each_entry()
+    each = Request(None, pc, {}, command=text).each_alone()
     monkeypatch.delattr(calls, "read_config")
-    assert [request.job().settings.ctx for request in each.values()] == [512, 1024, 2048]
+    assert [job().settings.ctx for job in each.values()] == [512, 1024, 2048]

@@ -336,10 +336,10 @@ SWAPPED = f"""models:
 def test_models_that_stay_loaded_together_are_added_up(moesim, routing, sets):
     answer = moesim("predict", *PC, "--json", "--entry", "all", "--command", SWAPPED + routing).json
     assert [(one["name"], one["entries"], one["fits"]) for one in answer["sets"]] == sets
-    vram = {one["name"]: one["prediction"]["memory"]["gpus"][0] for one in answer["entries"]}
+    outcomes = {one["name"]: one["prediction"]["outcome"] for one in answer["entries"]}
+    failing = {name for _, names, fits in sets if not fits for name in names}
+    assert {name for name, outcome in outcomes.items() if outcome != "ok"} == failing
     for one in answer["sets"]:
-        total = sum(vram[name]["total_mib"] for name in one["entries"])
-        assert one["total_mib"] == pytest.approx(total, abs=1)
         is_warned_of = any(f"set {one['name']} does not" in said for said in answer["warnings"])
         assert is_warned_of != one["fits"]
 

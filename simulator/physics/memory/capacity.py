@@ -34,8 +34,20 @@ class Capacity(NamedTuple):
     free: Floats  # what the engine is told is free
 
 
+class Held(NamedTuple):
+    """What other models, which stay loaded, take of this computer."""
+
+    cards_mib: tuple[float, ...] = ()
+    ram_mib: float = 0
+
+
+ALONE = Held()
+
+
 @cached_per_object
-def capacity_of(machine: Machine, engine_mib: float, reserve_mib: float) -> Capacity:
+def capacity_of(
+    machine: Machine, engine_mib: float, reserve_mib: float, held: Held = ALONE
+) -> Capacity:
     """The engine's own overhead is on every card, and the reserve on this computer's first."""
     rows = []
     for device in machine.devices:
@@ -43,12 +55,15 @@ def capacity_of(machine: Machine, engine_mib: float, reserve_mib: float) -> Capa
         if device.kind is DeviceKind.GPU:
             is_first = device.index == machine.devices.gpus_in(device.computer)[0]
             others = reserve_mib if is_first and computer is machine else 0
+            others += dict(enumerate(held.cards_mib)).get(device.index, 0)
             gpu = machine.all_gpus[device.index]
             size, overhead, free = _gpu_mib(computer, gpu, is_first)
             rows.append((size, overhead + engine_mib + others, free - others))
         else:
             size = (device.capacity_gib or np.inf) * 1024
             kept = ram_reserve_bytes(computer) / MIB if device.kind is DeviceKind.HOST else 0
+            if device.index == machine.devices.host and device.capacity_gib:
+                kept += held.ram_mib
             rows.append((size, kept, size - kept))
     return Capacity(*np.array(rows).T * MIB)
 

@@ -33,9 +33,9 @@ def predict_command(**given: Any) -> None:
     """
     request = wiring.request_from(given)
     if request.entry == "all":
-        each = request.each_entry()
+        each = request.each_alone()
         if "all" not in each:  # An entry may really be called that.
-            wiring.show(check_entries({name: own.job for name, own in each.items()}), given)
+            wiring.show(check_entries(each, request.text().sets_under(request.flags)), given)
             return
     job, axes = request.job_and_axes()
     if axes:

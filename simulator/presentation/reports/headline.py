@@ -1,6 +1,8 @@
 """One sentence leads an answer: does it fit, how fast is it, and what holds it back?"""
 
 from simulator.presentation.blocks import figure
+from simulator.presentation.wording.pasted import listed
+from simulator.readers.pasted.notes import Beside
 from simulator.studies.prediction.record import Prediction
 from simulator.studies.prediction.speed import Speed
 from simulator.studies.waiting import SharedWaiting
@@ -34,6 +36,9 @@ _BOTTLENECKS = {
 def headline(result: Prediction, verdict: str | None = None) -> str:
     """A plan passes a `verdict` of its own where it asks more than that the model loads."""
     verdict = verdict or verdict_on(result)
+    for note in result._warnings:
+        if isinstance(note, Beside):
+            verdict = f"With {listed(note.entries)} loaded, {verdict[0].lower()}{verdict[1:]}"
     if result.what_if:
         verdict = f"What if the engine could do this? {verdict}"
     speeds = f"decode {_speed(result.decode)}, prefill {_speed(result.prefill)}"

@@ -102,6 +102,8 @@ def memory(result: Prediction) -> Iterator[Block | Detail]:
         ["Device", "Weights", "Context", "Compute", "Overhead", "Total", "Capacity"],
         [[name, *map(whole, sizes)] for name, *sizes in _memory_rows(result.memory)],
     )
+    if result.outcome != "oom":
+        yield Line(_loading(result))
     host = result.memory.host
     kept = {"its prompt cache": host.prompt_cache_mib, "checkpoints": host.checkpoints_mib}
     growing = []
@@ -112,6 +114,14 @@ def memory(result: Prediction) -> Iterator[Block | Detail]:
     if growing:
         added = " and ".join(growing)
         yield Detail(Line(f"In use, the server adds up to {added} to the host's total."))
+
+
+def _loading(result: Prediction) -> str:
+    drive = result._loaded.job.machine.drive.name
+    text = f"Loading takes at least {duration(result.load_s)} from the drive ({drive})"
+    if result.load_cached_s is None:
+        return f"{text}; RAM cannot keep it cached."
+    return f"{text}, or {duration(result.load_cached_s)} from the page cache."
 
 
 def _conditions(result: Prediction) -> str:

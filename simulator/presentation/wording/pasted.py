@@ -1,5 +1,8 @@
 """The sentences about pasted commands."""
 
+from collections.abc import Sequence
+
+from simulator.presentation.blocks import figure
 from simulator.presentation.wording.phrase import Wording
 from simulator.readers.pasted import notes
 
@@ -12,9 +15,7 @@ _IN_PLACE_OF_A_WRAPPER = {
 
 
 def _several_commands(note: notes.SeveralCommands) -> str:
-    names = ", ".join(note.entries[: notes.LISTED_ENTRIES])
-    if len(note.entries) > notes.LISTED_ENTRIES:
-        names += "..."
+    names = listed(note.entries)
     return (
         f"The text holds {len(note.entries)} commands ({names}); {note.used} is used. "
         "--entry picks another, or all."
@@ -33,9 +34,29 @@ def _unknown_value(note: notes.UnknownValue) -> str:
 def _loaded_with_others(note: notes.LoadedWithOthers) -> str:
     names = ", ".join(together.name for together in note.sets[: notes.LISTED_ENTRIES])
     return (
-        f"llama-swap can keep other models loaded beside this one ({names}), and they are not "
-        "counted. `predict --entry all` adds them up."
+        f"Other models can stay loaded beside this one ({names}), and they are not counted here. "
+        "`moesim predict --command-file` counts them."
     )
+
+
+def _beside(note: notes.Beside) -> str:
+    alone = f"decodes at {figure(note.alone_tok_s)} tok/s" if note.alone_tok_s else "does not fit"
+    return (
+        f"{note.vram_mib:,.0f} MiB of VRAM and {note.ram_mib:,.0f} of RAM go to what stays loaded: "
+        f"{listed(note.entries)}. Alone, this model {alone}."
+    )
+
+
+def _router_overflows(note: notes.RouterOverflows) -> str:
+    return (
+        f"The router keeps up to {notes.MODELS_MAX} models loaded, and {note.device} cannot hold "
+        f"{listed(note.entries)} together. Start it with --models-max 1."
+    )
+
+
+def listed(entries: Sequence[str]) -> str:
+    more = "..." if len(entries) > notes.LISTED_ENTRIES else ""
+    return ", ".join(entries[: notes.LISTED_ENTRIES]) + more
 
 
 SENTENCES: Wording = {
@@ -56,6 +77,11 @@ SENTENCES: Wording = {
     notes.SeveralCommands: _several_commands,
     notes.UnknownValue: _unknown_value,
     notes.LoadedWithOthers: _loaded_with_others,
+    notes.Beside: _beside,
+    notes.NotCounted: lambda note: (
+        f"{listed(note.entries)} can stay loaded too, but could not be sized."
+    ),
+    notes.RouterOverflows: _router_overflows,
     notes.SetOverflows: (
         "The set {name} does not fit: with {entries} loaded together, {device} is "
         "{short_mib:,.0f} MiB short."

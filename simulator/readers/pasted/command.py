@@ -61,6 +61,19 @@ class CommandText(NamedTuple):
     sets: dict[str, list[notes.Together]]  # those that hold each entry beside another
     warnings: list[Note]
 
+    def sets_under(self, flags: Sequence[str]) -> dict[str, list[notes.Together]]:
+        """A router's own flags say how many models it keeps. With a margin, only those that fit."""
+        every = dict.fromkeys(one for own in self.sets.values() for one in own)
+        stated = dict(re.findall(r"--models-(max|memory-margin)[ =](\d{1,9})\b", " ".join(flags)))
+        if int(stated.get("memory-margin", 0)):
+            stated["max"] = "1"
+        if "max" not in stated:
+            return self.sets
+        most = int(stated["max"]) or len(self.entries)
+        return sets_by_entry(
+            [replace(one, most=most, is_router=False) if one.is_router else one for one in every]
+        )
+
 
 def read_text(text: str) -> CommandText:
     text, warnings = cut_at_breaks(_tidied(text))

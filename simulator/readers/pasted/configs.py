@@ -62,7 +62,8 @@ def read_config(text: str) -> Config | None:
     if re.search(r"^[ \t]*Exec(Start)?[ \t]*=", text, re.MULTILINE):
         return _Search([_unit(text)]).config()
     if _INI_SECTION.search(text):
-        return Config(saved_settings.from_ini(text))
+        entries, router = saved_settings.from_ini(text)
+        return Config(entries, (router,))
     return None
 
 

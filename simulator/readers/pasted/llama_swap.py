@@ -54,7 +54,7 @@ def sets_by_entry(sets: list[Together]) -> dict[str, list[Together]]:
             return frozenset([member]), frozenset()
         inner = [found for found in map(names, member.members) if found[0]]
         every = frozenset[str]().union(*(found[0] for found in inner))
-        if not member.is_choice and len(inner) > 1:
+        if member.most != 1 and len(inner) > 1:
             return every, every
         return every, frozenset[str]().union(*(found[1] for found in inner))
 
@@ -86,10 +86,10 @@ def _of_groups(groups: dict[str, Any], models: list[str]) -> list[Together]:
             str(group.get(key, default)).lower() in ("true", "yes", "on")
             for key, default in (("swap", True), ("exclusive", True), ("persistent", False))
         )
-        found = Together(name, tuple(members), is_choice=swap)
+        found = Together(name, tuple(members), 1 if swap else None)
         (staying if persistent or not exclusive else alone).append(found)
     if staying and ungrouped:
-        alone.append(Together("(default)", tuple(ungrouped), is_choice=True))
+        alone.append(Together("(default)", tuple(ungrouped), most=1))
     sets = [(group, *staying) for group in alone] or [tuple(staying)]
     return [Together(" + ".join(group.name for group in one), one) for one in sets if one]
 
@@ -118,7 +118,7 @@ class _Matrix:
         members: list[Together | str] = []
         while not members or (tokens and tokens[0] == mark and tokens.popleft()):
             members.append(self._joined(tokens, "&") if mark == "|" else self._member(tokens))
-        return Together("", tuple(members), is_choice=mark == "|")
+        return Together("", tuple(members), 1 if mark == "|" else None)
 
     def _member(self, tokens: deque[str]) -> Together | str:
         token = tokens.popleft() if tokens else ""

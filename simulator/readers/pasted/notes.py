@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from simulator.domain.notes import Note
 
 LISTED_ENTRIES = 12  # the most that a message names
+MODELS_MAX = 4  # the router's default, which no preset can change
 Limit: TypeAlias = Literal["cpus", "memory", "variables", "cards"]
 
 
@@ -42,15 +43,35 @@ class UnknownValue(Note):
 
 @dataclass(frozen=True, eq=False)
 class Together:
-    """Entries that llama-swap keeps loaded at once, or of which it loads any one."""
+    """Entries that llama-swap or llama-server's router keeps loaded at once."""
 
     name: str
     members: tuple["Together | str", ...]
-    is_choice: bool = False
+    most: int | None = None  # of its members at once, if not all
+    is_router: bool = False  # whose limit was not stated
+    at_start: tuple[str, ...] = ()  # those that a router loads unasked
 
 
 class LoadedWithOthers(Note):
     sets: tuple[Together, ...]
+
+
+class Beside(Note):
+    """The answer takes these entries as loaded already."""
+
+    entries: tuple[str, ...]
+    vram_mib: float
+    ram_mib: float
+    alone_tok_s: float | None  # if it loads alone
+
+
+class NotCounted(Note):
+    entries: tuple[str, ...]
+
+
+class RouterOverflows(Note):
+    entries: tuple[str, ...]
+    device: str
 
 
 class SetOverflows(Note):

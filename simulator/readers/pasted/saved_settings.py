@@ -9,6 +9,7 @@ from simulator.engines.llama_cpp.kobold_flags import saved_arguments
 from simulator.engines.parser import known_flags
 from simulator.engines.registry import find_engine
 from simulator.errors import InputError
+from simulator.readers.pasted.notes import MODELS_MAX, Together
 from simulator.readers.pasted.scope import Statement
 from simulator.readers.pasted.words import holds_command
 
@@ -83,7 +84,7 @@ def as_flag(key: str, value: str) -> list[str]:
     return [f"\u2013{name}", value]
 
 
-def from_ini(text: str) -> list[Statement]:
+def from_ini(text: str) -> tuple[list[Statement], Together]:
     parser = configparser.ConfigParser(
         default_section="*",
         interpolation=None,
@@ -114,4 +115,10 @@ def from_ini(text: str) -> list[Statement]:
         if name != "*" and keys.isdisjoint(("model", "m", "hf", "hf-repo", "llama_arg_model")):
             entry.words.extend(["-m", name])  # The router goes by the name.
         entries.append(entry)
-    return entries
+    names = tuple(entry.name for entry in entries)
+    at_start = tuple(name for name in names if _is_on(parser[name].get("load-on-startup", "off")))
+    return entries, Together("router", names, MODELS_MAX, is_router=True, at_start=at_start)
+
+
+def _is_on(value: str | None) -> bool:
+    return (value or "on").strip("\"'").lower() in ("on", "enabled", "true", "1")

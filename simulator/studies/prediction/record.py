@@ -9,6 +9,8 @@ from simulator.domain.notes import Note
 from simulator.engines.loaded import Loaded
 from simulator.engines.shells import quote
 from simulator.fitting.fit_chance import MemoryVerdict, sureness_of
+from simulator.fitting.fitted import fitted_for
+from simulator.physics.timing.loading import loading_of
 from simulator.studies.commands import flags_of
 from simulator.studies.context_fit import needed_context
 from simulator.studies.nearest import MeasuredRun, nearest_runs
@@ -37,6 +39,8 @@ class Prediction(Noted):
         decode, prefill: Each a `Speed`, at the stated depth.
         decode_full, prefill_full: The same with the context full.
         first_token_s, first_token_full_s: Seconds for the prompt, in those two cases.
+        load_s, load_cached_s: Seconds to load the weights from the drive, and from the page cache.
+            The second is None if RAM cannot keep the file.
         memory: A `Memory`.
         expert_cache_hit_rate: From 0 to 1, or None without a hot set or an expert cache.
         what_if: Whether the engine has no flags for what `place` or a hot set asks. `flags` then
@@ -64,6 +68,8 @@ class Prediction(Noted):
     prefill_full: Speed
     first_token_s: float
     first_token_full_s: float
+    load_s: float
+    load_cached_s: float | None
     memory: Memory
     expert_cache_hit_rate: float | None
     what_if: bool
@@ -84,6 +90,8 @@ def prediction_from(loaded: Loaded, speeds: Sequence[Speed]) -> Prediction:
     job, workload = loaded.job, loaded.job.workload
     decode, prefill, decode_full, prefill_full = speeds
     sureness, needed = sureness_of(loaded), needed_context(loaded)
+    constants = fitted_for(job.engine.about.speed_family)
+    loading = loading_of(loaded.schedule, job.machine, loaded.footprint, constants)
     return Prediction(
         model=job.model.label,
         machine=job.machine.label,
@@ -99,6 +107,8 @@ def prediction_from(loaded: Loaded, speeds: Sequence[Speed]) -> Prediction:
         prefill_full=prefill_full,
         first_token_s=workload.prompt / prefill.tok_s,
         first_token_full_s=workload.prompt / prefill_full.tok_s,
+        load_s=loading.from_drive_s,
+        load_cached_s=loading.from_cache_s,
         memory=memory_of(loaded, sureness.tight_devices),
         expert_cache_hit_rate=loaded.expert_hit_rate,
         what_if=loaded.is_what_if,
