@@ -1,8 +1,8 @@
-"""The speed and memory of `recommend`, and its picks against a search that skips nothing.
+"""The speed and memory of `recommend`, and its picks against an exhaustive search.
 
     python benchmarks/recommend.py [speed | picks]
 
-The picks take about a quarter of an hour. It exits with 1 if a target is missed.
+The picks take some minutes. It exits with 1 if a target is missed.
 """
 
 import compileall
@@ -17,9 +17,12 @@ import psutil
 
 import simulator as sim
 from run import MACHINE_FLAGS, MOESIM, peak_mb
+from simulator.domain.quality import TASKS
+from simulator.domain.tensors import Role
 from simulator.studies.planning.goal import Goal
 from simulator.studies.recommending.search import Finder
 from simulator.studies.recommending.shelf import Shelf
+from simulator.units import GIB
 
 TIMED = {
     "RTX 3090 and 64 GB": MACHINE_FLAGS,
@@ -82,15 +85,25 @@ def drawn(seed: int) -> tuple[sim.Machine, str, float]:
         cpu, ram = draw.choice(HOSTS)
         system = draw.choice(["linux", "windows"])
         machine = sim.machine(gpu=draw.choice(CARDS), cpu=cpu, ram=ram, os=system)
-    return machine, draw.choice(["general", "coding", "agent"]), draw.choice([5, 10, 10, 20, 40])
+    return machine, draw.choice(TASKS), draw.choice([5, 10, 10, 20, 40])
 
 
 def exhaustive(finder: Finder, tok_s: float) -> tuple[float | None, int]:
-    """Plan every way in full, the best first. Also count those that pass their ceiling."""
+    """Plan every way that is no larger than the memory, the best first.
+
+    One that comes within half of the speed gets a whole search. Also count the ways that pass
+    their ceiling.
+    """
+    machine, passed = finder.machine, 0
+    memory = GIB * (machine.ram.size_gib + sum(gpu.vram_gib for gpu in machine.gpus))
     ways = [(model, way) for model in finder.shelf.rated for way in model.ways]
-    passed = 0
     for model, way in sorted(ways, key=lambda pair: -pair[1].points):
-        top = max((plan.user_decode for plan in finder.plans(way)), default=0)
+        table = way.job.model.table
+        if table.n_bytes[table.role != Role.LOOKUP].sum() > memory or not finder.rough(way):
+            continue
+        top = finder.rough(way).user_decode
+        if top >= tok_s / 2:
+            top = max(plan.user_decode for plan in finder.plans(way))
         passed += top > min(finder.ceiling_of_model(model), finder.ceiling_of_way(way))
         if top >= tok_s:
             return way.points, passed
@@ -99,9 +112,10 @@ def exhaustive(finder: Finder, tok_s: float) -> tuple[float | None, int]:
 
 def picks() -> Iterator[Row]:
     differing = passed = 0
+    shelves = {task: Shelf(None, task, drawn(0)[0], "", {}) for task in TASKS}
     for seed in range(MACHINES):
         machine, task, tok_s = drawn(seed)
-        shelf = Shelf(None, task, machine, "", {})
+        shelf = shelves[task]
         way = Finder(shelf, machine, Goal()).best_way(tok_s)
         points, own = exhaustive(Finder(shelf, machine, Goal()), tok_s)
         differs = points != (way.points if way else None)

@@ -11,6 +11,7 @@ from simulator.presentation.reports.quality import quality_table
 from simulator.presentation.wording.quality import kld_cell, points, rating_cell
 from simulator.studies.recommending.option import ModelOption
 from simulator.studies.recommending.recommend import Recommendation, Step
+from simulator.studies.recommending.steps import LEVEL_POINTS
 from simulator.studies.waiting import SharedWaiting
 from simulator.units import duration
 
@@ -31,6 +32,7 @@ def recommendation_report(result: Recommendation) -> Iterator[Block | Detail]:
         yield from doubts_about(shown)
         yield from (part for part in speeds(shown.prediction) if isinstance(part, Line))
         yield _table(result.options)
+        yield from _nearly_as_good(result)
         yield Line("Speeds are in tok/s. A KLD with ~ is read off a curve, and not measured.")
         yield Notes("Too close to the pick in quality to call", list(map(_rival, result.rivals)))
         yield from _details(shown, [*result.options, *result.rivals])
@@ -38,7 +40,8 @@ def recommendation_report(result: Recommendation) -> Iterator[Block | Detail]:
     if result.pick and not result.next_steps:
         yield Line("No likely addition of memory gives a better model, nor does half the speed.")
     if result.unrated:
-        yield Detail(Line(f"Unrated, and so left out: {', '.join(result.unrated)}."))
+        yield Line(f"Left out for having no scores: {len(result.unrated)} of the models.")
+        yield Detail(Line(", ".join(result.unrated)))
     yield from assumed_briefly(result._assumptions)
 
 
@@ -85,6 +88,15 @@ def _details(shown: ModelOption, options: list[ModelOption]) -> Iterator[Detail]
         if option is not shown:
             yield Detail(Line(f"{name_of(option)}:"))
             yield Detail(Code(option.command or option.prediction.flags))
+
+
+def _nearly_as_good(result: Recommendation) -> Iterator[Line]:
+    if result.pick is None or len(result.options) < 2:
+        return
+    pick, faster = result.options[:2]
+    if (lag := pick.quality - faster.quality) < LEVEL_POINTS:
+        ratio = f"{faster.user_tok_s / pick.user_tok_s:.1f} times as fast"
+        yield Line(f"The second is {ratio}, and you may not notice the {points(lag)} it lacks.")
 
 
 def _rival(option: ModelOption) -> str:
