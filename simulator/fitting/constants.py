@@ -122,7 +122,7 @@ CONSTANTS = (
     _cost("slowdown_mlx", 0.7, "Factor on the GPU's fixed costs in MLX"),
     _cost("reading_mlx", 1, "Factor on the time to read weights in MLX", 1.15),
     _cost("products_mlx", 1, "Factor on the GPU's arithmetic in MLX"),
-    _cost("attending_mlx", 1, "Factor on attention arithmetic in MLX"),
+    _cost("attending_mlx", 1, "Factor on attention arithmetic in MLX", _LOOSE),
     _slowdown("bf16_mlx", 1.5, "Factor on MLX's arithmetic on an M1 or M2, which lacks BF16"),
     _slowdown("dies_mlx", 1.3, "Factor on MLX's fixed costs on an Ultra, which has two dies"),
 )

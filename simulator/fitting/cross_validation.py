@@ -9,6 +9,7 @@ import numpy as np
 
 from simulator.domain.progress import Progress, silently
 from simulator.domain.workload import PHASES
+from simulator.engines.base import About
 from simulator.engines.loaded import Loaded
 from simulator.fitting.fit import Fitter
 from simulator.fitting.fitted import Scatter
@@ -53,8 +54,9 @@ def cross_validate(
         held_out = [
             one for fold in range(FOLDS) for one in _held_out(points, fitter, fold_of, fold)
         ]
-        rigs = [one.point.run.rig for one in held_out]
-        spread_fitter = SpreadFitter(rigs, [one.seen for one in held_out])
+        ordinary = [one for one in held_out if not _about(one).is_scored_apart]
+        rigs = [one.point.run.rig for one in ordinary]
+        spread_fitter = SpreadFitter(rigs, [one.seen for one in ordinary])
         for fold in range(FOLDS):
             scatter = spread_fitter.fit(np.array([fold_of[rig] != fold for rig in rigs]))
             own = [one for one in held_out if fold_of[one.point.run.rig] == fold]
@@ -63,6 +65,10 @@ def cross_validate(
                 pairs += pairs_of(own, scatter)
     shipped = spread_fitter.fit(np.ones(len(rigs), dtype=bool))
     return CrossValidation(trials, pairs, shipped, fitter)
+
+
+def _about(one: HeldOut) -> About:
+    return one.point.loaded.job.engine.about
 
 
 def _held_out(
@@ -78,10 +84,9 @@ def _held_out(
 
 def _trials(held_out: Sequence[HeldOut], scatter: Scatter, seed: int) -> Iterator[Trial]:
     for one in held_out:
-        about = one.point.loaded.job.engine.about
-        if about.is_scored_apart:
+        if _about(one).is_scored_apart:
             trial = plain_trial(one, scatter)
-            yield replace(trial, quantity=f"{trial.quantity}, {about.title}")
+            yield replace(trial, quantity=f"{trial.quantity}, {_about(one).title}")
     groups = defaultdict(list)
     for one in (one for one in held_out if one.point.run.is_reference):
         yield plain_trial(one, scatter)

@@ -52,7 +52,7 @@ _OF_THE_WORK = {
     "model on a host": 0.08, "type on a host": 0.08, "file on a host": 0.08,
     "model on a card": 0.08, "type on a card": 0.08, "file on a card": 0.08,
     "backend": 0.08, "rarer backend": 0.12, "assumed build": 0.05, "other engine": 0.15,
-    "scored engine": 0.15, "feature": 0.15, "unvalidated feature": 0.3, "noise": 0.06,
+    "feature": 0.15, "unvalidated feature": 0.3, "noise": 0.06,
     # No shipped run informs these, so they stay as they are.
     "output layer": 0.2, "fixed cost": 0.5, "random weights": 0.03, "stand-in noise": 0.025,
 }  # fmt: skip
@@ -96,7 +96,6 @@ class Situation(NamedTuple):
     quant: str
     main_type: str
     other_engine: str
-    is_engine_scored: bool  # Its many runs then say nothing of how well the rest are known.
     knows_build: bool
     guesses: frozenset[str]
     features: tuple[str, ...]
@@ -125,7 +124,6 @@ def situation_of(loaded: Loaded, phase: Phase, host: str) -> Situation:
         model.quant,
         _main_type(model),
         "" if job.engine.about.is_reference else job.engine.about.name,
-        job.engine.about.is_scored_apart,
         bool(job.engine.build.stated),
         _guesses(loaded),
         (*features.features_of(loaded), *([_WHAT_IF] if loaded.is_what_if else [])),
@@ -167,7 +165,7 @@ def _acting_on(part: str, card: str, s: Situation) -> Iterator[tuple[str, str, f
         if part in _FEATURE_PARTS.get(feature, _ALL):
             yield "feature" if feature in features.VALIDATED else "unvalidated feature", feature, 1
     if s.other_engine:
-        yield "scored engine" if s.is_engine_scored else "other engine", s.other_engine, 1
+        yield "other engine", s.other_engine, 1
     if s.is_stand_in:
         yield "random weights", s.model, 1
     if part not in (*ON_A_CARD, "host"):

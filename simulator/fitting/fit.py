@@ -27,14 +27,34 @@ class Fitter:
         return self._stacked.log_errors(constants, len(trials))
 
     def fit(self, is_used: Mask | bool = True) -> dict[str, float]:
-        """Fit from the priors each time, so that a fold owes nothing to the rigs left out."""
+        """Fit from the priors each time, so that a fold owes nothing to the rigs left out.
+
+        An engine that is scored apart has other kernels, so its runs move only its own constants.
+        """
+        abouts = [point.loaded.job.engine.about for point in self.points]
+        is_apart = np.array([about.is_scored_apart for about in abouts])
+        endings = tuple({f"_{about.speed_family}" for about in abouts if about.is_scored_apart})
+        is_own = np.array([name.endswith(endings) for name in _NAMES])
+        logs = self._fitted(np.log([c.prior for c in CONSTANTS]), ~is_own, ~is_apart & is_used)
+        if endings:
+            logs = self._fitted(logs, is_own, is_apart & is_used)
+        return {name: float(f"{np.exp(log):.4g}") for name, log in zip(_NAMES, logs, strict=True)}
+
+    def _fitted(self, start: Floats, is_free: Mask, is_used: Mask) -> Floats:
+        """Give the logs of all the constants, with the free ones fitted."""
         from scipy.optimize import least_squares
 
-        prior, spread, low, high = np.log([constant[1:5] for constant in CONSTANTS]).T
+        prior, spread, low, high = np.log([constant[1:5] for constant in CONSTANTS])[is_free].T
         weight = self._weight * is_used
 
+        def whole(trials: Floats) -> Floats:
+            logs = np.tile(start, (len(trials), 1))
+            logs[:, is_free] = trials
+            return logs
+
         def misses(trials: Floats) -> Floats:
-            own: Floats = weight * student_residual(self._errors(trials), self._scale, _FREEDOM)
+            errors = self._errors(whole(trials))
+            own: Floats = weight * student_residual(errors, self._scale, _FREEDOM)
             return own
 
         def residuals(logs: Floats) -> Floats:
@@ -44,7 +64,8 @@ class Fitter:
             return np.vstack([_slopes(misses(_nudged(logs))), np.diag(1 / spread)])
 
         best = least_squares(residuals, prior, jacobian, (low, high), x_scale=spread, ftol=1e-5)
-        return {name: float(f"{np.exp(log):.4g}") for name, log in zip(_NAMES, best.x, strict=True)}
+        found: Floats = whole(best.x[None])[0]
+        return found
 
     def informing_rigs(self, constants: dict[str, float]) -> dict[str, int]:
         """Count the rigs that have a run whose predicted speed depends on each constant."""

@@ -41,7 +41,8 @@ For a machine that you have not bought or tuned yet, read the rows "with grade C
 
 - The scored runs are llama.cpp's, except in the rows for MLX. They are those of
   [grade](../measurements/README.md) A or B that ran and have a measured speed. Constants are fitted
-  to such runs of every engine. No run is dropped for fitting badly.
+  to such runs of every engine, but MLX's move only its own constants, and no spread. No run is
+  dropped for fitting badly.
 - The figures come from {method}.
   Rigs that share a repository, thread or site stay in one fold. Each prediction uses constants that
   never saw its source, and [spreads](uncertainty.md) estimated from the errors of the other folds.
