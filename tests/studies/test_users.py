@@ -91,6 +91,13 @@ def test_contexts_that_do_not_fit_give_fewer_slots_and_a_prompt_cache_for_the_re
     assert again.workload == figures
 
 
+def test_mlx_serves_fewer_at_once_where_a_mac_lacks_the_memory():
+    mac = sim.machine(unified="M4 Max", ram=64)
+    plan = sim.plan("qwen3-coder-30b-a3b", mac, engine="mlx", users=8, workload="agent")
+    assert plan.fits
+    assert 8 > plan.best.workload.slots == int(re.search(r"concurrency (\d+)", plan.command)[1])
+
+
 def test_a_short_context_is_named_as_the_engine_takes_it():
     options = {"users": 8, "workload": "agent"}
     pooled = sim.predict(LARGE, BIG_CARD, "--max-model-len 8192", engine="vllm", **options)

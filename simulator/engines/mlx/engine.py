@@ -88,8 +88,8 @@ class Mlx(Engine):
         return own.max_sequences if own.states("max_sequences") else math.inf
 
     def with_slots(self, settings: Settings, count: int) -> Settings:
-        is_short = count > _own(settings).max_sequences and not settings.states("max_sequences")
-        return settings.stating(max_sequences=count) if is_short else settings
+        is_open = self._tool_for(settings) == "server" and not settings.states("max_sequences")
+        return settings.stating(max_sequences=count) if is_open else settings
 
     def settle(self, task: Task, settings: Settings) -> Settings:
         if not runs_on(task.machine):

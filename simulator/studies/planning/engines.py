@@ -65,6 +65,5 @@ def _about(left: Candidate, taken: Candidate) -> list[notes.OtherEngine]:
         return []
     job, gain = left.loaded.job, left.gain_over(taken) if taken.fits else None
     about, more_lost = job.engine.about, left.points_lost - taken.points_lost
-    return [
-        notes.OtherEngine(about.name, about.title, job.model.quant, left.decode, gain, more_lost)
-    ]
+    tok_s = left.user_decode if job.workload.users else left.decode
+    return [notes.OtherEngine(about.name, about.title, job.model.quant, tok_s, gain, more_lost)]

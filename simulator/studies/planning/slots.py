@@ -5,7 +5,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from simulator.engines.job import Job
-from simulator.studies.evictions import set_aside_bytes
+from simulator.studies.evictions import cached_turns, set_aside_bytes
 from simulator.studies.planning.candidate import Candidate, best_of
 from simulator.studies.planning.goal import Goal
 from simulator.studies.planning.search import Search
@@ -38,7 +38,10 @@ def search_with_slots(job: Job, goal: Goal, asked: Set[str]) -> Search:
 
 
 def _is_crowded(plan: Candidate) -> bool:
-    loaded = plan.loaded
+    """Do the slots take memory that weights, or the waiting users' prompts, could use?"""
+    loaded, talk = plan.loaded, plan.loaded.job.workload.conversation
+    if talk and cached_turns(loaded, talk) < talk.turns - 1:
+        return True
     contexts = loaded.footprint.buffers.context.sum()
     return bool(loaded.gpus and loaded.uses_host and contexts > _CROWDING * loaded.vram_bytes)
 
@@ -47,7 +50,10 @@ def _serving(job: Job, count: int, goal: Goal, asked: Set[str]) -> Search:
     """Those who wait for a slot need a prompt cache that holds their conversations."""
     job = replace(job, settings=job.engine.with_slots(job.settings, count))
     search, workload = Search(job, goal, asked), job.workload
-    if not workload.conversation or workload.parallel == workload.users or "cache_ram_mib" in asked:
+    is_open = "cache_ram_mib" not in asked and job.engine.has_option_for(
+        "cache_ram_mib", job.settings
+    )
+    if not is_open or not workload.conversation or workload.parallel == workload.users:
         return search
     loaded = search.timed(search.base).loaded
     needed = set_aside_bytes(loaded, workload.conversation).max(initial=0)
