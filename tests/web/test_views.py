@@ -122,6 +122,13 @@ def test_a_pcs_parts_mean_nothing_to_a_unified_machine(ask, gpu, memory):
     assert (text(answer, "code"), speeds(answer)) == (best.command, speeds_of(best.to_dict()))
 
 
+@pytest.mark.parametrize("quant", ["", "6bit"])
+def test_a_mac_may_get_mlx(ask, moesim, quant):
+    answer = ask("run", {"gpu": "M4 Max 64 GB", "model": "qwen3.6-35b-a3b", "quant": quant})
+    assert "mlx_lm" in text(answer, "code")
+    assert speeds_of(shared(answer, moesim)) == speeds(answer)
+
+
 def test_a_pcs_system_and_placement_do_not_reach_a_mac(ask):
     of_a_pc = {"os": "windows", "shell": "powershell", "flags": "-dev CUDA1 -ot exps=CUDA1 -ts 1,1"}
     mac = {"gpu": "M4 Max 128 GB", "engine": "llama-server"}
@@ -327,8 +334,8 @@ def test_a_recommended_model_opens_with_the_same_command(ask, moesim):
 def test_a_pin_that_fails_leaves_the_others(url):
     pins = [{"setup": PC | OWN | {"model": name}} for name in (MODEL, "nothing", "gpt-oss-20b")]
     answer = send(url, "compare", pins=pins)
-    assert [row[0] for row in parts(answer, "table")[0]["rows"]] == ["Setup 1", "Setup 3"]
-    assert text(answer, "remark").startswith("Setup 2: unknown model")
+    assert [row[0] for row in parts(answer, "table")[0]["rows"]] == ["1", "3"]
+    assert text(answer, "remark").startswith("Pin 2: unknown model")
     assert buttons(answer)["Unpin 2"] == {"pins": pins[::2]}
 
 

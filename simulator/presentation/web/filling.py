@@ -6,13 +6,14 @@ from typing import Any
 from simulator.domain.conversation import PRESETS, Conversation
 from simulator.domain.machine import Machine, tallied, times
 from simulator.domain.model import Model
-from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
+from simulator.engines.mlx.engine import runs_on
 from simulator.engines.registry import find_engine
 from simulator.errors import InputError
 from simulator.presentation.web.reading import (
     MODEL_FIELDS,
     box_named,
-    flags_stated,
+    flags_in_force,
     model_of,
     pasted_in,
 )
@@ -122,17 +123,18 @@ def workload_text(talk: Conversation) -> str:
     return ":".join(filter(None, (talk.name, ",".join(changes))))
 
 
-def run_fields(job: Job) -> Fields:
-    """These give the job's engine, flags and use, exactly as they are."""
+def run_fields(loaded: Loaded) -> Fields:
+    """These give its engine, flags and use, exactly as they are."""
+    job = loaded.job
     workload, talk = job.workload, job.workload.conversation
     usual = {"depth": talk.usual_depth, "prompt": talk.prompt} if talk else {}
     usual = {name: type(workload).model_fields[name].default for name in _LENGTHS} | usual
     lengths = {name: getattr(workload, name) for name in _LENGTHS}
     return {name: "" if n == usual[name] else str(n) for name, n in lengths.items()} | {
-        "engine": _engine_field(job.engine.label),
-        "flags": flags_stated(job),
+        "engine": job.engine.label if runs_on(job.machine) else _engine_field(job.engine.label),
+        "flags": flags_in_force(loaded),
         "own": "yes",
         "workload": workload_text(talk) if talk else "",
         "users": str(workload.users or ""),
-        **dict.fromkeys(("entry", "context", "cache", "draft"), ""),
+        **dict.fromkeys(("entry", "context", "cache"), ""),
     }

@@ -10,7 +10,8 @@ from simulator.domain.conversation import PRESETS, Conversation
 from simulator.domain.machine import Machine, tallied, times
 from simulator.domain.model import Model
 from simulator.domain.validation import checked_speed
-from simulator.engines.base import Engine
+from simulator.engines.mlx.engine import runs_on
+from simulator.engines.mlx.quantisations import SCHEMES
 from simulator.engines.registry import engines
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
@@ -109,6 +110,8 @@ def read_back(form: Form) -> dict[str, Any]:
         setup = setup.without(*MODEL_FIELDS, "flags", "draft", "cache")
 
     idle = _read_machine(read, setup)
+    if setup.model:  # These two choose a model.
+        idle |= {"task", "least"}
     _read_model(read, setup)
     _read_job(read, setup)
     _read_numbers(read, form)
@@ -168,15 +171,17 @@ def _read_model(read: Reading, setup: PageSetup) -> None:
         model = reading.model_of(read.good)
         read.say("model", _model_in_words(model), [sentence(note) for note in model.cautions])
         read.say("quant", f"{model.quant}, {figure(model.file_bytes / GIB)} GiB")
-        read.choices["quant"] = _quants_for(model, reading.engine_of(read.good))
+        read.choices["quant"] = _quants_for(model, read.good)
 
 
-def _quants_for(model: Model, engine: Engine) -> list[str]:
+def _quants_for(model: Model, setup: PageSetup) -> list[str]:
     """The published files come first."""
+    engine, machine = reading.engine_of(setup), reading.machine_if_any(setup)
+    of_mlx = list(SCHEMES) if machine and runs_on(machine) else []
     if not engine.takes.gguf:
-        return _SERVERS_FORMATS
+        return of_mlx or _SERVERS_FORMATS
     published = [file.label for file in hub_files_of(model.name).values()]
-    return list(dict.fromkeys([*published, *RECIPES]))
+    return list(dict.fromkeys([*published, *RECIPES, *([] if setup.engine else of_mlx)]))
 
 
 def _model_in_words(model: Model) -> str:
@@ -214,13 +219,16 @@ def _read_job(read: Reading, setup: PageSetup) -> None:
     if good.workload:
         read.say("workload", _workload_in_words(Conversation.read(good.workload)))
     if good.flags:
-        _read_flags(read, good)
+        with read.blaming("flags"):
+            _read_flags(read, good, has_both)
 
 
 def _engines_for(setup: PageSetup) -> dict[str, str]:
     """Offer the programs that would start with this model on this machine."""
     default, *others = engines().values()
     offered = {"": default.about.title}
+    if runs_on(reading.machine_of(setup)):
+        offered = {"": "the fastest", default.label: default.about.title}
     for engine in others:
         with suppress(InputError):
             load(reading.job_of(setup.changed(engine=engine.about.name)))
@@ -235,11 +243,12 @@ def _workload_in_words(talk: Conversation) -> str:
     )
 
 
-def _read_flags(read: Reading, setup: PageSetup) -> None:
+def _read_flags(read: Reading, setup: PageSetup, can_run: bool) -> None:
     warnings = [sentence(note) for note in reading.pasted_in(setup).flags.warnings]
-    stated = reading.flags_stated(reading.job_of(setup)) or "none"
-    lead = "Read as" if setup.own else "The rest is chosen around"
-    read.say("flags", f"{lead}: {stated}", warnings)
+    text = "" if setup.own else "Their placement, batch sizes and threads are chosen afresh."
+    if setup.own and can_run:
+        text = f"It runs with: {reading.flags_in_force(load(reading.job_of(setup)))}"
+    read.say("flags", text, warnings)
     with suppress(InputError):  # Bare flags have no entries.
         if len(names := entry_names(setup.flags)) > 1:
             first = reading.pasted_in(setup.without("entry")).entry

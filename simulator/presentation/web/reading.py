@@ -14,7 +14,9 @@ from simulator.domain.validation import plain_key
 from simulator.engines.base import Engine
 from simulator.engines.devices import order_variables
 from simulator.engines.job import Job
+from simulator.engines.loaded import Loaded
 from simulator.engines.registry import find_engine
+from simulator.engines.rivals import engine_for
 from simulator.engines.settings import PLACING, Settings
 from simulator.engines.shells import quote, usual_shell
 from simulator.engines.values import read_value
@@ -29,6 +31,7 @@ from simulator.readers.model.configs.checkpoint import name_in, parse_config
 from simulator.readers.model.load import load_model, model_from_spec_text
 from simulator.readers.pasted.command import Pasted, read_command
 from simulator.readers.pasted.notes import SeveralCommands
+from simulator.studies.commands import flags_of
 
 PARTS = ("gpu", "cpu", "ram", "os", "backend", "pcie")
 MACHINE_FIELDS = ("gpu", "memory", "cpu", "ram", "os", "backend", "pcie", "figures")
@@ -52,8 +55,9 @@ class MissingError(InputError):
 def box_named(gpu: str) -> Machine | None:
     """Give the unified-memory machine that the field names, if it names one."""
     named = machine(gpu=gpu) if gpu else None
-    is_box = named and named.has_integrated_gpu and catalogue.unified_named(named.cpu.name)
-    return named if is_box else None
+    if not named or not named.has_integrated_gpu or named.cpu.name.startswith("Radeon"):
+        return None  # A Radeon such as the 780M comes with many CPUs and kinds of RAM.
+    return named if catalogue.unified_named(named.cpu.name) else None
 
 
 def idle_fields(setup: PageSetup) -> set[str]:
@@ -170,7 +174,10 @@ def options_of(setup: PageSetup) -> Any:
 
 
 def job_of(setup: PageSetup) -> Job:
-    own, model, pasted = machine_of(setup), model_of(setup), pasted_in(setup)
+    own, model = machine_of(setup), model_of(setup)
+    if not setup.engine and (meant := engine_for(model, own, find_engine())) != find_engine():
+        setup = setup.changed(engine=meant.label)
+    pasted = pasted_in(setup)
     settings = pasted.flags.settings if setup.own else pasted.flags.settings.without(_PLANNED)
     settings = settings.stating(**settings_in_fields(setup))
     parsed = replace(pasted.flags, settings=settings, is_model_read=True)  # The form names it.
@@ -178,10 +185,11 @@ def job_of(setup: PageSetup) -> Job:
     return replace(job, corrections=corrections_for(setup, own))
 
 
-def flags_stated(job: Job) -> str:
-    """Spell the job's variables and flags, as the form and `predict` take them."""
+def flags_in_force(loaded: Loaded) -> str:
+    """Spell the variables and flags that give this, as the form and `predict` take them."""
+    job = replace(loaded.job, settings=loaded.settings)
     variables = job.engine.variables(job)
     for name in order_variables(job.machine).keys() - job.other_variables.keys():
         del variables[name]  # Every command gets these afresh, for its own machine.
     assignments = [f"{name}={value}" for name, value in variables.items()]
-    return quote([*assignments, *job.engine.arguments(job.settings), *job.other_flags])
+    return quote([*assignments, *flags_of(loaded), *job.other_flags])

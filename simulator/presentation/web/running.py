@@ -13,6 +13,7 @@ from simulator.engines.job import Job
 from simulator.engines.patterns import matched_by
 from simulator.engines.settings import ALL_LAYERS
 from simulator.presentation.web import uploads
+from simulator.presentation.web.filling import run_fields
 from simulator.presentation.web.reading import job_of, shell_of
 from simulator.presentation.web.schema import PageSetup, Slider, Tuned
 from simulator.readers.machine.figures import with_figures
@@ -40,10 +41,15 @@ class Position(NamedTuple):
 class Start:
     """What runs while no slider has moved."""
 
+    setup: PageSetup  # with a plan written into it, as its user would type that
     job: Job
     prediction: Prediction
     plan: Plan | None = None
-    is_hot: bool = False  # VRAM holds single experts in place of whole blocks
+    blocks: Prediction | None = None  # with whole blocks in VRAM, if this has single experts there
+
+    @property
+    def is_hot(self) -> bool:
+        return self.blocks is not None
 
     @property
     def moves_experts(self) -> bool:
@@ -150,12 +156,19 @@ def start_of(asked: Tuned) -> Start:
 
 @cached  # so that a slider's move costs one prediction
 def _start(setup: PageSetup) -> Start:
-    job = job_of(setup.cleaned())
+    setup = setup.cleaned()
+    job = job_of(setup)
     if setup.own:
-        return Start(job, predict_job(job))
+        return Start(setup, job, predict_job(job))
     plan = plan_job(job, Goal(), shell_of(setup, job.machine.os))
-    loaded = plan.best._loaded
-    return Start(replace(loaded.job, settings=loaded.settings), plan.best, plan)
+    planned = plan.best._loaded
+    fields = run_fields(planned)
+    if planned.job.machine.backend != job.machine.backend:
+        fields["backend"] = planned.job.machine.backend
+    if planned.job.model.quant != job.model.quant:  # Another engine has its own.
+        fields["quant"] = planned.job.model.quant
+    setup = setup.changed(**fields)
+    return Start(setup, replace(job_of(setup), program=job.program), plan.best, plan)
 
 
 @cached
@@ -165,14 +178,12 @@ def _hot_start(start: Start, trace: str, content: bytes | None) -> Start:
     job = with_value(_freed(job), "n_cpu_moe", job.model.n_running_blocks)
     if content is not None:
         job = replace(job, model=with_routing_in(job.model, trace, content))
-    best = None
+    best = job.stating(hot_experts=0)
     for percent in _HOT_PERCENTS:
         own = job.stating(hot_experts=percent / 100)
-        prediction = predict_job(own)
-        if best and any(
-            gpu.total_mib + Goal().margin_mib > gpu.capacity_mib for gpu in prediction.memory.gpus
+        if any(
+            g.capacity_mib - g.total_mib < Goal().margin_mib for g in predict_job(own).memory.gpus
         ):
             break
-        best = Start(own, prediction, is_hot=True)
-    assert best is not None
-    return best
+        best = own
+    return Start(start.setup, best, predict_job(best), blocks=start.prediction)

@@ -111,8 +111,7 @@ class Recommending(Body):
     least: Short = ""
 
 
-class Buying(Body):
-    setup: PageSetup
+class Buying(Recommending):
     budget: Short = ""
     currency: Short = ""
     scope: Literal["", "upgrades", "new"] = ""
@@ -131,7 +130,7 @@ class Measuring(Tuned, Speeds):
     log: Annotated[str, Field(max_length=MOST_LOG_BYTES)] = ""
 
 
-class Form(Recommending, Buying, Speeds):
+class Form(Buying, Speeds):
     """All that can be typed, to be read back."""
 
     is_pasted: bool = False  # the flags are new, so their model and program fill the form

@@ -13,7 +13,7 @@ from simulator.readers.calibration import VERSION, Calibration
 from simulator.readers.pasted.words import split_flags
 
 _CALIBRATION_FILE, PRICES_FILE = "calibration.json", "prices.csv"
-_OPTION_NAMES = {"min_tok_s": "min-speed"}  # where a keyword is not its option's name
+_OPTION_NAMES = {"min_tok_s": "min-speed", "target_tok_s": "target"}  # by keyword
 
 
 class Call(NamedTuple):

@@ -77,7 +77,7 @@ export function showField(input, isRestored) {
   const echo = reading.echoes[field];
   const isOfThisValue = isRead() || input.echoed === value;
   if (isRead()) input.echoed = value;
-  showEcho(input, refusals[field] ?? (isOfThisValue && (value || echo?.error || field === "quant") ? echo : {}));
+  showEcho(input, refusals[field] ?? (isOfThisValue && (value || echo?.error) ? echo : {}));
   const isPointless = { entry: !reading.choices.entry, own: !state.flags && !value, calibration: !value }[field];
   input.closest(".field").hidden = !isUsed(field) || Boolean(isPointless);
 }

@@ -134,7 +134,7 @@ function pin() {
   if (!isRead() || isEditing()) return toast("The form is still being read");
   if (pins.length >= MOST_PINS) return toast(`Up to ${MOST_PINS} can be pinned`);
   change({ pins: [...pins, tuned()] });
-  toast(`Pinned as setup ${pins.length + 1}`);
+  toast(`That is pin ${pins.length + 1}`);
 }
 
 async function copyLink() {

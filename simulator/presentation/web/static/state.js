@@ -16,7 +16,7 @@ export const VIEWS = {
   run: [...SETUP, ...SLIDERS],
   tune: [...SETUP, ...SLIDERS],
   compare: [...SETUP, "pins"],
-  buy: [...MACHINE, ...MODEL, ...USE, ...ENGINE, ...SHOPPING],
+  buy: [...MACHINE, ...MODEL, ...USE, ...ENGINE, ...SHOPPING, "task", "least"],
   diagnose: [...SETUP.filter(key => key !== "users"), ...SLIDERS, "tg", "pp", "log"],
 };
 

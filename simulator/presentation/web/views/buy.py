@@ -14,11 +14,14 @@ from simulator.presentation.web.parts import Chart, Fold, Remark, Verdict, cards
 from simulator.presentation.web.schema import Buying
 from simulator.presentation.web.sharing import PRICES_FILE, Call, calibrated, model_word, shared
 from simulator.presentation.web.views.run import CALIBRATED
+from simulator.presentation.wording import sentence
 from simulator.readers.prices import agreed, amount_in, currency_in, currency_named, item_key
 from simulator.readers.starter_prices import CURRENCY
 from simulator.studies.buying.upgrades import upgrades
+from simulator.studies.quality import QualityBasis
 
 _MOST_PRICE = 1e9
+_WITHOUT_A_MODEL = "With no model named, purchases are ranked by the best one that they run."
 
 
 def currency_of(asked: Buying) -> str:
@@ -39,7 +42,8 @@ def price_in(text: str, currency: str) -> float:
 def answer(asked: Buying, progress: Progress) -> dict[str, Any]:
     setup, currency = asked.setup.cleaned(), currency_of(asked)
     machine = None if asked.scope == "new" else reading.machine_if_any(setup)
-    models = [reading.model_of(setup), *filter(None, [asked.second])]
+    first = reading.model_of(setup) if setup.model else None
+    models = [model for model in (first, asked.second) if model]
     prices = {
         item_key(item): price_in(text, currency) for item, text in asked.prices.items() if text
     }
@@ -49,10 +53,12 @@ def answer(asked: Buying, progress: Progress) -> dict[str, Any]:
         "builds": machine is not None and not asked.scope,
         "prices": prices,
     }
+    if not models:
+        terms |= {"task": asked.task, "target_tok_s": asked.least}
     options = reading.options_of(setup) | {name: value for name, value in terms.items() if value}
     flags = quote(reading.flags_in_fields(setup))
     entry, named, files = calibrated(setup, machine)
-    result = upgrades(models, machine, flags, progress=progress, **options, **entry)
+    result = upgrades(models or None, machine, flags, progress=progress, **options, **entry)
 
     if prices:
         rows = "".join(f"{text_cell(item)},{price:.2f}\n" for item, price in prices.items())
@@ -65,6 +71,13 @@ def answer(asked: Buying, progress: Progress) -> dict[str, Any]:
     lead = next((n for n, part in enumerate(report) if not isinstance(part, Line)), len(report))
     top = [Verdict(result.verdict), *made(report[:lead]), *map(Remark, result.warnings)]
     top += [CALIBRATED] if entry else []
+    if not models:
+        top.append(
+            Remark(
+                f"{_WITHOUT_A_MODEL} {sentence(QualityBasis())}",
+                "muted",
+            )
+        )
     short = [part for part in report[lead:] if not isinstance(part, Detail)]
     details = made(part for part in report[lead:] if isinstance(part, Detail))
     return {

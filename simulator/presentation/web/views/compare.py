@@ -20,14 +20,13 @@ def answer(asked: Pins, progress: Progress) -> dict[str, Any]:
     rows, calls, files = [], [], dict[str, str]()
     below: list[Part] = []
     for n, pin in enumerate(progress(asked.pins, "Planning each setup")):
-        name = f"Setup {n + 1}"
         try:
             start = start_of(pin)
-            rows.append({"": name} | _row(pin, start))
+            rows.append({"Pin": str(n + 1)} | _row(pin, start))
             calls.append(run.call_for(pin, start))
             files |= calibrated(pin.setup, start.job.machine).files
         except InputError as error:
-            below.append(Remark(f"{name}: {error}", "bad"))
+            below.append(Remark(f"Pin {n + 1}: {error}", "bad"))
     below += _buttons(asked.pins)
     if not rows:
         return {"cards": cards(below)}
@@ -53,6 +52,8 @@ def _row(pin: Tuned, start: Start) -> dict[str, str]:
     plan = None if notes else start.plan
     if not start.plan and not start.is_hot:
         notes.insert(0, result.flags)
+    if not start.job.engine.about.is_reference:
+        notes.append(start.job.engine.about.title)
     if users := start.job.workload.users:
         notes.append(f"{people(users)}, and the speed of each")
     if start.job.corrections:
@@ -65,6 +66,6 @@ def _row(pin: Tuned, start: Start) -> dict[str, str]:
         "Likely": span(decode.low, decode.high),
         "At depth": whole(result.decode.depth),
         "Prefill tok/s": bracketed(figure(result.prefill.tok_s), result.outcome),
-        "Workload": f"{wait.name}, {duration(wait.total_s)}" if wait else "",
+        "Workload": f"{duration(wait.total_s)} of {wait.name}" if wait else "",
         "With": "; ".join(notes),
     }

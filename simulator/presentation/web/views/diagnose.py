@@ -7,8 +7,8 @@ from dataclasses import replace
 from math import isclose
 from typing import Any
 
+from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress
-from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
 from simulator.presentation.blocks import Line, Notes
@@ -44,8 +44,9 @@ def answer(asked: Measuring, progress: Progress) -> dict[str, Any]:
         model = reading.model_of(setup) if setup.model else None
     elif options:
         start = start_of(asked.model_copy(update={"setup": setup, "hot": ""}))
+        setup = start.setup
         job = start.after(asked.moves)
-        model, fields = job.model, run_fields(job)
+        model, fields = job.model, run_fields(load(job))
         flags = fields["flags"]
         options |= {name: fields[name] for name in ("engine", "depth", "prompt") if fields[name]}
         options |= {"build": setup.build} if setup.build else {}
@@ -84,14 +85,16 @@ def _for_the_gaps(setup: PageSetup, log: str) -> PageSetup:
     model = reading.model_of(setup) if setup.model else None
     kept = setup.only(*reading.MACHINE_FIELDS, *reading.MODEL_FIELDS, "shell")
     with suppress(InputError):
-        logged = read_measured(log, None, machine)[0][0].job.model
-        if model and logged.label != model.label:
+        if model and read_measured(log, None, machine)[0][0].job.model.label != model.label:
             kept, model = kept.without(*reading.MODEL_FIELDS), None
     with suppress(InputError):
-        cards_logged = {gpu.name for gpu in read_measured(log, model)[0][0].job.machine.gpus}
-        if machine and not cards_logged <= {gpu.name for gpu in machine.gpus}:
+        if machine and _cards(read_measured(log, model)[0][0].job.machine) - _cards(machine):
             kept = kept.without(*reading.MACHINE_FIELDS)
     return kept
+
+
+def _cards(machine: Machine) -> set[str]:
+    return {gpu.name for gpu in machine.gpus}
 
 
 def _onward(result: Diagnosis, setup: PageSetup) -> Iterator[Part]:
@@ -116,25 +119,29 @@ def _calibrated(result: Diagnosis, setup: PageSetup) -> Fields:
     job = result._timed[0].job
     if job.engine.is_benchmark:  # The other views are about a server.
         job = replace(job, engine=replace(job.engine, tool="server"))
-    fields = _fields_of(job, setup)
+    fields = _fields_of(load(job), setup)
     reading.job_of(setup.changed(**fields))
     machines = (reading.machine_of(setup.changed(**fields)).label,)
     entry = fit_rig("", result._timed)[0].model_copy(update={"machines": machines})
     return fields | {"calibration": entry.model_dump_json(exclude_none=True, exclude={"measured"})}
 
 
-def _fields_of(job: Job, setup: PageSetup) -> Fields:
+def _fields_of(loaded: Loaded, setup: PageSetup) -> Fields:
     """The user's own words stay wherever they say the same."""
+    job = loaded.job
     build, machine = job.engine.build, reading.machine_if_any(setup)
-    fields = run_fields(job) | {"build": f"b{build.number}" if build.stated else ""}
+    fields = run_fields(loaded) | {"build": f"b{build.number}" if build.stated else ""}
     if machine is None or machine.label != job.machine.label:
         fields |= machine_fields(job.machine)
-    return fields if setup.model else fields | model_fields(job.model)
+    else:
+        fields["backend"] = setup.backend
+    own = {"quant": setup.quant, "file": setup.file}
+    return fields | (own if setup.model else model_fields(job.model))
 
 
 def _fix(mended: Loaded, setup: PageSetup) -> Fields | None:
     """Give the fields of a fix, if they give the speed that it promises."""
-    fields = _fields_of(replace(mended.job, settings=mended.settings), setup)
+    fields = _fields_of(mended, setup)
     with suppress(InputError):
         again = predict_job(reading.job_of(setup.changed(**fields)))
         if isclose(again.decode.tok_s, step_of(mended, "decode").tok_s, rel_tol=0.002):

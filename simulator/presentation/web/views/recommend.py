@@ -33,6 +33,8 @@ from simulator.studies.quality import QualityBasis
 from simulator.studies.recommending.option import ModelOption
 from simulator.studies.recommending.recommend import Recommendation, recommend
 
+_IMPLIED = ("chat", "mlx")  # by a plan, and by the quantisation
+
 
 def answer(asked: Recommending, progress: Progress) -> dict[str, Any]:
     setup = asked.setup.cleaned()
@@ -82,7 +84,7 @@ def _picture(result: Recommendation) -> Iterator[Part]:
 def _fields_of(option: ModelOption) -> dict[str, str]:
     job = option.prediction._loaded.job
     is_quantised = option.quality_parts.cache.basis != "none"
-    fields = run_fields(job)
-    kept = {name: fields[name] for name in ("engine", "workload") if fields[name] != "chat"}
+    fields = run_fields(option.prediction._loaded)
+    kept = {name: fields[name] for name in ("engine", "workload") if fields[name] not in _IMPLIED}
     cache = {"cache": option.cache if is_quantised else "", "own": "", "view": "run"}
     return model_fields(job.model) | kept | cache

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from simulator.engines.settings import HOT_SETTINGS
 from simulator.engines.shells import quote
 from simulator.presentation.blocks import Code, Line, Notes, figure, span
 from simulator.presentation.reports.assumed import assumed
@@ -41,11 +42,19 @@ from simulator.studies.planning.plan import Plan
 from simulator.studies.prediction.memory import Memory
 from simulator.studies.prediction.record import Prediction
 from simulator.studies.prediction.speed import Speed
+from simulator.studies.stages import load
 from simulator.studies.waiting import Pace, SharedWaiting
 from simulator.units import duration
 
 NO_MOVES = {"moves": {}, "hot": ""}
 CALIBRATED = Remark("Calibrated on your own runs.", "good")
+_MOVED = {
+    "placement": "{} {}",
+    "hot": "a hot share of {}%",
+    "ctx": "a context of {:,}",
+    "depth": "a depth of {:,}",
+    "ram_mts": "RAM at {:,} MT/s",
+}
 _SLIDERS = {
     "hot": "Hot share: % of the experts in VRAM",
     "ctx": "Context, in tokens",
@@ -134,21 +143,25 @@ def conditions(result: Prediction) -> str:
 
 def changes_in_words(start: Start, moves: Moves) -> list[str]:
     moves = start.real(moves)
+    placed = "blocks' experts in RAM" if start.moves_experts else "layers on the GPU"
     if start.is_hot:
         moves = {"hot": start.positions["hot"].home} | moves
-    return [f"{label_of(name, start)}: {value:,}" for name, value in moves.items()]
+    return [_MOVED[name].format(value, placed) for name, value in moves.items()]
 
 
 def way_to_run(asked: Tuned, start: Start, result: Prediction) -> Iterator[Part]:
     """Give the command, all that it rests on, and a way onward if it does not fit."""
     loaded, changes = result._loaded, changes_in_words(start, asked.moves)
     job, plan = loaded.job, None if changes else start.plan
-    if result.what_if:
-        yield Remark(f"This is a what-if: no command of {job.engine.about.title} gives it.")
-    elif result.outcome != "oom" and result.verdict != "short_context":
+    if plan and not plan.fits:
+        yield from map(Line, plan.advice)
+        yield Actions(dict(_remedies(plan)), is_main=True)
+    if not result.what_if and result.outcome != "oom" and result.verdict != "short_context":
         command = command_of(loaded, shell_of(asked.setup, job.machine.os))
         dialog = job.engine.dialog(replace(job, settings=loaded.settings))
         yield from how_to_run(command, dialog, result.flags)
+    if start.blocks:
+        yield Line(f"Whole blocks in VRAM give {figure(decode_shown(start.blocks).tok_s)} tok/s.")
     if result.expert_cache_hit_rate is not None:
         yield Line(f"A token finds {result.expert_cache_hit_rate:.0%} of its experts in VRAM.")
     if isinstance(shared_wait := result.workload, SharedWaiting):
@@ -156,12 +169,11 @@ def way_to_run(asked: Tuned, start: Start, result: Prediction) -> Iterator[Part]
     if job.corrections:
         yield CALIBRATED
     if changes:
-        yield Remark(f"With the sliders moved. {'; '.join(changes)}.", "")
+        yield Remark(f"The sliders set {' and '.join(changes)}.", "")
         yield Actions({"Put the sliders back": NO_MOVES})
-    elif plan:
+    elif plan and plan.fits:
         yield from map(Line, plan.advice)
-        yield Actions(dict(_remedies(plan)), is_main=True)
-    else:
+    elif not plan:
         best = {"Choose the best flags for me": {"own": ""}}
         yield Actions(best, is_main=result.verdict != "fits")
 
@@ -172,8 +184,7 @@ def _remedies(plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
             yield f"Take {note.quant}", {"quant": note.quant}
         elif isinstance(note, notes.OtherContext) and note.fits:
             yield f"Take a context of {note.tokens:,}", {"context": str(note.tokens)}
-    if not plan.fits:
-        yield "See what does run", {"view": "recommend"}
+    yield "See what does run", {"view": "recommend"}
 
 
 def _alternatives(plan: Plan) -> Iterator[Part]:
@@ -195,17 +206,15 @@ def _bars(memory: Memory) -> Bars:
 
 def call_for(asked: Tuned, start: Start) -> Call:
     """Ask `predict` for exactly what is on show."""
-    setup, moves = asked.setup.cleaned(), start.real(asked.moves)
+    setup, moves = start.setup, start.real(asked.moves)
     job, parts = start.after(moves), parts_of(setup)
-    fields = run_fields(job)
+    fields = run_fields(load(job.without(HOT_SETTINGS)))
     options: dict[str, Any] = {
         name: fields[name]
         for name in ("engine", "workload", "users", "depth", "prompt")
         if fields[name]
     }
     options |= {name: text for name in ("build", "draft") if (text := getattr(setup, name))}
-    if start.plan and job.machine.gpus and "backend" not in job.machine.assumed:
-        parts["backend"] = job.machine.backend
     if "ram_mts" in moves:
         parts |= ram_figures(start.job, moves)
     options |= calibrated(setup, start.job.machine).options
