@@ -40,7 +40,7 @@ _OPTIONS = ("engine", "build", "workload", "users", "depth", "prompt", "draft")
 # A plan chooses these afresh, whatever the user's flags say.
 _PLANNED = PLACING | {"ubatch", "batch", "threads", "load_mode", "op_offload", "moe_cache_mib"}
 _PLANNED |= {"devices", "visible_devices", "split_mode", "cache_ram_mib", "checkpoints"}
-_BARE_FLAGS = re.compile(r"(?:\w+=\S*\s+)*-.*")
+_BARE_FLAGS = re.compile(r"(?:(?:\w+=\S*+|'\w+=[^']*+') *+)*+(?:-.*)?")  # after any NAME=VALUE
 
 
 class MissingError(InputError):
@@ -143,7 +143,7 @@ def _model(setup: PageSetup) -> Model:
 def pasted_in(setup: PageSetup) -> Pasted:
     """Read the flags, or the command or script that holds them."""
     engine, text = engine_of(setup), setup.flags.strip()
-    if not text or _BARE_FLAGS.fullmatch(text):
+    if _BARE_FLAGS.fullmatch(text):
         return Pasted(read_flags(text, engine), engine)
     stated = engine if setup.engine else None
     pasted = read_command(text, stated, (), engine.build, setup.entry or None)

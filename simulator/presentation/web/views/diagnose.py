@@ -37,7 +37,8 @@ def answer(asked: Measuring, progress: Progress) -> dict[str, Any]:
     options: dict[str, Any] = {
         name: text for name in ("tg", "pp") if (text := getattr(asked, name))
     }
-    log, flags, lead = {}, "", ""
+    log: dict[str, Any] = {}
+    flags = lead = ""
     if asked.log.strip():
         log = {"runs": _bounded(asked.log)}
         setup = _for_the_gaps(setup, log["runs"])

@@ -50,7 +50,7 @@ def answer(asked: Recommending, progress: Progress) -> dict[str, Any]:
     rest = [
         part for part in report[table:] if not isinstance(part, Detail | Notes) or _is_step(part)
     ]
-    folds = [
+    folds: list[Part] = [
         Fold("Details", made(part for part in report if isinstance(part, Detail))),
         Fold("What was assumed", [assumed(result._assumptions)._replace(title="")]),
         shared(result.to_markdown(), call, files=files),

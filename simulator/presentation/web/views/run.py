@@ -145,7 +145,7 @@ def changes_in_words(start: Start, moves: Moves) -> list[str]:
     moves = start.real(moves)
     placed = "blocks' experts in RAM" if start.moves_experts else "layers on the GPU"
     if start.is_hot:
-        moves = {"hot": start.positions["hot"].home} | moves
+        moves = {"hot": start.positions["hot"].home, **moves}
     return [_MOVED[name].format(value, placed) for name, value in moves.items()]
 
 
