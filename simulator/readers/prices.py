@@ -38,7 +38,9 @@ def currency_in(text: str) -> str | None:
 def agreed(written: str | None, meant: str | None) -> str | None:
     """Give the currency that is meant, unless the amounts were plainly written in another."""
     if written and meant and written != meant and not (written == "USD" and meant in _DOLLARS):
-        raise InputError(f"the prices are in {written}, not {meant}; nothing is converted")
+        raise InputError(
+            f"the prices are in {written}, not {meant}; only starter prices are converted"
+        )
     return meant or written
 
 
@@ -47,9 +49,13 @@ def currency_named(text: str) -> str:
     return currency_in(text) or text.strip().upper()
 
 
+def without_currency(text: str) -> str:
+    return re.sub(_AROUND_AN_AMOUNT, "", text, flags=re.IGNORECASE).strip()
+
+
 def amount_in(text: str) -> str:
     """No price has three decimals, so '4.500' and '1,000' are thousands."""
-    return whole_digits(re.sub(_AROUND_AN_AMOUNT, "", text, flags=re.IGNORECASE).strip())
+    return whole_digits(without_currency(text))
 
 
 def item_key(item: str, others: Collection[str] = ()) -> str:

@@ -25,8 +25,10 @@ class Quote:
     note: str = ""
 
     def times(self, count: int) -> "Quote":
-        scaled = {name: getattr(self, name) * count for name in ("price", "low", "high")}
-        return replace(self, item=f"{count}x {self.item}", **scaled) if count > 1 else self
+        return replace(self.scaled(count), item=f"{count}x {self.item}") if count > 1 else self
+
+    def scaled(self, by: float) -> "Quote":
+        return replace(self, price=self.price * by, low=self.low * by, high=self.high * by)
 
 
 def _observations(item: str) -> list[catalogue.Row]:

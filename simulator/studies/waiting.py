@@ -85,6 +85,15 @@ def seconds_of(legs: Iterable[Leg]) -> float:
     return sum(leg.seconds for leg in legs)
 
 
+def seconds_range(legs: Iterable[Leg]) -> tuple[float, float]:
+    least = most = 0.0
+    for leg in legs:
+        low, high = speed_range(leg.loaded, leg.phase, leg.step)
+        least += float(leg.tokens / high)
+        most += float(leg.tokens / low)
+    return least, most
+
+
 def effects_on(legs: Iterable[Leg]) -> Effects:
     return summed(
         (leg.seconds / float(leg.step.total), effects_of(leg.loaded, leg.phase, leg.step))
@@ -134,11 +143,7 @@ def _legs_at(
 
 def waiting_for(loaded: Loaded, talk: Conversation) -> Waiting:
     legs = conversation_legs(loaded, talk)
-    least = most = 0.0
-    for leg in legs:
-        low, high = speed_range(leg.loaded, leg.phase, leg.step)
-        least += float(leg.tokens / high)
-        most += float(leg.tokens / low)
+    least, most = seconds_range(legs)
     waiting = Waiting(
         talk.name,
         talk.tokens,

@@ -143,8 +143,20 @@ def compare_command(**given: Any) -> None:
 @click.option("--force", is_flag=True, help="Let --write-prices replace a file.")
 @click.option("--budget", metavar="PRICE", help="The most to spend, in the sheet's currency.")
 @click.option("--target", metavar="TOK/S", help="The decode speed that every model must reach.")
-@click.option("--builds", is_flag=True, help="Also consider whole new machines.")
-@click.option("--currency", metavar="CODE", help="Of your prices; any but USD uses yours alone.")
+@click.option("--builds", is_flag=True, help="Let a whole new machine be the pick.")
+@click.option(
+    "--currency", metavar="CODE", help="Of your prices; any but USD needs --rate or --prices."
+)
+@click.option("--rate", metavar="N", help="Units of --currency to the dollar, for starter prices.")
+@click.option("--kwh-price", metavar="PRICE", help="Count electricity, and rank by cost of owning.")
+@click.option("--hours-a-day", metavar="N", help="At full power.  [default: 8]")
+@click.option("--years", metavar="N", help="Of owning it.  [default: 3]")
+@click.option(
+    "--sell",
+    multiple=True,
+    metavar="PART=PRICE",
+    help="What a card, ram, cpu or the machine sells for; repeat it.",
+)
 @click.option(
     "--candidate",
     multiple=True,
@@ -182,6 +194,8 @@ def upgrade_command(**given: Any) -> None:
         target_tok_s=given["target"],
         builds=given["builds"],
         currency=agreed(currency_in(asking_prices), currency),
+        **{name: given[name] for name in ("rate", "kwh_price", "hours_a_day", "years")},
+        sell=_sales(given["sell"]),
         candidates=[_candidate(text) for text in given["candidate"]],
         os=given["os"],
         task=given["task"],
@@ -190,6 +204,16 @@ def upgrade_command(**given: Any) -> None:
         **wiring.job_keywords(given),
     )
     wiring.show(result, given)
+
+
+def _sales(texts: tuple[str, ...]) -> dict[str, Any]:
+    sales = {}
+    for text in texts:
+        part, equals, price = text.partition("=")
+        if not equals or part in sales:
+            raise InputError(f"--sell takes PART=PRICE, once for each part, not {text!r}")
+        sales[part] = price
+    return sales
 
 
 def _candidate(text: str) -> Any:

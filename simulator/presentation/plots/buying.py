@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from simulator.presentation.blocks import figure as rounded
+from simulator.presentation.plots.contest import contest_figure, drawable
 from simulator.presentation.plots.style import BLACK, BLUE, GREY, RED, styled, text
 from simulator.presentation.reports.buying import leading, name_in
 from simulator.presentation.reports.comparison import best_prefill, differing, grid_of
@@ -91,6 +92,8 @@ def _grid(result: Comparison) -> go.Figure:
 
 def upgrades_figures(result: Upgrades) -> Iterator[go.Figure]:
     shown = leading(result)
+    if drawable(result):
+        yield contest_figure(result)
     yield _against_price(result, shown)
     every = [*shown, *result.unpriced]
     names = [option.name for option in every]

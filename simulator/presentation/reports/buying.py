@@ -17,6 +17,7 @@ from simulator.presentation.blocks import (
 )
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.comparison import units_line
+from simulator.presentation.reports.contest import contest, run_as
 from simulator.presentation.reports.recommendation import doubts_about, how_to_get, name_of
 from simulator.presentation.wording.buying import money
 from simulator.presentation.wording.plans import a_chance
@@ -27,7 +28,7 @@ from simulator.studies.buying.upgrades import Upgrades
 
 def leading(result: Upgrades) -> list[Option]:
     """List the options that nothing cheaper beats, the cheapest first."""
-    return sorted((o for o in result.options if not o.is_beaten), key=lambda o: o.price or 0)
+    return sorted((o for o in result.options if not o.is_beaten), key=lambda o: o._cost)
 
 
 def upgrades_report(result: Upgrades) -> Iterator[Block | Detail]:
@@ -68,25 +69,28 @@ def _by_speed(result: Upgrades) -> Iterator[Block | Detail]:
             f"{_amount(usual.price, result)}, {change} in speed."
         )
     shown, now = leading(result), result.current
-    caveats = dict.fromkeys(c for option in (*shown, *result.unpriced) for c in option.caveats)
+    yield from contest(result)
+    picked = [result.pick] if result.pick else []
+    caveats = dict.fromkeys(c for o in (*picked, *shown, *result.unpriced) for c in o.caveats)
     numbers = {caveat: number for number, caveat in enumerate(caveats, 1)}
     rows = [now, *shown] if now else shown
-    if rows:
-        prices = [_amount(option.price, result) for option in rows]
-        yield _table("Purchases worth considering", result, rows, {"Price": prices}, numbers)
+    if shown:
+        prices = {"Price": [_amount(option.price, result) for option in rows]}
+        prices["To own"] = [_amount(option.owning_cost, result) for option in rows]
+        yield Detail(_table("Purchases worth considering", result, rows, prices, numbers))
     if beaten := len(result.options) - len(shown):
-        yield Line(f"{beaten} more that you priced are beaten by something cheaper.")
+        yield Detail(Line(f"{beaten} more that you priced are beaten by something cheaper."))
     if result.unpriced:
         columns = {
             "No price for": [", ".join(o.unpriced_parts) for o in result.unpriced],
             "Left for it": [_amount(o.budget_left, result) for o in result.unpriced],
         }
         yield Detail(_table("Worth a quote", result, result.unpriced, columns, numbers))
-    if rows:
-        yield units_line(is_tuned=rows[0].tuned_prefill_tok_s is not None)
+    if shown:
+        yield Detail(units_line(is_tuned=rows[0].tuned_prefill_tok_s is not None))
     of_pick = result.pick.caveats if result.pick else ()
-    yield Notes("The pick's caveats", [f"({numbers[c]}) {c}" for c in numbers if c in of_pick])
-    yield Detail(Notes("Caveats", [f"({numbers[c]}) {c}" for c in numbers if c not in of_pick]))
+    yield Notes("The pick's caveats", of_pick)
+    yield Detail(Notes("Caveats", [f"({number}) {caveat}" for caveat, number in numbers.items()]))
     if result.pick:
         yield from _flags("Flags for the pick", result.pick)
     if now and result.pick:
@@ -154,7 +158,7 @@ def _flags(title: str, option: Option) -> Iterator[Block]:
         if model in option._misfits:
             yield Line(f"{model} does not fit.")
         else:
-            yield from (Line(f"{model}:"), Code(flags))
+            yield from (Line(f"{run_as(option, model) or model}:"), Code(flags))
 
 
 def _prices(option: Option) -> Table:

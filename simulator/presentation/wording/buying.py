@@ -3,12 +3,12 @@
 from simulator.presentation.wording.phrase import Wording
 from simulator.presentation.wording.quality import points
 from simulator.studies.buying import notes
-from simulator.studies.buying.notes import Condition, Drawback
+from simulator.studies.buying.notes import Bar, Condition, Drawback, Loss
 from simulator.units import duration
 
 _CONDITIONS = {
     Condition.RATED_WATTS: (
-        "Watts are the cards' rated power and an allowance for the rest. Nothing is resold."
+        "Watts are the rated power of the cards or the chip, and an allowance for the rest."
     ),
     Condition.REMOTES_IGNORED: (
         "Purchases are ranked for this computer alone, without its [[remote]] ones."
@@ -65,6 +65,8 @@ def _fixed_memory(note: notes.FixedMemory) -> str:
 def _buy(note: notes.Buy) -> str:
     about = "about " if note.has_starter_prices else ""
     text = f"{_action(note)} for {about}{money(note.price, note.currency)}"
+    if note.sale:
+        text += f", less {money(note.sale, note.currency)} for what you sell"
     if not note.budget and not note.target_tok_s:
         text += ", the best value"
     if note.is_unusual:
@@ -135,8 +137,7 @@ def _gain_too_unsure(note: notes.GainTooUnsure) -> str:
 
 def _nothing_will_do(note: notes.NothingWillDo) -> str:
     aim = f"reaches {note.target_tok_s:g} tok/s" if note.target_tok_s else "fits"
-    untried = "" if note.has_machine else " Builds without a GPU were not tried."
-    return f"Buy nothing yet: no purchase with a price{_within(note)} {aim}.{untried}"
+    return f"Buy nothing yet: no purchase with a price{_within(note)} {aim}."
 
 
 def _wins_if_cheaper(note: notes.WinsIfCheaper) -> str:
@@ -144,7 +145,7 @@ def _wins_if_cheaper(note: notes.WinsIfCheaper) -> str:
     if note.is_hardly_faster:
         name += ", hardly faster"
     elif note.lead is not None:
-        name += f", {note.lead:.0%} faster"
+        name += f", {_than(1 + note.lead)}"
     now, then = money(note.present_price, note.currency), money(note.price, note.currency)
     return f"The runner-up is {name}: now {now}, it would win at {then} or less in all."
 
@@ -159,20 +160,60 @@ def _wins_if_pick_is_dearer(note: notes.WinsIfPickIsDearer) -> str:
     )
 
 
-def _macs_left_out(note: notes.MacsLeftOut) -> str:
-    reason = "only changes to your machine are ranked (--builds)"
-    if note.are_builds_ranked:
-        reason = "a new machine must run the system that you named, and a Mac runs macOS"
-    return f"Left out: {', '.join(note.items)}, since {reason}."
+_LOSSES: dict[Loss | Bar, str] = {
+    Loss.DOES_NOT_FIT: "does not fit",
+    Loss.NO_PRICE: "has no price",
+    Loss.OVER_BUDGET: "{money} over budget",
+    Loss.BELOW_TARGET: "below the target",
+    Loss.UNCHECKED: "few runs check its speed",
+    Loss.UNUSUAL: "has server or modded cards",
+    Loss.DEARER: "costs {money} more",
+    Loss.SLOWER: "{speed}",
+    Loss.HARDLY_FASTER: "only {speed}",
+    Loss.GAIN_UNSURE: "its gain is too unsure",
+    Loss.LESS_VALUE: "{speed}, but {money} more",
+    Bar.NOT_ASKED_FOR: "could win with --builds",
+    Bar.OTHER_SYSTEM: "could win, but runs macOS",
+}
+
+
+def _than(times_as_fast: float) -> str:
+    if times_as_fast >= 2 or times_as_fast <= 1 / 2:
+        times = max(times_as_fast, 1 / times_as_fast)
+        return f"{times:.1f}x as {'fast' if times_as_fast > 1 else 'slow'}"
+    return f"{abs(times_as_fast - 1):.0%} {'faster' if times_as_fast > 1 else 'slower'}"
+
+
+def _why_not(note: notes.WhyNot) -> str:
+    speed = _than(note.times_as_fast) if note.times_as_fast else ""
+    return _LOSSES[note.reason].format(speed=speed, money=money(note.money, note.currency))
+
+
+def _cost_of_owning(note: notes.CostOfOwning) -> str:
+    text = "The cost of owning is the price"
+    if note.sells:
+        text += ", less what the parts that it frees sell for"
+    if note.kwh_price is not None:
+        text += (
+            f", plus those watts for {note.hours_a_day:g} hours a day and {note.years:g} years at "
+            f"{note.kwh_price:g} {note.currency} a kWh. Real use draws less, and idling is left out"
+        )
+    return f"{text}."
 
 
 SENTENCES: Wording = {
-    notes.MacsLeftOut: _macs_left_out,
+    notes.WhyNot: _why_not,
+    notes.CostOfOwning: _cost_of_owning,
+    notes.Converted: (
+        "Starter prices are converted at {rate:g} {currency} to the dollar, with no tax."
+    ),
     notes.LeftOut: "Left out: {refusal}.",
     notes.AboutEntry: "{entry}: {warning}",
     notes.Ranking: lambda note: _CONDITIONS[note.condition],
     notes.StarterPrices: _starter_prices,
-    notes.OwnPricesOnly: "Starter prices are in USD, so only your own, in {currency}, are used.",
+    notes.OwnPricesOnly: (
+        "Starter prices are in USD, so only your own, in {currency}, are used; see --rate."
+    ),
     notes.Caveat: lambda note: _DRAWBACKS[note.drawback].format(note.card),
     notes.OtherBackend: "It needs a {backend} build, and that maker's driver.",
     notes.SeveralCards: _several_cards,
@@ -182,7 +223,7 @@ SENTENCES: Wording = {
     notes.BuyToRun: _buy_to_run,
     notes.NoBetterModel: _no_better_model,
     notes.AlreadyFastEnough: "Keep what you have: it already reaches {target_tok_s:g} tok/s.",
-    notes.NoPrices: "No verdict: no purchase has a price in {currency}. Give yours (--prices).",
+    notes.NoPrices: "No verdict: no purchase has a price in {currency}. Give --prices or --rate.",
     notes.NothingFaster: lambda note: (
         f"Keep what you have: nothing with a price{_within(note)} is faster."
     ),

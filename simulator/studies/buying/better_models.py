@@ -56,16 +56,16 @@ def _on_offer(purchases: Sequence[Purchase], budget: float | None) -> list[Purch
     """Server or modded cards count only if the user priced them, and linked boxes never."""
     offered = []
     for purchase in purchases:
-        is_affordable = not purchase.cost.missing and (not budget or purchase.cost.known <= budget)
+        is_affordable = not purchase.cost.missing and (not budget or purchase.cost.outlay <= budget)
         is_plain = not purchase.is_unusual and not purchase.machine.remotes
         if is_affordable and (is_plain or purchase.is_always_listed):
             offered.append(purchase)
-    return sorted(offered, key=lambda purchase: purchase.cost.known)
+    return sorted(offered, key=lambda purchase: purchase.cost.extra)
 
 
 def _option(purchase: Purchase, found: Found, owned: Machine | None) -> Option:
     return replace(
-        option_of(purchase, [found.plan]),
+        option_of(purchase, {found.plan.loaded.job.model.label: found.plan}),
         runs=model_option(found, usual_shell(purchase.machine.os)),
         _caveats=() if purchase.kind == "current" else caveats_for(purchase, [found.plan], owned),
     )
@@ -89,4 +89,4 @@ def ladder_verdict(pick: Option | None, current: Option | None, terms: Terms) ->
         return notes.NoPrices(*limits)
     if now:
         return notes.NoBetterModel(*limits, now.model)
-    return notes.NothingWillDo(*limits, has_machine=True)
+    return notes.NothingWillDo(*limits)

@@ -1,4 +1,4 @@
-"""List whole machines: a host with one to four cards, a unified-memory box, or two linked."""
+"""List whole machines: a host with up to four cards, a unified-memory box, or two linked."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,8 @@ from simulator.readers.machine import catalogue
 from simulator.readers.machine.cluster import read_network
 from simulator.readers.machine.figures import with_gpus
 from simulator.readers.machine.load import machine as make_machine
-from simulator.studies.buying.caveats import watts_of, would_work
+from simulator.studies.buying.caveats import has_graphics, watts_of, would_work
+from simulator.studies.buying.notes import Bar
 from simulator.studies.buying.pricing import PriceBook
 from simulator.studies.buying.purchases import Cards, Purchase, counts_of
 
@@ -24,8 +25,8 @@ def whole_builds(
         for ram in host["ram"].split("|"):
             yield from _with_cards(host, ram, book, cards, os)
     for row in catalogue.rows("unified"):
-        if os in (None, "macos") or row["vendor"] != "Apple" or everything:
-            yield from _boxes(row, book, os, everything)
+        bar = Bar.OTHER_SYSTEM if row["vendor"] == "Apple" and os not in (None, "macos") else None
+        yield from (box._replace(bar=bar) for box in _boxes(row, book, os, everything))
 
 
 def _with_cards(
@@ -34,6 +35,8 @@ def _with_cards(
     bare = make_machine(cpu=host["cpu"], ram=ram, os=None if os == "macos" else os)
     parts = (host["name"],) if host["includes_ram"] else (host["name"], ram)
     is_priced = not book.cost(parts, bare).missing
+    if has_graphics(bare.cpu):
+        yield Purchase("build", f"{host['name']}, {ram}, no GPU", parts, bare)
     tried = cards.shortlist
     if not is_priced or not tried:
         tried = [catalogue.gpu_of(catalogue.index("gpus").find(name)) for name in _USUAL_CARDS]

@@ -11,6 +11,7 @@ from simulator.studies.buying.notes import Caveat, Drawback, FixedMemory, OtherB
 # All but the cards, under load. Judgements, since the tables have no figure for CPUs.
 _HOST_WATTS = {"desktop": 200, "mobile": 100, "workstation": 300, "server": 300}
 _UNIFIED_WATTS, _LARGE_UNIFIED_WATTS, _UNRATED_CARD_WATTS = 200, 350, 300
+_AROUND_A_CHIP_WATTS = 50
 _NOTABLE_WATTS = 75
 _LEGACY = ("Maxwell", "Pascal", "Volta")
 
@@ -20,11 +21,18 @@ def watts_of(machine: Machine) -> float:
     for computer in machine.computers:
         chips = [gpu for gpu in computer.gpus if gpu.integrated]
         if chips:
-            watts += _LARGE_UNIFIED_WATTS if "Ultra" in chips[0].name else _UNIFIED_WATTS
+            watts += _unified_watts(chips[0])
         else:
             watts += _HOST_WATTS.get(computer.cpu.kind, _HOST_WATTS["server"])
         watts += sum(g.watts or _UNRATED_CARD_WATTS for g in computer.gpus if not g.integrated)
     return watts
+
+
+def _unified_watts(chip: Gpu) -> float:
+    row = catalogue.index("unified").entries.get(chip.name)
+    if row and row["chip_w"]:
+        return float(row["chip_w"]) + _AROUND_A_CHIP_WATTS
+    return _LARGE_UNIFIED_WATTS if "Ultra" in chip.name else _UNIFIED_WATTS
 
 
 def is_headless(card: Gpu) -> bool:

@@ -1,6 +1,6 @@
 """These facts are what a comparison and a ranking of purchases have to say."""
 
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from simulator.domain.notes import Note
 
@@ -34,13 +34,60 @@ class StarterPrices(Note):
     last_month: str
 
 
+class Converted(Note):
+    currency: str
+    rate: float
+
+
+class CostOfOwning(Note):
+    currency: str
+    kwh_price: float | None
+    hours_a_day: float
+    years: float
+    sells: bool
+
+
 class OwnPricesOnly(Note):
     currency: str
 
 
-class MacsLeftOut(Note):
-    items: tuple[str, ...]  # that the user priced
-    are_builds_ranked: bool
+class Family(StrEnum):
+    KEEP = "keep"
+    ADD = "add"
+    DESKTOP = "desktop"
+    SERVER = "server"
+    NO_GPU = "no gpu"
+    MAC = "mac"
+    STRIX_HALO = "strix halo"
+    SPARK = "spark"
+    OTHER_UNIFIED = "other unified"
+    CANDIDATE = "candidate"
+
+
+class Bar(Enum):
+    NOT_ASKED_FOR = auto()
+    OTHER_SYSTEM = auto()
+
+
+class Loss(Enum):
+    DOES_NOT_FIT = auto()
+    NO_PRICE = auto()
+    OVER_BUDGET = auto()
+    BELOW_TARGET = auto()
+    UNCHECKED = auto()
+    UNUSUAL = auto()
+    DEARER = auto()
+    SLOWER = auto()
+    HARDLY_FASTER = auto()
+    GAIN_UNSURE = auto()
+    LESS_VALUE = auto()
+
+
+class WhyNot(Note):
+    reason: Loss | Bar
+    currency: str
+    times_as_fast: float | None  # as the winner
+    money: float  # over the budget, or else beyond the winner's cost
 
 
 class Drawback(Enum):
@@ -94,6 +141,7 @@ class Buy(Verdict):
     objective: str
     speed: float  # tokens, requests or workloads a second
     tok_s: tuple[float, float, float]  # of decode: the prediction, and the ends of its range
+    sale: float
     has_users: bool  # who each get that
     times_as_fast: tuple[float, float, float] | None  # likewise, if the present machine works
     models: int
@@ -139,7 +187,7 @@ class GainTooUnsure(Verdict):
 
 
 class NothingWillDo(Verdict):
-    has_machine: bool
+    pass
 
 
 class BreakEven(Note):

@@ -1,6 +1,6 @@
 """An option is a purchase with its speeds. The difference between two has a range."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
 
@@ -36,6 +36,10 @@ class Option:
     flags_by_model: dict[str, str]
     total_s: float | None
     total_s_by_model: dict[str, float]
+    total_low_s: float | None = None
+    total_high_s: float | None = None
+    engine_by_model: dict[str, str] = field(default_factory=dict)
+    quant_by_model: dict[str, str] = field(default_factory=dict)  # Another engine has its own.
     tuned_prefill_tok_s: float | None = None
     throughput_tok_s: float | None = None  # With users, who each get `tok_s`.
     wait_s: float | None = None
@@ -45,6 +49,8 @@ class Option:
     gain_high: float | None = None
     price: float | None = None
     prices: tuple[Quote, ...] = ()
+    sale: float = 0
+    owning_cost: float | None = None
     unpriced_parts: tuple[str, ...] = ()
     budget_left: float | None = None
     launch_usd: float | None = None
@@ -55,6 +61,8 @@ class Option:
     parts: tuple[str, ...] = ()
     runs: ModelOption | None = None  # the best model, where none was named
     _speed: float = 0  # by which it is ranked
+    _speed_range: tuple[float, float] = (0, 0)
+    _cost: float = 0  # by which it is ranked: what it costs beyond keeping the present machine
     _trust: float = 1  # the share of its speed that counts, if it relies on what few runs check
     _user_tok_s: float = 0  # of the slowest model, for each user
     _misfits: tuple[str, ...] = ()
@@ -93,10 +101,11 @@ def _pace(plan: Candidate) -> Pace:
     return Pace(plan.decode, float(low), float(high))
 
 
-def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
+def option_of(purchase: Purchase, by_model: Mapping[str, Candidate]) -> Option:
+    plans = list(by_model.values())
     paces = [_pace(plan) for plan in plans]
     shared = [plan.sharing for plan in plans if plan.sharing]
-    by_model = {plan.loaded.job.model.label: plan for plan in plans}
+    slow, fast = map(geometric_mean, zip(*(plan.speed_range for plan in plans), strict=True))
     totals = {
         name: 1 / p.speed for name, p in by_model.items() if p.loaded.job.workload.conversation
     }
@@ -112,19 +121,25 @@ def option_of(purchase: Purchase, plans: Sequence[Candidate]) -> Option:
         throughput_tok_s=geometric_mean(one.throughput_tok_s for one in shared) if shared else None,
         wait_s=geometric_mean(one.wait_s for one in shared) if shared else None,
         wait_p90_s=geometric_mean(one.wait_p90_s for one in shared) if shared else None,
-        tok_s_by_model={
-            p.loaded.job.model.label: pace.tok_s for p, pace in zip(plans, paces, strict=True)
-        },
+        tok_s_by_model={name: pace.tok_s for name, pace in zip(by_model, paces, strict=True)},
         flags_by_model={name: quote(flags_of(p.loaded), shell) for name, p in by_model.items()},
         total_s=geometric_mean(totals.values()) if totals else None,
         total_s_by_model=totals,
+        total_low_s=1 / fast if totals else None,
+        total_high_s=1 / slow if totals else None,
+        engine_by_model={name: p.loaded.job.engine.about.name for name, p in by_model.items()},
+        quant_by_model={name: p.loaded.job.model.quant for name, p in by_model.items()},
         price=None if cost.missing or purchase.kind == "current" else cost.known,
         prices=cost.quotes,
+        sale=cost.sale,
+        owning_cost=cost.owning,
         unpriced_parts=cost.missing,
         launch_usd=purchase.launch_usd,
         watts=watts_of(purchase.machine),
         parts=purchase.parts,
         _speed=mean_speed(plans),
+        _speed_range=(slow, fast),
+        _cost=cost.extra,
         _user_tok_s=min(plan.user_decode for plan in plans),
         _misfits=tuple(name for name, plan in by_model.items() if not plan.fits),
         _is_addition=purchase.is_addition,

@@ -11,7 +11,7 @@ from simulator.readers.machine import catalogue
 from simulator.readers.machine.figures import with_figures, with_gpus
 from simulator.readers.machine.host import four_module_mts
 from simulator.studies.buying.caveats import is_unusual, would_work
-from simulator.studies.buying.notes import Caveat, Drawback
+from simulator.studies.buying.notes import Bar, Caveat, Drawback, Family
 from simulator.studies.buying.pricing import Cost, PriceBook
 
 _NOT_A_CARD = re.compile(r"SXM|MI2[5-9]\d|MI3\d\d|H200(?! NVL)|\bB200|GH200")
@@ -20,6 +20,7 @@ _LARGEST_MODULE_GIB = {"DDR3": 8, "DDR4": 32, "DDR5": 64}  # unbuffered
 _LARGEST_SERVER_MODULE_GIB = 128
 _LANES_PER_CARD, _MOST_CARDS = 8, 4
 _LEAST_GIB, _RECENT = 12, 2022  # of a card that is worth several of, or worth asking the price of
+_BOXES = {"Apple": Family.MAC, "Ryzen AI Max": Family.STRIX_HALO, "DGX Spark": Family.SPARK}
 
 
 class Purchase(NamedTuple):
@@ -32,6 +33,22 @@ class Purchase(NamedTuple):
     caveats: tuple[Note, ...] = ()
     is_addition: bool = False  # It replaces no part.
     cost: Cost = Cost()
+    bar: Bar | None = None  # to being picked; it is only shown in the contest
+
+    @property
+    def family(self) -> Family:
+        """In the contest, the best of each family is shown."""
+        first = self.machine.gpus[0] if self.machine.gpus else None
+        if not self.is_new_host:
+            return Family.KEEP if self.kind == "current" else Family.ADD
+        if self.kind == "candidate":
+            return Family.CANDIDATE
+        if first is None:
+            return Family.NO_GPU
+        if first.integrated:
+            named = (family for word, family in _BOXES.items() if word in first.name)
+            return next(named, Family.OTHER_UNIFIED)
+        return Family.DESKTOP if self.machine.cpu.kind == "desktop" else Family.SERVER
 
     @property
     def is_new_host(self) -> bool:

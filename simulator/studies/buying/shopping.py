@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import geometric_mean, harmonic_mean
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from simulator.engines.job import Job
 from simulator.errors import RefusedError
 from simulator.physics.memory.footprint import COMFORTABLE_RAM
 from simulator.studies.buying.caveats import caveats_of
-from simulator.studies.buying.notes import Caveat, Drawback, Unchecked
+from simulator.studies.buying.notes import Caveat, Drawback, Family, Unchecked
 from simulator.studies.buying.option import (
     Option,
     job_on,
@@ -25,6 +26,7 @@ from simulator.studies.buying.option import (
 from simulator.studies.buying.purchases import Purchase
 from simulator.studies.planning.best import best_plan, for_long_prompts, rough_plan
 from simulator.studies.planning.candidate import Candidate
+from simulator.studies.planning.engines import on_best_engine
 from simulator.studies.planning.goal import Goal
 from simulator.units import GIB
 
@@ -37,8 +39,8 @@ class Screened(NamedTuple):
     plans: Sequence[Candidate]  # a rough one for each model
 
     @property
-    def price(self) -> float:
-        return self.purchase.cost.known
+    def cost(self) -> float:
+        return self.purchase.cost.extra
 
     @property
     def speed(self) -> float:
@@ -51,16 +53,19 @@ class Screened(NamedTuple):
 
 class Shop:
     def __init__(
-        self, jobs: Sequence[Job], goal: Goal, owned: Machine | None, budget: float | None
+        self, jobs: Sequence[Job], goal: Goal, owned: Purchase | None, budget: float | None
     ):
-        self.jobs, self.goal, self.owned, self.budget = jobs, goal, owned, budget
+        self.jobs, self.goal, self.budget = jobs, goal, budget
+        self.owned = owned.machine if owned else None
         self.current: Option | None = None
         self.speed_to_beat = 0.0  # in screening, which finds less than a whole search does
-        self._by_cpu: dict[str, list[Screened]] = {}
+        self._by_host: dict[tuple[str, Family], list[Screened]] = {}
+        self._screened: dict[str, Screened | None] = {}
+        self._tuned: dict[str, Option] = {}
         tables = (job.model.table for job in jobs)
         self._needed_gib = max(t.n_bytes[t.role != Role.LOOKUP].sum() for t in tables) / GIB
         if owned:
-            self._start_from(Purchase("current", owned.label, (), owned))
+            self._start_from(owned)
 
     def _start_from(self, owned: Purchase) -> None:
         """Like is compared with like: what the present plan relies on, a purchase's may too."""
@@ -77,16 +82,23 @@ class Shop:
         """What few runs check counts at the low end of its lead over the best checked rival."""
         rivals = [*others, self.current] if self.current and self.current.fits else others
         checked = [rival for rival in rivals if rival._features <= self.goal.trusted]
-        if not checked or option._features <= self.goal.trusted:
+        if option._features <= self.goal.trusted:
             return option
+        if not checked:
+            return replace(option, _trust=option._speed_range[0] / option._speed)
         best = max(checked, key=lambda rival: rival._speed)
         return replace(option, _trust=ratio_between(option, best).low * best._speed / option._speed)
 
     def screen(self, purchase: Purchase) -> Screened | None:
         """Plan a purchase roughly, unless it cannot fit or adds nothing to an earlier one."""
+        if purchase.name not in self._screened:
+            self._screened[purchase.name] = self._screen(purchase)
+        return self._screened[purchase.name]
+
+    def _screen(self, purchase: Purchase) -> Screened | None:
         machine = purchase.machine
-        earlier = self._by_cpu.setdefault(machine.cpu.name, [])
-        if _memory_gib(machine) < self._needed_gib:
+        earlier = self._by_host.setdefault((machine.cpu.name, purchase.family), [])
+        if memory_gib(machine) < self._needed_gib:
             return None
         timed = purchase
         if not purchase.is_always_listed:
@@ -94,7 +106,7 @@ class Shop:
                 return None
             timed = purchase._replace(machine=pooled(machine))
         try:
-            plans = [rough_plan(job_on(timed, job), self.goal) for job in self.jobs]
+            plans = self.rough_plans(timed)
         except RefusedError:
             return None
         found = Screened(purchase, plans)
@@ -102,19 +114,35 @@ class Shop:
             earlier.append(found)
         return found
 
-    def option(self, purchase: Purchase, plans: Sequence[Candidate] | None = None) -> Option:
-        """Describe a purchase by these plans, or else by those of a whole search."""
-        prefill = None
-        if plans is None:
+    def rough_plans(self, purchase: Purchase) -> list[Candidate]:
+        planner = partial(rough_plan, goal=self.goal)
+        return [on_best_engine(job_on(purchase, job), planner) for job in self.jobs]
+
+    def option(self, purchase: Purchase) -> Option:
+        """Describe a purchase by the plans of a whole search."""
+        if purchase.name not in self._tuned:
             jobs = [job_on(purchase, job) for job in self.jobs]
-            plans = [best_plan(job, self.goal).best for job in jobs]
+            plans = [on_best_engine(job, self._best_plan) for job in jobs]
+            prefill = None
             if not jobs[0].workload.conversation:
-                tuned = (rough_plan(*for_long_prompts(job, self.goal)) for job in jobs)
+                tuned = (on_best_engine(job, self._for_long_prompts) for job in jobs)
                 prefill = geometric_mean(plan.prefill for plan in tuned)
+            option = self.described(purchase, plans)
+            self._tuned[purchase.name] = replace(option, tuned_prefill_tok_s=prefill)
+        return self._tuned[purchase.name]
+
+    def _best_plan(self, job: Job) -> Candidate:
+        return best_plan(job, self.goal).best
+
+    def _for_long_prompts(self, job: Job) -> Candidate:
+        return rough_plan(*for_long_prompts(job, self.goal))
+
+    def described(self, purchase: Purchase, plans: Sequence[Candidate]) -> Option:
+        by_model = {job.model.label: plan for job, plan in zip(self.jobs, plans, strict=True)}
         caveats = caveats_for(purchase, plans, self.owned)
-        option = replace(option_of(purchase, plans), tuned_prefill_tok_s=prefill, _caveats=caveats)
+        option = replace(option_of(purchase, by_model), _caveats=caveats)
         if self.budget and purchase.cost.missing:
-            option = replace(option, budget_left=self.budget - purchase.cost.known)
+            option = replace(option, budget_left=self.budget - purchase.cost.outlay)
         if self.current:
             low, high, _ = ratio_between(option, self.current)
             gain = option._speed / self.current._speed - 1
@@ -172,7 +200,7 @@ def pooled(machine: Machine) -> Machine:
     return replace(machine, gpus=(pool,))
 
 
-def _memory_gib(machine: Machine) -> float:
+def memory_gib(machine: Machine) -> float:
     return sum(
         (one.ram.size_gib or math.inf) + sum(g.vram_gib for g in one.gpus if not g.integrated)
         for one in machine.computers

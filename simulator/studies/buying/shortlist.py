@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from simulator.domain.progress import Progress
-from simulator.readers.starter_prices import CURRENCY
+from simulator.studies.buying.contest import entrants_among
 from simulator.studies.buying.option import Option, working_speed
 from simulator.studies.buying.purchases import Purchase
 from simulator.studies.buying.shopping import Screened, Shop
@@ -21,16 +21,18 @@ class Shortlist(NamedTuple):
     priced: list[Option]  # the cheapest first
     unpriced: list[Option]  # the fastest first
     dearer: Option | None  # the cheapest beyond the budget that is clearly faster
+    entrants: list[Purchase]  # the likely best of each family
 
 
 def shortlist(
     shop: Shop, purchases: Sequence[Purchase], terms: Terms, progress: Progress
 ) -> Shortlist:
     within, beyond = [], []
-    for purchase in sorted(purchases, key=lambda p: (bool(p.cost.missing), p.cost.known)):
-        if purchase.cost.missing and purchase.kind == "bundle":
-            continue  # It is worth a quote only where its card or its RAM alone is.
-        if not terms.budget or purchase.cost.known <= terms.budget:
+    # A bundle is worth a quote only where its card or its RAM alone is.
+    offered = [p for p in purchases if not (p.cost.missing and p.kind == "bundle")]
+    offered.sort(key=lambda purchase: (bool(purchase.cost.missing), purchase.cost.extra))
+    for purchase in (purchase for purchase in offered if not purchase.bar):
+        if not terms.budget or purchase.cost.outlay <= terms.budget:
             within.append(purchase)
         elif not purchase.cost.missing:
             beyond.append(purchase)
@@ -45,6 +47,8 @@ def shortlist(
     checked = [one for one in priced if shop.is_checked(one)]
     if not all(map(shop.is_checked, leaders)):  # They may not hold their lead.
         leaders += _likely_picks(checked, present_speed, terms)
+    entrants = entrants_among(shop, offered, terms)
+    leaders += [one for one in priced if any(one.purchase is entrant for entrant in entrants)]
     tuned = _tuned(shop, priced, leaders, terms, progress)
     options = [shop.doubting(option, tuned) for option in tuned]
     best_speed = max((option._merit for option in options), default=present_speed)
@@ -52,6 +56,7 @@ def shortlist(
         _marking_beaten(options, present_speed),
         [shop.option(one.purchase) for one in _worth_a_quote(unpriced, priced, terms)],
         _first_faster(shop, beyond, best_speed * _CLEARLY_FASTER, options, terms),
+        entrants,
     )
 
 
@@ -62,7 +67,7 @@ def _is_promising(one: Screened, shop: Shop, terms: Terms) -> bool:
 
 
 def _by_price(found: Sequence[Screened]) -> list[Screened]:
-    return sorted(found, key=lambda one: (one.price, -one.speed))
+    return sorted(found, key=lambda one: (one.cost, -one.speed))
 
 
 def _ladder(found: Sequence[Screened], speed: float, step: float) -> list[Screened]:
@@ -94,7 +99,7 @@ def _likely_picks(among: Sequence[Screened], present_speed: float, terms: Terms)
         return list(among[:_CHEAPEST])
     if terms.budget:
         return _ladder(among, present_speed, _STEPS[0])[-1:]
-    return sorted(among, key=lambda one: value(one.speed, one.price, present_speed))[-1:]
+    return sorted(among, key=lambda one: value(one.speed, one.cost, present_speed))[-1:]
 
 
 def _tuned(
@@ -109,7 +114,8 @@ def _tuned(
     listed = [one for one in priced if one.purchase.name in names or one.purchase.is_always_listed]
     options = []
     for purchase, plans in progress(_by_price(listed), "Tuning the leaders"):
-        options.append(shop.option(purchase, None if purchase.name in names else plans))
+        is_leader = purchase.name in names
+        options.append(shop.option(purchase) if is_leader else shop.described(purchase, plans))
     return [option for option in options if reaches(option, terms.target_tok_s)]
 
 
@@ -145,11 +151,11 @@ def _is_worth_asking(one: Screened, priced: Sequence[Screened], terms: Terms) ->
     """It must beat what the money would buy otherwise, and not have cost more even at launch."""
     if one.purchase.kind == "candidate":
         return True
-    launch_usd = one.purchase.launch_usd or 0
-    limit = terms.budget or one.price + launch_usd
-    if terms.currency == CURRENCY and launch_usd > limit:
+    at_launch = (one.purchase.launch_usd or 0) * (terms.rate or 1)
+    if terms.rate and terms.budget and at_launch - one.purchase.cost.sale > terms.budget:
         return False
-    return all(one.speed > rival.speed for rival in priced if rival.price <= limit)
+    rivals = priced if terms.budget else [r for r in priced if r.cost <= one.cost + at_launch]
+    return all(one.speed > rival.speed for rival in rivals)
 
 
 def _repeats(one: Screened, faster: Screened) -> bool:
@@ -168,7 +174,7 @@ def _first_faster(
         if one is None:
             continue
         if one.speed > speed and _is_promising(one, shop, terms):
-            rough = shop.doubting(shop.option(purchase, one.plans), rivals)
+            rough = shop.doubting(shop.described(purchase, one.plans), rivals)
             if rough._merit > speed:
                 return shop.option(purchase)
         tried += 1

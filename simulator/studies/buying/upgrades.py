@@ -27,9 +27,12 @@ from simulator.readers.prices import (
 from simulator.studies.buying import notes
 from simulator.studies.buying.better_models import ladder_pick, ladder_verdict, model_ladder
 from simulator.studies.buying.builds import whole_builds
-from simulator.studies.buying.notes import Condition, Ranking
+from simulator.studies.buying.caveats import is_unusual
+from simulator.studies.buying.contest import Contender, contenders_of
+from simulator.studies.buying.notes import Bar, Condition, Ranking
 from simulator.studies.buying.option import Option, ratio_between, too_close
-from simulator.studies.buying.pricing import PriceBook
+from simulator.studies.buying.owning import Fraction, Owning, Running
+from simulator.studies.buying.pricing import Cost, PriceBook
 from simulator.studies.buying.purchases import Cards, Purchase, upgrades_of
 from simulator.studies.buying.shopping import Shop
 from simulator.studies.buying.shortlist import shortlist
@@ -52,6 +55,7 @@ _OF_ANY_MACHINE = (EngineUsed, Lengths, DefaultQuant, PlannedContext, WorkloadUs
 class _Limits(Validated):
     budget: Annotated[Positive, Field(le=1e9), from_text(amount_in)] | None = None
     target_tok_s: Positive | None = None
+    rate: Annotated[Fraction, Field(ge=1e-6, le=1e9)] | None = None
     currency: Annotated[str, Field(pattern="^[A-Z]{2,3}$"), from_text(currency_named)] | None = None
 
 
@@ -65,12 +69,16 @@ class Upgrades(Noted):
         pick_chance: The chance that it is really faster than the best other use of the money.
         break_even: The `runner_up`, and the `price` that would make it win; or None.
         current: The machine as it is, in the form of an option; or None.
+        contenders: The best option of each family, which is its `kind`: "keep", "add", "desktop",
+            "server", "no gpu", "mac", "strix halo", "spark", "other unified" or "candidate".
+            Each has `why_not`, a few words, or None for the winner.
         options: The purchases worth considering. One is left out if a cheaper one is as fast,
             unless few runs check that one.
             A part that you priced is always listed, with `is_beaten` set if it lost.
             Each has a `name`, its `kind` and `parts`, decode `tok_s` from `low` to `high`,
             `prefill_tok_s`, `tuned_prefill_tok_s`, a workload's `total_s`, figures and
             flags by model, the `gain` (0.1 is 10%), its `price` and the `prices` of its parts,
+            the `sale` of the parts that it frees, its `owning_cost` if you asked for that,
             `watts`, `caveats`, and whether it is `too_close_to_next` to tell apart.
             With no models, each `runs` a better model than any cheaper one: that field is as an
             option of `recommend`.
@@ -84,6 +92,7 @@ class Upgrades(Noted):
     pick_chance: float | None
     _break_even: notes.BreakEven | None
     current: Option | None
+    contenders: list[Contender]
     options: list[Option]
     unpriced: list[Option]
     ranked_by: str
@@ -115,8 +124,12 @@ def purchases_for(
     if machine and "os" not in machine.assumed:
         os = os or machine.os
     if builds or not found:
-        found += whole_builds(book, cards, os, everything)
-    return found
+        return [*found, *whole_builds(book, cards, os, everything)]
+    if everything:
+        return found
+    usual = cards._replace(shortlist=[card for card in cards.shortlist if not is_unusual(card)])
+    shown = (build for build in whole_builds(book, usual, os) if not build.machine.remotes)
+    return [*found, *(build._replace(bar=build.bar or Bar.NOT_ASKED_FOR) for build in shown)]
 
 
 class Item(NamedTuple):
@@ -155,6 +168,11 @@ def upgrades(
     objective: str | None = None,
     reply: int | None = None,
     currency: str | None = None,
+    rate: float | None = None,
+    kwh_price: float | None = None,
+    hours_a_day: float | None = None,
+    years: float | None = None,
+    sell: Mapping[str, float] | None = None,
     candidates: Sequence[Machine | tuple[Machine, float]] = (),
     os: str | None = None,
     task: str = "general",
@@ -171,10 +189,14 @@ def upgrades(
         prices: A price sheet's path, or prices by item. They override the starter prices.
         budget: The most to spend. The fastest within it is picked; without one, the best value.
         target_tok_s: The decode speed that each user must get. The cheapest is then picked.
-        builds: Whether to rank whole builds beside the changes.
+        builds: Whether a whole build may be picked in place of a change.
         objective: As for `plan`. By default, purchases are ranked for the "chat" workload.
         reply: The tokens of a request's reply.
         currency: Of your prices and budget. Any but "USD" leaves the starter prices out.
+        rate: Units of that currency to the dollar, at which the starter prices are used after all.
+        kwh_price: Of electricity. Purchases are then ranked by their cost of owning.
+        hours_a_day, years: At full power, for that cost. By default, 8 and 3.
+        sell: Prices for your present parts: a card by its name, "ram", "cpu" or "machine".
         candidates: Other machines to consider, each alone or as (machine, price).
         os: The system that a new build must run.
         task: With no models, what they are rated for: "general", "coding" or "agent".
@@ -183,10 +205,18 @@ def upgrades(
     Returns:
         `Upgrades`, with a `verdict`, the `pick` and the `options`, their speeds in tok/s.
     """
-    limits = _Limits.parse({"budget": budget, "target_tok_s": target_tok_s, "currency": currency})
+    limits = _Limits.parse(
+        {"budget": budget, "target_tok_s": target_tok_s, "currency": currency, "rate": rate}
+    )
+    running = Running.parse({"kwh_price": kwh_price, "hours_a_day": hours_a_day, "years": years})
+    if not isinstance(sell := sell or {}, Mapping):
+        raise InputError('sell takes a price for each part, as in {"RTX 3060": 200}')
+    meant = limits.currency
+    for amount in (budget, kwh_price, *sell.values()):
+        meant = agreed(currency_in(str(amount)), meant)
     goal = Goal.asked(objective, reply)
     described = dict(_described(candidates))
-    book = _book(prices, described, agreed(currency_in(str(budget)), limits.currency))
+    book = _book(prices, described, meant, limits.rate)
     warnings: list[Note] = []
     if machine and machine.remotes:
         machine = replace(machine, remotes=())
@@ -207,29 +237,40 @@ def upgrades(
     if jobs[0].settings.rpc:
         raise InputError("purchases are ranked for one computer, so leave --rpc out")
     purchases = purchases_for(machine, builds, book, plain.os if os else None)
-    offered = {part for purchase in purchases for part in purchase.parts}
-    if macs := tuple(item for item in book.own if item.startswith("Apple") and item not in offered):
-        warnings.append(notes.MacsLeftOut(macs, are_builds_ranked=builds or machine is None))
     purchases = [p for p in purchases if jobs[0].engine.takes.rpc or not p.machine.remotes]
     purchases += [Purchase("candidate", name, (name,), own) for name, (own, _) in described.items()]
-    purchases = [p._replace(cost=book.cost(p.parts, p.machine)) for p in purchases]
-    has_prices = any(not purchase.cost.missing for purchase in purchases)
-    terms = Terms(limits.budget, limits.target_tok_s, book.currency, goal.objective, has_prices)
+    owning = Owning(running, sell, machine)
+    purchases = [
+        p._replace(cost=owning.cost_of(p, book.cost(p.parts, p.machine))) for p in purchases
+    ]
+    eligible = [purchase for purchase in purchases if not purchase.bar]
+    has_prices = any(not purchase.cost.missing for purchase in eligible)
+    terms = Terms(
+        limits.budget, limits.target_tok_s, book.currency, goal.objective, has_prices, book.rate
+    )
+    of_owning: list[Note] = []
+    if running.kwh_price is not None or sell:
+        of_owning.append(notes.CostOfOwning(book.currency, **dict(running), sells=bool(sell)))
 
     if models is None:
-        current, ladder = model_ladder(shelf, goal, machine, purchases, terms, progress)
-        return _ranked_by_quality(current, ladder, terms, book, warnings)
+        current, ladder = model_ladder(shelf, goal, machine, eligible, terms, progress)
+        return _ranked_by_quality(current, ladder, terms, book, of_owning, warnings)
 
-    shop = Shop(jobs, goal, machine, limits.budget)
-    priced, unpriced, dearer = shortlist(shop, purchases, terms, progress)
+    owned = machine and Purchase("current", machine.label, (), machine)
+    owned = owned and owned._replace(cost=owning.cost_of(owned, Cost()))
+    shop = Shop(jobs, goal, owned, limits.budget)
+    priced, unpriced, dearer, entrants = shortlist(shop, purchases, terms, progress)
     leading = [option for option in priced if not option.is_beaten]
     pick = pick_of(leading, shop.current, terms)
     rivals = priced if terms.target_tok_s else leading
     usual = [option for option in priced if not option._is_unusual]
     rival = closest_rival(pick, priced, shop.current, terms) if pick else None
     ranked = _ranked(priced, purchases, terms)
+    named = {purchase.name: purchase for purchase in purchases}
+    listed = [(named[option.name], option) for option in priced]
+    contenders = contenders_of(shop, entrants, listed, pick, terms)
 
-    shown = {option.name: option for option in (*ranked, *unpriced, dearer) if option}
+    shown = {option.name: option for option in (*contenders, *ranked, *unpriced, dearer) if option}
     items = items_of([purchase for purchase in purchases if purchase.name in shown], book)
     warnings += _price_warnings(book, shown.values())
     for job in jobs:
@@ -246,12 +287,13 @@ def upgrades(
         pick_chance=ratio_between(pick, rival).chance if pick and rival else None,
         _break_even=break_even(pick, rivals, dearer, shop.current, terms),
         current=shop.current,
+        contenders=contenders,
         options=ranked,
         unpriced=unpriced,
         ranked_by="price" if terms.target_tok_s else "speed",
         objective=objective_of(example.job, goal),
         currency=book.currency,
-        _assumptions=[*assumptions, Ranking(Condition.RATED_WATTS)],
+        _assumptions=[*assumptions, Ranking(Condition.RATED_WATTS), *of_owning],
         _warnings=warnings,
         _usual_parts=pick_of(usual, shop.current, terms) if pick and pick._is_unusual else None,
         _rival=rival,
@@ -264,6 +306,7 @@ def _ranked_by_quality(
     ladder: list[Option],
     terms: Terms,
     book: PriceBook,
+    of_owning: list[Note],
     warnings: list[Note],
 ) -> Upgrades:
     pick = ladder_pick(ladder, current, terms)
@@ -276,12 +319,13 @@ def _ranked_by_quality(
         pick_chance=None,
         _break_even=None,
         current=current,
+        contenders=[],
         options=ladder[::-1],
         unpriced=[],
         ranked_by="quality",
         objective="workload" if prediction and prediction.workload else terms.objective,
         currency=book.currency,
-        _assumptions=assumptions,
+        _assumptions=[*assumptions, *of_owning],
         _warnings=[*warnings, *_price_warnings(book, ladder)],
         _usual_parts=None,
         _rival=None,
@@ -312,10 +356,12 @@ def _book(
     prices: Mapping[str, float] | PathLike | None,
     described: Mapping[str, tuple[Machine, float | None]],
     currency: str | None,
+    rate: float | None,
 ) -> PriceBook:
     sheet = read_sheet({} if prices is None else prices, described, currency)
     own = {name: price for name, (_, price) in described.items() if price is not None}
-    return PriceBook(Sheet(sheet.prices | read_sheet(own, own).prices, sheet.currency), currency)
+    every = Sheet(sheet.prices | read_sheet(own, own).prices, sheet.currency)
+    return PriceBook(every, currency, rate)
 
 
 def _price_warnings(book: PriceBook, options: Iterable[Option]) -> Iterator[Note]:
@@ -324,5 +370,7 @@ def _price_warnings(book: PriceBook, options: Iterable[Option]) -> Iterator[Note
         yield notes.StarterPrices(min(months), max(months))
         if book.is_currency_assumed:
             yield Ranking(Condition.CURRENCY_ASSUMED)
-    if not book.starter:
+        if book.rate and book.rate != 1:
+            yield notes.Converted(book.currency, book.rate)
+    if not book.rate:
         yield notes.OwnPricesOnly(book.currency)

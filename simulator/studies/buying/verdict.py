@@ -8,8 +8,8 @@ from typing import NamedTuple
 from simulator.studies.buying import notes
 from simulator.studies.buying.option import Option, ratio_between, too_close, working_speed
 
-_WORTH_BUYING = 1.1  # times the present speed
-_WORTH_MORE_MONEY = 1.05
+WORTH_BUYING = 1.1  # times the present speed
+WORTH_MORE_MONEY = 1.05
 
 
 class Terms(NamedTuple):
@@ -18,6 +18,7 @@ class Terms(NamedTuple):
     currency: str
     objective: str
     has_prices: bool
+    rate: float | None = 1  # of the currency to the dollar
 
     @property
     def limits(self) -> tuple[float | None, float | None, str]:
@@ -35,7 +36,7 @@ def value(speed: float, price: float, present_speed: float) -> float:
 
 
 def _value(option: Option, current: Option | None) -> float:
-    return value(option._merit, option.price or 0, working_speed(current))
+    return value(option._merit, option._cost, working_speed(current))
 
 
 def pick_of(options: Sequence[Option], current: Option | None, terms: Terms) -> Option | None:
@@ -48,12 +49,12 @@ def pick_of(options: Sequence[Option], current: Option | None, terms: Terms) -> 
         options = [
             option
             for option in options
-            if option._speed > current._speed * _WORTH_BUYING and not too_close(option, current)
+            if option._speed > current._speed * WORTH_BUYING and not too_close(option, current)
         ]
     if not options or terms.budget is None:
         return max(options, key=lambda option: _value(option, current), default=None)
     fastest = max(option._merit for option in options)
-    level = [option for option in options if option._merit * _WORTH_MORE_MONEY >= fastest]
+    level = [option for option in options if option._merit * WORTH_MORE_MONEY >= fastest]
     return min(level, key=lambda option: option._is_unusual)
 
 
@@ -76,6 +77,7 @@ def verdict_of(
         objective="workload" if pick.total_s else terms.objective,
         speed=pick._speed,
         tok_s=(pick.tok_s, pick.low, pick.high),
+        sale=pick.sale,
         has_users=pick.wait_s is not None,
         times_as_fast=times_as_fast,
         models=len(pick.tok_s_by_model),
@@ -90,12 +92,12 @@ def _no_purchase(options: Sequence[Option], current: Option | None, terms: Terms
     if not terms.has_prices:
         return notes.NoPrices(*terms.limits)
     if current is None or not current.fits or terms.target_tok_s:
-        return notes.NothingWillDo(*terms.limits, has_machine=current is not None)
+        return notes.NothingWillDo(*terms.limits)
     if not options:
         return notes.NothingFaster(*terms.limits)
     best = max(options, key=lambda option: option._speed)
     ratio = best._speed / current._speed
-    if ratio <= _WORTH_BUYING:
+    if ratio <= WORTH_BUYING:
         return notes.GainTooSmall(*terms.limits, best.name, ratio - 1)
     low, high, _ = ratio_between(best, current)
     return notes.GainTooUnsure(*terms.limits, best.name, ratio - 1, low - 1, high - 1)
@@ -114,42 +116,46 @@ def break_even(
 ) -> notes.BreakEven | None:
     """`dearer` is the cheapest beyond the budget that is clearly faster."""
 
-    def wins_at(rival: Option, price: float) -> notes.WinsIfCheaper:
+    def wins_at(rival: Option, cost: float) -> notes.WinsIfCheaper:
+        return priced_at(rival, (rival.price or 0) + cost - rival._cost)
+
+    def priced_at(rival: Option, price: float) -> notes.WinsIfCheaper:
         return notes.WinsIfCheaper(rival.name, math.floor(price), terms.currency, rival.price or 0)
 
     if dearer and terms.budget and not (pick and terms.target_tok_s):
         base_speed = pick._speed if pick else working_speed(current)
         lead = dearer._speed / base_speed - 1 if base_speed else None
-        return replace(wins_at(dearer, terms.budget), lead=lead)
+        return replace(priced_at(dearer, terms.budget + dearer.sale), lead=lead)
     others = [option for option in options if option is not pick]
     if pick is None or not others:
         return None
     if terms.target_tok_s:
-        others = [option for option in others if (option.price or 0) >= (pick.price or 0)]
+        others = [option for option in others if option._cost >= pick._cost]
         if not others:  # The cheaper ones lost for being unsure, which no price changes.
             return None
         # The same cards with more RAM would always cost more.
         rivals = [option for option in others if _without_ram(option) != _without_ram(pick)]
-        return wins_at((rivals or others)[0], pick.price or 0)
+        return wins_at((rivals or others)[0], pick._cost)
     if terms.budget is None:
         second = max(others, key=lambda option: _value(option, current))
         ratio = _value(second, current) / _value(pick, current)
-        return wins_at(second, (second.price or 0) * ratio)
+        return wins_at(second, second._cost * ratio)
     second = max(others, key=lambda option: option._merit)
-    if second._merit * _WORTH_MORE_MONEY > pick._merit and (second.price or 0) < (pick.price or 0):
+    if second._merit * WORTH_MORE_MONEY > pick._merit and second._cost < pick._cost:
         return notes.AsFastWithCaveats(second.name, second.price or 0, terms.currency)
     if second._merit > pick._merit:
-        return replace(wins_at(second, pick.price or 0), is_hardly_faster=True)
+        return replace(wins_at(second, pick._cost), is_hardly_faster=True)
     lag = 1 - second._speed / pick._speed
-    return notes.WinsIfPickIsDearer(second.name, terms.budget, terms.currency, pick.name, lag)
+    most = terms.budget + pick.sale
+    return notes.WinsIfPickIsDearer(second.name, most, terms.currency, pick.name, lag)
 
 
 def closest_rival(
     pick: Option, options: Sequence[Option], current: Option | None, terms: Terms
 ) -> Option | None:
     """Find the best other use of the money: of the budget, or else of the pick's price."""
-    limit = terms.budget if terms.budget and not terms.target_tok_s else pick.price or 0
-    rivals = [one for one in options if one is not pick and (one.price or 0) <= limit]
+    limit = math.inf if terms.budget and not terms.target_tok_s else pick._cost
+    rivals = [one for one in options if one is not pick and one._cost <= limit]
     if current and current.fits:
         rivals.append(current)
     return max(rivals, key=lambda one: one._merit, default=None)

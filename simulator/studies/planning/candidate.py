@@ -31,6 +31,7 @@ from simulator.studies.waiting import (
     conversation_legs,
     effects_on,
     seconds_of,
+    seconds_range,
     sharing_of,
     turn_legs,
 )
@@ -119,6 +120,11 @@ class Candidate:
     def speed(self) -> float:
         """Return the tokens, the requests or the workloads that it does in a second."""
         return 1 / seconds_of(self._legs)
+
+    @property
+    def speed_range(self) -> tuple[float, float]:
+        least_s, most_s = seconds_range(self._legs)
+        return 1 / most_s, 1 / least_s
 
     @cached_property
     def effects(self) -> Effects:
