@@ -128,7 +128,7 @@ def test_platforms_limit_what_can_be_bought():
 def test_cards_keep_within_the_slots_and_builds_have_up_to_four():
     assert max(len(purchase.machine.gpus) for purchase in upgrades_of(OLD_PC)) == 2
     builds = list(whole_builds(BOOK, CARDS, None))
-    assert {len(b.cards) for b in builds if "EPYC 7402" in b.name} == {1, 2, 3, 4}
+    assert {len(b.cards) for b in builds if "EPYC 7402" in b.name} == {0, 1, 2, 3, 4}
     assert max(len(b.cards) for b in builds if "AM5" in b.name) == 2
     assert any(b.machine.remotes for b in builds)
 
@@ -208,7 +208,8 @@ def test_a_budget_has_thousands_and_a_priced_mac_is_not_dropped_in_silence(budge
         MODEL, WINDOWS_PC, SETTLED, prices=prices, budget=budget, currency=currency
     )
     assert (result._verdict.budget, result.currency) == (4500, "EUR" if currency else "USD")
-    assert any(text.startswith("Left out: Apple M4 Max") for text in result.warnings)
+    assert "Apple M4 Max 40c 128GB" in result._items or not currency
+    assert "mac" in {contender.kind for contender in result.contenders}
 
 
 def test_at_the_break_even_price_the_runner_up_wins():
@@ -313,7 +314,8 @@ def option(name, speed, price=None, card="", **more):
     """A made-up option, whose time all goes to decoding on one card."""
     effects = Effects({f"card in decode: {card}": 1}, 1, Belief(shipped_scatter()), np.full(2, 1.5))
     figures = (speed, speed, speed, speed, {MODEL: speed}, {}, None, {})
-    return Option("gpu", name, True, *figures, price=price, _speed=speed, _effects=effects, **more)
+    more |= {"price": price, "_cost": price or 0, "_speed": speed, "_effects": effects}
+    return Option("gpu", name, True, *figures, **more)
 
 
 def verdict_on(*options, budget=1000):
