@@ -99,11 +99,11 @@ def exhaustive(finder: Finder, tok_s: float) -> tuple[float | None, int]:
     ways = [(model, way) for model in finder.shelf.rated for way in model.ways]
     for model, way in sorted(ways, key=lambda pair: -pair[1].points):
         table = way.job.model.table
-        if table.n_bytes[table.role != Role.LOOKUP].sum() > memory or not finder.rough(way):
+        if table.n_bytes[table.role != Role.LOOKUP].sum() > memory or not finder.lean(way):
             continue
-        top = finder.rough(way).user_decode
+        top = max(plan.user_decode for plan in (finder.rough(way), finder.lean(way)) if plan)
         if top >= tok_s / 2:
-            top = max(plan.user_decode for plan in finder.plans(way))
+            top = max((plan.user_decode for plan in finder.plans(way)), default=0)
         passed += top > min(finder.ceiling_of_model(model), finder.ceiling_of_way(way))
         if top >= tok_s:
             return way.points, passed

@@ -22,7 +22,7 @@ from simulator.studies.stages import load_settled
 from simulator.units import MIB
 
 _NEARLY_LEVEL = 1.05  # a gap that one more block on the GPU could close
-_LARGER_UBATCHES, _SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
+_LARGER_UBATCHES, SMALLER_UBATCHES = (1024, 2048, 4096), (256, 128)
 _UBATCH_FOR_LONG_PROMPTS = 2048
 _WORTH_SMALLER_UBATCH = 1.05  # since every long prompt pays for it
 _FEW_CORES = 16
@@ -135,7 +135,7 @@ class Search:
         if leading.loaded.kind == "offloaded" and self.base.ubatch < _UBATCH_FOR_LONG_PROMPTS:
             bases.append(self.with_ubatch(_UBATCH_FOR_LONG_PROMPTS))
         if leading.loaded.gpus and (leading.loaded.uses_host or not leading.fits_memory):
-            for size in _SMALLER_UBATCHES:
+            for size in SMALLER_UBATCHES:
                 smaller = self.with_ubatch(size)
                 if leading.settings.op_offload != smaller.op_offload:
                     smaller = smaller.stating(op_offload=False)
@@ -146,7 +146,7 @@ class Search:
 
     def _tuned(self, base: Settings) -> Settings:
         """Give the base the threads and the draft length that suit it."""
-        for option in self._options(self.placed(base)):
+        for option in self.options_for(self.placed(base)):
             if self.placed(base.stating(**option)).beats(self.placed(base)):
                 base = base.stating(**option)
         return base
@@ -167,7 +167,7 @@ class Search:
                 break
         return found
 
-    def _options(self, placed: Candidate) -> Iterator[dict[str, int]]:
+    def options_for(self, placed: Candidate) -> Iterator[dict[str, int]]:
         """Yield the best thread count and draft length for this placement, where they are open."""
         job, stated = self.job, self.job.settings
         trials: dict[str, list[int]] = {}

@@ -9,22 +9,20 @@ from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
 from simulator.errors import RefusedError
-from simulator.studies.planning.best import best_plan, rough_plan
+from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.planning.choice import first_choice
 from simulator.studies.planning.goal import (
     Goal,
-    longest_context,
-    tokens_needed,
-    with_context,
     with_usual_workload,
 )
 from simulator.studies.planning.written import written_down
 from simulator.studies.recommending.ceiling import ceiling, room_for_weights
+from simulator.studies.recommending.quick import leanest, plain_plan, tuned_tok_s
 from simulator.studies.recommending.shelf import Rated, Shelf, Way
 
-_LEFT_TO_TUNING = 1.05  # a rough plan this close to the speed is searched thoroughly
-_SHORT_PROMPT = 512  # which asks for no larger micro-batch
+# The most that better threads and draft lengths add to a quick plan, and a finer placement to that.
+_LEFT_TO_TUNING, _LEFT_TO_PLACING = 1.3, 1.05
 _LEAST_HELD_BITS = 1  # for each weight of a model, even if its look-up tables stay on the drive
 
 
@@ -45,7 +43,7 @@ class Finder:
         self.is_calibrated = is_calibrated
         self.has_planned = False  # or else the engine refused all that it was asked
         self._room = room_for_weights(self.job_here(shelf.example))
-        self._rough: dict[Way, Candidate | None] = {}
+        self._rough: dict[tuple[Way, bool], Candidate | None] = {}
         self._thorough: dict[Way, list[Candidate]] = {}
 
     def best(
@@ -97,35 +95,46 @@ class Finder:
         return top
 
     def _reaches(self, way: Way, tok_s: float) -> bool:
-        rough = self.rough(way)
-        if rough is None or rough.user_decode * _LEFT_TO_TUNING < tok_s:
+        """A whole search is slow, so it is left to the ways that quick plans cannot settle."""
+        lean = self.lean(way)
+        if lean is None or lean.user_decode * _LEFT_TO_TUNING < tok_s:
             return False
-        if rough.user_decode >= tok_s:
+        if (plain := self.rough(way)) and plain.user_decode >= tok_s:
             return True
+        if max(lean.user_decode, tuned_tok_s(lean)) * _LEFT_TO_PLACING < tok_s:
+            return False
         return any(plan.user_decode >= tok_s for plan in self.plans(way))
 
     def rough(self, way: Way) -> Candidate | None:
         """Give its quick plan for decode, or None if it does not fit."""
-        if way not in self._rough:
+        return self._quick(way, is_lean=False)
+
+    def lean(self, way: Way) -> Candidate | None:
+        """The same with the least room for prompts. It shows what to hope for, and is not run."""
+        return self._quick(way, is_lean=bool(self.machine.all_gpus))
+
+    def _quick(self, way: Way, is_lean: bool) -> Candidate | None:
+        if (way, is_lean) not in self._rough:
+            job, plan = self.job_here(way.job), None
             try:
-                plan = _plan_for_decode(self.job_here(way.job), self.goal)
+                plan = plain_plan(leanest(job) if is_lean else job, self.goal)
                 self.has_planned = True
             except RefusedError as refusal:
-                plan = None
                 self.shelf.refusals.append(refusal)
-            self._rough[way] = plan if plan and plan.fits else None
-        return self._rough[way]
+            self._rough[way, is_lean] = plan
+        return self._rough[way, is_lean]
 
     def plans(self, way: Way) -> list[Candidate]:
         """List all that fit. The rough one is among them, so no way is lost to a faster prefill."""
         rough = self.rough(way)
-        if rough is None:
+        quick = rough or self.lean(way)
+        if quick is None:
             return []
         if way not in self._thorough:
-            found = [*best_plan(self.job_here(way.job), self.goal).found, rough]
+            found = best_plan(self.job_here(way.job), self.goal).found
             # A speed that rests on an expert cache, say, is too unsure to choose a model by.
-            sure = [plan for plan in found if {*plan.untried} <= {*rough.untried}]
-            self._thorough[way] = [plan for plan in sure if plan.fits]
+            sure = [plan for plan in found if plan.fits and {*plan.untried} <= {*quick.untried}]
+            self._thorough[way] = [*sure, rough] if rough else sure
         return self._thorough[way]
 
     def ceiling_of_model(self, model: Rated) -> float:
@@ -140,15 +149,3 @@ class Finder:
         corrections = job.corrections if self.is_calibrated else None
         job = replace(job, machine=self.machine, corrections=corrections)
         return with_usual_workload(job, self.goal)
-
-
-def _plan_for_decode(job: Job, goal: Goal) -> Candidate | None:
-    """Place it for decode alone, in the context that the workload needs."""
-    if tokens_needed(job, goal) > longest_context(job):
-        return None
-    if job.workload.users:  # They wait for each other's prompts, so prefill counts too.
-        return rough_plan(job, goal)
-    prompt = min(job.workload.prompt, _SHORT_PROMPT)
-    plan = rough_plan(with_context(job, goal).with_workload(conversation=None, prompt=prompt), goal)
-    whole = replace(plan.loaded.job, workload=job.workload)
-    return replace(plan, loaded=replace(plan.loaded, job=whole))
