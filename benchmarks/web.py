@@ -57,6 +57,7 @@ def server_seconds(visitor: Visitor, server: psutil.Process) -> float:
     before = sum(server.cpu_times()[:2])
     for move in range(MOVES):
         visitor.slide(move)
+    visitor.connection.close()  # or the server would, while it is idle
     return sum(server.cpu_times()[:2]) - before
 
 

@@ -10,8 +10,7 @@ from simulator.domain.conversation import PRESETS, Conversation
 from simulator.domain.machine import Machine, tallied, times
 from simulator.domain.model import Model
 from simulator.domain.validation import checked_speed
-from simulator.engines.mlx.engine import runs_on
-from simulator.engines.mlx.quantisations import SCHEMES
+from simulator.engines.mlx.engine import Mlx, runs_on
 from simulator.engines.registry import engines
 from simulator.engines.secrets import without_secrets
 from simulator.errors import InputError
@@ -177,7 +176,7 @@ def _read_model(read: Reading, setup: PageSetup) -> None:
 def _quants_for(model: Model, setup: PageSetup) -> list[str]:
     """The published files come first."""
     engine, machine = reading.engine_of(setup), reading.machine_if_any(setup)
-    of_mlx = list(SCHEMES) if machine and runs_on(machine) else []
+    of_mlx = list(Mlx().takes.quants) if machine and runs_on(machine) else []
     if not engine.takes.gguf:
         return of_mlx or _SERVERS_FORMATS
     published = [file.label for file in hub_files_of(model.name).values()]

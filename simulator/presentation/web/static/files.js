@@ -1,7 +1,7 @@
 // Files that are chosen or dropped. A log or a trace stays in this tab, and the state names it.
 
 import { ask } from "./api.js";
-import { byId } from "./dom.js";
+import { byId, toast } from "./dom.js";
 import { refuse } from "./form.js";
 import { base64, shardOf } from "./gguf.js";
 import { change, state, view } from "./state.js";
@@ -47,8 +47,11 @@ export async function resendTraces() {
 const READERS = {
   async model(files) {
     const [first] = files.sort((a, b) => a.name.localeCompare(b.name));
-    if (/\.json$/i.test(first.name)) return change(await ask("config", await dropped(first, 2)));
-    const fields = await ask("header", { name: first.name, shards: await Promise.all(files.map(shardOf)) });
+    const before = state.model;
+    const fields = /\.json$/i.test(first.name)
+      ? await ask("config", await dropped(first, 2))
+      : await ask("header", { name: first.name, shards: await Promise.all(files.map(shardOf)) });
+    if (state.model !== before) return; // Another was chosen meanwhile.
     const pastedPath = [state.file, state.model].find(path => path !== first.name && path?.endsWith(first.name));
     change({ ...fields, ...pastedPath && { file: pastedPath, own: state.own } });
   },
@@ -67,7 +70,8 @@ const READERS = {
 async function read(kind, files) {
   try {
     if (kind === "model" && view() === "recommend") change({ view: "run" });
-    if (files.length) await READERS[kind](files);
+    toast(`Reading ${files[0].name}`);
+    await READERS[kind](files);
   } catch (error) {
     refuse(kind === "trace" && view() !== "tune" ? "gpu" : kind, error.message);
   }
@@ -86,7 +90,7 @@ export function startFiles() {
     input.onchange = () => {
       const files = [...input.files];
       input.value = ""; // or choosing the same file again would do nothing
-      read(button.dataset.choose, files);
+      if (files.length) read(button.dataset.choose, files);
     };
   }
   for (const name of ["dragover", "dragleave", "drop"]) {

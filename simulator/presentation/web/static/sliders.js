@@ -74,7 +74,7 @@ export const tuningKeys = () => ({ moves: state.moves ?? {}, curves: Object.from
 export function showSliders() {
   byId("blocks").checked = !state.hot;
   byId("hot").checked = Boolean(state.hot);
-  byId("trace-field").hidden = view() !== "tune" || !state.hot;
+  byId("trace-field").hidden = !state.hot || !(view() === "tune" || view() === "run" && state.trace);
   byId("trace-name").textContent = state.trace ? `Routing from ${state.trace}.` : "Routing is the model's usual one.";
   byId("drop-trace").hidden = !state.trace;
   for (const name of NAMES) {

@@ -26,7 +26,7 @@ const BELONGS_TO = {
   quant: ["model"], file: ["model", "quant"], spec: ["model"], config: ["model"], cache: ["model"], draft: ["model"],
   build: ["engine"], entry: ["flags"], own: ["model", "gpu"],
   moves: [...MACHINE, ...MODEL, ...USE, ...ENGINE, "cache", "depth", "flags", "entry", "own", "hot"],
-  hot: ["model"], trace: ["model"], trace_id: ["model"],
+  hot: ["model", "gpu", "engine"], trace: ["model"], trace_id: ["model"],
   tg: ["model", "gpu", "log"], pp: ["model", "gpu", "log"],
 };
 const FILLED_IN_ANY_ORDER = ["model", "gpu", "cpu", "ram"]; // so giving one for the first time changes nothing

@@ -10,6 +10,10 @@ from simulator.presentation.web.running import Moves, Start, start_of
 from simulator.presentation.web.schema import Slider, Tuning
 from simulator.presentation.web.views import run
 
+_NOT_HOT = (
+    "A trace is not used: hot experts need a MoE model, a card, and a program like llama.cpp."
+)
+
 
 def answer(asked: Tuning) -> dict[str, Any]:
     start = start_of(asked)
@@ -19,6 +23,8 @@ def answer(asked: Tuning) -> dict[str, Any]:
         *run.way_to_run(asked, start, result),
         *map(Remark, result.warnings),
     ]
+    if asked.hot and not start.is_hot:
+        below.insert(0, Remark(_NOT_HOT))
     found: dict[str, Any] = {
         "cards": cards(run.headline(result, None if moves else start.plan)),
         "below": cards(below),
