@@ -113,5 +113,5 @@ def test_labels_of_prices_that_nearly_coincide_are_merged():
     result = sim.upgrades("llama-3-8b", machine, prices=prices, currency="EUR", budget=1010)
     close = [option for option in result.options if option.name in ("RTX 3090", "RTX 4090")]
     near = replace(close[0], _speed=close[1]._speed * 1.01)
-    _, *markers = replace(result, options=[near, close[1]]).plot().data
+    _, *markers = replace(result, options=[near, close[1]]).plots()[1].data
     assert [marker.text[0] for marker in markers] == ["0", "", "1-2"]
