@@ -39,6 +39,7 @@ class Takes(NamedTuple):
 
     gguf: bool = True  # files in many quantisations, or else only a maker's checkpoint
     quants: tuple[str, ...] = ()  # without GGUF, those of its own to try, from the largest down
+    architectures: frozenset[str] = frozenset()  # all that it loads, if that is known
     # Placement
     layers: bool = False  # a number of layers on the GPUs
     split: bool = False  # each card's share of those

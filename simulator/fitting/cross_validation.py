@@ -46,11 +46,14 @@ def cross_validate(
     ran = [(run, loaded) for run, loaded in runs if run.is_healthy or run.is_reference]
     points = [point for run, loaded in ran if loaded for point in points_of(run, loaded)]
     fitter = Fitter([point for point in points if point.run.is_healthy])
-    groups = source_groups(run for run, _ in ran)
+    # An engine that is scored apart is dealt to the folds apart, and so changes no other's figures.
+    apart = {run.rig for run, one in ran if one and one.job.engine.about.is_scored_apart}
+    groups = source_groups(run for run, _ in ran if run.rig not in apart)
+    groups_apart = source_groups(run for run, _ in ran if run.rig in apart)
     trials = [t for run, one in ran if not one and run.is_reference for t in unanswered(run)]
     pairs: list[Pair] = []
     for number in progress(range(ASSIGNMENTS), "Fitting without each group of sources"):
-        fold_of = folds_by_rig(groups, number)
+        fold_of = folds_by_rig(groups, number) | folds_by_rig(groups_apart, number)
         held_out = [
             one for fold in range(FOLDS) for one in _held_out(points, fitter, fold_of, fold)
         ]
@@ -98,4 +101,5 @@ def _trials(held_out: Sequence[HeldOut], scatter: Scatter, seed: int) -> Iterato
 
 
 def roofline_efficiencies(points: Sequence[Point]) -> dict[str, list[float]]:
+    points = [p for p in points if not p.loaded.job.engine.about.is_scored_apart]
     return {phase: fit_efficiencies([p for p in points if p.phase == phase]) for phase in PHASES}

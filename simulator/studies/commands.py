@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from simulator.engines.job import Job
 from simulator.engines.loaded import Loaded
 from simulator.engines.settings import Settings
 
@@ -15,6 +16,11 @@ def command_of(loaded: Loaded, shell: str) -> str | None:
     if not engine.about.program or loaded.is_what_if:
         return None
     return engine.command(replace(loaded.job, settings=_with_context_stated(loaded)), shell)
+
+
+def names_download(job: Job) -> bool:
+    """Tell whether its command could be pasted, with no placeholder for the model."""
+    return job.model.placeholder not in job.engine.command(job, "posix")
 
 
 def _with_context_stated(loaded: Loaded) -> Settings:

@@ -14,12 +14,11 @@ from simulator.domain.notes import Note
 from simulator.domain.quality import NO_LOSS, TASKS, Basis, Loss, Quality, Rating, Task
 from simulator.domain.store import cached
 from simulator.domain.tensors import Role, Tensor
-from simulator.engines.mlx.quantisations import is_own_label
 from simulator.engines.settings import CACHE_BITS, Settings
 from simulator.errors import InputError
 from simulator.fitting.quality.curves import FULL_BITS, Curve
 from simulator.fitting.quality.figures import shipped_figures
-from simulator.readers.model.labels import canonical
+from simulator.readers.model.labels import canonical, is_for_mlx
 from simulator.readers.quality import (
     Quantisation,
     QuantisedCache,
@@ -99,11 +98,11 @@ def rating_named(name: str, task: Task) -> Rating | None:
 
 def weights_loss(model: Model) -> Loss:
     label, bits = canonical(model.quant), _quantised_bits(model)
-    if (label == model.checkpoint_format and not is_own_label(label)) or bits >= FULL_BITS:
+    if (label == model.checkpoint_format and not is_for_mlx(label)) or bits >= FULL_BITS:
         return NO_LOSS
     figures, rows = shipped_figures(), _measured_files().get(_key(model), [])
     value = _curve_of(model).kld(bits)
-    if not rows or is_own_label(label):  # No file of MLX's was measured.
+    if not rows or is_for_mlx(label):  # No file of MLX's was measured.
         return _ranged(value, figures.usual_range, "estimated")
     same = [
         row.kld
@@ -147,7 +146,7 @@ def _quantised_bits(model: Model) -> float:
         experts = [t for t in model.tensors if t.role == Role.EXPERT and t.name.endswith("weight")]
         if all(tensor.type == "MXFP4" for tensor in experts):
             return _worth_in_bits([t for t in model.tensors if t.role != Role.EXPERT])
-    return _worth_in_bits(model.tensors) if is_own_label(model.quant) else model.bits_per_weight
+    return _worth_in_bits(model.tensors) if is_for_mlx(model.quant) else model.bits_per_weight
 
 
 def _worth_in_bits(tensors: Sequence[Tensor]) -> float:

@@ -46,6 +46,7 @@ class Mlx(Engine):
     takes = Takes(
         gguf=False,
         quants=checkpoints.QUANTS,
+        architectures=checkpoints.ARCHITECTURES,
         context_per_sequence=True,
     )
 

@@ -108,3 +108,7 @@ def without_labels(name: str) -> str:
 def _with_underscores(text: str) -> str:
     text = re.sub(r"(?<![A-Z0-9])UD[ _.]", "UD-", text)
     return _RUN_TOGETHER.sub(lambda match: "_".join(part for part in match.groups() if part), text)
+
+
+def is_for_mlx(label: str) -> bool:
+    return mlx.is_own_label(label)

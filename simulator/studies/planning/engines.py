@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from simulator.engines.job import Job
 from simulator.engines.rivals import rival_of
-from simulator.studies.commands import command_of
+from simulator.studies.commands import names_download
 from simulator.studies.planning import notes
 from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.candidate import Candidate
@@ -36,7 +36,7 @@ def chosen_engine(
     if min_tok_s:
         is_better = _standing(other, min_tok_s) > _standing(own, min_tok_s)
     is_open = job.model.has_default_quant or min_tok_s
-    is_as_easy = _can_be_pasted(other) or not _can_be_pasted(own)
+    is_as_easy = names_download(other.loaded.job) or not names_download(own.loaded.job)
     if is_better and is_open and is_as_easy:
         return rival, _about(own, other)
     return job, _about(other, own)
@@ -44,10 +44,6 @@ def chosen_engine(
 
 def _is_better(other: Candidate, own: Candidate) -> bool:
     return other.fits and other.beats(own, _WORTH_OTHER_ENGINE)
-
-
-def _can_be_pasted(plan: Candidate) -> bool:
-    return plan.loaded.job.model.placeholder not in (command_of(plan.loaded, "posix") or "")
 
 
 def _planned(job: Job, goal: Goal, min_tok_s: float | None) -> Candidate:

@@ -26,13 +26,16 @@ _UNNOTICED_POINTS = 0.3  # a tenth of what ratings can tell apart
 
 def files_of(release: Release, engine: Engine) -> Iterator[Model]:
     """Yield them from the smallest up, until one loses so little that a larger is only slower."""
-    if not engine.takes.gguf or release.architecture == "gpt-oss":  # which has one useful size
+    takes = engine.takes
+    if takes.architectures and release.architecture not in takes.architectures:
+        return
+    if not (takes.gguf or takes.quants) or release.architecture == "gpt-oss":  # one useful size
         yield catalogue_model(release.name)
         return
-    for size in (*_FEW_BITS, *_MANY_BITS):
+    for size in [(quant,) for quant in reversed(takes.quants)] or (*_FEW_BITS, *_MANY_BITS):
         model = catalogue_model(release.name, _label_of(release, size))
         yield model
-        if size in _MANY_BITS and quality_of(model).points_lost < _UNNOTICED_POINTS:
+        if size not in _FEW_BITS and quality_of(model).points_lost < _UNNOTICED_POINTS:
             return
 
 

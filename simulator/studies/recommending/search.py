@@ -8,6 +8,7 @@ from typing import NamedTuple
 from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress, silently
 from simulator.engines.job import Job
+from simulator.engines.rivals import rival_of
 from simulator.errors import RefusedError
 from simulator.studies.planning.best import best_plan
 from simulator.studies.planning.candidate import Candidate
@@ -44,6 +45,8 @@ class Finder:
         self.has_planned = False  # or else the engine refused all that it was asked
         self._room = room_for_weights(self.job_here(shelf.example))
         self._rough: dict[tuple[Way, bool], Candidate | None] = {}
+        rival = rival_of(self.job_here(shelf.example))
+        self._rival = rival.engine if rival else None
         self._thorough: dict[Way, list[Candidate]] = {}
 
     def best(
@@ -74,7 +77,7 @@ class Finder:
                 break
             if model.release.name in without or self.ceiling_of_model(model) < tok_s:
                 continue
-            for way in model.ways:
+            for way in model.ways_with(self._rival):
                 if way.points <= above:
                     break
                 if self.ceiling_of_way(way) >= tok_s and self._reaches(way, tok_s):
@@ -89,7 +92,7 @@ class Finder:
         for model in progress(likeliest, "Trying the fastest"):
             if ceilings[model] <= top:
                 break
-            for way in model.ways:
+            for way in model.ways_with(self._rival):
                 if self.ceiling_of_way(way) > top and (plan := self.rough(way)):
                     top = max(top, plan.user_decode)
         return top

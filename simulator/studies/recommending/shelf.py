@@ -1,7 +1,7 @@
 """The ways to store each rated model: a file and a cache. They are made only when looked at."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from simulator.domain.machine import Machine
 from simulator.domain.model import Model
 from simulator.domain.quality import Quality, Task
+from simulator.engines.base import Engine
 from simulator.engines.job import Job
 from simulator.engines.registry import find_engine
 from simulator.errors import RefusedError
@@ -16,6 +17,7 @@ from simulator.readers.jobs import Flags, Options, make_job
 from simulator.readers.machine.figures import with_figures
 from simulator.readers.model.catalogue import catalogue_model, model_names, release_of
 from simulator.readers.model.releases import Release
+from simulator.studies.commands import names_download
 from simulator.studies.planning.least_loss import QUANTISED_CACHES, may_quantise_cache
 from simulator.studies.quality import checked_task, quality_with, rating_named
 from simulator.studies.recommending import notes
@@ -42,10 +44,11 @@ class Rated:
     release: Release
     rating: float  # which none of its ways passes
     shelf: "Shelf"
+    _with_rival: dict[Engine, list[Way]] = field(default_factory=dict)
 
     @cached_property
     def smallest(self) -> Job | None:
-        return next(self._jobs(), None)
+        return next(self._jobs(self.shelf.engine), None)
 
     @cached_property
     def fewest_bytes(self) -> Floats:
@@ -57,17 +60,31 @@ class Rated:
     @cached_property
     def ways(self) -> list[Way]:
         """The best comes first."""
+        return self._ways_of(self._jobs(self.shelf.engine))
+
+    def ways_with(self, rival: Engine | None) -> list[Way]:
+        """Add a second engine's. One without a known download gives way to files that have one."""
+        if rival is None:
+            return self.ways
+        if rival not in self._with_rival:
+            is_listed = any(way.job.model.published for way in self.ways)
+            jobs = [job for job in self._jobs(rival) if names_download(job) or not is_listed]
+            ways = self.ways + self._ways_of(jobs)
+            self._with_rival[rival] = sorted(ways, key=lambda way: -way.points)
+        return self._with_rival[rival]
+
+    def _ways_of(self, files: Iterable[Job]) -> list[Way]:
         jobs = []
-        for job in self._jobs():
+        for job in files:
             caches = QUANTISED_CACHES if may_quantise_cache(job) else ()
             jobs += [job, *(job.stating(cache_type_k=one, cache_type_v=one) for one in caches)]
         ways = [Way(job, quality_with(job.model, job.settings, self.shelf.task)) for job in jobs]
         return sorted(ways, key=lambda way: -way.points)
 
-    def _jobs(self) -> Iterator[Job]:
-        for model in files_of(self.release, self.shelf.engine):
+    def _jobs(self, engine: Engine) -> Iterator[Job]:
+        for model in files_of(self.release, engine):
             try:
-                yield self.shelf.job_for(model)
+                yield self.shelf.job_for(model, engine)
             except RefusedError as refusal:
                 self.shelf.refusals.append(refusal)
 
@@ -100,8 +117,10 @@ class Shelf:
                 self.unrated.append(release.name)
         self.rated.sort(key=lambda model: -model.rating)
 
-    def job_for(self, model: Model) -> Job:
+    def job_for(self, model: Model, engine: Engine | None = None) -> Job:
         options = self.options.copy()
+        if engine and engine != self.engine:
+            options["engine"] = engine.label
         if not model.n_experts:  # A dense model has nothing to route.
             options["routing"] = None
         return make_job(model, self.machine, self.flags, **options)
