@@ -347,6 +347,17 @@ def test_new_machines_are_ranked_in_euros_without_a_machine(ask, moesim):
     assert shared(answer, moesim)["verdict"] == text(answer, "verdict")
 
 
+def test_the_contest_is_shown_with_the_cost_of_owning(ask):
+    terms = {"budget": "1.000", "currency": "\u20ac", "rate": "0,9", "kwh_price": "0,30"}
+    answer = ask("buy", {"model": "gpt-oss-20b"}, sell_gpu="600", **terms)
+    table = parts(answer, "table")[0]
+    assert "To own" in table["columns"]
+    assert {"Keep yours", "Mac"} <= {row[0] for row in table["rows"]}
+    command = parts(answer, "share")[0]["texts"]["moesim command"]
+    assert "--rate 0,9 --kwh-price 0,30" in command
+    assert "--sell 'RTX 3090=600'" in command
+
+
 def test_a_calibration_gives_the_measured_speed_on_its_own_machine_alone(ask, moesim):
     changes = buttons(ask("diagnose", OWN, tg="15"))["Open this run, calibrated"]
     answer = ask("run", changes)

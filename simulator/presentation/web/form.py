@@ -9,6 +9,7 @@ from simulator.domain.backends import backends_of
 from simulator.domain.conversation import PRESETS, Conversation
 from simulator.domain.machine import Machine, tallied, times
 from simulator.domain.model import Model
+from simulator.domain.quantities import number
 from simulator.domain.validation import checked_speed
 from simulator.engines.mlx.engine import Mlx, runs_on
 from simulator.engines.registry import engines
@@ -30,7 +31,9 @@ from simulator.readers.model.load import load_model
 from simulator.readers.model.recipes import RECIPES
 from simulator.readers.model.releases import hub_files_of
 from simulator.readers.pasted.command import entry_names
-from simulator.readers.prices import item_key
+from simulator.readers.prices import item_key, without_currency
+from simulator.readers.starter_prices import CURRENCY
+from simulator.studies.buying.owning import Running
 from simulator.studies.buying.upgrades import every_item
 from simulator.studies.stages import load
 from simulator.units import GIB
@@ -111,6 +114,7 @@ def read_back(form: Form) -> dict[str, Any]:
     idle = _read_machine(read, setup)
     if setup.model:  # These two choose a model.
         idle |= {"task", "least"}
+    idle |= _read_money(read, form, reading.machine_if_any(read.good))
     _read_model(read, setup)
     _read_job(read, setup)
     _read_numbers(read, form)
@@ -262,14 +266,28 @@ def _read_numbers(read: Reading, form: Form) -> None:
     if form.second:
         with read.blaming("second"):
             read.say("second", load_model(form.second).label)
+
+
+def _read_money(read: Reading, form: Form, machine: Machine | None) -> set[str]:
+    currency = CURRENCY
     with read.blaming("currency"):
         currency = buy.currency_of(form)
         read.say("currency", currency)
-        if form.budget:
-            with read.blaming("budget"):
-                read.say("budget", money(buy.price_in(form.budget, currency), currency))
-        for item, text in form.prices.items():
-            with read.blaming(f"price:{item}"):
-                name = item_key(item)
-                price = money(buy.price_in(text, currency), currency) if text else "no price yet"
-                read.say(f"price:{item}", price if name == item else f"{name}: {price}")
+    amounts = {name: getattr(form, name) for name in ("budget", "sell_gpu", "sell_machine")}
+    for name, text in amounts.items():
+        with read.blaming(name):
+            read.say(name, text and money(buy.price_in(text, currency), currency))
+    for item, text in form.prices.items():
+        with read.blaming(f"price:{item}"):
+            name = item_key(item)
+            price = money(buy.price_in(text, currency), currency) if text else "no price yet"
+            read.say(f"price:{item}", price if name == item else f"{name}: {price}")
+    units = {"kwh_price": f"{currency} a kWh", "hours_a_day": "hours", "years": "years"}
+    for name, unit in units.items():
+        if text := getattr(form, name):
+            with read.blaming(name):
+                read.say(name, f"{getattr(Running.parse({name: text}), name):,g} {unit}")
+    if form.rate:
+        with read.blaming("rate"):
+            read.say("rate", f"$1 is {number(without_currency(form.rate)):,g} {currency}")
+    return buy.idle_terms(form, machine, currency)

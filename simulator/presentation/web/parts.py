@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
+from simulator.domain.notes import Note
 from simulator.presentation.blocks import Block, Detail, Line, Notes, Table
+from simulator.presentation.reports.assumed import assumed
 from simulator.presentation.wording.page import for_the_page
 
 if TYPE_CHECKING:
@@ -60,6 +62,15 @@ def made(report: Iterable[Block | Detail]) -> list[Block]:
     return [part.made() if isinstance(part, Detail) else part for part in report]
 
 
+def assumptions(notes: Sequence[Note]) -> Fold:
+    return Fold("What was assumed", [assumed(notes)._replace(title="")])
+
+
+def is_assumed(part: object) -> bool:
+    """Tell the blocks of a report that `assumptions` stands in for."""
+    return isinstance(part, Notes) and part.title.lower().endswith("assumed")
+
+
 def cards(*listed: Iterable[Part]) -> list[list[dict[str, Any]]]:
     return [own for own in map(_as_json, listed) if own]
 
@@ -75,6 +86,7 @@ def _as_json(parts: Iterable[Part]) -> list[dict[str, Any]]:
                 data["lines"] = list(map(for_the_page, part.lines))
             case Table():
                 data["title"] = for_the_page(part.title)
+                data["rows"] = [list(map(for_the_page, row)) for row in part.rows]
                 data["numeric"] = list(map(part.is_numeric, range(len(part.columns))))
             case Fold():
                 data["parts"] = _as_json(part.parts)

@@ -115,6 +115,12 @@ class Buying(Recommending):
     budget: Short = ""
     currency: Short = ""
     scope: Literal["", "upgrades", "new"] = ""
+    rate: Short = ""
+    kwh_price: Short = ""
+    hours_a_day: Short = ""
+    years: Short = ""
+    sell_gpu: Short = ""  # for each card
+    sell_machine: Short = ""
     second: Path = ""  # another model
     prices: Annotated[dict[Short, Short], Field(max_length=MOST_PRICES)] = Field(
         default_factory=dict

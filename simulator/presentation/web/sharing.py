@@ -66,9 +66,13 @@ def _command(call: Call) -> str:
     for name, value in call.parts.items():
         words += [f"--{name}", value] if name in PARTS else ["--set", f"{name}={value}"]
     for name, value in call.options.items():
-        words.append(f"--{_OPTION_NAMES.get(name, name).replace('_', '-')}")
-        if value is not True:
-            words.append(PRICES_FILE if name == "prices" else str(value))
+        option = f"--{_OPTION_NAMES.get(name, name).replace('_', '-')}"
+        if name == "sell":
+            words += [word for sale in value.items() for word in (option, "=".join(sale))]
+        elif value is True:
+            words.append(option)
+        else:
+            words += [option, PRICES_FILE if name == "prices" else str(value)]
     if call.flags:
         words += ["--", *split_flags(call.flags)]
     return quote(words, call.shell)

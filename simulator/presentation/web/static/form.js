@@ -71,7 +71,7 @@ export function showField(input, isRestored) {
   const [field, value, isSelect] = [input.id, valueOf(input), input.tagName === "SELECT"];
   if (isSelect) showChoices(input);
   if (isSelect || isRestored || written.get(input) !== value) input.value = value;
-  const fold = input.closest("#setup details"); // Nothing that is in force starts out of sight.
+  const fold = input.closest("details:not(#setup)"); // Nothing that is in force starts out of sight.
   if (fold && value && written.get(input) !== value) fold.open = true;
   written.set(input, value);
   const echo = reading.echoes[field];

@@ -8,7 +8,7 @@ const ENGINE = ["engine", "build"];
 const RUN = ["cache", "depth", "prompt", "draft", "flags", "entry", "own", "shell"];
 const SETUP = [...MACHINE, ...MODEL, ...USE, ...ENGINE, ...RUN];
 const SLIDERS = ["moves", "hot", "trace", "trace_id"];
-const SHOPPING = ["budget", "currency", "scope", "second", "prices"];
+const SHOPPING = ["budget", "currency", "scope", "second", "prices", "rate", "kwh_price", "hours_a_day", "years", "sell_gpu", "sell_machine"];
 
 /** What each view shows is what it uses. */
 export const VIEWS = {
@@ -27,6 +27,7 @@ const BELONGS_TO = {
   build: ["engine"], entry: ["flags"], own: ["model", "gpu"],
   moves: [...MACHINE, ...MODEL, ...USE, ...ENGINE, "cache", "depth", "flags", "entry", "own", "hot"],
   hot: ["model", "gpu", "engine"], trace: ["model"], trace_id: ["model"],
+  rate: ["currency"], sell_gpu: ["gpu"], sell_machine: ["gpu"],
   tg: ["model", "gpu", "log"], pp: ["model", "gpu", "log"],
 };
 const FILLED_IN_ANY_ORDER = ["model", "gpu", "cpu", "ram"]; // so giving one for the first time changes nothing

@@ -11,11 +11,18 @@ from simulator.domain.machine import Machine
 from simulator.domain.progress import Progress
 from simulator.engines.loaded import Loaded
 from simulator.errors import InputError
-from simulator.presentation.blocks import Line, Notes
+from simulator.presentation.blocks import Line
 from simulator.presentation.reports.measured import diagnosis_report
 from simulator.presentation.web import reading
 from simulator.presentation.web.filling import Fields, machine_fields, model_fields, run_fields
-from simulator.presentation.web.parts import Actions, Fold, Part, Remark, Verdict, cards
+from simulator.presentation.web.parts import (
+    Actions,
+    Part,
+    Remark,
+    Verdict,
+    assumptions,
+    cards,
+)
 from simulator.presentation.web.reading import MissingError
 from simulator.presentation.web.running import start_of
 from simulator.presentation.web.schema import Measuring, PageSetup
@@ -58,14 +65,14 @@ def answer(asked: Measuring, progress: Progress) -> dict[str, Any]:
     machine = reading.machine_if_any(setup)
     result = diagnose(model, machine, flags, progress=progress, **options, **log)
 
-    first, *report, assumed = diagnosis_report(result)
-    assert isinstance(first, Line) and isinstance(assumed, Notes)
+    first, *report, _ = diagnosis_report(result)
+    assert isinstance(first, Line)
     top = [Verdict(first.text, "good" if result.normal else "warning"), Line(lead), *report]
     models = [model_word(setup)] if model else []
     named = options | dict.fromkeys(log, _LOG_FILE)
     shell = reading.shell_of(setup, machine.os if machine else "linux")
     call = Call("diagnose", models, reading.parts_of(setup), flags, named, shell)
-    below: list[Part] = [Fold("What was assumed", [assumed._replace(title="")])]
+    below: list[Part] = [assumptions(result._assumptions)]
     below.append(shared(result.to_markdown(), call))
     return {"cards": cards([*top, *map(Remark, result.warnings), *_onward(result, setup)], below)}
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from simulator.domain.progress import Progress
 from simulator.engines.shells import quote
-from simulator.presentation.blocks import Detail, Notes, Table
-from simulator.presentation.reports.assumed import assumed
+from simulator.presentation.blocks import Detail, Table
 from simulator.presentation.reports.recommendation import (
     doubts_about,
     how_to_get,
@@ -22,7 +21,9 @@ from simulator.presentation.web.parts import (
     Part,
     Remark,
     Verdict,
+    assumptions,
     cards,
+    is_assumed,
     made,
 )
 from simulator.presentation.web.schema import Recommending
@@ -48,18 +49,19 @@ def answer(asked: Recommending, progress: Progress) -> dict[str, Any]:
     _, _, *report = recommendation_report(result)
     table = next((n for n, part in enumerate(report) if isinstance(part, Table)), 0)
     rest = [
-        part for part in report[table:] if not isinstance(part, Detail | Notes) or _is_step(part)
+        part for part in report[table:] if not isinstance(part, Detail) and not is_assumed(part)
     ]
     folds: list[Part] = [
-        Fold("Details", made(part for part in report if isinstance(part, Detail))),
-        Fold("What was assumed", [assumed(result._assumptions)._replace(title="")]),
+        Fold(
+            "Details",
+            made(
+                part for part in report if isinstance(part, Detail) and not is_assumed(part.block)
+            ),
+        ),
+        assumptions(result._assumptions),
         shared(result.to_markdown(), call, files=files),
     ]
     return {"cards": cards(_top(result, bool(entry)), [*_picture(result), *made(rest)], folds)}
-
-
-def _is_step(part: object) -> bool:
-    return isinstance(part, Notes) and "ssumed" not in part.title
 
 
 def _top(result: Recommendation, is_calibrated: bool) -> Iterator[Part]:

@@ -7,7 +7,6 @@ from typing import Any
 from simulator.engines.settings import HOT_SETTINGS
 from simulator.engines.shells import quote
 from simulator.presentation.blocks import Code, Line, Notes, figure, span
-from simulator.presentation.reports.assumed import assumed
 from simulator.presentation.reports.headline import bottleneck_of, verdict_on
 from simulator.presentation.reports.plan import how_to_run
 from simulator.presentation.reports.prediction import run_in_words, speeds
@@ -23,6 +22,7 @@ from simulator.presentation.web.parts import (
     Remark,
     Tone,
     Verdict,
+    assumptions,
     cards,
     made,
 )
@@ -79,7 +79,7 @@ def answer(asked: Tuned) -> dict[str, Any]:
         Fold("Speed in detail", [*made(speeds(result)), Chart(time)]),
         Fold("Where each tensor lives", [Chart(placement)]),
         Fold("The nearest measured runs", [Notes("", [*map(run_in_words, result.nearest_runs)])]),
-        Fold("What was assumed", [assumed(result._assumptions)._replace(title="")]),
+        assumptions(result._assumptions),
     ]
     files = calibrated(asked.setup, start.job.machine).files
     share = shared((plan or result).to_markdown(), call_for(asked, start), files=files)
