@@ -55,6 +55,22 @@ def test_sizes_are_those_of_published_files(name, gib):
     assert model.file_bytes / 2**30 == pytest.approx(gib, rel=0.005)
 
 
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("Qwen/Qwen3-8B", "qwen3-8b:BF16"),
+        ("openai/gpt-oss-20b", "gpt-oss-20b:MXFP4"),
+        ("mlx-community/Qwen3-8B-4bit-DWQ", "qwen3-8b:4BIT-DWQ"),
+        ("mlx-community/Qwen3.6-27B-nvfp4", "qwen3.6-27b:MLX-NVFP4"),
+        ("mlx-community/Kimi-K2.6-mlx-DQ3_K_M-q8", "kimi-k2.6:DQ3_K_M-Q8"),
+    ],
+)
+def test_a_repository_keeps_its_name_and_gives_its_format(name, label):
+    loaded = pasted(f"mlx_lm.server --model {name}")
+    assert (loaded.job.model.label, command_of(loaded, "posix").split()[2]) == (label, name)
+    assert "Q4_K_M" not in str(loaded.job.model.assumptions)
+
+
 def test_a_mixed_recipe_raises_the_ends_and_every_third_block():
     types = types_of(sim.load_model(f"{QWEN}:mixed_3_6"))
     raised = [n for n in range(48) if types[f"blk.{n}.ffn_down_exps"] == "AFFINE6_G64"]

@@ -7,7 +7,7 @@ from functools import cache
 
 from simulator.domain.derived import routed_like, without_mtp_head
 from simulator.domain.model import Model
-from simulator.domain.model_notes import DefaultQuant, EstimatedMix
+from simulator.domain.model_notes import AbsentFile, DefaultQuant, EstimatedMix
 from simulator.domain.tensors import Role
 from simulator.engines.mlx import notes
 from simulator.engines.mlx.quantisations import is_own_label
@@ -55,13 +55,13 @@ def _in_own_quant(model: Model) -> Model:
         return nearest_to(model)
     is_as_released = model.architecture == "gpt-oss" and label == "MXFP4"  # the rest in 16 bits
     own = model.requantise("BF16" if is_as_released else _OWN_NAMES.get(label, label))
-    kept = [note for note in model.assumptions if not isinstance(note, DefaultQuant | EstimatedMix)]
-    return replace(
-        routed_like(own, model),
-        quant=label if is_as_released else own.quant,
-        location=model.location,
-        assumptions=tuple(kept),
-    )
+    own = replace(routed_like(own, model), quant=label if is_as_released else own.quant)
+    assumptions = [
+        AbsentFile(note.path, own.label) if isinstance(note, AbsentFile) else note
+        for note in model.assumptions
+        if not isinstance(note, DefaultQuant | EstimatedMix)
+    ]
+    return replace(own, location=model.location, assumptions=tuple(assumptions))
 
 
 def _label_of_files(model: Model) -> str:

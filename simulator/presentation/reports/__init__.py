@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import singledispatch
 
-from simulator.presentation.blocks import Block, Detail, Line
+from simulator.presentation.blocks import Block, Code, Detail, Line
 from simulator.presentation.reports.buying import upgrades_report
 from simulator.presentation.reports.catalogue import inspection_report, listing_report
 from simulator.presentation.reports.comparison import comparison_report
@@ -42,7 +42,8 @@ for report in (
 
 
 def report_of(result: object, details: bool = True) -> list[Block]:
-    parts = list(_parts(result))
+    # An engine may need no flags at all.
+    parts = [part for part in _parts(result) if not isinstance(part, Code) or part.text]
     if details:
         return [part.made() if isinstance(part, Detail) else part for part in parts]
     short = [part for part in parts if not isinstance(part, Detail)]
