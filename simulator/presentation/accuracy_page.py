@@ -84,8 +84,8 @@ They come from one assignment of sources to folds.
 - Rows with few rigs say little. A feature counts as validated with five sources, a median within
   30%, and an interval that ends within 50%. Several sockets pass that in decode, but stay
   unvalidated for their misses in prefill. Other engines have too few runs to score.
-- MLX's factors for the M1 and M2 and for Ultras were added after its errors were seen. Its ranges are
-  those of the engines with few runs, and so too wide.
+- MLX's factors for the M1 and M2 and for Ultras were added after its errors were seen. Its ranges
+  are those of the engines with few runs, and so too wide.
 
 ## Does it fit?
 
