@@ -72,8 +72,18 @@ def _sides(x: Sequence[float], y: Sequence[float], spans: Sequence[Sequence[floa
     across = _NEAR_ACROSS * max(*x, 1)
     up = _NEAR_UP * math.log(max(map(max, spans)) / min(map(min, spans)))
     points = list(zip(x, y, strict=True))
+
+    def near(own: tuple[float, float]) -> list[tuple[float, float]]:
+        return [p for p in points if abs(p[0] - own[0]) < across and abs(p[1] - own[1]) < up]
+
+    on_the_left = [own for own in points if max(near(own)) > own]
     sides = []
     for own in points:
-        near = (p for p in points if abs(p[0] - own[0]) < across and abs(p[1] - own[1]) < up)
-        sides.append("middle left" if any(other > own for other in near) else "middle right")
+        heights = [p[1] for p in near(own) if p in on_the_left]
+        if own not in on_the_left:
+            sides.append("middle right")
+        elif len(heights) == 1:
+            sides.append("middle left")
+        else:
+            sides.append("top left" if own[1] == max(heights) else "bottom left")
     return sides

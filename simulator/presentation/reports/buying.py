@@ -17,7 +17,7 @@ from simulator.presentation.blocks import (
 )
 from simulator.presentation.reports.assumed import assumed_briefly
 from simulator.presentation.reports.comparison import units_line
-from simulator.presentation.reports.contest import contest, run_as
+from simulator.presentation.reports.contest import contest
 from simulator.presentation.reports.recommendation import doubts_about, how_to_get, name_of
 from simulator.presentation.wording.buying import money
 from simulator.presentation.wording.plans import a_chance
@@ -158,7 +158,7 @@ def _flags(title: str, option: Option) -> Iterator[Block]:
         if model in option._misfits:
             yield Line(f"{model} does not fit.")
         else:
-            yield from (Line(f"{run_as(option, model) or model}:"), Code(flags))
+            yield from (Line(f"{model}:"), Code(option._commands.get(model, flags)))
 
 
 def _prices(option: Option) -> Table:

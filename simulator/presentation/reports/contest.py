@@ -6,7 +6,6 @@ from simulator.presentation.blocks import BRACKETS, Block, Line, Table, figure, 
 from simulator.presentation.wording.buying import money
 from simulator.studies.buying.contest import Contender
 from simulator.studies.buying.notes import Family
-from simulator.studies.buying.option import Option
 from simulator.studies.buying.upgrades import Upgrades
 from simulator.units import duration
 
@@ -22,13 +21,6 @@ FAMILIES: dict[str, str] = {
     Family.OTHER_UNIFIED: "Other unified",
     Family.CANDIDATE: "Your offer",
 }
-
-
-def run_as(option: Option, model: str) -> str | None:
-    """Name what takes the model's place, if another engine runs it."""
-    name, _, quant = model.rpartition(":")
-    own = option.quant_by_model[model]
-    return None if own == quant else f"{name}:{own} with --engine {option.engine_by_model[model]}"
 
 
 def contest(result: Upgrades) -> Iterator[Block]:
@@ -74,8 +66,7 @@ def contest(result: Upgrades) -> Iterator[Block]:
 def _name(row: Contender) -> str:
     others = {
         f"{row.engine_by_model[model].upper()} {row.quant_by_model[model]}"
-        for model in row.quant_by_model
-        if run_as(row, model)
+        for model in row._commands
     }
     name = "as it is" if row.kind == Family.KEEP else row.name.removesuffix(", no GPU")
     return f"{name} ({', '.join(sorted(others))})" if others else name

@@ -168,6 +168,7 @@ _LOSSES: dict[Loss | Bar, str] = {
     Loss.UNCHECKED: "few runs check its speed",
     Loss.UNUSUAL: "has server or modded cards",
     Loss.DEARER: "costs {money} more",
+    Loss.AS_FAST: "as fast, but {money} more",
     Loss.SLOWER: "{speed}",
     Loss.HARDLY_FASTER: "only {speed}",
     Loss.GAIN_UNSURE: "its gain is too unsure",
@@ -202,6 +203,9 @@ def _cost_of_owning(note: notes.CostOfOwning) -> str:
 
 
 SENTENCES: Wording = {
+    notes.FamiliesLeftOut: lambda note: (
+        f"Left out, since {note.engine} does not run this there: {', '.join(note.families)}."
+    ),
     notes.WhyNot: _why_not,
     notes.CostOfOwning: _cost_of_owning,
     notes.Converted: (

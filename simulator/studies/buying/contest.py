@@ -1,5 +1,6 @@
 """Find the best of each family of purchases, and why it lost."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +20,8 @@ from simulator.studies.buying.verdict import (
     value,
 )
 from simulator.studies.result import worded
+
+_LEVEL = 0.015
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,8 @@ def _against(option: Option, winner: Option, is_kept: bool, terms: Terms) -> Los
     """Both fit, are affordable, and reach any target."""
     if terms.target_tok_s:
         return Loss.DEARER if is_kept or option._cost >= winner._cost else Loss.UNCHECKED
+    if math.isclose(option._speed, winner._speed, rel_tol=_LEVEL) and option._cost > winner._cost:
+        return Loss.AS_FAST
     if option._speed <= winner._speed:
         return Loss.SLOWER
     if is_kept:

@@ -51,6 +51,11 @@ class OwnPricesOnly(Note):
     currency: str
 
 
+class FamiliesLeftOut(Note):
+    engine: str
+    families: tuple[str, ...]
+
+
 class Family(StrEnum):
     KEEP = "keep"
     ADD = "add"
@@ -77,6 +82,7 @@ class Loss(Enum):
     UNCHECKED = auto()
     UNUSUAL = auto()
     DEARER = auto()
+    AS_FAST = auto()
     SLOWER = auto()
     HARDLY_FASTER = auto()
     GAIN_UNSURE = auto()

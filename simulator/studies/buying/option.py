@@ -13,7 +13,7 @@ from simulator.fitting.predictive import Effects, Ratio, speed_range, speed_rati
 from simulator.readers.starter_prices import Quote
 from simulator.studies.buying.caveats import watts_of
 from simulator.studies.buying.purchases import Purchase
-from simulator.studies.commands import flags_of
+from simulator.studies.commands import command_of, flags_of
 from simulator.studies.planning.candidate import Candidate
 from simulator.studies.recommending.option import ModelOption
 from simulator.studies.result import all_worded
@@ -65,6 +65,7 @@ class Option:
     _cost: float = 0  # by which it is ranked: what it costs beyond keeping the present machine
     _trust: float = 1  # the share of its speed that counts, if it relies on what few runs check
     _user_tok_s: float = 0  # of the slowest model, for each user
+    _commands: dict[str, str] = field(default_factory=dict)  # of models that another engine runs
     _misfits: tuple[str, ...] = ()
     _is_addition: bool = False
     _is_unusual: bool = False
@@ -141,6 +142,11 @@ def option_of(purchase: Purchase, by_model: Mapping[str, Candidate]) -> Option:
         _speed_range=(slow, fast),
         _cost=cost.extra,
         _user_tok_s=min(plan.user_decode for plan in plans),
+        _commands={
+            name: command_of(plan.loaded, shell) or ""
+            for name, plan in by_model.items()
+            if plan.loaded.job.model.label != name
+        },
         _misfits=tuple(name for name, plan in by_model.items() if not plan.fits),
         _is_addition=purchase.is_addition,
         _is_unusual=purchase.is_unusual,

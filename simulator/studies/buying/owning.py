@@ -7,7 +7,6 @@ from typing import Annotated
 from pydantic import Field
 
 from simulator.domain.machine import Machine
-from simulator.domain.names import words
 from simulator.domain.quantities import number
 from simulator.domain.validation import Validated, from_text
 from simulator.errors import InputError
@@ -76,7 +75,7 @@ def _part_named(text: str, owned: Machine | None) -> str:
         raise InputError("describe the machine whose parts you would sell")
     cards = list(dict.fromkeys(gpu.name for gpu in owned.gpus if not gpu.integrated))
     key = text.strip().lower()
-    if key in (WHOLE, "pc", "all") or words(text) == words(owned.name):
+    if key and key in (WHOLE, "pc", "all", owned.name.lower()):
         return WHOLE
     if owned.has_integrated_gpu and catalogue.unified_named(text):
         return WHOLE
@@ -85,7 +84,7 @@ def _part_named(text: str, owned: Machine | None) -> str:
     if key == "gpu" and len(cards) == 1:
         return cards[0]
     for card in cards:
-        if words(text) == words(card) or catalogue.families([text]) == catalogue.families([card]):
+        if key == card.lower() or catalogue.families([text]) == catalogue.families([card]):
             return card
     cpu = catalogue.cpu_named(text)
     if key == CPU or (cpu and cpu.name == owned.cpu.name):

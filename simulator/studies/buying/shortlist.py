@@ -13,7 +13,7 @@ from simulator.studies.buying.verdict import Terms, reaches, value
 
 _WORTH_LISTING, _CLEARLY_FASTER = 1.01, 1.1
 _LEFT_TO_TUNING = 0.97  # of a target, which a whole search may then reach
-_STEPS, _MOST_ROWS = (1.04, 1.08, 1.15, 1.3, 2), 8  # in speed from one row to the next
+_STEPS, _MOST_ROWS = (1.04, 1.08, 1.15, 1.3, 2), 6  # in speed from one row to the next
 _FINALISTS, _CHEAPEST, _MOST_UNPRICED, _MOST_BEYOND_BUDGET = 4, 3, 4, 25
 
 
@@ -52,9 +52,10 @@ def shortlist(
     tuned = _tuned(shop, priced, leaders, terms, progress)
     options = [shop.doubting(option, tuned) for option in tuned]
     best_speed = max((option._merit for option in options), default=present_speed)
+    to_quote = [one.purchase for one in _worth_a_quote(unpriced, priced, terms)]
     return Shortlist(
         _marking_beaten(options, present_speed),
-        [shop.option(one.purchase) for one in _worth_a_quote(unpriced, priced, terms)],
+        [shop.described(purchase, shop.rough_plans(purchase)) for purchase in to_quote],
         _first_faster(shop, beyond, best_speed * _CLEARLY_FASTER, options, terms),
         entrants,
     )

@@ -265,10 +265,14 @@ def upgrades(
     rivals = priced if terms.target_tok_s else leading
     usual = [option for option in priced if not option._is_unusual]
     rival = closest_rival(pick, priced, shop.current, terms) if pick else None
+    even = break_even(pick, rivals, dearer, shop.current, terms)
     ranked = _ranked(priced, purchases, terms)
     named = {purchase.name: purchase for purchase in purchases}
     listed = [(named[option.name], option) for option in priced]
     contenders = contenders_of(shop, entrants, listed, pick, terms)
+    entered = {contender.kind for contender in contenders}
+    if refused := tuple(one.family.value for one in entrants if one.family not in entered):
+        warnings.append(notes.FamiliesLeftOut(jobs[0].engine.about.title, refused))
 
     shown = {option.name: option for option in (*contenders, *ranked, *unpriced, dearer) if option}
     items = items_of([purchase for purchase in purchases if purchase.name in shown], book)
@@ -285,7 +289,7 @@ def upgrades(
         _verdict=verdict_of(pick, leading, shop.current, terms),
         pick=next(option for option in ranked if option.name == pick.name) if pick else None,
         pick_chance=ratio_between(pick, rival).chance if pick and rival else None,
-        _break_even=break_even(pick, rivals, dearer, shop.current, terms),
+        _break_even=even if even and even.price >= 0 else None,
         current=shop.current,
         contenders=contenders,
         options=ranked,

@@ -1,0 +1,48 @@
+"""Time buying searches beside commit 19dc6eb, in CPU time. Exits with 1 if one is too slow.
+
+python benchmarks/buying.py      (in a clone, since it takes the earlier commit from git)
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from against_release import ROOT, checked_out, program
+
+BEFORE = "19dc6eb"  # which had no contest, no MLX and no users
+MOST_RATIO, ROUNDS = 1.5, 3
+SEARCH = """
+import time, simulator as sim
+pc, upgrades = sim.machine(gpu="RTX 3090", cpu="7950X", ram="64GB DDR5-6000"), sim.upgrades
+start = time.process_time()
+upgrades({})
+print(time.process_time() - start)
+"""
+CASES = {
+    "an owner with $1,500": '"gpt-oss-120b", pc, budget=1500',
+    "an owner with no budget": '"gpt-oss-120b", pc',
+    "every part and build": '"gpt-oss-120b", pc, builds=True',
+    "builds for two models and an agent": (
+        '["gpt-oss-120b", "qwen3.5-122b-a10b"], budget=6000, workload="agent"'
+    ),
+}
+
+
+def main() -> int:
+    missed = 0
+    with tempfile.TemporaryDirectory() as name:
+        before = checked_out(BEFORE, Path(name))
+        print(f"{'':36} {BEFORE:>8} {'now':>8} {'ratio':>6}")
+        for case, arguments in CASES.items():
+            timer = program(SEARCH.format(arguments))
+            pairs = [(timer(before), timer(ROOT)) for _ in range(ROUNDS)]
+            then, now = map(min, zip(*pairs, strict=True))
+            is_missed = now / then > MOST_RATIO
+            missed += is_missed
+            verdict = f"at most {MOST_RATIO}{': MISSED' * is_missed}"
+            print(f"{case:36} {then:7.2f}s {now:7.2f}s {now / then:6.2f}   {verdict}", flush=True)
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
