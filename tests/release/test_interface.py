@@ -50,6 +50,8 @@ def test_functions_keep_their_arguments_and_need_no_new_one(name):
 
     if name == "plan":  # unless one of these is stated, it now plans for a chat
         then = then | {key: then[key] | {"default": "None"} for key in ("objective", "reply")}
+    if name == "upgrades":  # with no model, it buys for the best one
+        then = then | {"models": then["models"] | {"default": "None"}}
     assert {key: now.get(key) for key in then} == then
     assert positional(now)[: len(positional(then))] == positional(then)
     added = [key for key in now.keys() - then.keys() if now[key]["kind"] != "VAR_KEYWORD"]

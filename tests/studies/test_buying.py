@@ -48,7 +48,7 @@ def test_each_entry_is_at_its_own_best_placement(pc):
     mac = sim.machine(unified="M4 Max")
     result = sim.compare("glm-4.5-air", [pc, mac], quants=["Q2_K", "Q4_K_M"], depth=8192)
     speeds = [entry.prediction.decode.tok_s for entry in result.entries]
-    assert len(speeds) == 4
+    assert len(speeds) == 6  # The Mac has MLX too.
     assert speeds == sorted(speeds, reverse=True)
     assert sim.plan("glm-4.5-air", pc, depth=8192).best.decode.tok_s in speeds
 

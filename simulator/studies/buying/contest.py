@@ -107,7 +107,9 @@ def contenders_of(
     terms: Terms,
 ) -> list[Contender]:
     """A listed option stands for its family if it turned out better than the family's entrant."""
-    found = [(Family.KEEP, shop.current, None)] if shop.current else []
+    found: list[tuple[Family, Option, Bar | None]] = []
+    if shop.current:
+        found.append((Family.KEEP, shop.current, None))
     others = [option for _, option in listed]
     for entrant in entrants:
         own = [option for purchase, option in listed if purchase.family is entrant.family]

@@ -256,8 +256,8 @@ def upgrades(
         current, ladder = model_ladder(shelf, goal, machine, eligible, terms, progress)
         return _ranked_by_quality(current, ladder, terms, book, of_owning, warnings)
 
-    owned = machine and Purchase("current", machine.label, (), machine)
-    owned = owned and owned._replace(cost=owning.cost_of(owned, Cost()))
+    owned = Purchase("current", machine.label, (), machine) if machine else None
+    owned = owned._replace(cost=owning.cost_of(owned, Cost())) if owned else None
     shop = Shop(jobs, goal, owned, limits.budget)
     priced, unpriced, dearer, entrants = shortlist(shop, purchases, terms, progress)
     leading = [option for option in priced if not option.is_beaten]
