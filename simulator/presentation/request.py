@@ -85,13 +85,17 @@ class Request(NamedTuple):
 
     def _among_others(self, takes_lists: bool) -> tuple[Job, dict[str, list[Any]]]:
         job, axes, entry = self._read(takes_lists)
+        return self.beside_others(job, entry), axes
+
+    def beside_others(self, job: Job, entry: str) -> Job:
+        """Leave an entry's job the memory that those loaded with it do not take."""
         if not any(isinstance(note, LoadedWithOthers) for note in job.warnings):
-            return job, axes
+            return job
         # The model, flags and options that the user added are meant for this entry alone.
         others = Request(None, self.hardware, {}, command=self.text())
         neighbours = Neighbours(others.each_alone() | {entry: lambda: job})
         sets = others.text().sets_under(self.flags).get(entry, ())
-        return neighbours.job_beside(job, entry, sets), axes
+        return neighbours.job_beside(job, entry, sets)
 
     def _read(self, takes_lists: bool) -> tuple[Job, dict[str, list[Any]], str]:
         named = self.options.get("engine")

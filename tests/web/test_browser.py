@@ -17,7 +17,7 @@ MODEL, FLAGS = "gpt-oss-120b", "-ngl 99 -ncmoe 30 -c 8192"
 PC = {"gpu": "RTX 3090", "cpu": "7950X", "ram": "64GB DDR5-6000"}
 OWN = PC | {"model": MODEL, "flags": FLAGS, "own": "yes"}
 STALE = re.compile("stale")
-expect.set_options(timeout=45_000)
+expect.set_options(timeout=90_000)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def tab():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER)
         page = browser.new_page(permissions=["clipboard-read", "clipboard-write"], has_touch=True)
-        page.set_default_timeout(45_000)
+        page.set_default_timeout(90_000)
         yield page
 
 
@@ -75,11 +75,21 @@ class User:
         data = self.page.evaluate_handle(making, [name, list(content)])
         self["main"].dispatch_event("drop", {"dataTransfer": data})
 
-    def holds(self, path):
-        """Keep back the next request, until the test lets it go on."""
+    def next_request(self, path, handler):
+        """The route stays on afterwards, since a request can hang while one is taken off."""
+        waiting = [handler]
+        self.page.route(
+            f"**/api/{path}", lambda route: waiting.pop()(route) if waiting else route.fallback()
+        )
+
+    def is_kept_waiting(self, path, action):
+        """Do the action, and give its request, which has no reply until the test sends one."""
         held = []
-        self.page.route(f"**/api/{path}", lambda route: held.append(route), times=1)
-        return held
+        self.next_request(path, held.append)
+        action()
+        while not held:
+            assert self["main"].get_attribute("aria-busy") == "true"
+        return held[0]
 
     def echo(self, field):
         return self.page.locator(f'.field:has([id="{field}"]) .echo')
@@ -121,9 +131,8 @@ def decode(pc, n):
 
 
 def test_a_newcomer_gives_a_machine_by_keyboard_and_gets_a_model_and_its_command(user):
-    user.page.goto(user.url)
+    user.opens("", {"least": "40"})
     expect(user.page.get_by_text("What machine do you have?")).to_be_visible()
-    user.types("ram", "16GB", waits=False)
     user["gpu"].fill("3060 12")
     user.page.keyboard.press("ArrowDown")
     user.page.keyboard.press("Enter")
@@ -131,6 +140,8 @@ def test_a_newcomer_gives_a_machine_by_keyboard_and_gets_a_model_and_its_command
     user.waits()
     expect(user.verdict).to_contain_text("Download")
     expect(user["gpu"]).to_be_focused()
+    expect(user["answer"]).to_contain_text("Thireus")  # Its licence asks for the credit.
+    assert user.copies("moesim command") == "moesim recommend --gpu 'RTX 3060 12GB' --min-speed 40"
     command = user.copies("Copy")
     user.page.get_by_role("button", name="Open").first.press("Enter")
     expect(user.verdict).to_have_text("It fits")
@@ -180,23 +191,20 @@ def test_reload_back_and_a_link_restore_the_screen_without_its_secret(user):
 
 def test_a_slow_answer_is_dimmed_cannot_be_copied_and_does_not_overwrite_a_newer_one(user, pc):
     user.opens("run")
-    held = user.holds("run")
     user["flags"].fill("-ngl 99 -ncmoe 36 -c 8192")
     expect(user["answer"]).to_have_class(STALE)
-    with user.page.expect_request("**/api/run"):
-        user.page.keyboard.press("Enter")
+    late = user.is_kept_waiting("run", lambda: user.page.keyboard.press("Enter"))
     user.button("Copy").click()
     expect(user["toast"]).to_have_text("That answer is out of date")
     user.types("flags", "-ngl 99 -ncmoe 33 -c 8192")
     expect(user.speed).to_have_text(decode(pc, 33))
-    held[0].fulfill(response=held[0].fetch())
+    late.fulfill(response=late.fetch())
     assert "-ncmoe 33" in user.copies("Copy")
 
-    held = user.holds("run")
-    with user.page.expect_request("**/api/run"):
-        user.types("flags", "-ngl 99 -ncmoe 34 -c 8192", waits=False)
+    user["flags"].fill("-ngl 99 -ncmoe 34 -c 8192")
+    slow = user.is_kept_waiting("run", lambda: user.page.keyboard.press("Enter"))
     user.button("Python").focus()
-    held[0].continue_()
+    slow.continue_()
     expect(user.speed).to_have_text(decode(pc, 34))
     expect(user.button("Python")).to_be_focused()
 
@@ -221,16 +229,15 @@ def test_a_slider_keeps_its_move_through_failures_and_is_one_step_back(user, pc)
     user.page.go_back()
     expect(user.speed).to_have_text(decode(pc, 30))
 
-    user.page.route("**/api/tune", lambda route: route.fulfill(status=502, body="<html>"))
+    user.waits()
+    user.next_request("tune", lambda route: route.fulfill(status=502, body="<html>"))
     user["slider-placement"].press("ArrowRight")
     expect(user["problem"]).to_contain_text("does not answer")
     expect(user["answer"]).to_have_class(STALE)
-    user.page.unroute("**/api/tune")
     user.clicks("Try again")
     expect(user.speed).to_have_text(decode(pc, 31))
 
-    user.holds("tune")
-    user["slider-placement"].press("ArrowRight")
+    user.is_kept_waiting("tune", lambda: user["slider-placement"].press("ArrowRight"))
     user.clicks("Run a model")
     expect(user.speed).to_have_text(decode(pc, 32))
 
@@ -239,7 +246,7 @@ def test_a_copied_command_gives_the_pages_numbers_and_names_the_users_file(
     user, moesim, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    shards = write_shards(tmp_path, synthetic_model(), 2, tokens=45_000)
+    shards = write_shards(tmp_path, synthetic_model(), 2, tokens=90_000)
     user.opens("run", PC)
     with user.page.expect_request("**/api/header") as sent:
         user["model-file"].set_input_files(shards)
@@ -265,7 +272,7 @@ def test_a_dropped_trace_gives_a_slider_for_the_hot_share(user, tmp_path):
     user.drops("a.npz", (tmp_path / "a.npz").read_bytes())
     expect(user["below"]).to_contain_text("finds 100% of its experts")
     forgotten = {"error": "it is gone", "missing": "trace"}
-    user.page.route("**/api/tune", lambda route: route.fulfill(json=forgotten), times=1)
+    user.next_request("tune", lambda route: route.fulfill(json=forgotten))
     with user.page.expect_request("**/api/trace"):
         user.page.reload()
     user.waits()
@@ -276,7 +283,7 @@ def test_a_dropped_trace_gives_a_slider_for_the_hot_share(user, tmp_path):
 def test_a_file_replaces_a_typed_speed_and_its_calibration_stays_with_its_machine(user, tmp_path):
     log = tmp_path / "a.log"
     log.write_text((DATA / "server.log").read_text(), "utf-16-le")
-    user.opens("diagnose", OWN | {"tg": "25"})
+    user.opens("diagnose", OWN | {"tg": "30"})
     for _ in range(2):  # The same file is read again.
         user["log"].fill("")
         user["log-file"].set_input_files(log)

@@ -74,7 +74,9 @@ def shared(answer, moesim):
         Path(name).write_text(content)
     _, verb, *words = shlex.split(share["texts"]["moesim command"])
     printed = json.loads(moesim(verb, "--json", *words).out)
-    if verb == "predict":  # A search takes too long to make a third time.
+    if (
+        verb == "predict" and "Python" in share["texts"]
+    ):  # A search takes too long to make a third time.
         exec(share["texts"]["Python"].replace("print(result)", ""), names)
         assert names["result"].to_dict().items() <= printed.items()
     return printed
@@ -177,6 +179,23 @@ def test_a_pasted_command_fills_the_form_and_its_file_stays_in_every_command(ask
         assert speeds_of(shared(answer, moesim)) == speeds(answer)
     other = pasted | {"model": MODEL, "quant": "", "file": "", "own": ""}
     assert "Qwen" not in text(ask("run", other), "code")
+
+
+def test_a_model_that_stays_loaded_beside_it_is_counted(ask, moesim):
+    config = """
+models:
+  a:
+    cmd: llama-server -m gpt-oss-20b-mxfp4.gguf -ngl 99 -c 8192
+  b:
+    cmd: llama-server -m Qwen3-30B-A3B-Q4_K_M.gguf -ngl 99 -c 8192
+groups:
+  both: {swap: false, members: [a, b]}
+"""
+    pasted = {"model": "qwen3-30b-a3b", "flags": config, "entry": "b"}
+    assert text(ask("run", pasted | {"own": "yes"}), "verdict") == "It does not fit"
+    planned = ask("run", pasted, moves={"depth": 0})
+    assert text(planned, "verdict") == "It fits"
+    assert speeds_of(shared(planned, moesim)) == speeds(planned)
 
 
 @pytest.mark.parametrize(
@@ -320,15 +339,6 @@ def test_this_computer_gives_a_form_without_errors(url, ask):
 
 
 # The other views
-
-
-def test_a_recommended_model_opens_with_the_same_command(ask, moesim):
-    small = {"model": "", "gpu": "RTX 3060", "ram": "16GB"}
-    answer = ask("recommend", small, task="coding", least="40")
-    assert shared(answer, moesim)["verdict"] == text(answer, "verdict")
-    assert "Thireus" in json.dumps(parts(answer, "remark"))  # Its licence asks for the credit.
-    opened = ask("run", small | next(iter(buttons(answer).values())))
-    assert text(opened, "code") == text(answer, "code")
 
 
 def test_a_pin_that_fails_leaves_the_others(url):

@@ -31,6 +31,7 @@ from simulator.readers.model.load import load_model
 from simulator.readers.model.recipes import RECIPES
 from simulator.readers.model.releases import hub_files_of
 from simulator.readers.pasted.command import entry_names
+from simulator.readers.pasted.notes import LoadedWithOthers
 from simulator.readers.prices import item_key, without_currency
 from simulator.readers.starter_prices import CURRENCY
 from simulator.studies.buying.owning import Running
@@ -247,7 +248,8 @@ def _workload_in_words(talk: Conversation) -> str:
 
 
 def _read_flags(read: Reading, setup: PageSetup, can_run: bool) -> None:
-    warnings = [sentence(note) for note in reading.pasted_in(setup).flags.warnings]
+    notes = reading.pasted_in(setup).flags.warnings
+    warnings = [sentence(note) for note in notes if not isinstance(note, LoadedWithOthers)]
     text = "" if setup.own else "Their placement, batch sizes and threads are chosen afresh."
     if setup.own and can_run:
         text = f"It runs with: {reading.flags_in_force(load(reading.job_of(setup)))}"

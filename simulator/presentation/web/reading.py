@@ -21,7 +21,7 @@ from simulator.engines.settings import PLACING, Settings
 from simulator.engines.shells import quote, usual_shell
 from simulator.engines.values import read_value
 from simulator.errors import InputError
-from simulator.presentation.request import MachineRequest
+from simulator.presentation.request import MachineRequest, Request
 from simulator.presentation.web.schema import PageSetup
 from simulator.readers.jobs import job_with_options, model_for, read_flags
 from simulator.readers.machine import catalogue
@@ -182,6 +182,7 @@ def job_of(setup: PageSetup) -> Job:
     settings = settings.stating(**settings_in_fields(setup))
     parsed = replace(pasted.flags, settings=settings, is_model_read=True)  # The form names it.
     job = job_with_options(model, own, pasted.engine, parsed, options_of(setup))
+    job = Request(None, own, {}, command=setup.flags).beside_others(job, pasted.entry)
     return replace(job, corrections=corrections_for(setup, own))
 
 

@@ -168,7 +168,12 @@ def _start(setup: PageSetup) -> Start:
     if planned.job.model.quant != job.model.quant:  # Another engine has its own.
         fields["quant"] = planned.job.model.quant
     setup = setup.changed(**fields)
-    return Start(setup, replace(job_of(setup), program=job.program), plan.best, plan)
+    return Start(
+        setup,
+        replace(job_of(setup), program=job.program, neighbours=job.neighbours),
+        plan.best,
+        plan,
+    )
 
 
 @cached

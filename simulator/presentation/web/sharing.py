@@ -58,6 +58,8 @@ def shared(markdown: str, *calls: Call, files: Mapping[str, str] = {}) -> Share:
         "moesim command": "\n".join(map(_command, calls)),
         "Python": "\n".join(["import simulator as sim\n", *map(_program, calls)]),
     }
+    if any("command" in call.options for call in calls):  # which Python's functions do not take
+        del texts["Python"]
     return Share(texts, files)
 
 

@@ -86,6 +86,7 @@ export function showForm(isRestored) {
   if (isRestored) isPasted = false;
   for (const input of inputs()) showField(input, isRestored);
   refusals = {};
+  document.body.classList.toggle("unread", !isRead());
   for (const group of document.querySelectorAll("#setup fieldset, #setup details")) {
     group.hidden = !group.querySelector(".field:not([hidden])");
   }

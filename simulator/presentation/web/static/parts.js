@@ -26,7 +26,7 @@ function table({ title, columns, rows, numeric }) {
     made.dataset.heading = columns[n];
     return made;
   };
-  const row = cells => element("tr", { className: cells[0].endsWith("(pick)") ? "pick" : "" }, cells.map(cell("td")));
+  const row = cells => element("tr", { className: cells.some(text => text.endsWith("(pick)")) ? "pick" : "" }, cells.map(cell("td")));
   return titled(title, element("div", { className: "scroll" }, element("table", { className: columns.length > 3 ? "wide" : "" },
     element("thead", {}, element("tr", {}, columns.map(cell("th")))),
     element("tbody", {}, rows.map(row)))));

@@ -120,7 +120,8 @@ def _cards(result: Upgrades, is_calibrated: bool) -> Iterator[list[Part]]:
     yield [*top, CALIBRATED] if is_calibrated else top
 
     rest = report[len(lead) :]
-    chart = [Chart(result.plot())] if result.options or result.contenders else []
+    has_points = result.options or any(one.price for one in result.contenders)
+    chart = [Chart(result.plot())] if has_points else []
     short = made(part for part in rest if not isinstance(part, Detail) and not is_assumed(part))
     details = made(part for part in rest if isinstance(part, Detail) and not is_assumed(part.block))
     folds = [Fold("More purchases, and the details", details), assumptions(result._assumptions)]

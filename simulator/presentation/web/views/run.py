@@ -6,6 +6,7 @@ from typing import Any
 
 from simulator.engines.settings import HOT_SETTINGS
 from simulator.engines.shells import quote
+from simulator.physics.memory.capacity import ALONE
 from simulator.presentation.blocks import Code, Line, Notes, figure, span
 from simulator.presentation.reports.headline import bottleneck_of, verdict_on
 from simulator.presentation.reports.plan import how_to_run
@@ -26,7 +27,7 @@ from simulator.presentation.web.parts import (
     cards,
     made,
 )
-from simulator.presentation.web.reading import parts_of, shell_of
+from simulator.presentation.web.reading import parts_of, pasted_in, shell_of
 from simulator.presentation.web.running import Moves, Start, ram_figures, start_of
 from simulator.presentation.web.schema import Slider, Tuned
 from simulator.presentation.web.sharing import (
@@ -221,6 +222,9 @@ def call_for(asked: Tuned, start: Start) -> Call:
     if start.is_hot:
         options["hot_experts"] = job.settings.hot_experts
         options |= {"routing": asked.trace} if asked.trace else {}
+    if job.neighbours != ALONE:  # Only the whole text says what else is loaded.
+        pasted = asked.setup.cleaned()
+        options |= {"command": pasted.flags, "entry": pasted_in(pasted).entry}
     words = split_flags(fields["flags"])
     if setup.file and not setup.spec and (flag := job.engine.syntax.model_flag):
         location = job.model.location
