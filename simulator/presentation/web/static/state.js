@@ -24,7 +24,7 @@ export const VIEWS = {
 const BELONGS_TO = {
   memory: ["gpu"], backend: ["gpu", "os"], pcie: ["gpu"], figures: ["gpu", "cpu", "ram"], shell: ["os"],
   quant: ["model"], file: ["model", "quant"], spec: ["model"], config: ["model"], cache: ["model"], draft: ["model"],
-  build: ["engine"], entry: ["flags"], own: ["model", "gpu"],
+  depth: ["model", "workload"], prompt: ["model", "workload"], build: ["engine"], entry: ["flags"], own: ["model", "gpu"],
   moves: [...MACHINE, ...MODEL, ...USE, ...ENGINE, "cache", "depth", "flags", "entry", "own", "hot"],
   hot: ["model", "gpu", "engine"], trace: ["model"], trace_id: ["model"],
   rate: ["currency"], sell_gpu: ["gpu"], sell_machine: ["gpu"],

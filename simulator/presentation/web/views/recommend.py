@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from simulator.domain.progress import Progress
+from simulator.engines.registry import find_engine
+from simulator.engines.rivals import engine_for
 from simulator.engines.shells import quote
 from simulator.presentation.blocks import Detail, Table
 from simulator.presentation.reports.recommendation import (
@@ -33,8 +35,6 @@ from simulator.presentation.wording import sentence
 from simulator.studies.quality import QualityBasis
 from simulator.studies.recommending.option import ModelOption
 from simulator.studies.recommending.recommend import Recommendation, recommend
-
-_IMPLIED = ("chat", "mlx")  # by a plan, and by the quantisation
 
 
 def answer(asked: Recommending, progress: Progress) -> dict[str, Any]:
@@ -87,6 +87,10 @@ def _fields_of(option: ModelOption) -> dict[str, str]:
     job = option.prediction._loaded.job
     is_quantised = option.quality_parts.cache.basis != "none"
     fields = run_fields(option.prediction._loaded)
-    kept = {name: fields[name] for name in ("engine", "workload") if fields[name] not in _IMPLIED}
+    kept = {"engine": fields["engine"], "workload": fields["workload"]}
+    if engine_for(job.model, job.machine, find_engine()) != find_engine():
+        del kept["engine"]  # The quantisation says it, and goes with the model.
+    if kept["workload"] == "chat":  # as any plan's is
+        del kept["workload"]
     cache = {"cache": option.cache if is_quantised else "", "own": "", "view": "run"}
     return model_fields(job.model) | kept | cache
