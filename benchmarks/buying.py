@@ -18,13 +18,16 @@ start = time.process_time()
 upgrades({})
 print(time.process_time() - start)
 """
+OWNER = '"gpt-oss-120b", pc'
+TWO_MODELS = '["gpt-oss-120b", "qwen3.5-122b-a10b"], budget=6000, workload="agent"'
+EVERYTHING = ', users=4, kwh_price=0.3, sell={"gpu": 900}, currency="EUR", rate=0.9'
+# Each has the arguments of both searches, and those that only this checkout takes.
 CASES = {
-    "an owner with $1,500": '"gpt-oss-120b", pc, budget=1500',
-    "an owner with no budget": '"gpt-oss-120b", pc',
-    "every part and build": '"gpt-oss-120b", pc, builds=True',
-    "builds for two models and an agent": (
-        '["gpt-oss-120b", "qwen3.5-122b-a10b"], budget=6000, workload="agent"'
-    ),
+    "an owner with $1,500": (f"{OWNER}, budget=1500", ""),
+    "an owner with no budget": (OWNER, ""),
+    "every part and build": (f"{OWNER}, builds=True", ""),
+    "the same, with 4 users and all costs": (f"{OWNER}, builds=True", EVERYTHING),
+    "builds for two models and an agent": (TWO_MODELS, ""),
 }
 
 
@@ -33,9 +36,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         before = checked_out(BEFORE, Path(name))
         print(f"{'':36} {BEFORE:>8} {'now':>8} {'ratio':>6}")
-        for case, arguments in CASES.items():
-            timer = program(SEARCH.format(arguments))
-            pairs = [(timer(before), timer(ROOT)) for _ in range(ROUNDS)]
+        for case, (shared, more) in CASES.items():
+            old, new = (program(SEARCH.format(text)) for text in (shared, shared + more))
+            pairs = [(old(before), new(ROOT)) for _ in range(ROUNDS)]
             then, now = map(min, zip(*pairs, strict=True))
             is_missed = now / then > MOST_RATIO
             missed += is_missed
