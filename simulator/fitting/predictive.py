@@ -160,11 +160,12 @@ def summed(steps: Iterable[tuple[float, Effects]]) -> Effects:
     return Effects(dict(weights), total, counted[0][1].belief, reach)
 
 
-def log_sd(effects: Effects) -> float:
-    """Give the scale of Student's t that the error of its log time follows."""
-    weights = np.array(list(effects.weights.values()))
-    variance = weights @ effects.belief.covariance(list(effects.weights)) @ weights
-    return math.sqrt(max(variance, _LEAST_DOUBT**2))
+def log_scales(effects: Effects) -> list[Quantity]:
+    """Give the scales of Student's t that the error of its log speed follows, up and down."""
+    names, weights = list(effects.weights), np.array(list(effects.weights.values()))
+    before = weights @ effects.belief.prior_covariance(names) @ weights
+    after = weights @ effects.belief.covariance(names) @ weights
+    return [distance / REACH for distance in _distances(effects.reach, before, after)]
 
 
 def speed_ratio(ratio: float, one: Effects, other: Effects) -> Ratio:

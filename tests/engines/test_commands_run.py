@@ -43,6 +43,9 @@ STATED = [
     "GGML_CUDA_DISABLE_GRAPHS=1", "GGML_OP_OFFLOAD_MIN_BATCH=1024", "CUDA_VISIBLE_DEVICES=0",
     "--no-host",
 ]  # fmt: skip
+MAC = {"unified": "M4 Max", "ram": "128GB"}
+MLX_MODELS = ["qwen3-30b-a3b:4bit", "qwen3.6-35b-a3b:8bit", "mlx-community/GLM-4.5-Air-4bit"]
+STATED_TO_MLX = ["--port 1", "--prefill-step-size 512", "--decode-concurrency 2", "--temp 0.5"]
 USE = ("conversation", "depth", "prompt", "prefill_from_empty")  # which no command states
 LETTERS = "aZ9 '\\/$%&^()!;#=\u00e9"
 
@@ -53,6 +56,9 @@ def drawn_request(rng, engine):
         folder = "".join(rng.choices(LETTERS, k=rng.randrange(8)))
         flags += ["-m", f"C:/m/{folder}/{model.replace(':', '-')}.gguf"]
     options = {"engine": engine, "draft": rng.choice([None, None, "mtp", "qwen3-0.6b"])}
+    if engine == "mlx":
+        flags = " ".join(rng.sample(STATED_TO_MLX, rng.randrange(3))).split()
+        return Request(rng.choice(MLX_MODELS), MachineRequest(MAC), options, flags)
     return Request(model, MachineRequest(rng.choice(MACHINES)), options, flags)
 
 
@@ -66,6 +72,8 @@ def assert_pastes_back(command, answer, request, shell):
     job = answer._loaded.job
     use = {name: getattr(job.workload, name) for name in USE}
     pasted = Request(None, request.hardware, {}, command=command).job().with_workload(**use)
+    if job.engine.label == "mlx":  # whose cache grows with use, so that no flag sizes it
+        pasted = pasted.stating(ctx=answer._loaded.ctx)
     again = predict_job(pasted)
     assert pasted.engine.label == job.engine.label, command
     assert pasted.model.location == job.model.location or not job.model.location, command

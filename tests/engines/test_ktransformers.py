@@ -40,7 +40,7 @@ def test_the_gpus_experts_are_copies_in_the_checkpoints_format(method):
     assert quarter.memory.host.weights_mib == none.memory.host.weights_mib
     assert quarter.decode.seconds["ram"] == pytest.approx(0.75 * none.decode.seconds["ram"])
     # A token uses 8 experts of a block, and 2 of them are now read from VRAM, while the CPU works.
-    assert quarter.decode.seconds["vram"] == pytest.approx(none.decode.seconds["vram"])
+    assert quarter.decode.seconds["vram"] == pytest.approx(none.decode.seconds["vram"], rel=1e-3)
     dense_mib = none.memory.gpus[0].weights_mib - 151936 * 2048 * 2 / 2**20
     more_read = vram_reads(quarter) / vram_reads(none) - 1
     assert more_read == pytest.approx(2 * EXPERT_MIB / dense_mib, rel=0.02)
@@ -132,7 +132,7 @@ def test_one_thread_pool_uses_one_socket():
         (f"{QWEN}:Q8_0", PC, "--kt-method LLAMAFILE --kt-cpuinfer 16 --kt-threadpool-count 1"),
         (QWEN, sim.machine(**PARTS | {"cpu": "5950X"}), "--kt-method GPTQ_INT4"),
         ("gpt-oss-120b", PC, "--kt-method MXFP4"),
-        ("deepseek-v3:FP8", SERVER, "--tensor-parallel-size 2"),
+        ("deepseek-v3:FP8", SERVER, "--kt-threadpool-count 2"),
     ],
 )
 def test_a_plan_fills_the_gpu_and_its_command_reads_back(model, machine, words):

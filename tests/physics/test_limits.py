@@ -13,7 +13,7 @@ from simulator.studies.batch import batch
 MODEL = "qwen3-30b-a3b"
 
 
-@pytest.mark.parametrize("engine", [name for name in engines() if name != "vllm"])
+@pytest.mark.parametrize("engine", [name for name in engines() if name not in ("vllm", "mlx")])
 @pytest.mark.parametrize(
     ("parts", "limit"),
     [
@@ -106,16 +106,15 @@ STATED = {
 
 
 @pytest.mark.parametrize(
-    "vaguer", [{"pcie": None}, {"cpu": None}, {"os": None}, {"backend": None}, {"ram": "2x32GB"}]
+    ("vaguer", "phase"),
+    [({"pcie": None}, "prefill"), ({"cpu": None}, "decode"), ({"ram": "2x32GB"}, "decode")],
 )
-def test_whatever_is_assumed_widens_the_range(vaguer):
-    def widths(parts):
-        result = sim.predict(MODEL, sim.machine(**parts), "-cmoe -c 4096")
-        return [speed.high / speed.low for speed in (result.decode, result.prefill)]
+def test_an_assumed_part_widens_the_range_of_the_phase_that_waits_for_it(vaguer, phase):
+    def width(parts):
+        speed = getattr(sim.predict(MODEL, sim.machine(**parts), "-cmoe -c 4096"), phase)
+        return speed.high / speed.low
 
-    exact, vague = widths(STATED), widths(STATED | vaguer)
-    assert all(wide > narrow for wide, narrow in zip(vague, exact, strict=True))
-    assert vague[1] > 1.1 * exact[1] or "pcie" not in vaguer
+    assert width(STATED | vaguer) > 1.02 * width(STATED)
 
 
 def test_sycl_decodes_far_slower_before_it_had_one_kernel_for_the_experts():

@@ -103,7 +103,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
         ({"engine": "steam"}, {"engine"}),
         ({"calibration": "{"}, {"calibration"}),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: " ".join(sorted(value)),
 )
 def test_each_error_stands_at_the_field_that_caused_it(ask, changes, fields):
     echoes = ask("form", changes)["echoes"]

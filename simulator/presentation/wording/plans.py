@@ -73,7 +73,7 @@ SENTENCES: Wording = {
     notes.LittleRamLeft: "Only {gib:.1f} GiB of RAM is left for other programs.",
     notes.PlannedWithoutMtp: "{model} has no prediction head, so it is planned without MTP.",
     notes.FitLeftOut: "The plan leaves out {flags}, with which {engine} would not follow it.",
-    notes.CardsUnused: "It leaves the {names} unused, since no placement tried was faster with it.",
+    notes.CardsUnused: "Left unused: {names}. No placement on more cards is surely faster.",
     notes.UseBackend: "Use a {backend} build.",
     notes.LeastLoss: _least_loss,
     notes.QualityLost: _quality_lost,

@@ -12,7 +12,7 @@ from simulator.domain.workload import PHASES, Phase
 from simulator.engines.loaded import Loaded
 from simulator.errors import RefusedError
 from simulator.fitting.points import Point
-from simulator.fitting.predictive import effects_of, log_sd
+from simulator.fitting.predictive import effects_of, log_scales
 from simulator.fitting.robust import student_residual
 from simulator.studies.diagnosis.cpu_suspects import cpu_suspects
 from simulator.studies.diagnosis.engine_suspects import engine_suspects
@@ -22,6 +22,7 @@ from simulator.studies.diagnosis.notes import Check, Evidence, Fault, Fix
 from simulator.studies.diagnosis.suspect import AS_DESCRIBED, Suspect
 from simulator.studies.result import worded
 from simulator.studies.stages import step_of
+from simulator.units import Floats
 
 _RUN_SCATTER, _FREEDOM = 0.1, 4  # of one machine's runs, in log units
 _MOST_POINTS, _MOST_CAUSES = 8, 5
@@ -104,9 +105,10 @@ def _ratio(mended: Loaded, loaded: Loaded, point: Point) -> float:
     return float(step_of(mended, point.phase).tok_s / step_of(loaded, point.phase).tok_s)
 
 
-def _scatter(loaded: Loaded, phase: Phase) -> float:
+def _scatter(loaded: Loaded, phase: Phase, offsets: Floats) -> Floats:
     """The more that was guessed about a machine, the less a cause must match its speed."""
-    return log_sd(effects_of(loaded, phase, step_of(loaded, phase)))
+    faster, slower = log_scales(effects_of(loaded, phase, step_of(loaded, phase)))
+    return np.where(offsets > 0, faster, slower)
 
 
 def _scored(
@@ -123,7 +125,7 @@ def _scored(
     for phase in PHASES:
         if (own := errors[:, [point.phase == phase for point in points]]).size:
             offset = np.median(own, axis=1, keepdims=True)
-            scatter = _scatter(worst.loaded, phase)
+            scatter = _scatter(worst.loaded, phase, offset[:, 0])
             surprise += student_residual(offset[:, 0], scatter, _FREEDOM) ** 2
             surprise += np.sum(student_residual(own - offset, _RUN_SCATTER, _FREEDOM) ** 2, axis=1)
     likelihood = np.exp(-surprise / 2)
