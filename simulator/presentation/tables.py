@@ -35,7 +35,12 @@ def _empty(table: Table, names: list[str]) -> PrettyTable:
 
 
 def _filled(table: Table, escape: Callable[[str], str]) -> PrettyTable:
-    filled = _empty(table, list(map(escape, table.columns)))
+    names: list[str] = []
+    for name in map(escape, table.columns):
+        while name in names:  # The library wants them unique, and a trailing space does not show.
+            name += " "
+        names.append(name)
+    filled = _empty(table, names)
     filled.add_rows([list(map(escape, row)) for row in table.rows])
     return filled
 

@@ -55,8 +55,9 @@ def test_what_a_plot_leaves_out_is_in_its_title(pc):
 def test_a_comparison_draws_machines_by_models_with_prefill(pc):
     result = sim.compare([MODEL, "gpt-oss-20b", "llama-3-8b"], [pc, sim.machine(unified="M4 Max")])
     decode, prefill = result.plot().data
-    assert [len(row) for row in decode.z] == [len(row) for row in prefill.z] == [2, 2, 2]
+    assert [len(row) for row in decode.z] == [len(row) for row in prefill.z] == [3, 3, 3]
     assert f"{result.entries[0].tuned_prefill_tok_s:,.0f}" in prefill.text[0]
+    assert all(cell[0].isdigit() for row in decode.text for cell in row)  # MLX's row too
 
 
 @pytest.mark.parametrize(

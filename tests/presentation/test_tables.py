@@ -16,8 +16,11 @@ MODEL, FLAGS = "gpt-oss-20b", "-ngl 99 -ncmoe 8 -c 4096"
 
 
 def kinds_of(base):
+    """Leave out those that only pass something on to others."""
     for kind in base.__subclasses__():
-        yield from kinds_of(kind) if kind.__subclasses__() else [kind]
+        if kind in TABLES or not kind.__subclasses__():
+            yield kind
+        yield from kinds_of(kind)
 
 
 def test_every_kind_of_result_has_a_table():

@@ -132,7 +132,7 @@ def test_no_placement_is_offered_that_is_slower_than_the_run(pc):
 
 def test_ollamas_fix_says_where_each_setting_goes(pc):
     result = sim.diagnose(MODEL, pc, "--kv-cache-type q8_0", engine="ollama", tg=9)
-    fix = next(cause.fix for cause in result.rigs[0].causes if cause.name == "spill")
+    fix = result.rigs[0].causes[0].fix
     variables, parameters = fix.split("in the server's environment")
     assert ("OLLAMA_KV_CACHE_TYPE" in variables, "num_ctx=" in parameters) == (True, True)
 

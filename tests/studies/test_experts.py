@@ -16,13 +16,13 @@ def of_kind(result, kind):
 
 
 def test_every_way_gets_the_same_vram_and_its_flags_give_its_speed():
-    result = sim.experts(MODEL, PC, routing="zipf:1")
+    result = sim.experts(MODEL, PC, routing="zipf:1.5")
     most = of_kind(result, "whole_blocks").vram_mib
     for one in result.contenders[1:]:
         assert 0.95 * most < one.vram_mib <= most + 0.01
         assert one.what_if == (one.command is None) == (one.kind in ("hot", "hot_by_block"))
         if one.flags:
-            again = sim.predict(MODEL, PC, one.flags, routing="zipf:1")
+            again = sim.predict(MODEL, PC, one.flags, routing="zipf:1.5")
             assert again.decode.tok_s == pytest.approx(one.decode_tok_s)
     assert result.verdict == "hot_experts" and "--moe-cache-mib" in result.pick.command
     assert result.pick.command in result.to_text()

@@ -223,7 +223,7 @@ def test_the_draft_length_follows_the_acceptance(pc):
 
 
 def test_half_the_context_is_not_said_to_lower_quality(pc):
-    notes = [choice.note for choice in sim.plan("qwen3-30b-a3b", pc, "-c 131072").alternatives]
+    notes = [choice.note for choice in sim.plan("llama-3-70b:Q2_K", pc, "-c 32768").alternatives]
     assert any(note.endswith("with half the context") for note in notes)
 
 

@@ -50,7 +50,8 @@ def test_a_bad_workload_is_refused(pc, text, cause):
 
 def test_a_plan_for_it_holds_it_and_beats_the_plan_for_decode(pc):
     plan = sim.plan(MODEL, pc, workload="agent")
-    other = sim.predict(MODEL, pc, sim.plan(MODEL, pc, "-c 73728").flags, workload="agent")
+    for_decode = sim.plan(MODEL, pc, "-c 73728", objective="decode")
+    other = sim.predict(MODEL, pc, for_decode.flags, workload="agent")
     assert plan.objective == "workload" and plan.best.decode_full.depth >= 72_000
     assert plan.best.workload.total_s < 0.9 * other.workload.total_s
 

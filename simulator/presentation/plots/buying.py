@@ -48,9 +48,18 @@ def comparison_figures(result: Comparison) -> Iterator[go.Figure]:
     yield _bars(names, speeds, colours, "Each at its best placement")
 
 
+def _in_a_cell(entry: Entry | None, value: float | None) -> str:
+    if entry is None:
+        return "not tried"
+    return rounded(value) if value else "no fit"
+
+
 def _grid(result: Comparison) -> go.Figure:
     """The longer side runs down. A darker cell is faster."""
-    rows, columns, cells = grid_of(result)
+    rows, columns, cells = grid_of(result, with_quant=False)
+    loses_none = sum(entry is not None for row in cells for entry in row) == len(result.entries)
+    if not (loses_none and "Engine" in differing(result)):  # where each has a format of its own
+        rows, columns, cells = grid_of(result)
     if len(columns) > len(rows):
         rows, columns, cells = columns, rows, [list(row) for row in zip(*cells, strict=True)]
     measures: dict[str, Callable[[Entry], float]] = {
@@ -70,7 +79,7 @@ def _grid(result: Comparison) -> go.Figure:
         ]
         figure.add_heatmap(
             z=[[value and math.log(value) for value in row] for row in values],
-            text=[[rounded(value) if value else "no fit" for value in row] for row in values],
+            text=[list(map(_in_a_cell, *pair)) for pair in zip(cells, values, strict=True)],
             texttemplate="%{text}",
             hoverinfo="text",
             colorscale=["#DCECF7", BLUE],

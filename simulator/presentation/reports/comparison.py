@@ -47,11 +47,14 @@ def differing(result: Comparison) -> dict[str, list[str]]:
     return varying or {"Model": columns["Model"]}
 
 
-def grid_of(result: Comparison) -> tuple[list[str], list[str], list[list[Entry | None]]]:
+def grid_of(
+    result: Comparison, with_quant: bool = True
+) -> tuple[list[str], list[str], list[list[Entry | None]]]:
     """Give the machines (with their engines, if those differ), the models, and each entry."""
     by_engine, cells = "Engine" in differing(result), {}
     for entry in result.entries:
-        machine, model = entry.prediction.machine, entry.prediction.model
+        machine, label = entry.prediction.machine, entry.prediction.model
+        model = label if with_quant else label.rpartition(":")[0] or label
         cells[f"{machine}, {entry.engine}" if by_engine else machine, model] = entry
     machines = list(dict.fromkeys(machine for machine, _ in cells))
     models = list(dict.fromkeys(model for _, model in cells))

@@ -195,7 +195,8 @@ def upgrades(
         currency: Of your prices and budget. Any but "USD" leaves the starter prices out.
         rate: Units of that currency to the dollar, at which the starter prices are used after all.
         kwh_price: Of electricity. Purchases are then ranked by their cost of owning.
-        hours_a_day, years: At full power, for that cost. By default, 8 and 3.
+        hours_a_day: At full power, for that cost. By default, 8.
+        years: Of that use. By default, 3.
         sell: Prices for your present parts: a card by its name, "ram", "cpu" or "machine".
         candidates: Other machines to consider, each alone or as (machine, price).
         os: The system that a new build must run.

@@ -81,7 +81,11 @@ class Layouts:
             return self.fits(self.lean(most - blocks, base))
 
         guess = most - self._fewest_lean_by_weight(base)
-        return most - _largest_near(min(guess, most - 1), most - 1, fits_with_whole)
+        whole = _largest_near(min(guess, most - 1), most - 1, fits_with_whole)
+        if len(self.group) > 1 and not self.may_split and not fits_with_whole(whole):
+            # A larger N relieves the later cards and can burden the first, so a few between fit.
+            whole = next(filter(fits_with_whole, reversed(range(most))), whole)
+        return most - whole
 
     def whole_layers(self, base: Settings | None = None) -> Settings:
         base = base or self.base
