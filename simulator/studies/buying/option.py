@@ -65,7 +65,7 @@ class Option:
     _cost: float = 0  # by which it is ranked: what it costs beyond keeping the present machine
     _trust: float = 1  # the share of its speed that counts, if it relies on what few runs check
     _user_tok_s: float = 0  # of the slowest model, for each user
-    _commands: dict[str, str] = field(default_factory=dict)  # of models that another engine runs
+    _commands: dict[str, str] = field(default_factory=dict)  # of those that run without a GGUF
     _misfits: tuple[str, ...] = ()
     _is_addition: bool = False
     _is_unusual: bool = False
@@ -145,7 +145,7 @@ def option_of(purchase: Purchase, by_model: Mapping[str, Candidate]) -> Option:
         _commands={
             name: command_of(plan.loaded, shell) or ""
             for name, plan in by_model.items()
-            if plan.loaded.job.model.label != name
+            if not plan.loaded.job.engine.takes.gguf
         },
         _misfits=tuple(name for name, plan in by_model.items() if not plan.fits),
         _is_addition=purchase.is_addition,
