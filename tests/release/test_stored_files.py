@@ -122,8 +122,9 @@ def test_a_calibration(pc):
         assert after / before == pytest.approx(factor, rel=1e-6)
 
 
-def test_a_calibration_of_version_2_gives_its_measured_speed_whatever_the_constants(pc):
-    file = FILES.parent / "calibration-2.json"
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_calibration_gives_its_measured_speed_whatever_the_constants(version):
+    file = FILES.parent / f"calibration-{version}.json"
     (record,) = json.loads(file.read_text())["rigs"]["desk"]["measured"]
     answer = next(batch(json.dumps(record | {"rig": "desk"}), load_calibration(file)))
     assert answer["decode"]["tok_s"] == pytest.approx(22.5, rel=0.05)

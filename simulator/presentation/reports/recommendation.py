@@ -49,7 +49,7 @@ def how_to_get(option: ModelOption) -> Iterator[Block]:
     yield from how_to_run(option.command, option.settings, option.prediction.flags)
     job = option.prediction._loaded.job
     if job.engine.takes.gguf and not on_hub(job.model) and option.repository:
-        size = f"{job.model.quant} GGUF of about {figure(option.download_gib)} GiB"
+        size = f"GGUF in {job.model.quant}, of about {figure(option.download_gib)} GiB,"
         yield Line(f"moesim lists no such file. Look for a {size} among these:")
         yield Code(_QUANTISED + option.repository)
 
