@@ -28,6 +28,9 @@ class Corrections(Validated):
     cpu: str = ""  # the host that the other factors belong to; empty if it was not named
     host_memory: Factor | None = None
     host_prefill: Factor | None = None
+    # Attention on the CPU takes those two, and these besides.
+    host_attention: Factor | None = None
+    host_prefill_attention: Factor | None = None
     link: Factor | None = None
     overhead: Factor | None = None
     overflow: Factor | None = None
@@ -58,6 +61,7 @@ class Corrections(Validated):
     def factors(self) -> dict[str, float]:
         """List the machine's own factors, each card's under its name."""
         shared = {"host_memory", "host_prefill", "link", "overhead", "overflow"}
+        shared |= {"host_attention", "host_prefill_attention"}
         factors = self.model_dump(include=shared, exclude_none=True)
         for name, card in self.gpus.items():
             factors |= {f"{name} {work}": factor for work, factor in card if factor}

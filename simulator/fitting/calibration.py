@@ -52,7 +52,7 @@ def learnt_from(
     means, covariance = posterior_from(seen, shipped_scatter().spreads)
     own: dict[Component, set[Effect]] = defaultdict(set)
     for situation in {one.situation for one in seen}:
-        for component, effects in effects_in(situation).items():
+        for component, effects in _effects_by_factor(situation).items():
             own[component] |= {e for e in effects if e in means and kind_of(e) in MACHINE_KINDS}
     factors = {
         component: _factor(sum(means[effect] for effect in sorted(own[component])))
@@ -70,6 +70,14 @@ def learnt_from(
         measured=tuple(record_of(one) for one in measured),
     )
     return _times(entry, factors), seen
+
+
+def _effects_by_factor(situation: Situation) -> dict[Component, dict[Effect, float]]:
+    """The host's factor covers its attention too, whose own factor holds only the rest."""
+    effects = effects_in(situation)
+    host, attention = (Component.of(part, situation.phase) for part in ("host", "host attention"))
+    rest = {e: portion for e, portion in effects[attention].items() if e not in effects[host]}
+    return effects | {attention: rest}
 
 
 def _factor(log: float) -> float:
@@ -99,7 +107,7 @@ def corrections_for(loaded: Loaded, phase: Phase) -> Corrections | None:
 def _with_effects(entry: Corrections, has_same_host: bool, situation: Situation) -> Corrections:
     factors = {
         component: math.prod(entry.effects.get(e, 1) ** portion for e, portion in effects.items())
-        for component, effects in effects_in(situation).items()
+        for component, effects in _effects_by_factor(situation).items()
     }
     if not has_same_host:  # A computer that helps over RPC may still be the one that was measured.
         factors = {component: factor for component, factor in factors.items() if component.gpu}

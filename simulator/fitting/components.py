@@ -9,20 +9,25 @@ from simulator.fitting.fitted import fitted
 from simulator.fitting.points import step_on_trial
 from simulator.physics.step import Step
 from simulator.physics.timing.constants import Constants
-from simulator.physics.timing.step import HOST_TERMS
 
 PARTS = {
     "card": ("vram", "gpu_compute", "gpu_overhead", "draft"),
     "attention": ("gpu_attention",),
-    "host": HOST_TERMS,
+    "host": ("ram", "tier", "cpu_compute"),
+    "host attention": ("cpu_attention",),
     "link": ("pcie", "activations"),
     "overhead": ("handover", "all_reduce", "network", "sampling"),
     "overflow": ("shared_memory", "nvme"),
 }
 ON_A_CARD = ("card", "attention")
 _FACTORS = {
-    "decode": {"card": "decode", "host": "host_memory"},
-    "prefill": {"card": "prefill", "attention": "prefill_attention", "host": "host_prefill"},
+    "decode": {"card": "decode", "host": "host_memory", "host attention": "host_attention"},
+    "prefill": {
+        "card": "prefill",
+        "attention": "prefill_attention",
+        "host": "host_prefill",
+        "host attention": "host_prefill_attention",
+    },
 }
 
 

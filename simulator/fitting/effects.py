@@ -46,6 +46,7 @@ _TOPICS = {
 # These belong to the machine, whatever it runs. A calibration's factors are their sums.
 _OF_THE_MACHINE = {
     "card": 0.12, "attention": 0.15, "host": 0.15, "link": 0.3, "overhead": 0.2, "overflow": 0.5,
+    "host attention": 0.3,
     **{guess: spread for guess, (_, spread) in _GUESSES.items()},
 }  # fmt: skip
 _OF_THE_WORK = {
@@ -77,6 +78,7 @@ PRIOR_SPREADS: Spreads = {
     _kind(name, phase): spread * (_ROUGHER_PREFILL if "prefill" in _kind(name, phase) else 1)
     for name, spread in (_OF_THE_MACHINE | _OF_THE_WORK).items()
     for phase in PHASES
+    if phase == "decode" or name not in ("output layer", "fixed cost")
 }
 MACHINE_KINDS = {_kind(name, phase) for name in _OF_THE_MACHINE for phase in PHASES}
 
@@ -158,6 +160,9 @@ def effects_in(situation: Situation) -> dict[Component, dict[Effect, float]]:
 def _acting_on(part: str, card: str, s: Situation) -> Iterator[tuple[str, str, float]]:
     device = card or s.host
     yield part, device, 1
+    if part == "host attention":  # It is slow whenever the host is, and can be slow by itself.
+        yield from _acting_on("host", card, s)
+        return
     for guess in sorted(s.guesses):
         if part in _GUESSES[guess][0]:
             yield guess, device, 1

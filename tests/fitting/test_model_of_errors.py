@@ -65,6 +65,25 @@ def test_runs_narrow_only_what_they_are_evidence_for(pc):
     assert narrowing(MODEL, FLAGS[0], "prefill") == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.parametrize(("phase", "speed"), [("decode", "tg"), ("prefill", "pp")])
+def test_slow_attention_on_the_cpu_is_told_from_a_slow_host(phase, speed):
+    cpu_only, bench = sim.machine(cpu="7950X", ram="64GB DDR5-6000"), {"engine": "llama-bench"}
+
+    def step(depth, calibration=None):
+        answer = sim.predict(MODEL, cpu_only, depth=depth, calibration=calibration, **bench)
+        return getattr(answer, phase)
+
+    def true_tok_s(depth):
+        seconds = step(depth).seconds
+        total = sum(seconds.values())
+        return step(depth).tok_s * total / (total + 3 * seconds["cpu_attention"])
+
+    runs = [{"tool": "llama-bench", "depth": n, speed: true_tok_s(n)} for n in (0, 8192)]
+    calibration = sim.calibrate(runs, MODEL, cpu_only)
+    for depth in (0, 8192, 30000):
+        assert step(depth, calibration).tok_s == pytest.approx(true_tok_s(depth), rel=0.15)
+
+
 def test_an_unknown_link_widens_only_what_crosses_it():
     known, unknown = (sim.predict(MODEL, pc, FLAGS[2]) for pc in (machine(pcie="4x16"), machine()))
     assert unknown.prefill.tok_s == known.prefill.tok_s
@@ -135,7 +154,7 @@ def test_planted_spreads_are_recovered(pc):
     plain = [observe(Point(Run(), one, p, 1)) for one in setups for p in ("decode", "prefill")]
     weights = [one.weights() for one in plain]
     rigs, seen = [], []
-    for rig in range(120):
+    for rig in range(500):
         wildness = np.sqrt(FREEDOM / random.chisquare(FREEDOM))
         drawn = {e: random.normal(0, truth[kind_of(e)]) for own in weights for e in own}
         for one, own in zip(plain, weights, strict=True):

@@ -79,7 +79,7 @@ def host_seconds(
         "ram": reading * slowdown,
         "tier": (tier_reading + tier_cache_reading) * slowdown,
         "cpu_compute": (slower_of(waiting, arithmetic) - waiting + barriers) * slowdown,
-        "cpu_attention": (cache_reading + cycles * per_cycle) * slowdown,
+        "cpu_attention": (cache_reading + cycles * per_cycle) * slowdown * host.attention_slowdown,
     }
 
 

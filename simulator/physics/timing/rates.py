@@ -64,6 +64,7 @@ class HostRates(NamedTuple):
     is_windows: Condition
     is_remote: bool
     slowdown: Quantity = 1.0
+    attention_slowdown: Quantity = 1.0
 
 
 class TierRates(NamedTuple):
@@ -135,7 +136,8 @@ def corrected(rates: Rates, machine: Machine, corrections: Corrections, phase: P
         elif isinstance(own, HostRates):
             host = corrections.on(machine.computers[device.computer])
             factor = host.host_prefill if is_prefill else host.host_memory
-            own = own._replace(slowdown=factor or 1.0)
+            attention = host.host_prefill_attention if is_prefill else host.host_attention
+            own = own._replace(slowdown=factor or 1.0, attention_slowdown=attention or 1.0)
         devices.append(own)
     return rates._replace(
         devices=tuple(devices),

@@ -35,7 +35,8 @@ def calibrated_report(result: Calibrated) -> Iterator[Block]:
             continue
         yield Line(f"{rig}: calibrated on {entry.runs} run(s)", strong=True)
         factors = {name.replace("_", " "): f for name, f in entry.factors().items()}
-        factors |= {name: f for name, f in entry.effects.items() if abs(f - 1) > _NOTABLE}
+        notable = {name: f for name, f in entry.effects.items() if abs(f - 1) > _NOTABLE}
+        factors |= {name.removesuffix(": "): f for name, f in notable.items()}
         yield Table(
             "",
             ["Component", "Time, over the shipped constants'"],

@@ -30,6 +30,8 @@ _NOTABLE = 1.15
 _RESOURCES = {
     "host_memory": "host",
     "host_prefill": "host",
+    "host_attention": "host",
+    "host_prefill_attention": "host",
     "link": "link",
     "overhead": "overhead",
     "overflow": "overflow",

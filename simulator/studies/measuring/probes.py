@@ -23,7 +23,7 @@ _MOST_PROBES = 8
 _TOKENS: dict[Phase, int] = {"decode": 48, "prefill": 512}
 _REPEATS = 2
 _LOADING_GBS = 2  # a guess, which the first benchmark corrects
-_PRIOR_OVER_NOISE = 6  # a factor's usual spread over a run's scatter, as in fitting/factors.py
+_PRIOR_OVER_NOISE = 6  # a factor's usual spread over a run's scatter
 _LEAST_GAIN = 0.3  # in the log of the determinant; below it, a benchmark repeats the others
 
 
