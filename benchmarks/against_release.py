@@ -69,6 +69,8 @@ def checked_out(commit: str, folder: Path) -> Path:
     """Put that commit in the folder, and compile it and this checkout, as an installation does."""
     archive = subprocess.check_output(["git", "archive", "--format=zip", commit], cwd=ROOT)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    if "texttable" in (folder / "pyproject.toml").read_text("utf-8"):  # which only it needs
+        python(folder, "-m", "pip", "install", "--target", ".", "texttable")
     for root in (folder, ROOT):
         compileall.compile_dir(root / "simulator", quiet=1)
     return folder
