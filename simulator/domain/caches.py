@@ -18,7 +18,7 @@ _LLAMA4_CHUNK = 8192
 _MOST_PASSES = 64
 _ALWAYS_ATTENDING = ("falcon-h1", "inkling2", "inkling2_loop", "zaya1")
 _STATE_STEMS = ("ssm_", "shortconv", "time_mix", "attn_k_conv")
-_INDEXED_RATIO = 4  # DeepSeek V4 searches only its lightly compressed caches with an indexer
+INDEXED_RATIO = 4  # DeepSeek V4 searches only its lightly compressed caches with an indexer
 _WITHOUT_CACHE = ("dream", "llada", "llada-moe", "rnd1")  # diffusion models
 COMPRESSING = ("deepseek4", "deepseek41")
 _POOLED_INDEXER_ROWS = {"qwen4exp": 2, "glm5-next": 3}  # the key, a gate, and the pooled key
@@ -200,7 +200,7 @@ def _compressed_caches(meta: Metadata, block: int, heads: int) -> Iterator[Cache
             state_values=2 * ratio * key,
             is_borrowed=block not in sources,
         )
-    elif ratio == _INDEXED_RATIO:
+    elif ratio == INDEXED_RATIO:
         yield base._replace(ratio=ratio, read_limit=top_k, state_values=8 * ratio * key)
         yield _indexer(meta, index, ratio, 8 * ratio * index)
     elif ratio:

@@ -18,10 +18,10 @@ from simulator.fitting.effects import (
     situation_of,
 )
 from simulator.fitting.points import Point
-from simulator.fitting.robust import student_loss
+from simulator.fitting.robust import student_loss, student_precision
 from simulator.physics.step import Step
 from simulator.physics.timing.constants import Constants
-from simulator.units import Floats, Quantity
+from simulator.units import Floats
 
 _LEAST_SHARE = 0.05  # an effect on less of every run is left alone
 # A part that is out of order can be many times slow, so its tails are heavier still. The search
@@ -124,8 +124,8 @@ class _Problem:
             has_tails = number >= _ROUNDS_WITHOUT_TAILS
             if has_tails:
                 unsure = np.sum(slopes @ covariance * slopes, axis=1)
-                of_runs = _precision(noise, FREEDOM, errors**2 + unsure)
-                of_effects = _precision(scales, freedom, means**2 + np.diag(covariance))
+                of_runs = student_precision(errors**2 + unsure, noise, FREEDOM)
+                of_effects = student_precision(means**2 + np.diag(covariance), scales, freedom)
             covariance = np.linalg.inv(slopes.T * of_runs @ slopes + np.diag(of_effects))
             change = covariance @ (slopes.T @ (of_runs * errors) - of_effects * means)
             largest = np.abs(change).max()
@@ -150,10 +150,6 @@ def posterior_from(seen: Sequence[Observation], spreads: Spreads) -> Posterior:
         phases = np.array([one.situation.phase for one in seen])
         for phase in set(phases):
             errors[phases == phase] -= np.median(errors[phases == phase])
-        doubting = problem.solve(_precision(problem.noise, FREEDOM, errors**2))
+        doubting = problem.solve(student_precision(errors**2, problem.noise, FREEDOM))
         best = min(best, doubting, key=lambda solution: solution.loss)
     return Posterior(dict(zip(effects, best.means.tolist(), strict=True)), best.covariance)
-
-
-def _precision(scales: Floats, freedom: Quantity, expected_squares: Floats) -> Floats:
-    return (freedom + 1) / (freedom * scales**2 + expected_squares)

@@ -20,8 +20,9 @@ def student_loss(errors: Quantity, scale: Quantity, freedom: Quantity) -> Floats
     return np.asarray((freedom + 1) / 2 * np.log1p((errors / scale) ** 2 / freedom))
 
 
-def student_slope(errors: Floats, scale: Quantity, freedom: float) -> Floats:
-    return np.asarray((freedom + 1) * errors / (freedom * scale**2 + errors**2))
+def student_precision(squares: Floats, scale: Quantity, freedom: Quantity) -> Floats:
+    """Return the weights of errors with these squares, for reweighted least squares."""
+    return np.asarray((freedom + 1) / (freedom * scale**2 + squares))
 
 
 def student_residual(errors: Quantity, scale: Quantity, freedom: float) -> Quantity:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simulator.domain.quality import Rating, Task
+from simulator.fitting.robust import student_precision
 from simulator.readers.quality import Score
 from simulator.units import Floats
 
@@ -147,7 +148,7 @@ def fit_scale(scores: Sequence[Score]) -> Scale:
         skill, slope = in_skill @ values, np.exp(values[log_slopes])
         misses = logits - values[levels] - slope * skill
         variance = noise[benchmark] ** 2 + edge_variance
-        belief = (_FREEDOM + 1) / (_FREEDOM + misses**2 / variance) if done > 2 else 1.0
+        belief = student_precision(misses**2 / variance, 1, _FREEDOM) if done > 2 else 1.0
         weights = trust * belief / variance
 
         jacobian = in_skill * slope[:, None]

@@ -66,7 +66,15 @@ def assumptions(notes: Sequence[Note]) -> Fold:
     return Fold("What was assumed", [assumed(notes)._replace(title="")])
 
 
-def is_assumed(part: object) -> bool:
+def short_blocks(report: Iterable[Block | Detail]) -> list[Block]:
+    return [part for part in report if not isinstance(part, Detail) and not _is_assumed(part)]
+
+
+def detail_blocks(report: Iterable[Block | Detail]) -> list[Block]:
+    return made(part for part in report if isinstance(part, Detail) and not _is_assumed(part.block))
+
+
+def _is_assumed(part: object) -> bool:
     """Tell the blocks of a report that `assumptions` stands in for."""
     return isinstance(part, Notes) and part.title.lower().endswith("assumed")
 

@@ -80,10 +80,10 @@ class Shop:
 
     def doubting(self, option: Option, others: Sequence[Option]) -> Option:
         """What few runs check counts at the low end of its lead over the best checked rival."""
-        rivals = [*others, self.current] if self.current and self.current.fits else others
-        checked = [rival for rival in rivals if rival._features <= self.goal.trusted]
         if option._features <= self.goal.trusted:
             return option
+        rivals = [*others, self.current] if self.current and self.current.fits else others
+        checked = [rival for rival in rivals if rival._features <= self.goal.trusted]
         if not checked:
             return replace(option, _trust=option._speed_range[0] / option._speed)
         best = max(checked, key=lambda rival: rival._speed)

@@ -27,15 +27,8 @@ from simulator.studies.stages import load, measured_points
 
 _TOO_GOOD = 1.5  # times the top of the range
 _NOTABLE = 1.15
-_RESOURCES = {
-    "host_memory": "host",
-    "host_prefill": "host",
-    "host_attention": "host",
-    "host_prefill_attention": "host",
-    "link": "link",
-    "overhead": "overhead",
-    "overflow": "overflow",
-}
+# Any other part is a resource of its own name.
+_RESOURCES = {"card": "gpu", "attention": "gpu", "host attention": "host"}
 
 
 @dataclass(frozen=True)
@@ -183,11 +176,11 @@ def _slowdowns(points: Sequence[Point], worst: Point) -> dict[str, float]:
         factors = posterior_from(telling, shipped_scatter().spreads).factors(seen.situation)
         for component, seconds in seen.predicted.items():
             if (factor := factors.get(component, 1)) >= _NOTABLE and seconds:
-                lost[_RESOURCES.get(component.factor, "gpu")] += seconds * (factor - 1)
+                lost[_RESOURCES.get(component.part, component.part)] += seconds * (factor - 1)
         if lost:
             break
     for component, seconds in seen.predicted.items():
-        predicted[_RESOURCES.get(component.factor, "gpu")] += seconds
+        predicted[_RESOURCES.get(component.part, component.part)] += seconds
     scale = (seen.seconds - float(seen.step.total)) / (sum(lost.values()) or 1)
     ratios = {resource: 1 + lost[resource] * scale / predicted[resource] for resource in lost}
     ordered = sorted(lost, key=lambda resource: -lost[resource])

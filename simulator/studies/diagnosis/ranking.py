@@ -11,6 +11,7 @@ import numpy as np
 from simulator.domain.workload import PHASES, Phase
 from simulator.engines.loaded import Loaded
 from simulator.errors import RefusedError
+from simulator.fitting.effects import FREEDOM
 from simulator.fitting.points import Point
 from simulator.fitting.predictive import effects_of, log_scales
 from simulator.fitting.robust import student_residual
@@ -24,7 +25,7 @@ from simulator.studies.result import worded
 from simulator.studies.stages import step_of
 from simulator.units import Floats
 
-_RUN_SCATTER, _FREEDOM = 0.1, 4  # of one machine's runs, in log units
+_RUN_SCATTER = 0.1  # of one machine's runs, in log units
 _MOST_POINTS, _MOST_CAUSES = 8, 5
 _LEAST_SHARE = 0.02  # of the best score
 _LEAST_EFFECT = 1.08  # of a cause on the slow run, or of its fix
@@ -126,8 +127,8 @@ def _scored(
         if (own := errors[:, [point.phase == phase for point in points]]).size:
             offset = np.median(own, axis=1, keepdims=True)
             scatter = _scatter(worst.loaded, phase, offset[:, 0])
-            surprise += student_residual(offset[:, 0], scatter, _FREEDOM) ** 2
-            surprise += np.sum(student_residual(own - offset, _RUN_SCATTER, _FREEDOM) ** 2, axis=1)
+            surprise += student_residual(offset[:, 0], scatter, FREEDOM) ** 2
+            surprise += np.sum(student_residual(own - offset, _RUN_SCATTER, FREEDOM) ** 2, axis=1)
     likelihood = np.exp(-surprise / 2)
     best = int(likelihood.argmax())
     severity, speed = suspect.severities[best], float(speeds[best, 0])

@@ -9,7 +9,7 @@ from simulator.domain.progress import Progress
 from simulator.domain.quantities import number
 from simulator.engines.shells import quote
 from simulator.errors import InputError
-from simulator.presentation.blocks import Detail, Line
+from simulator.presentation.blocks import Line
 from simulator.presentation.csv_files import text_cell
 from simulator.presentation.reports.buying import upgrades_report
 from simulator.presentation.web import reading
@@ -21,8 +21,9 @@ from simulator.presentation.web.parts import (
     Verdict,
     assumptions,
     cards,
-    is_assumed,
+    detail_blocks,
     made,
+    short_blocks,
 )
 from simulator.presentation.web.schema import Buying
 from simulator.presentation.web.sharing import PRICES_FILE, Call, calibrated, model_word, shared
@@ -122,7 +123,6 @@ def _cards(result: Upgrades, is_calibrated: bool) -> Iterator[list[Part]]:
     rest = report[len(lead) :]
     has_points = result.options or any(one.price for one in result.contenders)
     chart = [Chart(result.plot())] if has_points else []
-    short = made(part for part in rest if not isinstance(part, Detail) and not is_assumed(part))
-    details = made(part for part in rest if isinstance(part, Detail) and not is_assumed(part.block))
+    short, details = short_blocks(rest), detail_blocks(rest)
     folds = [Fold("More purchases, and the details", details), assumptions(result._assumptions)]
     yield [*short[:1], *chart, *short[1:], *folds]

@@ -7,7 +7,7 @@ from simulator.domain.progress import Progress
 from simulator.engines.registry import find_engine
 from simulator.engines.rivals import engine_for
 from simulator.engines.shells import quote
-from simulator.presentation.blocks import Detail, Table
+from simulator.presentation.blocks import Table
 from simulator.presentation.reports.recommendation import (
     doubts_about,
     how_to_get,
@@ -25,8 +25,8 @@ from simulator.presentation.web.parts import (
     Verdict,
     assumptions,
     cards,
-    is_assumed,
-    made,
+    detail_blocks,
+    short_blocks,
 )
 from simulator.presentation.web.schema import Recommending
 from simulator.presentation.web.sharing import Call, calibrated, shared
@@ -48,20 +48,13 @@ def answer(asked: Recommending, progress: Progress) -> dict[str, Any]:
     call = Call("recommend", [], reading.parts_of(setup), flags, options | named, shell)
     _, _, *report = recommendation_report(result)
     table = next((n for n, part in enumerate(report) if isinstance(part, Table)), 0)
-    rest = [
-        part for part in report[table:] if not isinstance(part, Detail) and not is_assumed(part)
-    ]
+    rest = short_blocks(report[table:])
     folds: list[Part] = [
-        Fold(
-            "Details",
-            made(
-                part for part in report if isinstance(part, Detail) and not is_assumed(part.block)
-            ),
-        ),
+        Fold("Details", detail_blocks(report)),
         assumptions(result._assumptions),
         shared(result.to_markdown(), call, files=files),
     ]
-    return {"cards": cards(_top(result, bool(entry)), [*_picture(result), *made(rest)], folds)}
+    return {"cards": cards(_top(result, bool(entry)), [*_picture(result), *rest], folds)}
 
 
 def _top(result: Recommendation, is_calibrated: bool) -> Iterator[Part]:

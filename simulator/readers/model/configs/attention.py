@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
+from simulator.domain.caches import INDEXED_RATIO
 from simulator.readers.model.configs.layers import FULL, SLIDING
 from simulator.readers.model.configs.sheet import Sheet, Trait
-
-_INDEXED_RATIO = 4
 
 
 class Heads(NamedTuple):
@@ -149,7 +148,7 @@ def compressed(sheet: Sheet) -> None:
     ratio = 0 if sheet.is_mtp else sheet.size("compress_ratios", 0)
     if ratio:
         _compressor(sheet, "attn_compressor", key, ratio)
-    if ratio == _INDEXED_RATIO:
+    if ratio == INDEXED_RATIO:
         _compressor(sheet, "indexer_compressor", index_key, ratio)
         sheet.add("indexer.proj", width, index_heads)
         sheet.add("indexer.attn_q_b", sheet.size("q_lora_rank"), index_heads * index_key)
@@ -168,7 +167,7 @@ def compressed(sheet: Sheet) -> None:
 
 
 def _compressor(sheet: Sheet, stem: str, key: int, ratio: int) -> None:
-    row = 2 * key if ratio == _INDEXED_RATIO else key  # Those groups of tokens overlap.
+    row = 2 * key if ratio == INDEXED_RATIO else key  # Those groups of tokens overlap.
     sheet.add(f"{stem}_kv", sheet.width, row)
     sheet.add(f"{stem}_gate", sheet.width, row)
     sheet.add(f"{stem}_ape", row, ratio)
