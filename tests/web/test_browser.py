@@ -149,6 +149,16 @@ def test_a_newcomer_gives_a_machine_by_keyboard_and_gets_a_model_and_its_command
     expect(user["main"]).to_be_focused()
 
 
+def test_a_name_typed_before_the_catalogue_arrives_is_what_the_arrow_key_finds(user):
+    user.page.goto("about:blank")
+    late = user.is_kept_waiting("catalogue", lambda: user.page.goto(user.url))
+    user["gpu"].fill("3060 12")
+    late.continue_()
+    user.waits()
+    user.page.keyboard.press("ArrowDown")
+    expect(user["gpu-list"].get_by_role("option")).to_have_text(["RTX 3060 12GB"], timeout=5000)
+
+
 def test_nothing_outlives_the_machine_or_model_that_it_was_for(user):
     two_cards = {"gpu": "2x RTX 3090", "os": "windows", "pcie": "3.0x4", "quant": "MXFP4"}
     user.opens("run", OWN | two_cards | {"moves": '{"placement": 9}', "file": "D:/a.gguf"})

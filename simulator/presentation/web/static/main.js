@@ -97,6 +97,7 @@ async function refresh() {
   } catch (error) {
     problem = error;
   }
+  await formStarted; // The page is busy until its lists can be searched.
   if (own.signal.aborted) return;
   running = null;
   showProblem(problem);
@@ -182,7 +183,7 @@ document.addEventListener("click", event => {
   event.stopPropagation();
   toast("That answer is out of date");
 }, true);
-startForm();
+const formStarted = startForm();
 startFiles();
 onChange(changed);
 changed({ isRestored: true });

@@ -9,6 +9,7 @@ const plain = text => text.toLowerCase().replace(/[^a-z0-9]/g, "");
 export function searchable(input, names) {
   const list = element("ul", { role: "listbox", id: `${input.id}-list`, hidden: true, tabIndex: -1, ariaLabel: "Matches" });
   let active = -1;
+  let isTyping = false;
   Object.assign(input, { role: "combobox", ariaAutoComplete: "list", ariaExpanded: "false", spellcheck: false });
   input.setAttribute("aria-controls", list.id);
   input.after(list);
@@ -38,14 +39,18 @@ export function searchable(input, names) {
     input.dispatchEvent(new Event("change", { bubbles: true }));
   }
 
-  input.addEventListener("input", () => search(input.value));
+  input.addEventListener("input", () => {
+    isTyping = true;
+    search(input.value);
+  });
+  input.addEventListener("change", () => { isTyping = false; });
   input.addEventListener("click", () => search(""));
   input.addEventListener("blur", () => show([]));
   input.addEventListener("keydown", event => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (step) {
       event.preventDefault();
-      if (list.hidden) search("");
+      if (list.hidden) search(isTyping ? input.value : "");
       activate(Math.min(Math.max(active + step, 0), list.children.length - 1));
     } else if (event.key === "Enter" && active >= 0) {
       event.preventDefault();
